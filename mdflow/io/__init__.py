@@ -1,0 +1,1 @@
+"""Readers. An engine's quirks and units end here."""

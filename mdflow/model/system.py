@@ -1,0 +1,187 @@
+"""What a topology file holds, in mdflow's units and free of any engine's conventions.
+
+Atom indices are 0-based, int32 and global; reals are float64.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from mdflow.model.arrays import Bools, Ints, Reals, Texts
+
+Method: TypeAlias = Literal["pme", "reaction-field", "cutoff"]
+LjModifier: TypeAlias = Literal["none", "potential-shift", "potential-switch", "force-switch"]
+CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
+SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn"]
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """Who each atom is. Every array has one entry for each atom."""
+
+    names: Texts
+    masses: Reals
+    residue_names: Texts
+    residue_numbers: Ints
+    """As the engine's own tools print them."""
+    residues: Ints
+    """Counts residues from 0 through the whole system."""
+    molecules: Ints
+    """Counts molecules from 0 through the whole system."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
+class Bonded:
+    """Interactions that share a key of `FORMS` and the entry of `TERMS` that they count towards."""
+
+    form: str
+    term: str
+    atoms: Ints
+    """(interaction, atom), along the chain of bonds."""
+    parameters: Reals
+    """(interaction, parameter), in the form's order."""
+
+
+@dataclass(frozen=True)
+class Cmap:
+    """Corrections over two adjoining dihedrals: phi of atoms 0 to 3, and psi of atoms 1 to 4."""
+
+    atoms: Ints
+    """(interaction, 5)"""
+    grid: Ints
+    """(interaction,) index into `nodes`."""
+    nodes: Reals
+    """(grid, phi, psi, 4): V, dV/dphi, dV/dpsi and d2V/dphi dpsi, per radian. Both axes start at -pi."""
+
+
+@dataclass(frozen=True)
+class Restraints:
+    """Springs `sum(k d^2) / 2` to the points `offset + fraction @ box`. All but `atoms` are (restraint, xyz)."""
+
+    atoms: Ints
+    k: Reals
+    offset: Reals
+    fraction: Reals
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Virtual sites of one kind.
+
+    A row of `atoms` is the site, its anchor and its other parents. With a, b, c the vectors from the anchor to
+    those, and p, q, s the row of `parameters`, the site lies at the anchor plus:
+
+    - linear: p a. Rows that share a site (and its anchor) add up, so this is any weighted mean of atoms.
+    - 2fd: p unit(a)
+    - 3fd: q unit(a + p (b - a))
+    - 3fad: p unit(a) + q unit(the part of b - a that is normal to a)
+    - 3out: p a + q b + s (a x b)
+    - 4fdn: s unit((p b - a) x (q c - a))
+
+    Parents may be sites themselves.
+    """
+
+    kind: SiteKind
+    atoms: Ints
+    parameters: Reals
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """Pairs without a nonbonded interaction, as symmetric CSR. Rows ascend, and no atom lists itself."""
+
+    offsets: Ints
+    indices: Ints
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """Which parts of the Lennard-Jones tail beyond the cutoff are added back."""
+
+    repulsion: bool
+    virial: bool
+
+
+@dataclass(frozen=True)
+class Nonbonded:
+    """How pairs are cut off and how the long range is treated."""
+
+    method: Method
+    cutoff: float
+    lj_cutoff: float
+    lj_modifier: LjModifier
+    lj_switch: float
+    coulomb_modifier: CoulombModifier
+    dispersion: Dispersion | None
+    epsilon_r: float
+    """May be infinite, like `epsilon_rf`."""
+    epsilon_rf: float
+    ewald_rtol: float
+    """erfc(alpha cutoff), which fixes alpha."""
+    pme_grid: tuple[int, int, int]
+    """Zeros where the topology has none."""
+    pme_order: int
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """Physics that the topology holds and mdflow lacks."""
+
+    feature: str
+    """Named as the engine's own input names it."""
+    ignore: str | None = None
+    """For a bias: the entry of `[input] ignore` that leaves it out."""
+
+
+@dataclass(frozen=True)
+class ForceField:
+    """Everything that has an energy. It is complete only if `System.unsupported` is empty."""
+
+    charges: Reals
+    lj_types: Ints
+    lj_table: Reals
+    """(type, type, 2): c6 and c12."""
+    exclusions: Exclusions
+    nonbonded: Nonbonded
+    bonded: tuple[Bonded, ...] = ()
+    cmap: Cmap | None = None
+    restraints: Restraints | None = None
+    sites: tuple[Sites, ...] = ()
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Fixed distances, which have no energy."""
+
+    pairs: Ints
+    """(constraint, 2)"""
+    lengths: Reals
+    waters: Ints
+    """(water, 3): O, H, H."""
+    water_lengths: Reals
+    """(water, 2): O-H and H-H."""
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """How the engine moved the atoms."""
+
+    integrator: str
+    dt: float
+    temperatures: tuple[float, ...]
+    """The reference temperature of each coupling group."""
+    frozen: Bools
+    """(atom, xyz)"""
+
+
+@dataclass(frozen=True)
+class System:
+    """One topology."""
+
+    atoms: Atoms
+    force_field: ForceField
+    constraints: Constraints
+    dynamics: Dynamics
+    unsupported: tuple[Unsupported, ...] = ()
