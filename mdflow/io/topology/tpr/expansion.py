@@ -1,0 +1,93 @@
+"""From molecule types to the whole system, with no loop over atoms or molecules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.io.topology.tpr.functions import Function
+from mdflow.io.topology.tpr.parameters import Interactions
+from mdflow.io.topology.tpr.stream import FormatError
+from mdflow.io.topology.tpr.topology import MoleculeType, Topology
+from mdflow.model.arrays import Ints
+from mdflow.model.system import Atoms, Exclusions
+
+
+def _starts(sizes: Ints) -> Ints:
+    """Where each of some consecutive runs begins."""
+    return np.cumsum(sizes) - sizes
+
+
+def _ranges(starts: Ints, sizes: Ints) -> Ints:
+    """The integers of each range, one range after another."""
+    return np.repeat(starts - _starts(sizes), sizes) + np.arange(sizes.sum())
+
+
+def join(parts: list[Interactions]) -> Interactions:
+    return Interactions(np.concatenate([p.atoms for p in parts]), np.concatenate([p.parameters for p in parts]))
+
+
+class Expansion:
+    """Where each copy of each molecule type lies among the system's atoms."""
+
+    def __init__(self, topology: Topology):
+        self._topology = topology
+        blocks = topology.blocks
+        sizes = np.array([len(molecule) for molecule in topology.types])
+        # These three have an entry for each molecule.
+        self._types = np.repeat([block.type for block in blocks], [block.copies for block in blocks])
+        self._sizes = sizes[self._types]
+        self._first_atoms = _starts(self._sizes).astype(np.int32)
+        # Each atom's position among the atoms of all molecule types.
+        self._templates = _ranges(_starts(sizes)[self._types], self._sizes)
+
+    def per_atom(self, values: Callable[[MoleculeType], NDArray[Any]]) -> NDArray[Any]:
+        """Spread values that each molecule type gives for its own atoms over the system."""
+        return np.concatenate([values(molecule) for molecule in self._topology.types])[self._templates]
+
+    def atoms(self) -> Atoms:
+        residue_counts = np.array([len(molecule.residue_names) for molecule in self._topology.types])[self._types]
+        residues = self.per_atom(lambda m: m.residues) + np.repeat(_starts(residue_counts), self._sizes)
+        return Atoms(
+            names=self.per_atom(lambda m: m.names),
+            masses=self.per_atom(lambda m: m.masses),
+            residue_names=self.per_atom(lambda m: m.residue_names[m.residues]),
+            residue_numbers=self._residue_numbers(residue_counts),
+            residues=residues.astype(np.int32),
+            molecules=np.repeat(np.arange(len(self._types), dtype=np.int32), self._sizes),
+        )
+
+    def _residue_numbers(self, residue_counts: Ints) -> Ints:
+        """Among several molecules, GROMACS numbers those of one residue on from the highest number in the others."""
+        numbers = self.per_atom(lambda m: m.residue_numbers[m.residues])
+        if len(self._types) == 1:
+            return numbers
+        chains = [molecule.residue_numbers for molecule in self._topology.types if len(molecule.residue_numbers) > 1]
+        highest = max([0, *(int(chain.max()) for chain in chains)])
+        single = residue_counts == 1
+        renumbered = np.repeat(highest + np.cumsum(single), self._sizes)
+        return np.where(np.repeat(single, self._sizes), renumbered, numbers).astype(np.int32)
+
+    def exclusions(self) -> Exclusions:
+        pairs = [molecule.excluded for molecule in self._topology.types]
+        pair_counts = np.array([len(own) for own in pairs])
+        counts = pair_counts[self._types]
+        if counts.sum() > np.iinfo(np.int32).max:
+            raise FormatError(f"the TPR has {counts.sum()} exclusions, more than mdflow can index")
+        partners = np.concatenate(pairs)[:, 1][_ranges(_starts(pair_counts)[self._types], counts)]
+        offsets = np.zeros(self._topology.atoms + 1, np.int32)
+        offsets[1:] = np.cumsum(self.per_atom(lambda m: np.bincount(m.excluded[:, 0], minlength=len(m))))
+        return Exclusions(offsets, partners + np.repeat(self._first_atoms, counts))
+
+    def interactions(self) -> dict[Function, Interactions]:
+        """With global atom indices: by molecule type, then by copy, and the intermolecular ones last."""
+        parts: dict[Function, list[Interactions]] = {}
+        for number in np.flatnonzero(np.bincount(self._types)):
+            first_atoms = self._first_atoms[self._types == number]
+            for function, (atoms, parameters) in self._topology.types[number].interactions.items():
+                copied = (first_atoms[:, None, None] + atoms).reshape(-1, function.atoms)
+                parts.setdefault(function, []).append(Interactions(copied, np.tile(parameters, (len(first_atoms), 1))))
+        for function, between in self._topology.intermolecular.items():
+            parts.setdefault(function, []).append(between)
+        return {function: join(parts[function]) for function in Function if function in parts}

@@ -1,0 +1,74 @@
+"""The header, which says how the body is encoded and what it holds."""
+
+from dataclasses import dataclass
+
+from mdflow.io.topology.tpr import versions
+from mdflow.io.topology.tpr.stream import FormatError, Stream, require
+
+HEADER_LIMIT = 4096
+"""Bytes. A header takes about a hundred."""
+
+
+@dataclass(frozen=True)
+class Header:
+    size: int
+    version: int
+    double: bool
+    atoms: int
+    coupling_groups: int
+    has_box: bool
+    vectors_per_atom: int
+    """How many of positions, velocities and forces the file holds."""
+    body_size: int | None
+    """None where the body is XDR and runs to the end of the file."""
+
+
+def read_header(data: bytes) -> Header:
+    if not data:
+        raise FormatError("the file is empty")
+    if data[8:15] != b"VERSION":
+        raise FormatError("not a GROMACS TPR file")
+    stream = Stream(data)
+    stream.string()
+    real_size, version = stream.read("2i")
+    require(real_size in (4, 8), f"it claims reals of {real_size} bytes")
+    if not versions.OLDEST <= version <= versions.NEWEST:
+        raise FormatError(
+            f"TPR version {version} is too {'old' if version < versions.OLDEST else 'new'}: mdflow reads versions "
+            f"{versions.OLDEST} to {versions.NEWEST}, which grompp writes in GROMACS 2019 to 2026"
+        )
+    stream.double = real_size == 8
+    stream.skip("i")  # generation
+    tag = stream.string()
+    if tag != "release":
+        raise FormatError(f"the TPR is damaged or from a modified GROMACS: its tag is {tag[:40]!r}, not 'release'")
+
+    atoms, coupling_groups, _, _ = stream.read("3i r")
+    require(atoms > 0 and coupling_groups >= 0, "a count in the header is out of range")
+    inputrec, topology, positions, velocities, forces, box = (stream.flag() for _ in range(6))
+    # With positions present, the size of the file bounds the number of atoms.
+    if not (inputrec and topology and positions):
+        raise FormatError("the TPR lacks its run parameters, topology or positions")
+    body_size = stream.read("l")[0] if version >= versions.PACKED_BODY else None
+    return Header(
+        size=stream.position,
+        version=version,
+        double=stream.double,
+        atoms=atoms,
+        coupling_groups=coupling_groups,
+        has_box=box,
+        vectors_per_atom=positions + velocities + forces,
+        body_size=body_size,
+    )
+
+
+def open_body(header: Header, data: bytes) -> Stream:
+    """`data` is all that follows the header."""
+    size = header.body_size
+    if size is not None:
+        if len(data) < size:
+            raise FormatError(f"the TPR is cut short: its body has {len(data)} of {size} bytes")
+        if header.version == versions.PACKED_BODY and len(data) == 4 * size:
+            raise FormatError("the TPR is from a beta of GROMACS 2020, whose encoding no release reads")
+        require(size > 0 and len(data) <= size + -size % 4, f"its body has {len(data)} bytes, not {size}")
+    return Stream(memoryview(data)[:size], version=header.version, double=header.double, packed=size is not None)

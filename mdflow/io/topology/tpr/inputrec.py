@@ -1,0 +1,216 @@
+"""The run parameters. Nothing marks where a field lies, so the walk passes over every one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdflow.io.topology.tpr import sections, versions
+from mdflow.io.topology.tpr.stream import Stream, choice, finite, require
+from mdflow.io.topology.tpr.tree import Tree, read_tree
+from mdflow.model.arrays import Bools, Reals
+
+_PBC = ("xyz", "no", "xy", "screw")
+_INTEGRATORS = ("md", "steep", "cg", "bd", "sd2", "nm", "l-bfgs", "tpi", "tpic", "sd", "md-vv", "md-vv-avek", "mimic")
+_SCHEMES = ("Verlet", "group")
+_COULOMB_TYPES = (
+    *("Cut-off", "Reaction-Field", "Generalized-Reaction-Field", "PME", "Ewald", "P3M-AD", "Poisson", "Switch"),
+    *("Shift", "User", "Generalized-Born", "Reaction-Field-nec", "Encad-shift", "PME-User", "PME-Switch"),
+    *("PME-User-Switch", "Reaction-Field-zero", "FMM"),
+)
+_VDW_TYPES = ("Cut-off", "Switch", "Shift", "User", "Encad-shift", "PME")
+_MODIFIERS = ("Potential-shift-Verlet", "Potential-shift", "None", "Potential-switch", "Exact-cutoff", "Force-switch")
+_DISPERSION = ("no", "EnerPres", "Ener", "AllEnerPres", "AllEner")
+_GEOMETRIES = ("3d", "3dc")
+_SCALINGS = ("no", "all", "com")
+
+
+@dataclass(frozen=True)
+class PairOptions:
+    """The nonbonded options. Here and below, names and values are those of the `.mdp` file."""
+
+    coulombtype: str
+    coulomb_modifier: str
+    rcoulomb: float
+    vdwtype: str
+    vdw_modifier: str
+    rvdw_switch: float
+    rvdw: float
+    dispcorr: str
+    epsilon_r: float
+    epsilon_rf: float
+    fourier_n: tuple[int, int, int]
+    pme_order: int
+    ewald_rtol: float
+    ewald_geometry: str
+    epsilon_surface: float
+
+
+@dataclass(frozen=True)
+class GroupOptions:
+    ref_t: tuple[float, ...]
+    freezedim: Bools
+    """(freeze group, xyz)"""
+    energygrp_excl: bool
+    energygrp_table: bool
+
+
+@dataclass(frozen=True)
+class Inputrec:
+    pbc: str
+    integrator: str
+    cutoff_scheme: str
+    dt: float
+    pairs: PairOptions
+    refcoord_scaling: str
+    restraint_centres: Reals
+    """(centre, xyz), in box fractions."""
+    free_energy: bool
+    pull: bool
+    awh: bool
+    rotation: bool
+    groups: GroupOptions
+    nwall: int
+    qmmm: bool
+    modules: Tree
+
+
+def read_inputrec(stream: Stream) -> Inputrec:
+    stream.section = "run parameters"
+    pbc = _option(stream, _PBC, "pbc")
+    stream.skip("b")  # periodic molecules
+    integrator = _option(stream, _INTEGRATORS, "integrator")
+    cutoff_scheme, dt = _stepping(stream)
+    pairs = _pair_options(stream)
+
+    stream.skip("b i b i 3i 19r")  # continuation, thermostat and barostat
+    scaling = _option(stream, _SCALINGS, "refcoord-scaling")
+    centre_count = stream.count() if stream.version >= versions.SEVERAL_CENTRES else 1
+    centres = stream.vectors(centre_count, "the centre of the position restraints")
+    stream.skip("3r", centre_count)  # state B
+    stream.skip("r")  # SHAKE tolerance
+
+    free_energy = stream.integer() != 0
+    sections.skip_lambda_states(stream)
+    stream.skip("2i b 2r i 2r i")  # distance and orientation restraints
+    stream.skip("2r b i r 2i r i")  # minimisation, shells and constraints
+    stream.skip("r l 9r r 4i 4r")  # friction, seed, deformation, cosine acceleration and user values
+    if pull := stream.flag():
+        sections.skip_pull(stream)
+    if awh := stream.flag():
+        sections.skip_awh(stream)
+    if rotation := stream.flag():
+        sections.skip_rotation(stream)
+    if stream.flag():  # interactive MD
+        stream.skip("i", stream.count())
+    groups = _group_options(stream)
+    nwall = stream.integer()
+    require(0 <= nwall <= 2, "nwall is out of range")
+    stream.skip("i r 2i 3r")  # the walls' potential
+    if stream.integer() != 0:
+        sections.skip_swap(stream)
+    qmmm = stream.flag()
+    qm_groups = stream.read("i r i")[2]
+    stream.skip("4i b 2i 2r 3i", qm_groups if qmmm else 0)
+
+    stream.section = "settings of the modules"
+    modules = read_tree(stream)
+    if stream.version >= versions.INTERNAL_PARAMETERS:
+        read_tree(stream)  # data that grompp prepared for the modules
+    return Inputrec(
+        pbc=pbc,
+        integrator=integrator,
+        cutoff_scheme=cutoff_scheme,
+        dt=dt,
+        pairs=pairs,
+        refcoord_scaling=scaling,
+        restraint_centres=centres,
+        free_energy=free_energy,
+        pull=pull,
+        awh=awh,
+        rotation=rotation,
+        groups=groups,
+        nwall=nwall,
+        qmmm=qmmm,
+        modules=modules,
+    )
+
+
+def _option(stream: Stream, values: tuple[str, ...], name: str) -> str:
+    return choice(values, stream.integer(), name)
+
+
+def _number(stream: Stream, name: str, layout: str = "r") -> float:
+    return float(finite(stream.array(layout, 1), name)[0])
+
+
+def _stepping(stream: Stream) -> tuple[str, float]:
+    """The cutoff scheme and the time step."""
+    stream.skip("2l i")  # steps, first step and part
+    if stream.version >= versions.MULTIPLE_TIME_STEPS and stream.flag():
+        stream.skip("2i", stream.count())
+    if stream.version >= versions.MASS_REPARTITION:
+        stream.skip("r")  # the masses in the topology already reflect it
+    if stream.version >= versions.ENSEMBLE_TEMPERATURE:
+        stream.skip("i r")
+    stream.skip("i")  # nstcalcenergy
+    scheme = _option(stream, _SCHEMES, "cutoff-scheme")
+    stream.skip("3i r 4i 6i d")  # search, motion removal, minimisation, output intervals and start time
+    dt = _number(stream, "dt", "d")
+    stream.skip("3r i")  # XTC precision and pair-list buffer
+    if stream.version >= versions.PRESSURE_TOLERANCE:
+        stream.skip("r")
+    return scheme, dt
+
+
+def _pair_options(stream: Stream) -> PairOptions:
+    coulombtype = _option(stream, _COULOMB_TYPES, "coulombtype")
+    coulomb_modifier = _option(stream, _MODIFIERS, "coulomb-modifier")
+    stream.skip("r")  # rcoulomb-switch
+    rcoulomb = _number(stream, "rcoulomb")
+    vdwtype = _option(stream, _VDW_TYPES, "vdwtype")
+    vdw_modifier = _option(stream, _MODIFIERS, "vdw-modifier")
+    rvdw_switch, rvdw = _number(stream, "rvdw-switch"), _number(stream, "rvdw")
+    dispcorr = _option(stream, _DISPERSION, "DispCorr")
+    epsilon_r, epsilon_rf = _number(stream, "epsilon-r"), _number(stream, "epsilon-rf")
+    stream.skip("2r")  # table extension and grid spacing
+    nx, ny, nz, pme_order = stream.read("4i")
+    ewald_rtol = _number(stream, "ewald-rtol")
+    stream.skip("r")  # ewald-rtol-lj
+    geometry = _option(stream, _GEOMETRIES, "ewald-geometry")
+    epsilon_surface = _number(stream, "epsilon-surface")
+    stream.skip("i")  # lj-pme-comb-rule
+    return PairOptions(
+        coulombtype=coulombtype,
+        coulomb_modifier=coulomb_modifier,
+        rcoulomb=rcoulomb,
+        vdwtype=vdwtype,
+        vdw_modifier=vdw_modifier,
+        rvdw_switch=rvdw_switch,
+        rvdw=rvdw,
+        dispcorr=dispcorr,
+        epsilon_r=epsilon_r,
+        epsilon_rf=epsilon_rf,
+        fourier_n=(nx, ny, nz),
+        pme_order=pme_order,
+        ewald_rtol=ewald_rtol,
+        ewald_geometry=geometry,
+        epsilon_surface=epsilon_surface,
+    )
+
+
+def _group_options(stream: Stream) -> GroupOptions:
+    coupled = stream.count()
+    stream.skip("i")  # length of the Nose-Hoover chain
+    accelerated = 0 if versions.NO_ACCELERATION <= stream.version < versions.ACCELERATION_AGAIN else stream.count()
+    frozen, energy_groups = stream.count(), stream.count()
+
+    stream.skip("r", coupled)  # degrees of freedom
+    ref_t = finite(stream.array("r", coupled), "ref-t")
+    stream.skip("r", coupled)  # tau-t
+    freezedim = stream.array("i", 3 * frozen).reshape(frozen, 3) != 0
+    stream.skip("3r", accelerated)
+    pair_flags = stream.array("i", energy_groups**2)
+    stream.skip("i", coupled)  # kind of annealing
+    for points in stream.array("i", coupled).tolist():
+        stream.skip("2r", points)
+    return GroupOptions(tuple(ref_t.tolist()), freezedim, bool(np.any(pair_flags & 1)), bool(np.any(pair_flags & 2)))

@@ -1,0 +1,83 @@
+"""Parts of the run parameters that vary in length, and of which mdflow needs only the end."""
+
+from mdflow.io.topology.tpr import versions
+from mdflow.io.topology.tpr.stream import Stream
+
+_LAMBDA_COMPONENTS = 7
+_EXTERNAL_POTENTIAL = 5
+
+
+def skip_lambda_states(stream: Stream) -> None:
+    """Free energy, simulated tempering and expanded ensemble."""
+    stream.skip("i 2d")
+    states = stream.count()
+    if states:
+        stream.skip("d", _LAMBDA_COMPONENTS * states)
+        stream.skip("b", _LAMBDA_COMPONENTS**2)  # each component repeats the output switches of all
+    stream.skip("r i 2r b 4i d i")  # soft core and output
+    if stream.version >= versions.GAPSYS_SOFT_CORE:
+        stream.skip("i 3r")
+    stream.skip("i")  # neighbouring states
+
+    if stream.flag():
+        stream.skip("i 2r")
+        stream.skip("r", states)  # temperatures
+    if stream.flag():
+        stream.skip("r", states)  # weights
+        stream.skip("7i r b 3i 3r b 4i 2r")
+        if stream.version >= versions.LAMBDA_COUNTS:
+            stream.skip("2r", states)
+        elif states:
+            stream.skip("b")
+
+
+def skip_pull(stream: Stream) -> None:
+    groups, coordinates = stream.count(), stream.count()
+    stream.skip("2r 3b 2i b")
+    for _ in range(groups):
+        stream.skip("i", stream.count())  # atoms
+        stream.skip("r", stream.count())  # weights
+        stream.skip("i")
+    for _ in range(coordinates):
+        if stream.integer() == _EXTERNAL_POTENTIAL:
+            stream.string()
+        stream.skip("i")  # geometry
+        stream.skip("i", stream.count())  # groups
+        stream.skip("3i")
+        if stream.version >= versions.PULL_EXPRESSION:
+            stream.string()
+        stream.skip("6r b 4r")
+    stream.skip("2b")
+
+
+def skip_awh(stream: Stream) -> None:
+    biases = stream.count()
+    stream.skip("i l 3i b")
+    for _ in range(biases):
+        stream.skip("i 2d 2i d")  # target, growth and initial error
+        if stream.version >= versions.AWH_GROWTH_FACTOR:
+            stream.skip("d")
+        if stream.version >= versions.AWH_METRIC_SCALING:
+            stream.skip("b d")
+        dimensions = stream.count()
+        stream.skip("i b")
+        if stream.version >= versions.AWH_HISTOGRAM_TOLERANCE:
+            stream.skip("d")
+        stream.skip("2i 7d", dimensions)
+
+
+def skip_rotation(stream: Stream) -> None:
+    groups = stream.count()
+    stream.skip("2i")
+    for _ in range(groups):
+        stream.skip("2i")
+        stream.skip("i 3r", stream.count())  # atoms and their reference positions
+        stream.skip("11r 2i r")
+
+
+def skip_swap(stream: Stream) -> None:
+    for _ in range(stream.count()):
+        stream.string()
+        stream.skip("i", stream.count())  # atoms
+        stream.skip("2i")
+    stream.skip("2b 2i 9r")

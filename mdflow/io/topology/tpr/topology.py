@@ -1,0 +1,170 @@
+"""The topology as the file holds it: each molecule type once, and blocks of their copies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdflow.io.topology.tpr import versions
+from mdflow.io.topology.tpr.functions import Function
+from mdflow.io.topology.tpr.parameters import Interactions, Parameters, read_interactions, read_parameters
+from mdflow.io.topology.tpr.stream import Stream, choice, finite, indices, require
+from mdflow.model.arrays import Ints, Reals, Texts
+
+_PARTICLE_TYPES = 5
+_SHELL = 2
+_GROUP_KINDS = 10
+_FREEZE_GROUPS = 3
+_MOTION_REMOVAL_GROUPS = 6
+
+
+@dataclass(frozen=True)
+class MoleculeType:
+    """Atom and residue indices count from 0 within the molecule."""
+
+    names: Texts
+    masses: Reals
+    charges: Reals
+    lj_types: Ints
+    residues: Ints
+    residue_names: Texts
+    """One for each residue, like `residue_numbers`."""
+    residue_numbers: Ints
+    has_shells: bool
+    interactions: dict[Function, Interactions]
+    excluded: Ints
+    """(pair, 2), in both orders and sorted, without an atom's pair with itself."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive copies of one molecule type."""
+
+    type: int
+    copies: int
+    reference: Reals
+    """For position restraints: (atom, xyz) over all copies, or empty."""
+
+
+@dataclass(frozen=True)
+class Topology:
+    atoms: int
+    parameters: Parameters
+    types: tuple[MoleculeType, ...]
+    blocks: tuple[Block, ...]
+    intermolecular: dict[Function, Interactions]
+    cmap_nodes: Reals
+    """(grid, phi, psi, 4), per degree."""
+    freeze_groups: Ints
+    """Each atom's group, or empty when all are in group 0; likewise `motion_removal_groups`."""
+    motion_removal_groups: Ints
+    has_exclusion_group: bool
+    """Whether some atoms interact through an outside program in place of the force field."""
+
+
+def read_topology(stream: Stream, atoms: int) -> Topology:
+    """`atoms` is the header's count."""
+    stream.section = "table of names"
+    symbols = [stream.string() for _ in range(stream.count())]
+    stream.skip("i")  # title
+    parameters = read_parameters(stream)
+
+    stream.section = "molecule types"
+    types = tuple(_molecule_type(stream, symbols, parameters) for _ in range(stream.count()))
+    stream.section = "molecule blocks"
+    blocks = tuple(_block(stream, types) for _ in range(stream.count()))
+    in_blocks = sum(block.copies * len(types[block.type]) for block in blocks)
+    require(stream.integer() == atoms == in_blocks, "its counts of atoms disagree")
+    intermolecular = read_interactions(stream, parameters, atoms) if stream.flag() else {}
+    if stream.version < versions.NO_ATOMIC_NUMBERS:
+        stream.skip("i", stream.count())
+
+    cmap_nodes = _cmap_nodes(stream)
+    groups = _groups(stream, atoms)
+    exclusion_group = stream.count("l") if stream.version >= versions.EXCLUSION_GROUP else 0
+    stream.skip("i", exclusion_group)
+    return Topology(
+        atoms=atoms,
+        parameters=parameters,
+        types=types,
+        blocks=blocks,
+        intermolecular=intermolecular,
+        cmap_nodes=cmap_nodes,
+        freeze_groups=groups[_FREEZE_GROUPS],
+        motion_removal_groups=groups[_MOTION_REMOVAL_GROUPS],
+        has_exclusion_group=exclusion_group > 0,
+    )
+
+
+def _molecule_type(stream: Stream, symbols: list[str], parameters: Parameters) -> MoleculeType:
+    stream.skip("i")  # name
+    atoms, residue_count = stream.count(), stream.count()
+    masses, charges, _, _, lj_types, _, particles, residues, _ = stream.columns("4r 2h 3i", atoms)
+    names = stream.array("i", atoms)
+    stream.skip("2i", atoms)  # the names of the atom types in both states
+    residue_names, residue_numbers, _ = stream.columns("2i b", residue_count)
+    interactions = read_interactions(stream, parameters, atoms)
+    stream.skip("i", stream.count() + 1)  # charge groups
+    return MoleculeType(
+        names=_texts(symbols, names),
+        masses=finite(masses, "a mass"),
+        charges=finite(charges, "a charge"),
+        lj_types=indices(lj_types, parameters.atom_types, "an atom type"),
+        residues=indices(residues, residue_count, "an atom's residue"),
+        residue_names=_texts(symbols, residue_names),
+        residue_numbers=residue_numbers.astype(np.int32),
+        has_shells=bool((indices(particles, _PARTICLE_TYPES, "a particle type") == _SHELL).any()),
+        interactions=interactions,
+        excluded=_excluded(stream, atoms),
+    )
+
+
+def _texts(symbols: list[str], numbers: Ints) -> Texts:
+    """The array is only as wide as the names in use, where the whole table would make it as wide as the title."""
+    used, order = np.unique(indices(numbers, len(symbols), "a name"), return_inverse=True)
+    return np.array([symbols[number] for number in used], dtype=np.str_)[order]
+
+
+def _excluded(stream: Stream, atoms: int) -> Ints:
+    rows, elements = stream.count(), stream.count()
+    offsets = indices(stream.array("i", rows + 1), elements + 1, "an offset of the exclusions")
+    second = indices(stream.array("i", elements), atoms, "an excluded atom").astype(np.int64)
+    counts = np.diff(offsets)
+    require(rows <= atoms and (counts >= 0).all() and counts.sum() == elements, "the exclusions are out of order")
+    first = np.repeat(np.arange(rows), counts)
+    first, second = first[first != second], second[first != second]
+    keys = np.sort(np.concatenate([first * atoms + second, second * atoms + first]))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return np.column_stack(np.divmod(keys, atoms)).astype(np.int32)
+
+
+def _block(stream: Stream, types: tuple[MoleculeType, ...]) -> Block:
+    number = stream.integer()
+    molecule = choice(types, number, "a block's molecule type")
+    copies = stream.count()
+    require(stream.integer() == len(molecule) > 0, "a block and its molecule type differ in size")
+    reference = stream.vectors(stream.count(), "a restraint's reference position")
+    stream.skip("3r", stream.count())  # state B
+    if Function.POSITION_RESTRAINT in molecule.interactions:
+        require(len(reference) == copies * len(molecule), "position restraints lack their reference positions")
+    return Block(number, copies, reference)
+
+
+def _cmap_nodes(stream: Stream) -> Reals:
+    stream.section = "CMAP grids"
+    grids, extent = stream.count(), stream.integer()
+    if grids == 0:
+        return np.empty((0, 0, 0, 4))
+    require(extent > 0, "a CMAP grid has no points")
+    return finite(stream.array("r", grids * extent * extent * 4), "a CMAP value").reshape(grids, extent, extent, 4)
+
+
+def _groups(stream: Stream, atoms: int) -> list[Ints]:
+    stream.section = "atom groups"
+    for _ in range(_GROUP_KINDS + 1):  # the groups of each kind, then all their names
+        stream.skip("i", stream.count())
+    members: list[Ints] = [stream.array("b") for _ in range(_GROUP_KINDS)]
+    require(all(len(numbers) in (0, atoms) for numbers in members), "a list of groups does not cover the atoms")
+    return members
