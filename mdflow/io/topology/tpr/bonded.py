@@ -46,10 +46,7 @@ def bonded(
         parts["harmonic_bond", "angle"] = [Interactions(atoms[:, ::2], records[:, 2:4])]
     for term, (atoms, products) in _charge_products(lists, charges, fudge_qq):
         parts.setdefault(("coulomb", term), []).append(Interactions(atoms, coulomb_factor * products[:, None]))
-    return tuple(
-        Bonded(form, term, *(np.ascontiguousarray(array) for array in join(part)))
-        for (form, term), part in parts.items()
-    )
+    return tuple(Bonded(form, term, *join(part)) for (form, term), part in parts.items())
 
 
 def _without_degrees(form: str, parameters: Reals) -> Reals:

@@ -69,7 +69,7 @@ def _cmap(entries: Interactions, nodes: Reals) -> Cmap:
 def _restraints(entries: Interactions, topology: Topology, inputrec: Inputrec) -> Restraints:
     """The stored reference is in nm, in box fractions, or in nm from a centre that is in box fractions."""
     require(Function.POSITION_RESTRAINT not in topology.intermolecular, "a position restraint lies outside molecules")
-    atoms = entries.atoms[:, 0]
+    atoms = entries.atoms.ravel()
     sizes = [block.copies * len(topology.types[block.type]) for block in topology.blocks]
     reference = np.concatenate(
         [
@@ -84,8 +84,8 @@ def _restraints(entries: Interactions, topology: Topology, inputrec: Inputrec) -
     elif inputrec.refcoord_scaling == "com":
         centres = inputrec.restraint_centres
         # Several centres belong to the groups of `comm-grps`.
-        groups = _members(topology.motion_removal_groups, topology.atoms) if len(centres) > 1 else None
-        centre = np.zeros_like(atoms) if groups is None else groups[atoms]
+        groups = _members(topology.motion_removal_groups, topology.atoms)
+        centre = groups[atoms] if len(centres) > 1 else np.zeros_like(atoms)
         fraction = centres[indices(centre, len(centres), "the centre of a position restraint")]
     return Restraints(atoms, entries.parameters[:, 3:6].copy(), offset, fraction)
 

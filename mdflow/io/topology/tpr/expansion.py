@@ -25,7 +25,11 @@ def _ranges(starts: Ints, sizes: Ints) -> Ints:
 
 
 def join(parts: list[Interactions]) -> Interactions:
-    return Interactions(np.concatenate([p.atoms for p in parts]), np.concatenate([p.parameters for p in parts]))
+    """In row-major order, which a selection of columns does not keep."""
+    return Interactions(
+        np.ascontiguousarray(np.concatenate([part.atoms for part in parts])),
+        np.ascontiguousarray(np.concatenate([part.parameters for part in parts])),
+    )
 
 
 class Expansion:

@@ -23,7 +23,7 @@ SITE_FUNCTIONS = frozenset({Function.SITE_1, Function.SITE_2, Function.SITE_3, F
 def sites(lists: dict[Function, Interactions]) -> tuple[Sites, ...]:
     found = [Sites(kind, *lists[function]) for function, kind in _NONLINEAR.items() if function in lists]
     if linear := list(_linear_rows(lists)):
-        found.insert(0, Sites("linear", *(np.ascontiguousarray(array) for array in join(linear))))
+        found.insert(0, Sites("linear", *join(linear)))
     return tuple(found)
 
 
