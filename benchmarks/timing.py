@@ -1,0 +1,99 @@
+"""Time whole commands, and watch the memory of all the processes that they start."""
+
+import contextlib
+import os
+import shlex
+import statistics
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+SAMPLING_SECONDS = 0.2
+
+
+class BenchmarkError(Exception):
+    """There is no valid result."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One command. Memory is resident memory at its sampled peak: of all its processes, and of the largest."""
+
+    frames: int
+    seconds: float
+    total_mb: float
+    largest_process_mb: float
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The straight line through a short and a long run."""
+
+    frames_per_second: float
+    start_up_seconds: float
+    short: Run
+    long: Run
+
+
+def resident_mb(root: int) -> list[float]:
+    """The resident memory of a process and of each of its descendants."""
+    children, pages = defaultdict(list), {}
+    for pid in (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()):
+        with contextlib.suppress(OSError, IndexError):  # the process has just ended
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            pages[pid] = int(fields[21])
+            children[int(fields[1])].append(pid)
+    family = [root]
+    for pid in family:
+        family.extend(children[pid])
+    return [pages.get(pid, 0) * os.sysconf("SC_PAGE_SIZE") / 1e6 for pid in family]
+
+
+def peak_memory(root: int, finished: threading.Event) -> tuple[float, float]:
+    total = largest = 0.0
+    while not finished.wait(SAMPLING_SECONDS):
+        sizes = resident_mb(root)
+        total, largest = max(total, sum(sizes)), max(largest, *sizes)
+    return total, largest
+
+
+def measure(command: Sequence[str], frames: int, log: Path) -> Run:
+    """Run a command to its end, with its output in `log`."""
+    finished = threading.Event()
+    with log.open("wb") as output, ThreadPoolExecutor(1) as watcher:
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process:
+            memory = watcher.submit(peak_memory, process.pid, finished)
+            try:
+                status = process.wait()
+            finally:
+                finished.set()
+        seconds = time.perf_counter() - start
+    if status:
+        ending = log.read_text(errors="replace")[-4000:]
+        raise BenchmarkError(f"{shlex.join(command)} ended with status {status}:\n{ending}")
+    return Run(frames, seconds, *memory.result())
+
+
+def median(runs: Sequence[Run]) -> Run:
+    return Run(
+        runs[0].frames,
+        statistics.median(run.seconds for run in runs),
+        statistics.median(run.total_mb for run in runs),
+        statistics.median(run.largest_process_mb for run in runs),
+    )
+
+
+def speed(runs: Sequence[Run]) -> Speed:
+    """From the medians of repeated runs of two lengths."""
+    lengths = sorted({run.frames for run in runs})
+    short, long = (median([run for run in runs if run.frames == frames]) for frames in lengths)
+    if long.seconds <= short.seconds:
+        raise BenchmarkError(f"{long.frames} frames took no longer than {short.frames}: use more frames")
+    rate = (long.frames - short.frames) / (long.seconds - short.seconds)
+    return Speed(rate, short.seconds - short.frames / rate, short, long)
