@@ -1,0 +1,1 @@
+"""The loops that arrays cannot express, for each kind of device."""

@@ -1,0 +1,1 @@
+"""Numba kernels. A frame is evaluated by one thread, in a fixed order; threads work on different chunks."""

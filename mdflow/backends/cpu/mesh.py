@@ -1,0 +1,126 @@
+"""The mesh sum: spread the charges, transform, weigh each wave, and for forces transform back and gather."""
+
+import math
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.space import fractional, row
+from mdflow.backends.cpu.totals import Totals, totals
+from mdflow.backends.protocol import Operator
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.sums import Sums
+from mdflow.model.work import Mesh
+
+
+def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
+    atoms, charges, deconvolution = np.array(mesh.atoms, np.int32), np.array(mesh.charges), np.array(mesh.deconvolution)
+
+    def add(positions: Reals, boxes: Reals, sums: Sums) -> None:
+        out = totals(sums, "coulomb_recip")
+        # One transform for each frame: the library would round a batch differently.
+        for frame, (x, box, inverse) in enumerate(zip(positions, boxes, np.linalg.inv(boxes), strict=True)):
+            density = np.zeros(mesh.shape, real)
+            _spread(x, box, atoms, charges, mesh.order, density)
+            waves = scipy.fft.rfftn(density)
+            _solve(waves, inverse, mesh.shape, mesh.alpha, deconvolution, out, frame)
+            if sums.forces is not None:
+                potential = scipy.fft.irfftn(waves, mesh.shape, norm="forward", overwrite_x=True)
+                _gather(x, box, inverse, atoms, charges, mesh.order, potential, sums.forces[frame])
+
+    return add
+
+
+@inner
+def _splines(position: tuple[float, float, float], shape: tuple[int, ...], points: Ints, weights: Reals) -> None:
+    """For each axis, the mesh points under an atom, their weights (`weights[0]`) and the weights' slopes."""
+    order = points.shape[1]
+    for axis in range(3):
+        place = position[axis] * shape[axis]
+        point, w, slope = int(place), weights[0, axis], weights[1, axis]
+        t = place - point
+        w[0] = 1.0
+        for degree in range(1, order):
+            below, inverse = 0.0, 1 / degree
+            w[degree] = 0.0
+            for k in range(degree + 1):
+                slope[k] = below - w[k]
+                below, w[k] = w[k], ((t + degree - k) * below + (k + 1 - t) * w[k]) * inverse
+        for k in range(order):
+            point = 0 if point == shape[axis] else point
+            points[axis, k] = point
+            point += 1
+
+
+@kernel
+def _spread(positions: Reals, box: Reals, atoms: Ints, charges: Reals, order: int, density: Reals) -> None:
+    points, weights = np.empty((3, order), np.uint32), np.empty((2, 3, order))
+    for index in range(len(atoms)):
+        _splines(fractional(row(positions, atoms[index]), box), density.shape, points, weights)
+        for i in range(order):
+            for j in range(order):
+                share = charges[index] * weights[0, 0, i] * weights[0, 1, j]
+                for k in range(order):
+                    density[points[0, i], points[1, j], points[2, k]] += share * weights[0, 2, k]
+
+
+@kernel
+def _solve(
+    waves: NDArray[np.complexfloating],
+    inverse: Reals,
+    shape: tuple[int, int, int],
+    alpha: float,
+    deconvolution: Reals,
+    out: Totals,
+    frame: int,
+) -> None:
+    """Add each wave's energy and virial, and turn the waves of the charge into those of the potential."""
+    nx, ny, nz = shape
+    damping, prefactor = (math.pi / alpha) ** 2, inverse[0, 0] * inverse[1, 1] * inverse[2, 2] / math.pi
+    total = xx = xy = xz = yy = yz = zz = 0.0
+    for i in range(nx):
+        for j in range(ny):
+            a, b = i - nx * (2 * i >= nx), j - ny * (2 * j >= ny)
+            x, y = a * inverse[0, 0], a * inverse[1, 0] + b * inverse[1, 1]
+            for k in range(waves.shape[2]):
+                z = a * inverse[2, 0] + b * inverse[2, 1] + k * inverse[2, 2]
+                m2 = x * x + y * y + z * z
+                if m2 == 0:
+                    waves[i, j, k] = 0
+                    continue
+                smoothing = deconvolution[i] * deconvolution[nx + j] * deconvolution[nx + ny + k]
+                weight = prefactor * smoothing * math.exp(-damping * m2) / m2
+                wave = waves[i, j, k]
+                waves[i, j, k] = wave * weight
+                # The real transform leaves out the mirror image of all planes but the first and an even last.
+                energy = weight * (wave.real**2 + wave.imag**2) * (0.5 if k == 0 or 2 * k == nz else 1.0)
+                s = 2 * energy * (1 / m2 + damping)
+                total += energy
+                xx, xy, xz = xx + s * x * x, xy + s * x * y, xz + s * x * z
+                yy, yz, zz = yy + s * y * y, yz + s * y * z, zz + s * z * z
+    out.energy[frame, out.term] += total
+    if out.virial.size:
+        out.virial[frame] += np.array([[total - xx, -xy, -xz], [-xy, total - yy, -yz], [-xz, -yz, total - zz]])
+
+
+@kernel
+def _gather(
+    positions: Reals, box: Reals, inverse: Reals, atoms: Ints, charges: Reals, order: int, potential: Reals, forces: Reals
+) -> None:
+    points, weights = np.empty((3, order), np.uint32), np.empty((2, 3, order))
+    (nx, ny, nz), w, slope = potential.shape, weights[0], weights[1]
+    for index in range(len(atoms)):
+        _splines(fractional(row(positions, atoms[index]), box), potential.shape, points, weights)
+        a = b = c = 0.0
+        for i in range(order):
+            for j in range(order):
+                for k in range(order):
+                    value = potential[points[0, i], points[1, j], points[2, k]]
+                    a += value * slope[0, i] * w[1, j] * w[2, k]
+                    b += value * w[0, i] * slope[1, j] * w[2, k]
+                    c += value * w[0, i] * w[1, j] * slope[2, k]
+        for axis in range(3):
+            gradient = a * nx * inverse[axis, 0] + b * ny * inverse[axis, 1] + c * nz * inverse[axis, 2]
+            forces[atoms[index], axis] -= charges[index] * gradient

@@ -1,0 +1,146 @@
+"""The pair traversal: each cluster against its neighbours, one atom at a time.
+
+An atom's pairs are summed in working precision, and the atoms' sums in float64.
+"""
+
+import numpy as np
+
+from mdflow.backends.columns import CLUSTER, grid_shapes, most_cells
+from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
+from mdflow.backends.cpu.search import VECTOR, Grid, Neighbours, find_neighbours, sort_frame
+from mdflow.backends.cpu.totals import Totals, totals
+from mdflow.backends.protocol import Operator
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.sums import Sums
+from mdflow.model.work import Pairs
+
+_FIRST_CAPACITY = 2064
+"""Neighbours of a cluster. Not a power of two, so that the buffers do not compete for the same cache sets."""
+
+
+def pair_operator(pairs: Pairs, real: type[np.floating]) -> Operator:
+    atoms, offsets, partners = (
+        np.array(array, np.int32) for array in (pairs.atoms, pairs.exclusions.offsets, pairs.exclusions.indices)
+    )
+    potential, cells = flatten(pairs.potential, real), most_cells(len(atoms))
+
+    def add(positions: Reals, box: Reals, sums: Sums) -> None:
+        grid = Grid(np.empty((len(atoms), 4), real), *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
+        shapes, out = grid_shapes(box, len(atoms), pairs.cutoff), totals(sums, pairs.term)
+        _pairs(positions, box, shapes, atoms, (offsets, partners), pairs.cutoff, potential, grid, out)
+
+    return add
+
+
+@kernel
+def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Scratch, Ints]:
+    reals = np.zeros((8, capacity), like.dtype)
+    near = Neighbours(reals[0], reals[1], reals[2], reals[3], np.zeros(capacity, np.int32))
+    return near, Scratch(reals[4], reals[5], reals[6], reals[7]), np.zeros(capacity, np.int32)
+
+
+@kernel
+def _pairs(
+    positions: Reals,
+    boxes: Reals,
+    shapes: Ints,
+    atoms: Ints,
+    exclusions: tuple[Ints, Ints],
+    cutoff: float,
+    potential: Potential,
+    grid: Grid,
+    out: Totals,
+) -> None:
+    near, work, earlier = _buffers(_FIRST_CAPACITY, positions)
+    latest = np.full(len(atoms), -1, np.int32)
+    for frame in range(len(positions)):
+        box, shape = boxes[frame], shapes[frame]
+        sort_frame(positions[frame], box, shape, atoms, potential.values, grid)
+        for first in range(0, len(atoms), CLUSTER):
+            count = find_neighbours(grid, box, shape, cutoff, first, near)
+            while count == len(near.x):
+                near, work, earlier = _buffers(2 * count + VECTOR, positions)
+                count = find_neighbours(grid, box, shape, cutoff, first, near)
+            _cluster(grid, first, near, count, (latest, earlier), exclusions, cutoff, potential, work, atoms, out, frame)
+
+
+@inner
+def _cluster(
+    grid: Grid,
+    first: int,
+    near: Neighbours,
+    count: int,
+    chains: tuple[Ints, Ints],
+    exclusions: tuple[Ints, Ints],
+    cutoff: float,
+    potential: Potential,
+    work: Scratch,
+    atoms: Ints,
+    out: Totals,
+    frame: int,
+) -> None:
+    # An excluded atom may be among the neighbours as several images: chain the places that hold each slot.
+    (latest, earlier), (offsets, partners) = chains, exclusions
+    for j in range(count):
+        slot = np.uint32(near.slot[j])
+        earlier[j], latest[slot] = latest[slot], j
+
+    padded, cutoff2 = -(-count // VECTOR) * VECTOR, near.x.dtype.type(cutoff * cutoff)
+    for i in range(min(CLUSTER, len(grid.atom) - first)):
+        _distances(near, i, cutoff2, work.r2, padded)
+        # A pair is dropped by moving it to the cutoff.
+        for j in range(i + 1):
+            work.r2[j] = cutoff2
+        for j in range(count, padded):
+            work.r2[j] = cutoff2
+        atom = grid.atom[first + i]
+        for entry in range(offsets[atom], offsets[atom + 1]):
+            j = latest[grid.slot[partners[entry]]]
+            while j >= 0:
+                work.r2[j] = cutoff2
+                j = earlier[j]
+
+        out.energy[frame, out.term] += evaluate(potential, cutoff2, near.value[i], near.value, work, padded)
+        if out.virial.size:
+            _add_virial(near, i, work.scale, padded, out.virial[frame])
+        if out.forces.size:
+            _add_forces(near, i, work.scale, count, grid, atoms, out.forces[frame])
+
+    for j in range(count):
+        latest[np.uint32(near.slot[j])] = -1
+
+
+@inner
+def _distances(near: Neighbours, i: int, cutoff2: float, r2: Reals, count: int) -> None:
+    """Squared, and held to the cutoff, beyond which the potentials' polynomials would grow without bound."""
+    x, y, z = near.x[i], near.y[i], near.z[i]
+    for j in range(count):
+        dx, dy, dz = x - near.x[j], y - near.y[j], z - near.z[j]
+        square = dx * dx + dy * dy + dz * dz
+        r2[j] = square if square < cutoff2 else cutoff2
+
+
+@inner
+def _add_virial(near: Neighbours, i: int, scale: Reals, count: int, virial: Reals) -> None:
+    x, y, z = near.x[i], near.y[i], near.z[i]
+    xx = xy = xz = yy = yz = zz = scale.dtype.type(0)
+    for j in range(count):
+        dx, dy, dz = x - near.x[j], y - near.y[j], z - near.z[j]
+        fx, fy, fz = scale[j] * dx, scale[j] * dy, scale[j] * dz
+        xx, xy, xz, yy, yz, zz = xx + fx * dx, xy + fx * dy, xz + fx * dz, yy + fy * dy, yz + fy * dz, zz + fz * dz
+    for axis, entries in enumerate(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))):
+        for other in range(3):
+            virial[axis, other] += entries[other]
+
+
+@inner
+def _add_forces(near: Neighbours, i: int, scale: Reals, count: int, grid: Grid, atoms: Ints, forces: Reals) -> None:
+    own = forces[atoms[grid.atom[near.slot[i]]]]
+    for j in range(count):
+        if scale[j]:
+            other = forces[atoms[grid.atom[near.slot[j]]]]
+            for axis, coordinates in enumerate((near.x, near.y, near.z)):
+                force = scale[j] * (coordinates[i] - coordinates[j])
+                own[axis] += force
+                other[axis] -= force

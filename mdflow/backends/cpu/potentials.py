@@ -1,0 +1,99 @@
+"""What a pair is worth. Each function is a branch-free loop over one atom's neighbours, which LLVM vectorises.
+
+Given the squared distances, it returns the energy and leaves -U'/r in `scale`. Pairs not within the cutoff count zero.
+Constants are cast to the working precision, since a Python float would widen the whole loop.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdflow.backends.cpu.jit import inner
+from mdflow.model.arrays import Reals
+from mdflow.model.work import Coulomb, LennardJones
+
+_STRIDE = 4
+"""Polynomials advance this many powers in a loop, so that one compiled kernel serves any degree."""
+
+
+class Potential(NamedTuple):
+    values: Reals
+    """Each atom's charge or type."""
+    constants: Reals
+    """Coulomb's two polynomials, or Lennard-Jones's corrections followed by `switch` and `fade`."""
+    table: Reals
+    """Empty for Coulomb."""
+
+
+class Scratch(NamedTuple):
+    """One entry for each neighbour."""
+
+    r2: Reals
+    scale: Reals
+    first: Reals
+    second: Reals
+
+
+def flatten(potential: Coulomb | LennardJones, real: type[np.floating]) -> Potential:
+    if isinstance(potential, Coulomb):
+        padding = -potential.polynomials.shape[1] % _STRIDE
+        arrays = potential.charges, np.pad(potential.polynomials, ((0, 0), (padding, 0))), np.empty((0, 0, 2))
+    else:
+        constants = np.vstack([potential.corrections, [potential.switch, potential.fade, 0]])
+        arrays = potential.types, constants, potential.table  # type: ignore[assignment]
+    return Potential(*(np.array(array, real, order="C") for array in arrays))
+
+
+@inner
+def evaluate(potential: Potential, cutoff2: float, own: float, values: Reals, work: Scratch, count: int) -> float:
+    if potential.table.size:
+        return _lennard_jones(potential.table[int(own)], potential.constants, cutoff2, values, work, count)
+    return _coulomb(own, potential.constants, cutoff2, values, work, count)
+
+
+@inner
+def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
+    real = work.r2.dtype.type
+    zero, one, stretch = real(0), real(1), real(2) / cutoff2
+    for j in range(count):
+        work.first[j] = work.second[j] = zero
+    for k in range(0, polynomials.shape[1], _STRIDE):
+        p0, p1, p2, p3 = polynomials[0, k], polynomials[0, k + 1], polynomials[0, k + 2], polynomials[0, k + 3]
+        q0, q1, q2, q3 = polynomials[1, k], polynomials[1, k + 1], polynomials[1, k + 2], polynomials[1, k + 3]
+        for j in range(count):
+            t = work.r2[j] * stretch - one
+            work.first[j] = (((work.first[j] * t + p0) * t + p1) * t + p2) * t + p3
+            work.second[j] = (((work.second[j] * t + q0) * t + q1) * t + q2) * t + q3
+    energy = zero
+    for j in range(count):
+        inverse = one / np.sqrt(work.r2[j])
+        product = own * charges[j]
+        product = product if work.r2[j] < cutoff2 else zero
+        energy += product * (inverse - work.first[j])
+        work.scale[j] = product * (inverse * inverse * inverse + work.second[j])
+    return energy
+
+
+@inner
+def _lennard_jones(table: Reals, constants: Reals, cutoff2: float, types: Reals, work: Scratch, count: int) -> float:
+    real = work.r2.dtype.type
+    zero, one = real(0), real(1)
+    (a6, b6, shift6), (a12, b12, shift12), (switch, fade, _) = constants[0], constants[1], constants[2]
+    for j in range(count):
+        kind = np.uint32(np.int32(types[j]))
+        work.first[j], work.second[j] = table[kind, 0], table[kind, 1]
+    energy = zero
+    for j in range(count):
+        c6, c12, r = work.first[j], work.second[j], np.sqrt(work.r2[j])
+        inverse = one / r
+        inverse6 = (inverse * inverse * inverse) * (inverse * inverse * inverse)
+        d = max(r - switch, zero)
+        a, b, t = c12 * a12 - c6 * a6, c12 * b12 - c6 * b6, fade * d
+        u = (c12 * inverse6 - c6) * inverse6 + d * d * d * (a + b * d) + (c12 * shift12 - c6 * shift6)
+        pull = (real(12) * c12 * inverse6 - real(6) * c6) * inverse6 * inverse - d * d * (real(3) * a + real(4) * b * d)
+        kept = one - t * t * t * (real(10) - t * (real(15) - real(6) * t))
+        fading = real(30) * fade * t * t * (one - t) * (one - t)
+        within = work.r2[j] < cutoff2
+        energy += kept * u if within else zero
+        work.scale[j] = (kept * pull + fading * u) * inverse if within else zero
+    return energy

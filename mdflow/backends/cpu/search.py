@@ -1,0 +1,163 @@
+"""Sort a frame into the grid of `columns`, and collect each cluster's neighbours."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdflow.backends.columns import CLUSTER
+from mdflow.backends.cpu.jit import inner
+from mdflow.backends.cpu.space import Vector, into_brick, plus, row, scaled
+from mdflow.model.arrays import Ints, Reals
+
+VECTOR = 16
+"""Neighbours are padded to a multiple of this, so that vectorised loops have no scalar remainder."""
+
+
+class Grid(NamedTuple):
+    """A pass's atoms in snake order. A *slot* is a place in that order."""
+
+    points: Reals
+    """(slot, 4): x, y, z, and the atom's charge or type."""
+    atom: Ints
+    """Of each slot, in the pass's numbering."""
+    slot: Ints
+    """Of each atom."""
+    start: Ints
+    """Each cell's first slot, and then the number of slots."""
+
+
+class Neighbours(NamedTuple):
+    """The cluster's own atoms, then every image that may pair with them. A pair is found from one side only."""
+
+    x: Reals
+    y: Reals
+    z: Reals
+    value: Reals
+    slot: Ints
+
+
+@inner
+def _column(shape: Ints, x: int, y: int) -> int:
+    return x * shape[1] + (shape[1] - 1 - y if x & 1 else y)
+
+
+@inner
+def _cell(shape: Ints, column: int, z: int) -> int:
+    return column * shape[2] + (shape[2] - 1 - z if column & 1 else z)
+
+
+@inner
+def _bin(coordinate: float, density: float, bins: int) -> int:
+    return int(min(max(coordinate * density, 0.0), bins - 1.0))
+
+
+@inner
+def _densities(box: Reals, shape: Ints) -> Vector:
+    return shape[0] / box[0, 0], shape[1] / box[1, 1], shape[2] / box[2, 2]
+
+
+@inner
+def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, values: Reals, grid: Grid) -> None:
+    """A counting sort, which keeps the atoms of a cell in order."""
+    density, cells = _densities(box, shape), shape[0] * shape[1] * shape[2]
+    for cell in range(cells + 1):
+        grid.start[cell] = 0
+    for atom in range(len(atoms)):
+        x, y, z = into_brick(row(positions, atoms[atom]), box)
+        column = _column(shape, _bin(x, density[0], shape[0]), _bin(y, density[1], shape[1]))
+        cell = grid.slot[atom] = _cell(shape, column, _bin(z, density[2], shape[2]))
+        grid.start[cell] += 1
+    for cell in range(cells):
+        grid.start[cell + 1] += grid.start[cell]
+    for atom in range(len(atoms) - 1, -1, -1):
+        grid.start[grid.slot[atom]] -= 1
+        slot = grid.slot[atom] = grid.start[grid.slot[atom]]
+        grid.atom[slot] = atom
+        point = grid.points[slot]
+        point[0], point[1], point[2] = into_brick(row(positions, atoms[atom]), box)
+        point[3] = values[atom]
+
+
+@inner
+def _gap(low: float, high: float, other_low: float, other_high: float) -> float:
+    return max(other_low - high, low - other_high, 0.0)
+
+
+@inner
+def _append(grid: Grid, first: int, stop: int, shift: Vector, near: Neighbours, count: int) -> int:
+    real = near.x.dtype.type
+    x, y, z = real(shift[0]), real(shift[1]), real(shift[2])
+    for slot in range(np.uint64(first), np.uint64(stop)):
+        at = np.uint64(count)
+        near.x[at] = grid.points[slot, 0] + x
+        near.y[at] = grid.points[slot, 1] + y
+        near.z[at] = grid.points[slot, 2] + z
+        near.value[at] = grid.points[slot, 3]
+        near.slot[at] = slot
+        count += 1
+    return count
+
+
+@inner
+def _append_image(
+    grid: Grid,
+    box: Reals,
+    shape: Ints,
+    bounds: tuple[Vector, Vector],
+    reach: float,
+    shift: Vector,
+    lowest: int,
+    near: Neighbours,
+    count: int,
+) -> int:
+    """Add the cells of one image of the brick that lie within reach of `bounds`, from slot `lowest` on."""
+    low, high, density = plus(bounds[0], -1.0, shift), plus(bounds[1], -1.0, shift), _densities(box, shape)
+    width_x, width_y = 1 / density[0], 1 / density[1]
+    for x in range(_bin(low[0] - reach, density[0], shape[0]), _bin(high[0] + reach, density[0], shape[0]) + 1):
+        if grid.start[(x + 1) * shape[1] * shape[2]] <= lowest:
+            continue
+        left = reach**2 - _gap(low[0], high[0], x * width_x, (x + 1) * width_x) ** 2
+        for y in range(_bin(low[1] - reach, density[1], shape[1]), _bin(high[1] + reach, density[1], shape[1]) + 1):
+            rise2 = left - _gap(low[1], high[1], y * width_y, (y + 1) * width_y) ** 2
+            if rise2 <= 0:
+                continue
+            column, rise = _column(shape, x, y), math.sqrt(rise2)
+            bottom = _cell(shape, column, _bin(low[2] - rise, density[2], shape[2]))
+            top = _cell(shape, column, _bin(high[2] + rise, density[2], shape[2]))
+            first, stop = max(grid.start[min(bottom, top)], lowest), grid.start[max(bottom, top) + 1]
+            if count + stop - first + VECTOR > len(near.x):
+                return len(near.x)
+            count = _append(grid, first, stop, shift, near, count)
+    return count
+
+
+@inner
+def _images(low: float, high: float, edge: float, forward_only: bool) -> range:
+    """The bricks along one axis that a span touches."""
+    first = math.floor(low / edge)
+    return range(max(first, 0) if forward_only else first, math.floor(high / edge) + 1)
+
+
+@inner
+def find_neighbours(grid: Grid, box: Reals, shape: Ints, cutoff: float, first: int, near: Neighbours) -> int:
+    """Fill `near` for the cluster that starts at slot `first`. The count is `len(near.x)` if they do not fit."""
+    stop = min(first + CLUSTER, len(grid.points))
+    low = high = row(grid.points, first)
+    for slot in range(first + 1, stop):
+        x, y, z = row(grid.points, slot)
+        low, high = (min(low[0], x), min(low[1], y), min(low[2], z)), (max(high[0], x), max(high[1], y), max(high[2], z))
+    count = _append(grid, first, stop, (0.0, 0.0, 0.0), near, 0)
+
+    reach = cutoff + 1e-6 * max(box[0, 0], box[1, 1], box[2, 2])  # Atoms were binned before they were rounded.
+    for c in _images(low[2] - reach, high[2] + reach, box[2, 2], True):
+        layer = scaled(float(c), row(box, 2))
+        for b in _images(low[1] - reach - layer[1], high[1] + reach - layer[1], box[1, 1], c == 0):
+            line = plus(layer, float(b), row(box, 1))
+            for a in _images(low[0] - reach - line[0], high[0] + reach - line[0], box[0, 0], c == 0 and b == 0):
+                lowest = 0 if a or b or c else stop
+                shift = plus(line, float(a), row(box, 0))
+                count = _append_image(grid, box, shape, (low, high), reach, shift, lowest, near, count)
+                if count == len(near.x):
+                    return count
+    return count

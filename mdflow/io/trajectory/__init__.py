@@ -1,0 +1,1 @@
+"""Trajectory files: `index` finds the frames, and `read` decodes any of them."""

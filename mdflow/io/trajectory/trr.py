@@ -1,0 +1,73 @@
+"""GROMACS's full-precision trajectories. Each frame says which blocks it holds, and in which precision."""
+
+import os
+import struct
+from collections.abc import Iterator
+from io import BufferedReader
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.io.trajectory import binary
+from mdflow.model.arrays import Reals
+from mdflow.model.frames import Header
+
+_SIGNATURE = struct.pack(">3i12s", 1993, 13, 12, b"GMX_trn_file")
+# Sizes in bytes of the blocks that are still written, then atoms and step. Time and lambda follow as reals.
+_COUNTS = struct.Struct(">24x8x3i8x3i2i4x")
+_LONGEST_HEADER = _COUNTS.size + 16
+
+
+class _Layout(NamedTuple):
+    """Offsets count from the frame's start, and are None for a block that it lacks."""
+
+    real: np.dtype[np.floating]
+    atoms: int
+    step: int
+    box: int | None
+    positions: int | None
+    size: int
+
+
+def _layout(head: bytes, frame: int) -> _Layout:
+    box, virial, pressure, x, v, f, atoms, step = _COUNTS.unpack_from(head)
+    for width in (4, 8):
+        if {box, virial, pressure} <= {0, 9 * width} and {x, v, f} <= {0, 3 * atoms * width} and atoms >= 0:
+            start = _COUNTS.size + 2 * width
+            vectors = start + box + virial + pressure
+            real = np.dtype(f">f{width}")
+            return _Layout(real, atoms, step, start if box else None, vectors if x else None, vectors + x + v + f)
+    raise binary.BadFrame(frame, "is damaged: the sizes in its header do not fit its atom count")
+
+
+def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
+    offset, end = 0, os.fstat(file.fileno()).st_size
+    for frame in count():
+        if offset == end:
+            return
+        head = os.pread(file.fileno(), _LONGEST_HEADER, offset)
+        if not _SIGNATURE.startswith(head[: len(_SIGNATURE)]):
+            raise binary.no_header(frame, "TRR")
+        if len(head) < _LONGEST_HEADER:
+            raise binary.CutShort(frame)
+        layout = _layout(head, frame)
+        if layout.atoms != atoms:
+            raise binary.wrong_atom_count(frame, layout.atoms, atoms)
+        if offset + layout.size > end:
+            raise binary.past_the_end(file, frame, offset, layout.size, _SIGNATURE)
+        if layout.positions is not None:
+            time = float(np.frombuffer(head, layout.real, 1, _COUNTS.size)[0])
+            size = layout.positions + 3 * atoms * layout.real.itemsize
+            yield Header(frame, offset, size, layout.step, time, double=layout.real.itemsize == 8)
+        offset += layout.size
+
+
+def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:
+    data, starts = binary.read_ranges(file, locations)
+    for row, (start, frame) in enumerate(zip(starts, locations["frame"], strict=True)):
+        layout = _layout(data[start : start + _COUNTS.size].tobytes(), frame)
+        positions[row] = np.ndarray(positions.shape[1:], layout.real, data, start + layout.positions)
+        box[row] = 0 if layout.box is None else np.ndarray((3, 3), layout.real, data, start + layout.box)
+    binary.check_finite(positions, locations)

@@ -1,0 +1,81 @@
+"""GROMACS's compressed trajectories.
+
+A frame is big-endian words: magic number, atoms, step, time, box (9), atoms again. Up to nine atoms follow as floats.
+More follow as precision, lowest (3), highest (3), step bits, byte count, and that many bytes padded to a word.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from io import BufferedReader
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.io.trajectory import binary
+from mdflow.model.arrays import Reals
+from mdflow.model.frames import FARTHEST, Header
+
+_MAGIC, _MAGIC_LARGE = 1995, 2023
+_START = struct.Struct(">3if36xi")
+_BYTE_COUNT = {_MAGIC: struct.Struct(">88xI"), _MAGIC_LARGE: struct.Struct(">88xQ")}
+_LONGEST_HEADER = _BYTE_COUNT[_MAGIC_LARGE].size
+_MOST_PLAIN_ATOMS = 9
+_MOST_BYTES_AN_ATOM = 13  # three 32-bit integers and a run's six bits
+
+
+def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
+    offset, end = 0, os.fstat(file.fileno()).st_size
+    for frame in count():
+        if offset == end:
+            return
+        head = os.pread(file.fileno(), _LONGEST_HEADER, offset)
+        magic = int.from_bytes(head[:4])
+        if len(head) >= 4 and magic not in _BYTE_COUNT:
+            raise binary.no_header(frame, "XTC")
+        if len(head) < (_START.size if atoms <= _MOST_PLAIN_ATOMS else _LONGEST_HEADER):
+            raise binary.CutShort(frame)
+        _, found, step, time, again = _START.unpack_from(head)
+        if found != again:
+            raise binary.BadFrame(frame, "is damaged: its two atom counts differ")
+        if found != atoms:
+            raise binary.wrong_atom_count(frame, found, atoms)
+        if atoms <= _MOST_PLAIN_ATOMS:
+            size = _START.size + 12 * atoms
+        else:
+            (length,) = _BYTE_COUNT[magic].unpack_from(head)
+            if not 0 < length <= _MOST_BYTES_AN_ATOM * atoms:
+                raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
+            size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
+        if offset + size > end:
+            raise binary.past_the_end(file, frame, offset, size, head[:8])
+        yield Header(frame, offset, size, step, time, double=False)
+        offset += size
+
+
+def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:
+    from mdflow.backends.cpu import xtc as decoder  # Numba is slow to import, and scanning does without it.
+
+    data, starts = binary.read_ranges(file, locations, spare=4 * decoder.SPARE_WORDS)
+    atoms = positions.shape[1]
+    words = starts[:, None] // 4 + np.arange(max(_LONGEST_HEADER // 4, 14 + 3 * min(atoms, _MOST_PLAIN_ATOMS)))
+    integers, floats = data.view(">i4")[words].astype(np.int64), data.view(">f4")[words]
+    box[:] = floats[:, 4:13].reshape(-1, 3, 3)
+    if atoms <= _MOST_PLAIN_ATOMS:
+        positions[:] = floats[:, 14 : 14 + 3 * atoms].reshape(-1, atoms, 3)
+        binary.check_finite(positions, locations)
+        return
+
+    large, counts = integers[:, 0] == _MAGIC_LARGE, integers[:, 22:24] & 0xFFFFFFFF
+    first = starts + np.where(large, _LONGEST_HEADER, _BYTE_COUNT[_MAGIC].size)
+    length = np.where(large, counts[:, 0] << 32 | counts[:, 1], counts[:, 0])
+    spans = np.stack([first, np.clip(first + length, first, starts + locations["size"])], axis=1)
+    fields = np.ascontiguousarray(integers[:, 15:22])
+    with np.errstate(all="ignore"):
+        units = 1 / floats[:, 14]
+        units[~((units > 0) & (units * np.abs(fields[:, :6]).max(axis=1) < FARTHEST))] = 0
+    faults = decoder.unpack(data.view(np.uint32), spans, fields, units, positions)
+    if faults.any():
+        bad = np.flatnonzero(faults)[0]
+        raise binary.BadFrame(locations["frame"][bad], f"is damaged: {decoder.FAULTS[faults[bad]]}")

@@ -1,0 +1,66 @@
+"""Where frames lie in their files, and what they hold."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.model.arrays import Reals
+
+FARTHEST = 1e9
+"""In nm. A coordinate or a box beyond this is damage, and float64 could not wrap it to any useful precision."""
+
+LOCATION = np.dtype([("file", "i4"), ("frame", "i8"), ("offset", "i8"), ("size", "i8"), ("step", "i8"), ("time", "f8"), ("double", "?")])
+
+
+class Header(NamedTuple):
+    """One frame in its file: the fields of `LOCATION` that follow `file`."""
+
+    frame: int
+    offset: int
+    size: int
+    step: int
+    time: float
+    double: bool
+    """Whether the positions are float64."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input file."""
+
+    name: str
+    """As the user wrote it."""
+    path: Path
+    """Absolute, since a worker may have another working directory."""
+
+
+@dataclass(frozen=True)
+class FrameIndex:
+    """The byte ranges of some frames, in the order in which they are evaluated."""
+
+    files: tuple[Source, ...]
+    locations: NDArray[np.void]
+
+    def __len__(self) -> int:
+        return len(self.locations)
+
+    def __getitem__(self, frames: slice) -> "FrameIndex":
+        return FrameIndex(self.files, self.locations[frames])
+
+    def describe(self, frame: int) -> str:
+        """Name a frame for a message."""
+        location = self.locations[frame]
+        return f"{self.files[location['file']].path}: frame {location['frame']}"
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A batch."""
+
+    positions: Reals
+    """(frame, atom, xyz), float32 unless the file holds more."""
+    box: Reals
+    """(frame, cell, xyz), float64."""

@@ -1,0 +1,81 @@
+"""The loops that physics hands to a back end: arrays, coefficients and the names of forms."""
+
+from dataclasses import dataclass
+
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.system import Bonded, Exclusions
+
+
+@dataclass(frozen=True)
+class Coulomb:
+    """U = qi qj (1/r - P(t)) and -U'/r = qi qj (1/r^3 + Q(t)), where t = 2 (r / cutoff)^2 - 1.
+
+    Ewald screening, reaction field and plain cutoff differ only in the polynomials.
+    """
+
+    charges: Reals
+    """Times the square root of the Coulomb constant."""
+    polynomials: Reals
+    """(2, power): P and Q, highest power first."""
+
+
+@dataclass(frozen=True)
+class LennardJones:
+    """U = S (c12 u12 - c6 u6), where u_n = r^-n + d^3 (a_n + b_n d) + c_n and d = max(r - switch, 0).
+
+    S = 1 - 10 t^3 + 15 t^4 - 6 t^5, where t = fade d.
+    """
+
+    types: Ints
+    table: Reals
+    """(type, type, 2): c6 and c12."""
+    switch: float
+    fade: float
+    corrections: Reals
+    """(2, 3): a, b and c, for n = 6 and n = 12."""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """One pass over all pairs of `atoms` within the cutoff. Exclusions and potential are numbered as `atoms` is."""
+
+    term: str
+    atoms: Ints
+    exclusions: Exclusions
+    cutoff: float
+    potential: Coulomb | LennardJones
+
+
+@dataclass(frozen=True)
+class Patches:
+    """CMAP terms as bicubic patches."""
+
+    atoms: Ints
+    """(interaction, 5)"""
+    grid: Ints
+    coefficients: Reals
+    """(grid, phi, psi, 4, 4): of u^i v^j, where u and v run from 0 to 1 across a patch."""
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """The reciprocal sum of smooth particle-mesh Ewald."""
+
+    atoms: Ints
+    charges: Reals
+    """Times the square root of the Coulomb constant."""
+    alpha: float
+    order: int
+    shape: tuple[int, int, int]
+    deconvolution: Reals
+    """1 / |b(k)|^2 of the B-splines, the three axes end to end."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """Any share of a system's interactions. The `Sums` of the shares add up to those of the whole."""
+
+    bonded: tuple[Bonded, ...] = ()
+    patches: Patches | None = None
+    pairs: tuple[Pairs, ...] = ()
+    mesh: Mesh | None = None

@@ -1,0 +1,42 @@
+"""Which boxes a cutoff can be used in."""
+
+import numpy as np
+
+from mdflow.model.arrays import Reals
+from mdflow.model.frames import FARTHEST
+
+_ROUNDING = 1e-6
+
+
+def volumes(box: Reals) -> Reals:
+    return box[:, 0, 0] * box[:, 1, 1] * box[:, 2, 2]
+
+
+def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
+    """The first frame of a batch whose box cannot serve, and why."""
+    heights = box.diagonal(axis1=1, axis2=2)
+    with np.errstate(all="ignore"):
+        # A box that is no higher than the cutoff has images beyond those that `_shortest_period` tries.
+        small = (_shortest_period(box) < 2 * cutoff * (1 - _ROUNDING)) | (heights <= cutoff).any(axis=1)
+    faults = {
+        "has a box that is not finite, or absurd": ~(np.abs(box) < FARTHEST).all(axis=(1, 2)),
+        "has no box (all zeros), but the topology's nonbonded method is periodic": ~box.any(axis=(1, 2)),
+        "has a box whose first vector is not along +x, or whose second is not in the xy plane": (
+            np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
+        ),
+        f"has a box smaller than twice the cutoff of {cutoff:g} nm": small,
+    }
+    found = np.argwhere(np.transpose(list(faults.values())))
+    if not len(found):
+        return None
+    frame, fault = found[0]
+    return int(frame), f"{list(faults)[fault]}: {box[frame].round(4).tolist()}"
+
+
+def _shortest_period(box: Reals) -> Reals:
+    """How close an atom comes to its own images."""
+    a, b, c = box.transpose(1, 0, 2)
+    c = c - np.round(c[:, 1] / b[:, 1])[:, None] * b
+    images = np.array([b, c, c - b, c + b, c - 2 * b, c + 2 * b])
+    images -= np.round(images[..., :1] / a[:, :1]) * a
+    return np.minimum(a[:, 0], np.linalg.norm(images, axis=-1).min(axis=0))

@@ -1,0 +1,85 @@
+"""Electrostatics, split into pairs, excluded pairs, mesh and background as GROMACS splits them."""
+
+import math
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.forms import COULOMB_CONSTANT
+from mdflow.model.sums import Precision
+from mdflow.model.system import Bonded, ForceField, Nonbonded
+from mdflow.model.work import Coulomb, Mesh, Pairs, Work
+from mdflow.physics import ewald
+from mdflow.physics.background import Background
+from mdflow.physics.exclusions import excluded_pairs, localize
+
+# The largest Chebyshev coefficient that a fit may drop, relative to its first: about the rounding of the arithmetic.
+_FIT_TOLERANCE: dict[Precision, float] = {"mixed": 3e-8, "double": 1e-14}
+_FIT_DEGREE = 48
+
+
+def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple[Background, ...]]:
+    settings = field.nonbonded
+    charges = field.charges * math.sqrt(COULOMB_CONSTANT / settings.epsilon_r)
+    atoms = np.flatnonzero(charges).astype(np.int32)
+    if not len(atoms):
+        return Work(), ()
+    charges, exclusions, rc = charges[atoms], localize(field.exclusions, atoms), settings.cutoff
+    squares = math.fsum(charges**2)
+    excluded = excluded_pairs(exclusions)
+
+    def correction(form: str, *constants: float) -> Bonded:
+        return _excluded_pair_terms(form, atoms[excluded], charges[excluded].prod(axis=1), constants)
+
+    def pairs(polynomials: Reals) -> Pairs:
+        return Pairs("coulomb_sr", atoms, exclusions, rc, Coulomb(charges, polynomials))
+
+    if settings.method != "pme":
+        k, c = _reaction_field(settings)
+        polynomials = np.array([[-k * rc**2 / 2, c - k * rc**2 / 2], [0, -2 * k]])
+        work = Work(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
+        return work, (Background("coulomb_sr", constant=-c * squares / 2),)
+
+    alpha, shape, order = ewald.alpha_for(settings.ewald_rtol, rc), settings.pme_grid, settings.pme_order
+    polynomials = _screening_polynomials(alpha, rc, _FIT_TOLERANCE[precision])
+    if settings.coulomb_modifier == "potential-shift":
+        polynomials[0, -1] += settings.ewald_rtol / rc
+    mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
+    neutraliser = -math.pi * math.fsum(charges) ** 2 / (2 * alpha**2)
+    return Work(bonded=(correction("ewald_exclusion", alpha, rc),), pairs=(pairs(polynomials),), mesh=mesh), (
+        Background("coulomb_sr", constant=-alpha / math.sqrt(math.pi) * squares),
+        Background("coulomb_recip", energy_volume=neutraliser, virial_volume=neutraliser),
+    )
+
+
+def _excluded_pair_terms(form: str, pairs: Ints, products: Reals, constants: tuple[float, ...]) -> Bonded:
+    return Bonded(form, "coulomb_sr", pairs, np.column_stack([products, np.tile(constants, (len(pairs), 1))]))
+
+
+def _reaction_field(settings: Nonbonded) -> tuple[float, float]:
+    """k and c of `1/r + k r^2 - c`. A plain cutoff is a field with k = 0."""
+    rc = settings.cutoff
+    if settings.method == "cutoff":
+        return 0.0, 1 / rc if settings.coulomb_modifier == "potential-shift" else 0.0
+    ratio = settings.epsilon_r / settings.epsilon_rf
+    k = (1 - ratio) / ((2 + ratio) * rc**3)
+    return k, 1 / rc + k * rc**2
+
+
+def _screening_polynomials(alpha: float, cutoff: float, tolerance: float) -> Reals:
+    """`Coulomb.polynomials` for erf(alpha r) / r, which is smooth in r^2.
+
+    That function is 2 alpha / sqrt(pi) times the integral of exp(-(alpha r u)^2) over u from 0 to 1. Unlike the closed
+    form, the integral gives the slope without cancellation at small r.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(64)
+    u = (nodes + 1) / 2
+
+    def potential_and_slope(t: Reals) -> Reals:
+        terms = alpha / math.sqrt(math.pi) * weights * np.exp(-np.outer((alpha * cutoff) ** 2 * (t + 1) / 2, u**2))
+        return np.stack([terms.sum(axis=1), (-2 * alpha**2 * u**2 * terms).sum(axis=1)], axis=1)
+
+    series = chebyshev.chebinterpolate(potential_and_slope, _FIT_DEGREE).T  # type: ignore[arg-type]
+    count = np.argmax((np.abs(series) < tolerance * np.abs(series[:, :1])).all(axis=0)) or _FIT_DEGREE
+    return np.array([chebyshev.cheb2poly(row[:count])[::-1] for row in series])

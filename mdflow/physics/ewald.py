@@ -1,0 +1,27 @@
+"""Constants of smooth particle-mesh Ewald (Essmann et al., J. Chem. Phys. 103, 8577, 1995)."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from mdflow.model.arrays import Reals
+
+
+def alpha_for(rtol: float, cutoff: float) -> float:
+    """Solve erfc(alpha cutoff) = rtol."""
+    return -NormalDist().inv_cdf(rtol / 2) / (math.sqrt(2) * cutoff)
+
+
+def deconvolution(points: int, order: int) -> Reals:
+    """Along one axis, the factor on each wave's squared amplitude that undoes the B-splines' smoothing."""
+    knots = np.array([1.0])
+    for degree in range(2, order):
+        x = np.arange(1, degree + 1)
+        knots = (x * np.append(knots, 0) + (degree + 1 - x) * np.append(0, knots)) / degree
+    waves = np.exp(2j * np.pi * np.outer(np.arange(points), np.arange(order - 1)) / points)
+    power = np.abs((waves * knots).sum(axis=1)) ** 2
+    if order % 2 and not points % 2:
+        # An odd order has no response at the highest wave, so GROMACS takes its neighbours'.
+        power[points // 2] = power[points // 2 - 1]
+    return 1 / power
