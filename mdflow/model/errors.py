@@ -16,3 +16,12 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Name the file for code that knows only the cause."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{culprit}: {error}") from None

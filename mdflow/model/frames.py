@@ -12,7 +12,9 @@ from mdflow.model.arrays import Reals
 FARTHEST = 1e9
 """In nm. A coordinate or a box beyond this is damage, and float64 could not wrap it to any useful precision."""
 
-LOCATION = np.dtype([("file", "i4"), ("frame", "i8"), ("offset", "i8"), ("size", "i8"), ("step", "i8"), ("time", "f8"), ("double", "?")])
+LOCATION = np.dtype(
+    [("file", "i4"), ("frame", "i8"), ("offset", "i8"), ("size", "i8"), ("step", "i8"), ("time", "f8"), ("double", "?")]
+)
 
 
 class Header(NamedTuple):

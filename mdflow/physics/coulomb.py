@@ -15,7 +15,7 @@ from mdflow.physics.background import Background
 from mdflow.physics.exclusions import excluded_pairs, localize
 
 # The largest Chebyshev coefficient that a fit may drop, relative to its first: about the rounding of the arithmetic.
-_FIT_TOLERANCE: dict[Precision, float] = {"mixed": 3e-8, "double": 1e-14}
+_FIT_TOLERANCE: dict[Precision, float] = {"mixed": 1e-7, "double": 1e-14}
 _FIT_DEGREE = 48
 
 

@@ -86,7 +86,11 @@ class Evaluator:
         if sums.forces is not None:
             for sites in reversed(self._sites):
                 sites.spread(positions, box, sums)
-        forces = sums.forces.astype(REAL[self._hamiltonian.precision]) if self._wanted.forces and sums.forces is not None else None
+        forces = (
+            sums.forces.astype(REAL[self._hamiltonian.precision])
+            if self._wanted.forces and sums.forces is not None
+            else None
+        )
         sums = Sums(sums.energy, sums.virial, forces)
         if self._sites:
             # Parents that coincide leave a site nowhere, and the pair search would not notice.

@@ -1,6 +1,7 @@
 """The decorators of all Numba code."""
 
 import hashlib
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,19 @@ import numba
 
 # Reordering lets LLVM vectorise sums. Infinities and NaN keep their meaning, and division stays exact.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "columns.py"]
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is compiled once and kept on disk."""
+    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    files = dispatcher._cache._cache_file
     # Numba notices a change only in a kernel's own file, not in those of the functions that it calls.
-    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    files._source_stamp = _SOURCES.digest()
+    # Numba numbers a kernel's variants as they come, so processes that compile at once can mix up their files for good.
+    files._data_name = lambda number: f"{function.__name__}.{uuid.uuid4().hex}.nbc"
+    return dispatcher
 
 
 def inner(function: Callable[..., Any]) -> Any:

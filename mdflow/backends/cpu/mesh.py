@@ -107,7 +107,14 @@ def _solve(
 
 @kernel
 def _gather(
-    positions: Reals, box: Reals, inverse: Reals, atoms: Ints, charges: Reals, order: int, potential: Reals, forces: Reals
+    positions: Reals,
+    box: Reals,
+    inverse: Reals,
+    atoms: Ints,
+    charges: Reals,
+    order: int,
+    potential: Reals,
+    forces: Reals,
 ) -> None:
     points, weights = np.empty((3, order), np.uint32), np.empty((2, 3, order))
     (nx, ny, nz), w, slope = potential.shape, weights[0], weights[1]

@@ -62,7 +62,9 @@ def _pairs(
             while count == len(near.x):
                 near, work, earlier = _buffers(2 * count + VECTOR, positions)
                 count = find_neighbours(grid, box, shape, cutoff, first, near)
-            _cluster(grid, first, near, count, (latest, earlier), exclusions, cutoff, potential, work, atoms, out, frame)
+            _cluster(
+                grid, first, near, count, (latest, earlier), exclusions, cutoff, potential, work, atoms, out, frame
+            )
 
 
 @inner

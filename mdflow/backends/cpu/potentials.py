@@ -12,7 +12,7 @@ from mdflow.backends.cpu.jit import inner
 from mdflow.model.arrays import Reals
 from mdflow.model.work import Coulomb, LennardJones
 
-_STRIDE = 4
+_STRIDE = 7
 """Polynomials advance this many powers in a loop, so that one compiled kernel serves any degree."""
 
 
@@ -52,18 +52,22 @@ def evaluate(potential: Potential, cutoff2: float, own: float, values: Reals, wo
 
 
 @inner
-def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
-    real = work.r2.dtype.type
-    zero, one, stretch = real(0), real(1), real(2) / cutoff2
-    for j in range(count):
-        work.first[j] = work.second[j] = zero
-    for k in range(0, polynomials.shape[1], _STRIDE):
-        p0, p1, p2, p3 = polynomials[0, k], polynomials[0, k + 1], polynomials[0, k + 2], polynomials[0, k + 3]
-        q0, q1, q2, q3 = polynomials[1, k], polynomials[1, k + 1], polynomials[1, k + 2], polynomials[1, k + 3]
+def _polynomial(coefficients: Reals, cutoff2: float, r2: Reals, out: Reals, count: int) -> None:
+    real = r2.dtype.type
+    one, stretch = real(1), real(2) / cutoff2
+    for k in range(0, len(coefficients), _STRIDE):
+        a, b, c, d, e, f, g = coefficients[k : k + _STRIDE]
         for j in range(count):
-            t = work.r2[j] * stretch - one
-            work.first[j] = (((work.first[j] * t + p0) * t + p1) * t + p2) * t + p3
-            work.second[j] = (((work.second[j] * t + q0) * t + q1) * t + q2) * t + q3
+            t = r2[j] * stretch - one
+            so_far = out[j] if k else real(0)
+            out[j] = ((((((so_far * t + a) * t + b) * t + c) * t + d) * t + e) * t + f) * t + g
+
+
+@inner
+def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
+    zero, one = work.r2.dtype.type(0), work.r2.dtype.type(1)
+    _polynomial(polynomials[0], cutoff2, work.r2, work.first, count)
+    _polynomial(polynomials[1], cutoff2, work.r2, work.second, count)
     energy = zero
     for j in range(count):
         inverse = one / np.sqrt(work.r2[j])

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.backends.columns import CLUSTER
 from mdflow.backends.cpu.jit import inner
-from mdflow.backends.cpu.space import Vector, into_brick, plus, row, scaled
+from mdflow.backends.cpu.space import Vector, dot, into_brick, plus, row, scaled
 from mdflow.model.arrays import Ints, Reals
 
 VECTOR = 16
@@ -85,17 +85,17 @@ def _gap(low: float, high: float, other_low: float, other_high: float) -> float:
 
 
 @inner
-def _append(grid: Grid, first: int, stop: int, shift: Vector, near: Neighbours, count: int) -> int:
-    real = near.x.dtype.type
-    x, y, z = real(shift[0]), real(shift[1]), real(shift[2])
-    for slot in range(np.uint64(first), np.uint64(stop)):
-        at = np.uint64(count)
-        near.x[at] = grid.points[slot, 0] + x
-        near.y[at] = grid.points[slot, 1] + y
-        near.z[at] = grid.points[slot, 2] + z
-        near.value[at] = grid.points[slot, 3]
-        near.slot[at] = slot
-        count += 1
+def _append(
+    grid: Grid, slots: range, shift: Vector, low: Vector, high: Vector, reach: float, near: Neighbours, count: int
+) -> int:
+    """Add the shifted images of the atoms that lie within reach of the block from `low` to `high`."""
+    for signed in slots:
+        slot, at = np.uint64(signed), np.uint64(count)
+        x, y, z = row(grid.points, slot)
+        near.x[at], near.y[at], near.z[at] = x + shift[0], y + shift[1], z + shift[2]
+        near.value[at], near.slot[at] = grid.points[slot, 3], slot
+        gap = _gap(low[0], high[0], x, x), _gap(low[1], high[1], y, y), _gap(low[2], high[2], z, z)
+        count += dot(gap, gap) < reach * reach
     return count
 
 
@@ -128,7 +128,7 @@ def _append_image(
             first, stop = max(grid.start[min(bottom, top)], lowest), grid.start[max(bottom, top) + 1]
             if count + stop - first + VECTOR > len(near.x):
                 return len(near.x)
-            count = _append(grid, first, stop, shift, near, count)
+            count = _append(grid, range(first, stop), shift, low, high, reach, near, count)
     return count
 
 
@@ -146,8 +146,11 @@ def find_neighbours(grid: Grid, box: Reals, shape: Ints, cutoff: float, first: i
     low = high = row(grid.points, first)
     for slot in range(first + 1, stop):
         x, y, z = row(grid.points, slot)
-        low, high = (min(low[0], x), min(low[1], y), min(low[2], z)), (max(high[0], x), max(high[1], y), max(high[2], z))
-    count = _append(grid, first, stop, (0.0, 0.0, 0.0), near, 0)
+        low, high = (
+            (min(low[0], x), min(low[1], y), min(low[2], z)),
+            (max(high[0], x), max(high[1], y), max(high[2], z)),
+        )
+    count = _append(grid, range(first, stop), (0.0, 0.0, 0.0), low, high, cutoff, near, 0)
 
     reach = cutoff + 1e-6 * max(box[0, 0], box[1, 1], box[2, 2])  # Atoms were binned before they were rounded.
     for c in _images(low[2] - reach, high[2] + reach, box[2, 2], True):

@@ -4,7 +4,10 @@ Coordinates are integers. Atoms come in groups: one in full, then a run of small
 integers of an atom are the digits of one mixed-radix number, stored low byte first in a big-endian bit stream.
 """
 
+from typing import Any
+
 import numpy as np
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from mdflow.backends.cpu.jit import inner, kernel
@@ -38,44 +41,51 @@ _WIDEST_DIGIT = 0xFFFFFF
 Triple = tuple[int, int, int]
 
 
-@inner
-def _swapped(word: int) -> int:
-    return (word & 0xFF) << 24 | (word & 0xFF00) << 8 | word >> 8 & 0xFF00 | word >> 24 & 0xFF
+@intrinsic
+def _swapped(context: Any, word: Any) -> Any:
+    """Reverse the bytes of an integer, in one instruction."""
+    return word(word), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
 
 
 @inner
 def _bits(words: Ints, at: int, count: int) -> int:
     """Up to 32 bits, from bit `at` on."""
     first = np.uint64(at >> 5)
-    window = _swapped(words[first]) << 32 | _swapped(words[first + np.uint64(1)])
+    window = _swapped(np.int64(words[first]) | np.int64(words[first + np.uint64(1)]) << 32)
     return window >> (64 - (at & 31) - count) & ((1 << count) - 1)
 
 
 @inner
-def _number(words: Ints, at: int, count: int) -> int:
+def _short_number(words: Ints, at: int, count: int) -> int:
     """Up to 32 bits that hold whole bytes, lowest first, and then the top of the number."""
     in_bytes, rest = count & ~7, count & 7
     stream = _bits(words, at, count)
-    return _swapped(stream >> rest << (32 - in_bytes)) | (stream & ((1 << rest) - 1)) << in_bytes
+    return np.int64(_swapped(np.uint32(stream >> rest << (32 - in_bytes)))) | (stream & ((1 << rest) - 1)) << in_bytes
+
+
+@inner
+def _number(words: Ints, at: int, count: int) -> int:
+    if count <= 32:
+        return _short_number(words, at, count)
+    return _short_number(words, at, 32) | _short_number(words, at + 32, count - 32) << 32
 
 
 @inner
 def _divide(number: int, radix: int) -> tuple[int, int]:
-    quotient = int(np.int64(np.uint64(number) // np.uint64(radix)))
+    """Exact below 2^53, and several times as fast as 64-bit integer division on many processors."""
+    quotient = int(number / radix)
     return quotient, number - quotient * radix
 
 
 @inner
 def _digits(words: Ints, at: int, count: int, radix_y: int, radix_z: int) -> Triple:
     """The three digits of a number of up to 72 bits."""
-    if count <= 32:
+    if count <= 48:
         rest, z = _divide(_number(words, at, count), radix_z)
-    elif count < 64:
-        rest, z = _divide(_number(words, at, 32) | _number(words, at + 32, count - 32) << 32, radix_z)
     else:
-        high, carry = _divide(_number(words, at + 32, 32) | _number(words, at + 64, count - 64) << 32, radix_z)
-        low, z = _divide(carry << 32 | _number(words, at, 32), radix_z)
-        rest = (high << 32) + low
+        high, carry = _divide(_number(words, at + 24, count - 24), radix_z)
+        low, z = _divide(carry << 24 | _number(words, at, 24), radix_z)
+        rest = (high << 24) + low
     x, y = _divide(rest, radix_y)
     return x, y, z
 
@@ -115,8 +125,8 @@ def _unpack(words: Ints, at: int, end: int, low: Triple, sizes: Triple, step_bit
         at += full_bits + 1
         change = 0
         if _bits(words, at - 1, 1):
-            run, change = _divide(_bits(words, at, 5), 3)
-            change -= 1
+            code = _bits(words, at, 5)
+            run, change = code // 3, code % 3 - 1
             at += 5
         if atom + run >= len(out):
             return _BAD_RUN

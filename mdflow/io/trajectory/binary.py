@@ -35,7 +35,7 @@ def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
 
 
 def past_the_end(file: BufferedReader, frame: int, offset: int, size: int, signature: bytes) -> BadFrame:
-    """The fault of a frame that claims more bytes than are left. If another frame starts in them, the claim is false."""
+    """The fault of a frame that claims more bytes than are left. The claim is false if a frame starts in them."""
     if signature in os.pread(file.fileno(), size, offset + len(signature)):
         return BadFrame(frame, "is damaged: its stated length runs into the frames after it")
     return CutShort(frame)

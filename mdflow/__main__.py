@@ -1,0 +1,6 @@
+"""`python -m mdflow`."""
+
+from mdflow.cli import main
+
+if __name__ == "__main__":
+    main()

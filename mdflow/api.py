@@ -1,0 +1,67 @@
+"""The Python interface. Heavy libraries are imported on first use."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class _LibraryReporter:
+    def note(self, message: str) -> None:
+        logging.getLogger("mdflow").info(message)
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=4)
+
+    def progress(self, done: int, total: int) -> None:
+        logging.getLogger("mdflow").debug("%d of %d frames", done, total)
+
+
+def run(
+    workflow: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    output: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    precision: str = "mixed",
+    workers: int | None = None,
+    chunk_frames: int | None = None,
+    overwrite: bool = False,
+    set: str | Iterable[str] = (),
+) -> "xarray.Dataset":
+    """Evaluate a workflow, or finish one that was stopped, and open its store.
+
+    Runs on the current Dask client if there is one, and else on a local cluster. Bad input raises `InputError`.
+
+    Args:
+        workflow: A TOML file, or a mapping with the same keys, whose paths are relative to the working directory.
+        output: The Zarr store, in place of the workflow's `output`.
+        device: "cpu", "gpu", or "auto" for every visible GPU and else the CPU.
+        precision: "mixed" for float32 arithmetic with 64-bit sums, or "double".
+        workers: The size of the local cluster.
+        chunk_frames: Frames in a task. It does not change the results.
+        overwrite: Replace an existing mdflow store.
+        set: Lines of TOML to lay over the workflow, such as "frames.step = 10".
+    """
+    from mdflow.execution.run import run_workflow
+
+    flags = {
+        "output": output,
+        "device": device,
+        "precision": precision,
+        "workers": workers,
+        "chunk_frames": chunk_frames,
+    }
+    assignments = [set] if isinstance(set, str) else set
+    return open(run_workflow(workflow, assignments, _LibraryReporter(), overwrite=overwrite, **flags))
+
+
+def open(store: str | os.PathLike[str], *, partial: bool = False) -> "xarray.Dataset":
+    """Open a store lazily. An unfinished one is refused unless `partial`; frames not yet done then read NaN."""
+    from mdflow.store.read import open_dataset
+
+    return open_dataset(Path(store).expanduser().absolute(), partial=partial)

@@ -1,0 +1,58 @@
+"""Ask NVIDIA's driver about its GPUs, which works without CuPy.
+
+As a script, it prints the extra that suits this machine, or nothing.
+"""
+
+import ctypes
+from typing import NamedTuple
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_OLDEST_FOR_CUDA_13 = (7, 5)
+
+
+class Gpus(NamedTuple):
+    names: tuple[str, ...]
+    """Of those that CUDA_VISIBLE_DEVICES shows."""
+    extra: str = ""
+    """mdflow's extra that brings a CuPy for them."""
+
+
+def find_gpus() -> Gpus:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return Gpus(())
+
+    def ask(function: str, *arguments: int) -> int:
+        answer = ctypes.c_int()
+        getattr(driver, function)(ctypes.byref(answer), *arguments)
+        return answer.value
+
+    def name(device: int) -> str:
+        text = ctypes.create_string_buffer(256)
+        driver.cuDeviceGetName(text, len(text), device)
+        return text.value.decode(errors="replace")
+
+    def capability(device: int) -> tuple[int, ...]:
+        return tuple(ask("cuDeviceGetAttribute", part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
+
+    if driver.cuInit(0) or not (devices := [ask("cuDeviceGet", n) for n in range(ask("cuDeviceGetCount"))]):
+        return Gpus(())
+    recent = ask("cuDriverGetVersion") >= 13000 and min(map(capability, devices)) >= _OLDEST_FOR_CUDA_13
+    return Gpus(tuple(map(name, devices)), "cuda13" if recent else "cuda12")
+
+
+def cupy_fault() -> str | None:
+    """Why CuPy cannot use the GPUs, if it cannot."""
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+        cupy.cuda.nvrtc.getVersion()
+    except Exception as error:  # A broken installation raises many kinds.
+        return " ".join(str(error).split())[:200] or type(error).__name__
+    return None
+
+
+if __name__ == "__main__":
+    print(find_gpus().extra)

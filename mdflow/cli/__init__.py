@@ -1,0 +1,5 @@
+"""The `mdflow` command."""
+
+from mdflow.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,93 @@
+"""Commands, flags and exit statuses. Each command imports what it needs, which keeps `--help` quick."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mdflow.model.errors import InputError
+
+app = typer.Typer(
+    help="Energies, virials and forces from molecular dynamics trajectories.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def run(
+    files: Annotated[list[str], typer.Argument(metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml", show_default=False)],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="OUT.zarr", help="The store to write.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
+    ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="auto|cpu|gpu", help="auto takes every visible GPU, else the CPU.")
+    ] = "auto",
+    precision: Annotated[
+        str, typer.Option(metavar="mixed|double", help="mixed is float32 arithmetic with 64-bit sums.")
+    ] = "mixed",
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Local Dask workers.")] = None,
+    chunk_frames: Annotated[int | None, typer.Option(metavar="N", help="Frames in a task.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store, instead of resuming it.")] = False,
+) -> None:
+    """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
+    from mdflow.cli.progress import ConsoleReporter
+    from mdflow.cli.tables import print_means
+    from mdflow.execution.run import run_workflow
+
+    flags = {
+        "output": output,
+        "device": device,
+        "precision": precision,
+        "workers": workers,
+        "chunk_frames": chunk_frames,
+    }
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with ConsoleReporter() as reporter:
+            store = run_workflow(_workflow(files), assignments or (), reporter, overwrite=overwrite, **flags)
+    except KeyboardInterrupt:
+        sys.exit(f"mdflow: stopped; to resume, run the same command{' without --overwrite' if overwrite else ''}")
+    print_means(store)
+
+
+def _workflow(files: list[str]) -> str | dict[str, Any]:
+    from mdflow.io.topology import READERS
+
+    first, *rest = files
+    if not rest and Path(first).suffix.lower() in READERS:
+        raise InputError(f"{first}: is a topology; give a trajectory after it")
+    if rest and Path(first).suffix.lower() == ".toml":
+        raise InputError(f"{first}: a workflow names its own files, so {rest[0]} is one argument too many")
+    return {"topology": first, "trajectory": rest, "energy": {}, "virial": {}} if rest else first
+
+
+@app.command()
+def info(
+    store: Annotated[Path, typer.Argument(metavar="OUT.zarr", show_default=False)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+) -> None:
+    """Say what a store holds, and how much of it is done."""
+    from mdflow.cli.tables import print_description
+    from mdflow.store.read import describe
+
+    if as_json:
+        print(json.dumps(describe(store), indent=2))
+    else:
+        print_description(store, describe(store))
+
+
+def main() -> None:
+    try:
+        app(prog_name="mdflow")
+    except (InputError, OSError) as error:
+        print(f"mdflow: error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

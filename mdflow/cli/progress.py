@@ -1,0 +1,62 @@
+"""A run's messages and progress: a bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections import deque
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+_RATE_SECONDS = 20
+_LOG_SECONDS = 30
+
+
+class ConsoleReporter:
+    def __init__(self) -> None:
+        console = Console()
+        columns = BarColumn(), TextColumn("{task.description}")
+        self._bar = Progress(
+            *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+        )
+        self._task = self._bar.add_task("", visible=False)
+        self._recent: deque[tuple[float, int]] = deque()
+        self._started = self._logged = time.monotonic()
+        self._before: int | None = None
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._bar.stop()
+        if failure is None and self._before is not None:
+            frames, seconds = self._recent[-1][1] - self._before, time.monotonic() - self._started
+            self.note(f"Evaluated {frames:,} frames in {seconds:.1f} s: {frames / seconds:,.1f} frames/s with start-up")
+
+    def note(self, message: str) -> None:
+        print(message, flush=True)
+
+    def warn(self, message: str) -> None:
+        print(f"mdflow: warning: {message}", file=sys.stderr)
+
+    def progress(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        if self._before is None:
+            self._before = done
+        if done == self._before:  # The rate is not to count the time spent compiling.
+            self._recent.clear()
+        self._recent.append((now, done))
+        while len(self._recent) > 2 and now - self._recent[1][0] > _RATE_SECONDS:
+            self._recent.popleft()
+
+        then, earlier = self._recent[0]
+        status = f"{done:,} of {total:,} frames"
+        if done > earlier and now > then:
+            rate = (done - earlier) / (now - then)
+            status += f", {rate:,.1f} frames/s, {timedelta(seconds=round((total - done) / rate))} left"
+        self._bar.update(self._task, completed=done, total=total, description=status, visible=True, refresh=True)
+        if self._bar.disable and now - self._logged > _LOG_SECONDS:
+            self._logged = now
+            self.note(status)

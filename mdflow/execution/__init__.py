@@ -1,0 +1,1 @@
+"""Spread a job's chunks over Dask workers. No other layer knows Dask."""

@@ -1,0 +1,22 @@
+"""How many frames make a chunk, which is a task, and a batch, which a device holds at once."""
+
+import math
+
+from mdflow.backends.protocol import Device
+
+MOST_CHUNK_FRAMES = 1 << 20
+
+# In atoms times frames. A chunk is at most some seconds of a thread's work, which is all that a stopped run loses.
+_CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 50_000_000}
+_BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 2_000_000}
+_MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
+
+
+def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
+    """Every thread gets the same number of chunks, so that none is idle at the end."""
+    most = min(max(_CHUNK[device] // atoms, 1), _MOST_CHOSEN_FRAMES)
+    return math.ceil(frames / (threads * math.ceil(frames / (threads * most))))
+
+
+def batch_frames_for(device: Device, atoms: int) -> int:
+    return min(max(_BATCH[device] // atoms, 1), _MOST_BATCH_FRAMES)

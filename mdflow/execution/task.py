@@ -1,0 +1,85 @@
+"""What runs on a worker: read a chunk's frames, evaluate them and write them."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import Worker, WorkerPlugin, get_worker
+
+from mdflow.analyses import needs_of, variables_of
+from mdflow.backends.protocol import Backend, Device, open_backend
+from mdflow.execution.sizes import batch_frames_for
+from mdflow.io.trajectory.read import read_frames
+from mdflow.model.errors import InputError
+from mdflow.model.frames import FrameIndex
+from mdflow.physics.force_field import Evaluator, Hamiltonian
+from mdflow.store.schema import BOX
+from mdflow.store.write import ChunkWriter, open_arrays
+from mdflow.workflow.job import check_boxes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    device: str = ""
+    overflow: str | None = None
+    """The first frame with a sum that reads NaN."""
+    refusal: str | None = None
+    """Returned and not raised, since Dask would log a traceback for it."""
+
+
+class JobPlugin(WorkerPlugin):
+    """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
+
+    def __init__(self, name: str, output: Path, analyses: tuple[str, ...], hamiltonian: Hamiltonian, device: Device):
+        self.name, self._output, self._analyses = name, output, analyses
+        self._hamiltonian, self._device = hamiltonian, device
+
+    def setup(self, worker: Worker) -> None:
+        self._worker, self._lock, self._stopped = worker, threading.Lock(), False
+        self._loaded: tuple[Backend, Evaluator, dict[str, Any]] | None = None
+
+    def teardown(self, worker: Worker) -> None:
+        self._stopped = True
+
+    def _load(self) -> tuple[Backend, Evaluator, dict[str, Any]]:
+        """In the first task and not in `setup`, which would hold up the worker's event loop."""
+        with self._lock:
+            if self._loaded is None:
+                if not self._output.is_dir():
+                    raise InputError(f"{self._output}: worker {self._worker.address} does not see the store")
+                backend = open_backend(self._device, self._hamiltonian.precision)
+                evaluator = Evaluator(backend, self._hamiltonian, needs_of(self._analyses))
+                self._loaded = backend, evaluator, open_arrays(self._output)
+            return self._loaded
+
+    def evaluate(self, first: int, chunk: FrameIndex) -> Outcome:
+        backend, evaluator, arrays = self._load()
+        atoms, variables = self._hamiltonian.atoms, variables_of(self._analyses)
+        writer, overflow = ChunkWriter(arrays, range(first, first + len(chunk))), None
+        size = batch_frames_for(self._device, atoms)
+        for start in range(0, len(chunk), size):
+            if self._stopped:
+                return Outcome()
+            batch = chunk[start : start + size]
+            with backend.queue():
+                frames = read_frames(batch, atoms, backend.staging)
+                check_boxes(batch, frames, self._hamiltonian)
+                sums = evaluator(frames)
+            results = {variable.name: make(sums) for variable, make in variables.items()}
+            lost = np.any([np.isnan(values).reshape(len(batch), -1).any(axis=1) for values in results.values()], axis=0)
+            if lost.any() and overflow is None:
+                overflow = batch.describe(int(lost.argmax()))
+            writer.append(results | {BOX.name: frames.box})
+            self._worker.log_event(self.name, (first, start + len(batch)))
+        writer.finish()
+        return Outcome(backend.describe(), overflow)
+
+
+def evaluate_chunk(job: str, first: int, chunk: FrameIndex) -> Outcome:
+    plugin = get_worker().plugins.get(job)
+    try:
+        return plugin.evaluate(first, chunk) if isinstance(plugin, JobPlugin) else Outcome()
+    except InputError as error:
+        return Outcome(refusal=str(error))

@@ -1,0 +1,56 @@
+"""What every store holds, whatever its analyses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.model.forms import TERMS
+from mdflow.model.frames import FrameIndex
+from mdflow.model.sums import Precision
+from mdflow.model.system import Atoms
+from mdflow.model.variable import Variable
+
+FORMAT_VERSION = 1
+
+BOX = Variable("box", ("frame", "cell", "xyz"), "nm", "cell vectors")
+DONE = Variable("done", ("frame",), "1", "whether the frame has been evaluated")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything about a store that is known before any frame is evaluated."""
+
+    frames: FrameIndex
+    atoms: Atoms
+    variables: tuple[Variable, ...]
+    precision: Precision
+    settings: dict[str, Any]
+    inputs: list[dict[str, Any]]
+    identity: dict[str, Any]
+    """Equal for the same job. Each key names, for a message, something that may differ."""
+    warnings: tuple[str, ...]
+
+    def coordinates(self) -> dict[Variable, NDArray[Any]]:
+        """Those of the dimensions in use."""
+        locations, axes = self.frames.locations, np.array(["x", "y", "z"])
+        names = np.array([source.name for source in self.frames.files], object)
+        known = {
+            Variable("time", ("frame",), "ps", "simulation time"): locations["time"],
+            Variable("md_step", ("frame",), "1", "MD step"): locations["step"],
+            Variable("replica", ("frame",), "1", "replica"): np.full(len(locations), "", object),
+            Variable("source_file", ("frame",), "1", "trajectory file"): names[locations["file"]],
+            Variable("source_frame", ("frame",), "1", "frame within its file, from 0"): locations["frame"],
+            Variable("cell", ("cell",), "1", "cell vector"): np.array(["a", "b", "c"]),
+            Variable("xyz", ("xyz",), "1", "Cartesian axis"): axes,
+            Variable("i", ("i",), "1", "tensor row"): axes,
+            Variable("j", ("j",), "1", "tensor column"): axes,
+            Variable("term", ("term",), "1", "energy term"): np.array(TERMS),
+            Variable("atom", ("atom",), "1", "index in the topology, from 0"): np.arange(len(self.atoms)),
+            Variable("atom_name", ("atom",), "1", "atom name"): self.atoms.names,
+            Variable("resname", ("atom",), "1", "residue name"): self.atoms.residue_names,
+            Variable("resid", ("atom",), "1", "residue number"): self.atoms.residue_numbers.astype(np.int64),
+        }
+        used = {dim for variable in (BOX, *self.variables) for dim in variable.dims}
+        return {variable: values for variable, values in known.items() if variable.dims[0] in used}

@@ -1,0 +1,1 @@
+"""From what the user wrote to one checked, frozen `Job`."""

@@ -1,0 +1,82 @@
+"""Read a workflow from a file or a mapping, and apply `--set`."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mdflow.analyses import ANALYSES
+from mdflow.model.errors import InputError, blaming, reading
+from mdflow.model.frames import Source
+from mdflow.workflow.keys import WORKFLOW, checked
+
+_LARGEST_FILE = 16 << 20
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """Known keys with values of the right kind. No input file has been opened yet."""
+
+    origin: str
+    """What to call it in a message."""
+    folder: Path
+    tables: dict[str, Any]
+
+    def source(self, name: str) -> Source:
+        # A name that is not UTF-8 still opens, but only text can be stored.
+        shown = os.fsencode(name).decode(errors="replace")
+        return Source(shown, (self.folder / os.path.expanduser(name)).absolute())  # noqa: PTH111, as Path's can raise
+
+    @property
+    def analyses(self) -> tuple[str, ...]:
+        return tuple(name for name in ANALYSES if name in self.tables)
+
+
+def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments: Iterable[str] = ()) -> Workflow:
+    if isinstance(given, Mapping):
+        origin, folder, tables = "workflow", Path(), dict(given)
+    else:
+        origin, folder, tables = os.fspath(given), Path(given).parent, _read(Path(given))
+    with blaming(origin):
+        tables = checked(tables, WORKFLOW)
+    for assignment in assignments:
+        with blaming(f"--set {assignment}"):
+            for name, value in checked(_parse_assignment(assignment), WORKFLOW).items():
+                tables[name] = tables.get(name, {}) | value if isinstance(value, dict) else value
+
+    workflow = Workflow(origin, folder, tables)
+    for key in ("topology", "trajectory"):
+        if key not in tables:
+            raise InputError(f"{origin}: the key '{key}' is missing")
+    if not workflow.analyses:
+        raise InputError(f"{origin}: asks for nothing; add one of {', '.join(f'[{name}]' for name in ANALYSES)}")
+    return workflow
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with reading(path), path.open("rb") as file:
+        content = file.read(_LARGEST_FILE + 1)
+    if len(content) > _LARGEST_FILE:
+        raise InputError(f"{path}: is not a workflow file: it is larger than {_LARGEST_FILE >> 20} MiB")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text (at byte {error.start}); save the workflow as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid TOML: {error}") from None
+
+
+def _parse_assignment(assignment: str) -> dict[str, Any]:
+    """A line of TOML. A value that is not TOML is text, since a shell strips the quotes of `method="pme"`."""
+    key, equals, value = assignment.partition("=")
+    lines = (
+        [assignment] if value.lstrip().startswith(("[", "{", '"', "'")) else [assignment, f"{key}='{value.strip()}'"]
+    )
+    for line in lines if equals else []:
+        try:
+            return tomllib.loads(line)
+        except tomllib.TOMLDecodeError:
+            continue
+    raise InputError("is not KEY=VALUE in TOML; text in a list needs quotes, which the shell must not strip")
