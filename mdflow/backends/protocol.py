@@ -3,17 +3,26 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib import import_module
-from types import ModuleType
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from mdflow.model.arrays import Array, Reals
+from mdflow.model.frames import Frames
 from mdflow.model.sums import Precision, Sums
 from mdflow.model.work import Work
 
 Device: TypeAlias = Literal["cpu", "gpu"]
 
-Operator: TypeAlias = Callable[[Array, Array, Sums], None]
-"""Adds to the sums of a batch, given its positions and its float64 boxes. Threads may share it.
+
+class DeviceFrames(NamedTuple):
+    positions: Array
+    """In working precision."""
+    box: Array
+    host_box: Reals
+    """For choices that the host makes without waiting for the device."""
+
+
+Operator: TypeAlias = Callable[[DeviceFrames, Sums], None]
+"""Adds to the sums of a batch. Threads may share it.
 
 A frame's result has the same bits in any batch.
 """
@@ -22,7 +31,7 @@ A frame's result has the same bits in any batch.
 class Backend(Protocol):
     """One device, in one precision."""
 
-    xp: ModuleType
+    xp: Any
     """NumPy or CuPy."""
 
     def describe(self) -> str:
@@ -34,7 +43,7 @@ class Backend(Protocol):
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         """An empty host array that the device reads quickly."""
 
-    def upload(self, positions: Reals, box: Reals) -> tuple[Array, Array]:
+    def upload(self, frames: Frames) -> DeviceFrames:
         """A batch on the device. Atoms far from the box are wrapped before they are rounded to working precision."""
 
     def download(self, array: Array) -> Reals: ...

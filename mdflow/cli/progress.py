@@ -53,7 +53,9 @@ class ConsoleReporter:
 
         then, earlier = self._recent[0]
         status = f"{done:,} of {total:,} frames"
-        if done > earlier and now > then:
+        if done == self._before:
+            status += ", starting (a first run compiles its kernels)"
+        elif done > earlier and now > then:
             rate = (done - earlier) / (now - then)
             status += f", {rate:,.1f} frames/s, {timedelta(seconds=round((total - done) / rate))} left"
         self._bar.update(self._task, completed=done, total=total, description=status, visible=True, refresh=True)

@@ -80,6 +80,6 @@ def _screening_polynomials(alpha: float, cutoff: float, tolerance: float) -> Rea
         terms = alpha / math.sqrt(math.pi) * weights * np.exp(-np.outer((alpha * cutoff) ** 2 * (t + 1) / 2, u**2))
         return np.stack([terms.sum(axis=1), (-2 * alpha**2 * u**2 * terms).sum(axis=1)], axis=1)
 
-    series = chebyshev.chebinterpolate(potential_and_slope, _FIT_DEGREE).T  # type: ignore[arg-type]
+    series = chebyshev.chebinterpolate(potential_and_slope, _FIT_DEGREE).T  # type: ignore[type-var]
     count = np.argmax((np.abs(series) < tolerance * np.abs(series[:, :1])).all(axis=0)) or _FIT_DEGREE
     return np.array([chebyshev.cheb2poly(row[:count])[::-1] for row in series])

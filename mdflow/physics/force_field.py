@@ -1,6 +1,6 @@
 """A whole force field: planned once on the host, then evaluated batch by batch on a device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
     coulomb, backgrounds = electrostatics(field, precision)
     work = Work(
         bonded=tuple(group for group in (*field.bonded, *coulomb.bonded) if len(group.atoms)),
-        patches=field.cmap and cmap.patches(field.cmap),
+        patches=cmap.patches(field.cmap) if field.cmap else None,
         pairs=coulomb.pairs + lennard_jones.pair_passes(field),
         mesh=coulomb.mesh,
     )
@@ -73,7 +73,7 @@ class Evaluator:
 
     def _on_device(self, frames: Frames) -> Sums:
         xp, count = self._backend.xp, len(frames.box)
-        positions, box = self._backend.upload(frames.positions, frames.box)
+        positions, box, _ = resident = self._backend.upload(frames)
         sums = Sums(
             energy=xp.zeros((count, len(TERMS))),
             virial=xp.zeros((count, 3, 3)) if self._wanted.virial else None,
@@ -82,18 +82,16 @@ class Evaluator:
         for sites in self._sites:
             sites.place(positions, box)
         for operator in self._operators:
-            operator(positions, box, sums)
+            operator(resident, sums)
         if sums.forces is not None:
             for sites in reversed(self._sites):
                 sites.spread(positions, box, sums)
-        forces = (
-            sums.forces.astype(REAL[self._hamiltonian.precision])
-            if self._wanted.forces and sums.forces is not None
-            else None
-        )
-        sums = Sums(sums.energy, sums.virial, forces)
+        real = REAL[self._hamiltonian.precision]
+        sums = replace(sums, forces=xp.asarray(sums.forces, real) if self._wanted.forces else None)
         if self._sites:
             # Parents that coincide leave a site nowhere, and the pair search would not notice.
             placed = xp.isfinite(positions).all(axis=(1, 2))
-            sums = sums.map(lambda array: xp.where(placed.reshape(-1, *[1] * (array.ndim - 1)), array, xp.nan))
-        return sums.map(lambda array: xp.where(xp.isfinite(array), array, xp.nan))
+            sums = sums.map(
+                lambda array: xp.where(placed.reshape(-1, *[1] * (array.ndim - 1)), array, array.dtype.type(np.nan))
+            )
+        return sums.map(lambda array: xp.where(xp.isfinite(array), array, array.dtype.type(np.nan)))

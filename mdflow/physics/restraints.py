@@ -1,7 +1,6 @@
 """Position restraints."""
 
-from mdflow.backends.protocol import Backend, Operator
-from mdflow.model.arrays import Array
+from mdflow.backends.protocol import Backend, DeviceFrames, Operator
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums
 from mdflow.model.system import Restraints
@@ -16,7 +15,8 @@ def restraint_operator(backend: Backend, restraints: Restraints) -> Operator:
     to_atoms = Scatter(xp, restraints.atoms)
     identity = xp.eye(3)
 
-    def add(positions: Array, box: Array, sums: Sums) -> None:
+    def add(frames: DeviceFrames, sums: Sums) -> None:
+        positions, box, _ = frames
         reference = offset + sum(fraction[:, cell, None] * box[:, None, cell] for cell in range(3))
         stretch = backend.nearest_image(positions[:, atoms] - reference, box)
         forces = -k * stretch

@@ -28,7 +28,7 @@ def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
         raise InputError(f"{path}: exists and is not an mdflow store, so it is left alone; choose another output")
     if overwrite:
         return False
-    stored = open_group(path).attrs.asdict()["identity"]
+    stored: Any = open_group(path).attrs.asdict()["identity"]
     if differing := [key for key in {**contents.identity, **stored} if stored.get(key) != contents.identity.get(key)]:
         raise InputError(
             f"{path}: holds another job, which differs in its {' and '.join(differing)}; "
@@ -80,7 +80,7 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
     group = zarr.create_group(path, zarr_format=3, attributes=attributes)
 
     def declare(variable: Variable, **layout: Any) -> Any:
-        described = {"units": variable.units, "long_name": variable.long_name}
+        described: dict[str, Any] = {"units": variable.units, "long_name": variable.long_name}
         return group.create_array(variable.name, dimension_names=variable.dims, attributes=described, **layout)
 
     for variable, values in coordinates.items():

@@ -70,7 +70,9 @@ def resolve(workflow: Workflow, output: str | None, precision: Precision) -> Job
         identity={
             "topology": prints[0],
             "trajectory": prints[1:],
-            "frames": hashlib.sha256(np.array([frames.locations[key] for key in ("file", "frame")], "<i8")).hexdigest(),
+            "frames": hashlib.sha256(
+                np.array([frames.locations[key] for key in ("file", "frame")], "<i8").data
+            ).hexdigest(),
             "analyses": {name: tables[name] for name in workflow.analyses},
             # As given: values that are derived could differ in the last bit on another machine.
             "nonbonded settings": json.loads(json.dumps(tables.get("nonbonded", {}))),

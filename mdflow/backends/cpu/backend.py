@@ -12,8 +12,9 @@ from mdflow.backends.cpu import space
 from mdflow.backends.cpu.bonded import bonded_operator, cmap_operator
 from mdflow.backends.cpu.mesh import mesh_operator
 from mdflow.backends.cpu.pairs import pair_operator
-from mdflow.backends.protocol import Operator
+from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Reals
+from mdflow.model.frames import Frames
 from mdflow.model.sums import REAL, Precision
 from mdflow.model.work import Work
 
@@ -33,10 +34,10 @@ class Backend:
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return np.empty(shape, dtype)
 
-    def upload(self, positions: Reals, box: Reals) -> tuple[Reals, Reals]:
-        out = np.empty(positions.shape, self._real)
-        space.bring_near(positions, box, out)
-        return out, box
+    def upload(self, frames: Frames) -> DeviceFrames:
+        positions = np.empty(frames.positions.shape, self._real)
+        space.bring_near(frames.positions, frames.box, positions)
+        return DeviceFrames(positions, frames.box, frames.box)
 
     def download(self, array: Reals) -> Reals:
         return array

@@ -24,13 +24,13 @@ _COLLINEAR = 1e-11
 def bonded_operator(group: Bonded) -> Operator:
     form = forms.NAMES.index(group.form)
     atoms, parameters = np.array(group.atoms, np.int32, order="C"), np.array(group.parameters, np.float64, order="C")
-    return lambda positions, box, sums: _bonded(positions, box, form, atoms, parameters, totals(sums, group.term))
+    return lambda frames, sums: _bonded(frames.positions, frames.box, form, atoms, parameters, totals(sums, group.term))
 
 
 def cmap_operator(patches: Patches) -> Operator:
     atoms, grid = (np.array(array, np.int32, order="C") for array in (patches.atoms, patches.grid))
     coefficients = np.array(patches.coefficients, order="C")
-    return lambda positions, box, sums: _cmap(positions, box, atoms, grid, coefficients, totals(sums, "cmap"))
+    return lambda frames, sums: _cmap(frames.positions, frames.box, atoms, grid, coefficients, totals(sums, "cmap"))
 
 
 @inner

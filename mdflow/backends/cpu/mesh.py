@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import fractional, row
 from mdflow.backends.cpu.totals import Totals, totals
-from mdflow.backends.protocol import Operator
+from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
 from mdflow.model.work import Mesh
@@ -18,10 +18,10 @@ from mdflow.model.work import Mesh
 def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
     atoms, charges, deconvolution = np.array(mesh.atoms, np.int32), np.array(mesh.charges), np.array(mesh.deconvolution)
 
-    def add(positions: Reals, boxes: Reals, sums: Sums) -> None:
-        out = totals(sums, "coulomb_recip")
+    def add(frames: DeviceFrames, sums: Sums) -> None:
+        out, inverses = totals(sums, "coulomb_recip"), np.linalg.inv(frames.box)
         # One transform for each frame: the library would round a batch differently.
-        for frame, (x, box, inverse) in enumerate(zip(positions, boxes, np.linalg.inv(boxes), strict=True)):
+        for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
             density = np.zeros(mesh.shape, real)
             _spread(x, box, atoms, charges, mesh.order, density)
             waves = scipy.fft.rfftn(density)

@@ -10,7 +10,7 @@ from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
 from mdflow.backends.cpu.search import VECTOR, Grid, Neighbours, find_neighbours, sort_frame
 from mdflow.backends.cpu.totals import Totals, totals
-from mdflow.backends.protocol import Operator
+from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
 from mdflow.model.work import Pairs
@@ -25,10 +25,10 @@ def pair_operator(pairs: Pairs, real: type[np.floating]) -> Operator:
     )
     potential, cells = flatten(pairs.potential, real), most_cells(len(atoms))
 
-    def add(positions: Reals, box: Reals, sums: Sums) -> None:
+    def add(frames: DeviceFrames, sums: Sums) -> None:
         grid = Grid(np.empty((len(atoms), 4), real), *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
-        shapes, out = grid_shapes(box, len(atoms), pairs.cutoff), totals(sums, pairs.term)
-        _pairs(positions, box, shapes, atoms, (offsets, partners), pairs.cutoff, potential, grid, out)
+        shapes, out = grid_shapes(frames.box, len(atoms), pairs.cutoff), totals(sums, pairs.term)
+        _pairs(frames.positions, frames.box, shapes, atoms, (offsets, partners), pairs.cutoff, potential, grid, out)
 
     return add
 

@@ -75,7 +75,7 @@ def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, wor
         product = product if work.r2[j] < cutoff2 else zero
         energy += product * (inverse - work.first[j])
         work.scale[j] = product * (inverse * inverse * inverse + work.second[j])
-    return energy
+    return float(energy)
 
 
 @inner
@@ -100,4 +100,4 @@ def _lennard_jones(table: Reals, constants: Reals, cutoff2: float, types: Reals,
         within = work.r2[j] < cutoff2
         energy += kept * u if within else zero
         work.scale[j] = (kept * pull + fading * u) * inverse if within else zero
-    return energy
+    return float(energy)

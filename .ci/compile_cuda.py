@@ -1,0 +1,72 @@
+"""Compile every CUDA file with NVRTC, which needs no GPU, in enough variants to cover every pair of option values."""
+
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from itertools import combinations, product
+
+from cuda.bindings import nvrtc
+
+from mdflow.backends.cuda.source import COMPILER_OPTIONS, assemble
+from mdflow.model.forms import FORMS
+
+Setting = tuple[tuple[str, object], ...]
+
+
+def axis(name: str, *values: object) -> list[Setting]:
+    return [((name, value),) for value in values]
+
+
+ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
+REAL = axis("REAL", "float", "double")
+COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True)]
+AXES: dict[str, list[list[Setting]]] = {
+    "bonded.cu": [*COMMON, [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()]],
+    "cmap.cu": COMMON,
+    "mesh.cu": [*COMMON, axis("ORDER", *range(3, 13))],
+    "pairs.cu": [
+        *COMMON,
+        axis("POTENTIAL", "Coulomb<2>", "Coulomb<14>", "Coulomb<22>", "LennardJones<0>", "LennardJones<1>"),
+    ],
+    "sort.cu": COMMON,
+    "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
+    "totals.cu": COMMON,
+}
+
+
+def covering(axes: list[list[Setting]]) -> Iterator[dict[str, object]]:
+    """Greedily pick the variant with the most pairs not yet seen."""
+    variants = {variant: set(combinations(variant, 2)) for variant in product(*axes)}
+    unseen = set().union(*variants.values())
+    while unseen:
+        best = max(variants, key=lambda variant: len(variants[variant] & unseen))
+        unseen -= variants[best]
+        yield dict(pair for setting in best for pair in setting)
+
+
+def complaints(file: str, options: dict[str, object]) -> str:
+    """The compiler's errors and warnings."""
+    flags = [flag.encode() for flag in (*COMPILER_OPTIONS, f"--gpu-architecture={options['ARCHITECTURE']}")]
+    _, program = nvrtc.nvrtcCreateProgram(assemble(file, options).encode(), file.encode(), 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    text = log.rstrip(b"\0 \n").decode()
+    return f"{file} {options}: {status.name}\n{text}" if text or status != nvrtc.nvrtcResult.NVRTC_SUCCESS else ""
+
+
+def main() -> None:
+    sources = [
+        path.name for path in files("mdflow.backends.cuda").joinpath("src").iterdir() if path.name.endswith(".cu")
+    ]
+    jobs = [(file, options) for file in sorted(sources) for options in covering(AXES[file])]
+    with ThreadPoolExecutor(4) as pool:
+        failures = [text for text in pool.map(lambda job: complaints(*job), jobs) if text]
+    print(*failures, f"{len(jobs) - len(failures)} of {len(jobs)} variants compile cleanly", sep="\n")
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()

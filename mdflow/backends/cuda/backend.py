@@ -1,0 +1,86 @@
+"""The first visible GPU behind the `Backend` protocol."""
+
+import threading
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cupy
+import cupyx
+
+from mdflow.backends.cuda.batch import Batch, Stage
+from mdflow.backends.cuda.bonded import bonded_stage, cmap_stage
+from mdflow.backends.cuda.launch import Kernels
+from mdflow.backends.cuda.mesh import MeshStage
+from mdflow.backends.cuda.pairs import PairStage
+from mdflow.backends.cuda.source import C_TYPES
+from mdflow.backends.protocol import DeviceFrames, Operator
+from mdflow.model.arrays import Array, Reals
+from mdflow.model.frames import Frames
+from mdflow.model.sums import REAL, Precision, Sums
+from mdflow.model.work import Work
+
+_THREAD = threading.local()
+
+
+class Backend:
+    xp = cupy
+
+    def __init__(self, precision: Precision) -> None:
+        self._real = REAL[precision]
+        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode(errors="replace")
+        nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
+        self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
+
+    def describe(self) -> str:
+        return self._description
+
+    def queue(self) -> AbstractContextManager[Any]:
+        # A thread keeps its stream, because CuPy pools memory by stream. Such streams wait for the default one,
+        # on which the force field was uploaded.
+        if not hasattr(_THREAD, "stream"):
+            _THREAD.stream = cupy.cuda.Stream()
+        return _THREAD.stream
+
+    def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
+        return cupyx.empty_pinned(shape, dtype)
+
+    def _space(self, input_type: Any) -> Kernels:
+        return Kernels("space.cu", REAL=C_TYPES[self._real], INPUT=C_TYPES[input_type])
+
+    def upload(self, frames: Frames) -> DeviceFrames:
+        count, atoms, _ = frames.positions.shape
+        raw, box = cupy.empty(frames.positions.shape, frames.positions.dtype), cupy.asarray(frames.box)
+        raw.set(frames.positions)
+        positions = cupy.empty(raw.shape, self._real)
+        self._space(raw.dtype.type).launch("bring_near", atoms, count, raw, box, atoms, positions)
+        return DeviceFrames(positions, box, frames.box)
+
+    def download(self, array: Array) -> Reals:
+        host = array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False)
+        # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
+        arrived = cupy.cuda.Event(block=True, disable_timing=True)
+        arrived.record()
+        arrived.synchronize()
+        return host
+
+    def nearest_image(self, vectors: Array, box: Array) -> Array:
+        vectors, out = cupy.ascontiguousarray(vectors), cupy.empty(vectors.shape)
+        frames, count, _ = vectors.shape
+        self._space(self._real).launch("nearest_images", count, frames, vectors, box, count, out)
+        return out
+
+    def load(self, work: Work) -> list[Operator]:
+        stages: list[Stage] = [bonded_stage(group, self._real) for group in work.bonded]
+        stages += [PairStage(pairs, self._real) for pairs in work.pairs]
+        if work.patches:
+            stages.append(cmap_stage(work.patches, self._real))
+        if work.mesh:
+            stages.append(MeshStage(work.mesh, self._real))
+
+        def add(frames: DeviceFrames, sums: Sums) -> None:
+            batch = Batch(frames, sums)
+            for stage in stages:
+                stage(batch)
+            batch.finish()
+
+        return [add]

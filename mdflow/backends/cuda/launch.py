@@ -1,0 +1,55 @@
+"""Compile kernels on first use, and launch them over the frames of a batch."""
+
+import threading
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+
+from mdflow.backends.cuda.source import COMPILER_OPTIONS, THREADS, assemble
+
+_COMPILING = threading.Lock()
+
+
+@cache
+def _module(file: str, options: tuple[tuple[str, object], ...]) -> Any:
+    return cupy.RawModule(code=assemble(file, dict(options)), options=COMPILER_OPTIONS)
+
+
+@cache
+def _function(file: str, name: str, options: tuple[tuple[str, object], ...]) -> Any:
+    with _COMPILING:
+        return _module(file, options).get_function(name)
+
+
+def blocks_for(threads: int) -> int:
+    return -(-threads // THREADS)
+
+
+def _field(value: Any) -> Any:
+    """Python integers are C ints, and None is a null pointer. Reals must be NumPy's, which state their precision."""
+    if isinstance(value, cupy.ndarray):
+        return np.uint64(value.data.ptr)
+    if value is None:
+        return np.uint64(0)
+    return np.int32(value) if isinstance(value, int) else value
+
+
+def struct(*values: Any) -> Any:
+    """A C struct to pass by value. It holds only the addresses of device arrays, which the caller must keep alive."""
+    fields = [_field(value) for value in values]
+    layout = np.dtype([(f"f{n}", field.dtype, field.shape) for n, field in enumerate(fields)], align=True)
+    return np.array([tuple(fields)], layout)
+
+
+class Kernels:
+    """One variant of a CUDA file."""
+
+    def __init__(self, file: str, **options: object) -> None:
+        self._file, self._options = file, tuple(options.items())
+
+    def launch(self, name: str, threads: int, frames: int, *arguments: Any) -> None:
+        """With at least `threads` threads for each frame. `blockIdx.y` is the frame."""
+        function = _function(self._file, name, self._options)
+        function((blocks_for(threads), frames), (THREADS,), tuple(map(_field, arguments)))

@@ -1,0 +1,61 @@
+"""Launch the mesh sum."""
+
+import math
+
+import cupy
+import numpy as np
+
+from mdflow.backends.cuda.batch import Batch
+from mdflow.backends.cuda.launch import struct
+from mdflow.model.arrays import Array
+from mdflow.model.work import Mesh
+
+# cuFFT picks its algorithm by the whole shape, so frames are transformed in groups whose size depends on the mesh
+# alone, and the last is padded.
+_GROUP_POINTS, _MOST_GROUP_FRAMES = 1 << 23, 128
+_FOR_A_THREAD = 8
+_HEADROOM = 32
+"""A mesh point may hold this many times the largest charge, and more on a mesh that has fewer points than atoms."""
+_AXES = (1, 2, 3)
+
+
+class MeshStage:
+    def __init__(self, mesh: Mesh, real: type[np.floating]) -> None:
+        self._real, self._order, self._shape, self._count = real, mesh.order, mesh.shape, len(mesh.atoms)
+        points = math.prod(mesh.shape)
+        self._group = min(max(_GROUP_POINTS // points, 1), _MOST_GROUP_FRAMES)
+        limit = 2 ** math.ceil(math.log2(_HEADROOM * np.abs(mesh.charges).max() * max(1, self._count / points)))
+        self._tables = (
+            cupy.asarray(mesh.atoms, np.int32),
+            *(cupy.asarray(a, real) for a in (mesh.charges, mesh.deconvolution)),
+        )
+        self._mesh = struct(*self._tables, self._count, *map(int, mesh.shape), real(mesh.alpha), real(limit))
+
+    def __call__(self, batch: Batch) -> None:
+        kernels = batch.kernels("mesh.cu", ORDER=self._order)
+        density = cupy.zeros((self._group, *self._shape), self._real)
+        counters, overflowed = cupy.zeros(density.shape, f"i{density.itemsize}"), cupy.zeros(batch.frames, np.int32)
+        threads = -(-math.prod(self._shape) // _FOR_A_THREAD)
+        with batch.partials("coulomb_recip", threads // 2 + 1) as partials:
+            for first in range(0, batch.frames, self._group):
+                frames, common = min(self._group, batch.frames - first), (batch.argument, first, self._mesh)
+                kernels.launch("spread", self._count * self._order, frames, *common, counters)
+                kernels.launch("to_density", threads, frames, first, self._mesh, counters, density, overflowed)
+                waves = self._forward(density)
+                kernels.launch("solve", threads // 2 + 1, frames, *common, waves, overflowed, partials)
+                if batch.wants_forces:
+                    kernels.launch("gather", self._count, frames, *common, self._backward(waves), overflowed)
+
+    # For a real transform of odd length, cuFFT may pack rows of different frames into one complex row, and a frame's
+    # rounding would then depend on its neighbours. Such meshes take the complex transform.
+
+    def _forward(self, density: Array) -> Array:
+        if self._shape[2] % 2:
+            return cupy.ascontiguousarray(cupy.fft.fftn(density, axes=_AXES)[..., : self._shape[2] // 2 + 1])
+        return cupy.ascontiguousarray(cupy.fft.rfftn(density, axes=_AXES))
+
+    def _backward(self, waves: Array) -> Array:
+        if self._shape[2] % 2:
+            waves[..., 1:] *= 2
+            return cupy.ascontiguousarray(cupy.fft.ifftn(waves, self._shape, _AXES, norm="forward").real)
+        return cupy.ascontiguousarray(cupy.fft.irfftn(waves, self._shape, _AXES, norm="forward"))

@@ -1,0 +1,67 @@
+"""Launch a pair pass: sort each frame's atoms, then search and evaluate in one kernel."""
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.backends.columns import CLUSTER, grid_shapes
+from mdflow.backends.cuda.batch import WARP, Batch
+from mdflow.backends.cuda.launch import struct
+from mdflow.model.system import Exclusions
+from mdflow.model.work import Coulomb, Pairs
+
+
+class PairStage:
+    def __init__(self, pairs: Pairs, real: type[np.floating]) -> None:
+        self._term, self._cutoff, self._real = pairs.term, pairs.cutoff, real
+        self._atoms = cupy.asarray(pairs.atoms, np.int32)
+        table = pairs.exclusions.offsets, pairs.exclusions.indices
+        self._tables = [cupy.asarray(_windows(pairs.exclusions)), *(cupy.asarray(part, np.int32) for part in table)]
+        self._exclusions = struct(*self._tables)
+
+        potential = pairs.potential
+        if isinstance(potential, Coulomb):
+            self._values = cupy.asarray(potential.charges, real)
+            self._potential_type = f"Coulomb<{potential.polynomials.shape[1]}>"
+            self._potential = struct(real(2 / pairs.cutoff**2), potential.polynomials.astype(real))
+        else:
+            self._values = cupy.asarray(potential.types, real)
+            self._potential_type = f"LennardJones<{int(potential.switch < pairs.cutoff)}>"
+            self._tables.append(cupy.asarray(potential.table, real, "C"))
+            shape = real(potential.switch), real(potential.fade), potential.corrections.astype(real)
+            self._potential = struct(self._tables[-1], len(potential.table), *shape)
+
+    def __call__(self, batch: Batch) -> None:
+        count, frames = len(self._atoms), batch.frames
+        host_shapes = grid_shapes(batch.host_box, count, self._cutoff)
+        shapes, cells = cupy.asarray(host_shapes), int(host_shapes.prod(axis=1).max())
+        counts, starts = cupy.zeros(frames * cells + 1, np.int32), cupy.empty(frames * cells + 1, np.int32)
+        points, members = cupy.empty((frames, count, 4), self._real), cupy.empty((frames, count), np.int32)
+        tickets, arrivals = cupy.empty((frames, count, 2), np.int32), cupy.empty((frames, count), np.int32)
+        grid = struct(shapes, starts, points, members, count, cells)
+
+        sort = batch.kernels("sort.cu")
+        sort.launch("count_cells", count, frames, batch.argument, grid, self._atoms, counts, tickets)
+        cupy.cumsum(counts, dtype=np.int32, out=starts)
+        sort.launch("fill_cells", count, frames, grid, tickets, arrivals)
+        sort.launch("order_cells", count, frames, batch.argument, grid, self._atoms, self._values, tickets, arrivals)
+
+        threads = -(-count // CLUSTER) * WARP
+        with batch.partials(self._term, threads) as partials:
+            arguments = grid, self._atoms, self._exclusions, self._potential, self._real(self._cutoff)
+            kernels = batch.kernels("pairs.cu", POTENTIAL=self._potential_type)
+            kernels.launch("pairs", threads, frames, batch.argument, partials, *arguments)
+
+
+def _windows(exclusions: Exclusions) -> NDArray[np.uint64]:
+    """Each atom's `Window`, as two words."""
+    offsets, partners = exclusions.offsets, exclusions.indices
+    counts = np.diff(offsets)
+    some = counts > 0
+    windows = np.zeros(len(counts), [("lowest", "i4"), ("span", "u4"), ("bits", "u8")])
+    windows["lowest"][some] = partners[offsets[:-1][some]]
+    windows["span"][some] = partners[offsets[1:][some] - 1] - windows["lowest"][some] + 1
+    distances = (partners - np.repeat(windows["lowest"], counts)).astype(np.uint64)
+    bits = np.where(distances < 64, np.uint64(1) << distances % np.uint64(64), np.uint64(0))
+    windows["bits"][some] = np.bitwise_or.reduceat(bits, offsets[:-1][some])
+    return windows.view(np.uint64)

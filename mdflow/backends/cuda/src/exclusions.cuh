@@ -1,0 +1,30 @@
+// Excluded pairs. Partners are nearly always close in index, so a window of bits spares most searches of the table.
+
+#include "vector.cuh"
+
+// One atom's partners. Mirrored in pairs.py.
+struct alignas(16) Window {
+    int lowest;
+    unsigned span;  // from the lowest partner to just past the highest
+    uint64 bits;    // of the 64 atoms from `lowest` on
+};
+
+// Mirrored in pairs.py.
+struct Exclusions {
+    const Window* windows;
+    const int* offsets;
+    const int* partners;
+
+    __device__ bool excludes(const Window& window, const int& member, int other) const {
+        const unsigned distance = other - window.lowest;
+        if (distance >= window.span) return false;
+        if (distance < 64) return window.bits >> distance & 1;
+        int first = offsets[member], last = offsets[member + 1] - 1;
+        while (first < last) {
+            const int middle = first + (last - first) / 2;
+            if (partners[middle] < other) first = middle + 1;
+            else last = middle;
+        }
+        return partners[first] == other;
+    }
+};

@@ -1,0 +1,113 @@
+// Each of FORMS in mdflow/model/forms.py, under the same name and with its parameters in the same order.
+
+#include "vector.cuh"
+
+struct EnergySlope {
+    real energy, slope;
+};
+
+// k/2 stretch^2, where the stretch has this slope along the coordinate.
+__device__ inline EnergySlope spring(real stretch, real k, real stretch_slope) {
+    return {k * stretch * stretch / 2, k * stretch * stretch_slope};
+}
+
+struct harmonic_bond {
+    real r0, k;
+    __device__ EnergySlope operator()(real r) const { return spring(r - r0, k, 1); }
+};
+
+struct quartic_bond {
+    real r0_squared, k;
+    __device__ EnergySlope operator()(real r) const { return spring(r * r - r0_squared, k / 2, 2 * r); }
+};
+
+struct morse {
+    real r0, depth, beta;
+    __device__ EnergySlope operator()(real r) const {
+        const real rise = -expm1(-beta * (r - r0));
+        return spring(rise, 2 * depth, beta * (1 - rise));
+    }
+};
+
+struct lennard_jones {
+    real c6, c12;
+    __device__ EnergySlope operator()(real r) const {
+        const real inverse6 = 1 / (r * r * r * r * r * r);
+        return {(c12 * inverse6 - c6) * inverse6, (6 * c6 - 12 * c12 * inverse6) * inverse6 / r};
+    }
+};
+
+struct coulomb {
+    real qq;
+    __device__ EnergySlope operator()(real r) const { return {qq / r, -qq / (r * r)}; }
+};
+
+struct ewald_exclusion {
+    real qq, alpha, cutoff;
+    __device__ EnergySlope operator()(real r) const {
+        if (r >= cutoff) return {};
+        const real x = alpha * r, x2 = x * x, peak = 2 * alpha / sqrt(PI);
+        // The closed form cancels at short range, and is 0/0 where a site lies on its parent.
+        if (x < real(sizeof(real) == 4 ? 0.1 : 0.01)) {
+            return {-qq * peak * (1 - x2 * (real(1) / 3 - x2 * (real(1) / 10 - x2 / 42))),
+                    qq * peak * alpha * x * (real(2) / 3 - x2 * (real(2) / 5 - x2 / 7))};
+        }
+        const real smooth = erf(x) / r;
+        return {-qq * smooth, qq * (smooth - peak * exp(-x2)) / r};
+    }
+};
+
+struct field_exclusion {
+    real qq, k, c, cutoff;
+    __device__ EnergySlope operator()(real r) const {
+        if (r >= cutoff) return {};
+        return {qq * (k * r * r - c), 2 * qq * k * r};
+    }
+};
+
+struct harmonic_angle {
+    real theta0, k;
+    __device__ EnergySlope operator()(real theta) const { return spring(theta - theta0, k, 1); }
+};
+
+struct cosine_angle {
+    real cos0, k;
+    __device__ EnergySlope operator()(real theta) const { return spring(cos(theta) - cos0, k, -sin(theta)); }
+};
+
+struct restricted_angle {
+    real cos0, k;
+    __device__ EnergySlope operator()(real theta) const {
+        const real c = cos(theta), s = sin(theta);
+        return spring((c - cos0) / s, k, (cos0 * c - 1) / (s * s));
+    }
+};
+
+struct periodic_dihedral {
+    real phi0, k, n;
+    __device__ EnergySlope operator()(real phi) const {
+        const real phase = n * phi - phi0;
+        return {k * (1 + cos(phase)), -k * n * sin(phase)};
+    }
+};
+
+struct harmonic_improper {
+    real phi0, k;
+    __device__ EnergySlope operator()(real phi) const {
+        return spring(phi - phi0 - 2 * PI * rint((phi - phi0) / (2 * PI)), k, 1);
+    }
+};
+
+struct ryckaert_bellemans {
+    real c[6];
+    __device__ EnergySlope operator()(real phi) const {
+        const real x = -cos(phi);
+        real energy = 0, slope = 0;
+        #pragma unroll
+        for (int power = 5; power >= 0; power--) {
+            slope = slope * x + energy;
+            energy = energy * x + c[power];
+        }
+        return {energy, slope * sin(phi)};
+    }
+};

@@ -1,0 +1,42 @@
+// Options and three-vectors, which every kernel uses. The loader defines the options in capitals.
+
+using real = REAL;
+using int64 = long long;
+using uint64 = unsigned long long;
+
+inline constexpr int WARP = 32;
+inline constexpr unsigned ALL_LANES = 0xffffffffu;
+inline constexpr real PI = real(3.14159265358979323846);
+
+template <class T>
+struct Vector {
+    T x, y, z;
+
+    template <class Other>
+    __device__ Vector<Other> as() const { return {Other(x), Other(y), Other(z)}; }
+
+    __device__ Vector operator+(Vector v) const { return {x + v.x, y + v.y, z + v.z}; }
+    __device__ Vector operator-(Vector v) const { return {x - v.x, y - v.y, z - v.z}; }
+    __device__ Vector operator-() const { return {-x, -y, -z}; }
+    __device__ Vector operator*(T factor) const { return {x * factor, y * factor, z * factor}; }
+    __device__ void operator+=(Vector v) { *this = *this + v; }
+};
+
+using Vec = Vector<real>;
+using Exact = Vector<double>;
+
+template <class T>
+__device__ T dot(Vector<T> u, Vector<T> v) { return u.x * v.x + u.y * v.y + u.z * v.z; }
+
+__device__ inline Vec cross(Vec u, Vec v) { return {u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x}; }
+
+__device__ inline int lane() { return threadIdx.x % WARP; }
+
+__device__ inline int thread_in_frame() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Every lane gets the total, added in a fixed order.
+template <class T>
+__device__ T warp_sum(T value) {
+    for (int distance = WARP / 2; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+    return value;
+}
