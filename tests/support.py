@@ -59,13 +59,11 @@ def force_field(atoms, **parts):
 
 def evaluator(field, device, precision="double", wanted=EVERYTHING):
     """A function from (frame, atom, xyz) and one box, or one for each frame, to sums."""
-    backend = open_backend(device, precision)
-    evaluate = Evaluator(backend, plan_hamiltonian(field, precision), wanted)
+    evaluate = Evaluator(open_backend(device, precision), plan_hamiltonian(field, precision), wanted)
 
     def run(positions, box):
         boxes = np.array(np.broadcast_to(box, (len(positions), 3, 3)), float, order="C")
-        with backend.queue():
-            return evaluate(Frames(np.ascontiguousarray(positions), boxes))
+        return evaluate(Frames(np.ascontiguousarray(positions), boxes))
 
     return run
 

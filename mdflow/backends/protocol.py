@@ -38,7 +38,7 @@ class Backend(Protocol):
         """The kind of device and the library versions, on which the bits of the results depend."""
 
     def queue(self) -> AbstractContextManager[Any]:
-        """Within it, this thread's work overlaps with that of other threads."""
+        """Wait for a turn on the device. A batch is uploaded, evaluated and downloaded within one turn."""
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         """An empty host array that the device reads quickly."""

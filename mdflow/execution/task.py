@@ -63,10 +63,9 @@ class JobPlugin(WorkerPlugin):
             if self._stopped:
                 return Outcome()
             batch = chunk[start : start + size]
-            with backend.queue():
-                frames = read_frames(batch, atoms, backend.staging)
-                check_boxes(batch, frames, self._hamiltonian)
-                sums = evaluator(frames)
+            frames = read_frames(batch, atoms, backend.staging)
+            check_boxes(batch, frames, self._hamiltonian)
+            sums = evaluator(frames)
             results = {variable.name: make(sums) for variable, make in variables.items()}
             lost = np.any([np.isnan(values).reshape(len(batch), -1).any(axis=1) for values in results.values()], axis=0)
             if lost.any() and overflow is None:

@@ -65,7 +65,7 @@ class Evaluator:
 
     def __call__(self, frames: Frames) -> Sums:
         """The batch's sums on the host, with forces in working precision. Whatever overflowed is NaN."""
-        with np.errstate(all="ignore"):
+        with self._backend.queue(), np.errstate(all="ignore"):
             sums = self._on_device(frames).map(self._backend.download)
             for background in self._hamiltonian.backgrounds:
                 background.add(frames.box, sums)

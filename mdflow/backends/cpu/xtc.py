@@ -7,14 +7,15 @@ integers of an atom are the digits of one mixed-radix number, stored low byte fi
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.model.arrays import Ints, Reals
 
-SPARE_WORDS = 64
-"""The stream's end is checked once for each group, so this many readable words must follow the last frame."""
+SPARE_BYTES = 256
+"""The stream's end is checked once for each group, so this many readable bytes must follow the last frame."""
 
 FAULTS = (
     "",
@@ -38,55 +39,58 @@ _RADIX = np.array([
 # fmt: on
 _WIDEST_DIGIT = 0xFFFFFF
 
+Bytes = NDArray[np.uint8]
 Triple = tuple[int, int, int]
 
 
 @intrinsic
-def _swapped(context: Any, word: Any) -> Any:
-    """Reverse the bytes of an integer, in one instruction."""
-    return word(word), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
+def _swapped(context: Any, number: Any) -> Any:
+    """Reverse an integer's bytes, in one instruction."""
+    return number(number), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
+
+
+@intrinsic
+def _load(context: Any, data: Any, at: Any) -> Any:
+    """The eight bytes from byte `at` on, as a native integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.gep(context.make_array(data)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(address, context.get_value_type(types.int64).as_pointer()), align=1)
+
+    return types.int64(data, at), generate
 
 
 @inner
-def _bits(words: Ints, at: int, count: int) -> int:
-    """Up to 32 bits, from bit `at` on."""
-    first = np.uint64(at >> 5)
-    window = _swapped(np.int64(words[first]) | np.int64(words[first + np.uint64(1)]) << 32)
-    return window >> (64 - (at & 31) - count) & ((1 << count) - 1)
+def _window(data: Bytes, at: int) -> int:
+    """At least 57 bits from bit `at` on, at the top of an integer."""
+    return _swapped(_load(data, at >> 3)) << (at & 7)
 
 
 @inner
-def _short_number(words: Ints, at: int, count: int) -> int:
-    """Up to 32 bits that hold whole bytes, lowest first, and then the top of the number."""
-    in_bytes, rest = count & ~7, count & 7
-    stream = _bits(words, at, count)
-    return np.int64(_swapped(np.uint32(stream >> rest << (32 - in_bytes)))) | (stream & ((1 << rest) - 1)) << in_bytes
+def _bits(data: Bytes, at: int, count: int) -> int:
+    return _window(data, at) >> (64 - count) & ((1 << count) - 1)
 
 
 @inner
-def _number(words: Ints, at: int, count: int) -> int:
-    if count <= 32:
-        return _short_number(words, at, count)
-    return _short_number(words, at, 32) | _short_number(words, at + 32, count - 32) << 32
+def _number(data: Bytes, at: int, count: int) -> int:
+    """Up to 56 bits that hold whole bytes, lowest first, and then the top of the number."""
+    in_order, whole = _swapped(_window(data, at)), count & ~7
+    return in_order & ((1 << whole) - 1) | (in_order >> whole & 0xFF) >> (8 - count + whole) << whole
 
 
 @inner
-def _divide(number: int, radix: int) -> tuple[int, int]:
-    """Exact below 2^53, and several times as fast as 64-bit integer division on many processors."""
-    quotient = int(number / radix)
-    return quotient, number - quotient * radix
+def _digits(data: Bytes, at: int, count: int, radix_y: int, radix_z: int) -> Triple:
+    """The three digits of a number of up to 72 bits.
 
-
-@inner
-def _digits(words: Ints, at: int, count: int, radix_y: int, radix_z: int) -> Triple:
-    """The three digits of a number of up to 72 bits."""
-    if count <= 48:
-        rest, z = _divide(_number(words, at, count), radix_z)
-    else:
-        high, carry = _divide(_number(words, at + 24, count - 24), radix_z)
-        low, z = _divide(carry << 24 | _number(words, at, 24), radix_z)
-        rest = (high << 24) + low
-    x, y = _divide(rest, radix_y)
+    Floating-point division is exact enough below 2^53, and much faster than that of integers on many processors.
+    """
+    if count <= 52:
+        number = _number(data, at, count)
+        rest, x = int(number / radix_z), int(number / (radix_y * radix_z))
+        return x, rest - x * radix_y, number - rest * radix_z
+    high, carry = divmod(_number(data, at + 24, count - 24), radix_z)
+    low, z = divmod(carry << 24 | _number(data, at, 24), radix_z)
+    x, y = divmod((high << 24) + low, radix_y)
     return x, y, z
 
 
@@ -107,7 +111,7 @@ def _product_bits(sizes: Triple) -> int:
 
 
 @inner
-def _unpack(words: Ints, at: int, end: int, low: Triple, sizes: Triple, step_bits: int, unit: float, out: Reals) -> int:
+def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bits: int, unit: float, out: Reals) -> int:
     """Decode the bits from `at` to `end` into one frame."""
     apart = max(sizes) > _WIDEST_DIGIT
     widths = _bit_length(sizes[0]), _bit_length(sizes[1]), _bit_length(sizes[2])
@@ -117,17 +121,16 @@ def _unpack(words: Ints, at: int, end: int, low: Triple, sizes: Triple, step_bit
         if at >= end:
             return _BAD_LENGTH
         if apart:
-            x = _bits(words, at, widths[0])
-            y = _bits(words, at + widths[0], widths[1])
-            z = _bits(words, at + widths[0] + widths[1], widths[2])
+            x = _bits(data, at, widths[0])
+            y = _bits(data, at + widths[0], widths[1])
+            z = _bits(data, at + widths[0] + widths[1], widths[2])
         else:
-            x, y, z = _digits(words, at, full_bits, sizes[1], sizes[2])
+            x, y, z = _digits(data, at, full_bits, sizes[1], sizes[2])
         at += full_bits + 1
-        change = 0
-        if _bits(words, at - 1, 1):
-            code = _bits(words, at, 5)
-            run, change = code // 3, code % 3 - 1
-            at += 5
+        # A set flag is followed by five bits: a new length of run, and a change of step size after it.
+        flag, code = _bits(data, at - 1, 1), _bits(data, at, 5)
+        run, change = code // 3 if flag else run, flag * (code % 3 - 1)
+        at += 5 * flag
         if atom + run >= len(out):
             return _BAD_RUN
         if run and not _FEWEST_BITS <= step_bits < len(_RADIX):
@@ -135,7 +138,7 @@ def _unpack(words: Ints, at: int, end: int, low: Triple, sizes: Triple, step_bit
         for member in range(run + 1):
             if member:
                 radix = _RADIX[step_bits]
-                dx, dy, dz = _digits(words, at, step_bits, radix, radix)
+                dx, dy, dz = _digits(data, at, step_bits, radix, radix)
                 x, y, z = x + dx - radix // 2, y + dy - radix // 2, z + dz - radix // 2
                 at += step_bits
             if not (0 <= x < sizes[0] and 0 <= y < sizes[1] and 0 <= z < sizes[2]):
@@ -151,10 +154,10 @@ def _unpack(words: Ints, at: int, end: int, low: Triple, sizes: Triple, step_bit
 
 
 @kernel
-def unpack(words: Ints, spans: Ints, fields: Ints, units: Reals, out: Reals) -> NDArray[np.int8]:
+def unpack(data: Bytes, spans: Ints, fields: Ints, units: Reals, out: Reals) -> NDArray[np.int8]:
     """Decode frames into `out`, and return each one's index into `FAULTS`.
 
-    A row of `spans` is a frame's first and last-plus-one byte within `words`. A row of `fields` is the three lowest
+    A row of `spans` is a frame's first and last-plus-one byte within `data`. A row of `fields` is the three lowest
     integers, the three highest, and the bits of the first small step. A unit of zero marks a senseless header.
     """
     faults = np.zeros(len(out), np.int8)
@@ -165,5 +168,5 @@ def unpack(words: Ints, spans: Ints, fields: Ints, units: Reals, out: Reals) -> 
             faults[frame] = _BAD_HEADER
         else:
             at, end = 8 * spans[frame, 0], 8 * spans[frame, 1]
-            faults[frame] = _unpack(words, at, end, (row[0], row[1], row[2]), sizes, row[6], units[frame], out[frame])
+            faults[frame] = _unpack(data, at, end, (row[0], row[1], row[2]), sizes, row[6], units[frame], out[frame])
     return faults

@@ -1,7 +1,8 @@
 """The first visible GPU behind the `Backend` protocol."""
 
-import threading
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import Queue
 from typing import Any
 
 import cupy
@@ -19,7 +20,8 @@ from mdflow.model.frames import Frames
 from mdflow.model.sums import REAL, Precision, Sums
 from mdflow.model.work import Work
 
-_THREAD = threading.local()
+_STREAMS = 3
+"""Batches on the GPU at once. With one for every thread, all would finish together and then all decode together."""
 
 
 class Backend:
@@ -30,16 +32,22 @@ class Backend:
         name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode(errors="replace")
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
         self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
+        # These wait for the default stream, on which the force field is uploaded.
+        self._streams: Queue[Any] = Queue()
+        for _ in range(_STREAMS):
+            self._streams.put(cupy.cuda.Stream())
 
     def describe(self) -> str:
         return self._description
 
-    def queue(self) -> AbstractContextManager[Any]:
-        # A thread keeps its stream, because CuPy pools memory by stream. Such streams wait for the default one,
-        # on which the force field was uploaded.
-        if not hasattr(_THREAD, "stream"):
-            _THREAD.stream = cupy.cuda.Stream()
-        return _THREAD.stream
+    @contextmanager
+    def queue(self) -> Iterator[None]:
+        stream = self._streams.get()
+        try:
+            with stream:
+                yield
+        finally:
+            self._streams.put(stream)
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return cupyx.empty_pinned(shape, dtype)

@@ -46,16 +46,8 @@ class MeshStage:
                 if batch.wants_forces:
                     kernels.launch("gather", self._count, frames, *common, self._backward(waves), overflowed)
 
-    # For a real transform of odd length, cuFFT may pack rows of different frames into one complex row, and a frame's
-    # rounding would then depend on its neighbours. Such meshes take the complex transform.
-
     def _forward(self, density: Array) -> Array:
-        if self._shape[2] % 2:
-            return cupy.ascontiguousarray(cupy.fft.fftn(density, axes=_AXES)[..., : self._shape[2] // 2 + 1])
-        return cupy.ascontiguousarray(cupy.fft.rfftn(density, axes=_AXES))
+        return cupy.fft.rfftn(density, axes=_AXES)
 
     def _backward(self, waves: Array) -> Array:
-        if self._shape[2] % 2:
-            waves[..., 1:] *= 2
-            return cupy.ascontiguousarray(cupy.fft.ifftn(waves, self._shape, _AXES, norm="forward").real)
-        return cupy.ascontiguousarray(cupy.fft.irfftn(waves, self._shape, _AXES, norm="forward"))
+        return cupy.fft.irfftn(waves, self._shape, _AXES, norm="forward")

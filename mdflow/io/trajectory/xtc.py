@@ -57,7 +57,7 @@ def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
 def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:
     from mdflow.backends.cpu import xtc as decoder  # Numba is slow to import, and scanning does without it.
 
-    data, starts = binary.read_ranges(file, locations, spare=4 * decoder.SPARE_WORDS)
+    data, starts = binary.read_ranges(file, locations, spare=decoder.SPARE_BYTES)
     atoms = positions.shape[1]
     words = starts[:, None] // 4 + np.arange(max(_LONGEST_HEADER // 4, 14 + 3 * min(atoms, _MOST_PLAIN_ATOMS)))
     integers, floats = data.view(">i4")[words].astype(np.int64), data.view(">f4")[words]
@@ -75,7 +75,7 @@ def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, bo
     with np.errstate(all="ignore"):
         units = 1 / floats[:, 14]
         units[~((units > 0) & (units * np.abs(fields[:, :6]).max(axis=1) < FARTHEST))] = 0
-    faults = decoder.unpack(data.view(np.uint32), spans, fields, units, positions)
+    faults = decoder.unpack(data, spans, fields, units, positions)
     if faults.any():
         bad = np.flatnonzero(faults)[0]
         raise binary.BadFrame(locations["frame"][bad], f"is damaged: {decoder.FAULTS[faults[bad]]}")

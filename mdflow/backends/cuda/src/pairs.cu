@@ -7,11 +7,27 @@
 
 constexpr int WARPS = THREADS / WARP;
 
+// Fewer registers spill a little, but hide more latency. On an H200, in float32, these are about a tenth faster than
+// the compiler's own choice.
+constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 4 : FORCES ? 6 : 8;
+
 // A warp's own atoms, in shared memory.
 struct Cluster {
     Point points[CLUSTER];
     Window windows[CLUSTER];
     int members[CLUSTER];
+
+    // A bit for each of them that excludes the other atom. Few lie in any window, so the first loop is usually all.
+    __device__ unsigned excluded(const Exclusions& exclusions, int other) const {
+        unsigned suspects = 0, found = 0;
+        #pragma unroll
+        for (int own = 0; own < CLUSTER; own++) suspects |= windows[own].spans(other) << own;
+        for (; suspects; suspects &= suspects - 1) {
+            const int own = __ffs(suspects) - 1;
+            found |= exclusions.excludes(windows[own], members[own], other) << own;
+        }
+        return found;
+    }
 };
 
 // Sums energy, virial and forces. A lane adds its hundred or so pairs in working precision.
@@ -53,7 +69,7 @@ struct TotalsSink {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 pairs(Batch batch, double* partials, Grid grid, const int* atoms, Exclusions exclusions, POTENTIAL potential, real cutoff) {
     __shared__ Cluster clusters[WARPS];
     __shared__ Queue queues[WARPS];
@@ -74,13 +90,13 @@ pairs(Batch batch, double* partials, Grid grid, const int* atoms, Exclusions exc
 
         const real cutoff2 = cutoff * cutoff;
         auto visit = [&](Point neighbour, int member, int partners) {
+            const unsigned allowed = ((1u << partners) - 1) & ~cluster.excluded(exclusions, member);
             #pragma unroll
             for (int own = 0; own < CLUSTER; own++) {
                 const Point mine = cluster.points[own];
                 const Vec separation = mine.position - neighbour.position;
                 const real r2 = dot(separation, separation);
-                if (r2 < cutoff2 && own < partners &&
-                    !exclusions.excludes(cluster.windows[own], cluster.members[own], member)) {
+                if (r2 < cutoff2 && (allowed >> own & 1)) {
                     sink.add_pair(own, separation, potential(r2, mine.value, neighbour.value));
                 }
             }
