@@ -1,6 +1,9 @@
 """Shorthands that the tests share."""
 
 import itertools
+import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +85,29 @@ def index(*paths, atoms, warn=print, **choice):
 
 def frames_of(*paths, atoms, **options):
     return read_frames(index(*paths, atoms=atoms, **options), atoms)
+
+
+def write_trr(path, positions, box, *, real=">f4", times=None, bare=()):
+    """Frames whose numbers are in `bare` hold velocities in place of positions."""
+    with path.open("wb") as file:
+        for step, (frame, cell) in enumerate(zip(positions, np.broadcast_to(box, (len(positions), 3, 3)), strict=True)):
+            frame, cell = np.asarray(frame, real), np.asarray(cell, real)
+            blocks = (0, frame.nbytes) if step in bare else (frame.nbytes, 0)
+            sizes = (0, 0, cell.nbytes, 0, 0, 0, 0, *blocks, 0, len(frame), step, 0)
+            file.write(struct.pack(">3i12s13i", 1993, 13, 12, b"GMX_trn_file", *sizes))
+            file.write(np.array([step if times is None else times[step], 0], real).tobytes())
+            file.write(cell.tobytes() + frame.tobytes())
+    return path
+
+
+def demo(**keys):
+    """The demo's workflow as a mapping, with these keys changed."""
+    return {"topology": DEMO / "topol.tpr", "trajectory": DEMO / "traj.xtc", "energy": {}, "virial": {}} | keys
+
+
+def command(*words):
+    return [sys.executable, "-m", "mdflow", *map(str, words)]
+
+
+def shell(*words, **options):
+    return subprocess.run(command(*words), capture_output=True, text=True, **options)

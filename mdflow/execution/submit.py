@@ -28,9 +28,7 @@ def evaluate_chunks(
     finished, ended = 0, threading.Event()
 
     def hear(event: tuple[float, Any]) -> None:
-        first, frames = event[1]
-        if first in begun:
-            begun[first] = frames
+        begun.update((first, frames) for first, frames in event[1] if first in begun)
 
     client.subscribe_topic(name, hear)
     client.register_plugin(JobPlugin(name, job.output, job.analyses, job.hamiltonian, device), name=name)

@@ -1,6 +1,7 @@
 """What runs on a worker: read a chunk's frames, evaluate them and write them."""
 
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from mdflow.physics.force_field import Evaluator, Hamiltonian
 from mdflow.store.schema import BOX
 from mdflow.store.write import ChunkWriter, open_arrays
 from mdflow.workflow.job import check_boxes
+
+_REPORT_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class JobPlugin(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         self._worker, self._lock, self._stopped = worker, threading.Lock(), False
         self._loaded: tuple[Backend, Evaluator, dict[str, Any]] | None = None
+        self._news: dict[int, int] = {}
+        self._reported = 0.0
 
     def teardown(self, worker: Worker) -> None:
         self._stopped = True
@@ -54,11 +59,19 @@ class JobPlugin(WorkerPlugin):
                 self._loaded = backend, evaluator, open_arrays(self._output)
             return self._loaded
 
+    def _report(self, first: int, frames: int) -> None:
+        """Tell the client how far each chunk has come. Messages are rationed: they take time from feeding the GPU."""
+        with self._lock:
+            self._news[first] = frames
+            if time.monotonic() - self._reported > _REPORT_SECONDS:
+                self._worker.log_event(self.name, list(self._news.items()))
+                self._news, self._reported = {}, time.monotonic()
+
     def evaluate(self, first: int, chunk: FrameIndex) -> Outcome:
         backend, evaluator, arrays = self._load()
         atoms, variables = self._hamiltonian.atoms, variables_of(self._analyses)
         writer, overflow = ChunkWriter(arrays, range(first, first + len(chunk))), None
-        size = batch_frames_for(self._device, atoms)
+        size = batch_frames_for(self._device, atoms, len(chunk))
         for start in range(0, len(chunk), size):
             if self._stopped:
                 return Outcome()
@@ -71,7 +84,7 @@ class JobPlugin(WorkerPlugin):
             if lost.any() and overflow is None:
                 overflow = batch.describe(int(lost.argmax()))
             writer.append(results | {BOX.name: frames.box})
-            self._worker.log_event(self.name, (first, start + len(batch)))
+            self._report(first, start + len(batch))
         writer.finish()
         return Outcome(backend.describe(), overflow)
 

@@ -65,11 +65,12 @@ class Evaluator:
 
     def __call__(self, frames: Frames) -> Sums:
         """The batch's sums on the host, with forces in working precision. Whatever overflowed is NaN."""
-        with self._backend.queue(), np.errstate(all="ignore"):
-            sums = self._on_device(frames).map(self._backend.download)
+        with np.errstate(all="ignore"):
+            with self._backend.queue():
+                sums = self._on_device(frames).map(self._backend.download)
             for background in self._hamiltonian.backgrounds:
                 background.add(frames.box, sums)
-        return sums
+        return sums.map(lambda array: np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array)
 
     def _on_device(self, frames: Frames) -> Sums:
         xp, count = self._backend.xp, len(frames.box)
@@ -94,4 +95,4 @@ class Evaluator:
             sums = sums.map(
                 lambda array: xp.where(placed.reshape(-1, *[1] * (array.ndim - 1)), array, array.dtype.type(np.nan))
             )
-        return sums.map(lambda array: xp.where(xp.isfinite(array), array, array.dtype.type(np.nan)))
+        return sums

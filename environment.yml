@@ -1,0 +1,20 @@
+# conda env create -f environment.yml
+# For a GPU, follow with: pip install -e ".[cuda12]", or ".[cuda13]".
+name: mdflow
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11,<3.13
+  - dask-core>=2025.1
+  - distributed>=2025.1
+  - numba>=0.61
+  - numpy>=2.0
+  - psutil>=5.8
+  - rich>=13.7
+  - scipy>=1.13
+  - typer>=0.15
+  - xarray>=2025.7
+  - zarr>=3.1.3
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,71 @@
+"""The command line, in processes of its own."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+import xarray as xr
+
+import mdflow
+from tests.support import DEMO, command, demo, shell
+
+FILES = DEMO / "topol.tpr", DEMO / "traj.xtc"
+
+
+def test_run_and_info(tmp_path):
+    store = tmp_path / "[bold]é out.zarr"
+    run = shell("run", *FILES, "-o", store.name, "--device", "cpu", "--set", "frames.stop=3", cwd=tmp_path)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert "on the CPU" in run.stdout
+    assert f"{float(mdflow.open(store).potential.mean()):.3f} kJ/mol" in run.stdout
+
+    assert f"{store}: 3 of 3 frames done" in shell("info", store).stdout
+    described = json.loads(shell("info", store, "--json").stdout)
+    assert (described["frames_done"], described["complete"]) == (3, True)
+    assert set(described["variables"]) == {"box", "done", "energy", "potential", "virial"}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["run", *FILES], "-o OUT.zarr"),
+        (["run", FILES[0], "-o", "out.zarr"], "give a trajectory"),
+        (["run", FILES[0], "absent.xtc", "-o", "out.zarr"], "absent.xtc"),
+        (["run", *FILES, "-o", "out.zarr", "--device", "gpu"], "no NVIDIA GPU"),
+        (["run", *FILES, "-o", "out.zarr", "--chunk-frames", "0"], "chunk_frames"),
+        (["info", DEMO], "not an mdflow store"),
+    ],
+)
+def test_bad_input_gives_status_2_and_one_line(words, cause, tmp_path):
+    result = shell(*words, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert result.returncode == 2
+    (line,) = result.stderr.splitlines()
+    assert cause in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_resumes_to_the_same_bits(stop, tmp_path):
+    store, files = tmp_path / "out.zarr", [FILES[0], *4 * [FILES[1]]]
+    words = "run", *files, "-o", store, "--device", "cpu", "--chunk-frames", 1
+    with subprocess.Popen(command(*words), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        while not (store / "done" / "c" / "0").exists() and process.poll() is None:
+            time.sleep(0.005)
+        process.send_signal(stop)
+        said = process.stderr.read()
+    assert stop == signal.SIGKILL or (process.returncode == 1 and "to resume" in said and "Traceback" not in said)
+
+    assert "Resuming" in shell(*words).stdout
+    with pytest.warns(UserWarning, match="repeated time"):
+        whole = mdflow.run(demo(trajectory=files[1:]), output=tmp_path / "whole.zarr", device="cpu")
+    xr.testing.assert_equal(mdflow.open(store), whole)
+
+
+def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(tmp_path):
+    terminal = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "120"}
+    shown = shell("run", *FILES, "-o", tmp_path / "out.zarr", "--device", "cpu", env=terminal).stdout
+    assert re.search(r"━.* of 50 frames, [\d,.]+ frames/s, \d:\d\d:\d\d left", shown)

@@ -1,0 +1,41 @@
+"""What programs may rely on. A release may add to these, and may change none."""
+
+import inspect
+import subprocess
+import sys
+
+import typer
+
+import mdflow
+from mdflow.cli.commands import app
+
+
+def signature(function):
+    parameters = [item.replace(annotation=item.empty) for item in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(parameters))
+
+
+def test_python_names():
+    assert mdflow.__all__ == ["InputError", "open", "run"]
+    assert issubclass(mdflow.InputError, ValueError)
+    assert signature(mdflow.open) == "(store, *, partial=False)"
+    assert signature(mdflow.run) == (
+        "(workflow, *, output=None, device='auto', precision='mixed', workers=None, chunk_frames=None, "
+        "overwrite=False, set=())"
+    )
+
+
+def test_commands_and_flags():
+    flags = {
+        name: {flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+    assert flags == {
+        "run": {"-o", "--output", "--set", "--device", "--precision", "--workers", "--chunk-frames", "--overwrite"},
+        "info": {"--json"},
+    }
+
+
+def test_importing_loads_no_heavy_library():
+    script = "import sys, mdflow.cli; print(*{'numpy', 'numba', 'cupy', 'dask', 'zarr', 'xarray'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

@@ -1,0 +1,151 @@
+"""The store: its layout, resuming it, and what may replace it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+
+import mdflow
+from mdflow.store import create
+from mdflow.store.schema import FORMAT_VERSION
+from tests.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
+
+JOB = demo(frames={"start": 1, "stop": 8}, forces={})
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    path = tmp_path_factory.mktemp("store") / "out.zarr"
+    mdflow.run(JOB, output=path, device="cpu", chunk_frames=3)
+    return path
+
+
+@pytest.fixture
+def store(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "out.zarr")
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_xarray_opens_it(finished):
+    dataset = xr.open_zarr(finished)
+    assert {name: (array.dims, array.dtype.name) for name, array in dataset.data_vars.items()} == {
+        "box": (("frame", "cell", "xyz"), "float64"),
+        "done": (("frame",), "bool"),
+        "energy": (("frame", "term"), "float64"),
+        "potential": (("frame",), "float64"),
+        "virial": (("frame", "i", "j"), "float64"),
+        "forces": (("frame", "atom", "xyz"), "float32"),
+    }
+    assert {"time", "md_step", "replica", "source_file", "atom_name", "resname", "resid"} < set(dataset.coords)
+    assert all({"units", "long_name"} <= set(array.attrs) for array in dataset.variables.values())
+    assert dataset.source_frame.values.tolist() == [1, 2, 3, 4, 5, 6, 7]
+    assert dataset.source_file.values[0] == str(DEMO / "traj.xtc")
+    assert dataset.attrs["settings"]["nonbonded"]["method"] == "pme"
+    assert len(dataset.attrs["devices"]) == 1
+    np.testing.assert_allclose(dataset.potential, dataset.energy.sum("term"), rtol=1e-14)
+    json.dumps(dataset.attrs, allow_nan=False)
+
+
+def test_resume_evaluates_only_what_is_missing(finished, store, tmp_path):
+    group = zarr.open_group(store, mode="r+")
+    group["done"][3:6], group["potential"][:6] = False, 1.0
+    leftover = store / "energy" / "c" / "1" / "0.1f2e.partial"
+    leftover.touch()
+    with pytest.raises(mdflow.InputError, match="4 of 7 frames done"):
+        mdflow.open(store)
+    assert np.isnan(mdflow.open(store, partial=True).potential).values.tolist() == [0, 0, 0, 1, 1, 1, 0]
+
+    moved = shutil.copy(DEMO / "traj.xtc", tmp_path / "moved.xtc")
+    resumed = mdflow.run(JOB | {"trajectory": moved}, output=store, device="cpu", chunk_frames=2)
+    np.testing.assert_array_equal(resumed.potential, [1, 1, 1, *mdflow.open(finished).potential[3:]])
+    assert not leftover.exists()
+
+
+def test_a_resume_on_another_device_is_noted(store):
+    zarr.open_group(store, mode="r+")["done"][6] = False
+    create.record(store, "devices", "an abacus")
+    with pytest.warns(UserWarning, match="an abacus"):
+        assert "an abacus" in mdflow.run(JOB, output=store, device="cpu").attrs["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"precision": "double"}, "precision"),
+        ({"set": "frames.start=0"}, "frames"),
+        ({"set": "nonbonded.cutoff=0.9"}, "nonbonded settings"),
+    ],
+)
+def test_another_job_is_refused(store, change, cause):
+    with pytest.raises(mdflow.InputError, match=f"differs in its {cause};.*--overwrite"):
+        mdflow.run(JOB, output=store, **change)
+
+
+def test_a_changed_input_is_another_job(store, tmp_path):
+    content = bytearray((DEMO / "traj.xtc").read_bytes())
+    content[-100] ^= 1
+    (tmp_path / "traj.xtc").write_bytes(content)
+    with pytest.raises(mdflow.InputError, match="differs in its trajectory"):
+        mdflow.run(JOB | {"trajectory": tmp_path / "traj.xtc"}, output=store)
+
+
+def test_overwrite_replaces_a_store_only_for_a_sound_job(store):
+    with pytest.raises(mdflow.InputError, match="twice the cutoff"):
+        mdflow.run(JOB, output=store, overwrite=True, set="nonbonded.cutoff=2")
+    assert "forces" in mdflow.open(store)
+    assert "forces" not in mdflow.run(demo(frames={"stop": 1}), output=store, device="cpu", overwrite=True)
+    assert [path.name for path in store.parent.iterdir()] == ["out.zarr"]
+
+
+@pytest.mark.parametrize("kind", ["file", "folder", "zarr", "inputs"])
+def test_overwrite_spares_everything_else(kind, store, tmp_path):
+    target, job = tmp_path / "precious", JOB
+    if kind == "file":
+        target.write_text("thesis")
+    elif kind == "folder":
+        shutil.copytree(DEMO, target)
+    elif kind == "zarr":
+        zarr.create_group(target, attributes={"format_version": 1})
+    else:
+        target, job = store, JOB | {"trajectory": shutil.copy(DEMO / "traj.xtc", store)}
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(mdflow.InputError, match=target.name):
+        mdflow.run(job, output=target, overwrite=True)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(("file_bytes", "chunks"), [(60_000, (2, DEMO_ATOMS, 3)), (10_000, (1, 726, 3))])
+def test_forces_are_cut_into_small_files(file_bytes, chunks, finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(create, "_FILE_BYTES", file_bytes)
+    forces = mdflow.run(JOB, output=tmp_path / "out.zarr", device="cpu", chunk_frames=4).forces
+    assert forces.encoding["chunks"] == chunks
+    np.testing.assert_array_equal(forces, mdflow.open(finished).forces)
+
+
+def test_an_overflow_reads_nan_with_a_warning(device, tmp_path):
+    frames = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=3)
+    frames.positions[1, 1000] = frames.positions[1, 0]
+    job = demo(trajectory=write_trr(tmp_path / "clash.trr", frames.positions, frames.box))
+    with pytest.warns(UserWarning, match=r"clash\.trr: frame 1"):
+        result = mdflow.run(job, output=tmp_path / "out.zarr", device=device)
+    assert np.isnan(result.potential).values.tolist() == [False, True, False]
+    assert "overflowed" in result.attrs["warnings"][0]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stores_of_every_version_open_whole(version):
+    old = mdflow.open(DATA / "stores" / f"version-{version}.zarr").load()
+    assert old.attrs["format_version"] == version
+    with np.load(DATA / "gromacs" / "coarse-grained" / "expected.npz") as expected:
+        for name in ("energy", "virial", "forces"):
+            np.testing.assert_allclose(old[name], expected[name], rtol=0, atol=1e-5)
+    assert old.source_file.values.tolist() == ["traj.trr", "traj.trr"]
+
+
+def test_a_store_from_the_future_is_refused(store):
+    zarr.open_group(store, mode="r+").attrs["format_version"] = FORMAT_VERSION + 1
+    with pytest.raises(mdflow.InputError, match="upgrade mdflow"):
+        mdflow.open(store)
