@@ -7,7 +7,7 @@ from mdflow.backends.protocol import Device
 MOST_CHUNK_FRAMES = 1 << 20
 
 # In atoms times frames. A chunk is at most some seconds of a thread's work, which is all that a stopped run loses.
-_CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 50_000_000}
+_CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
 _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
 

@@ -20,7 +20,7 @@ from mdflow.model.frames import Frames
 from mdflow.model.sums import REAL, Precision, Sums
 from mdflow.model.work import Work
 
-_STREAMS = 3
+_STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all decode together."""
 
 
