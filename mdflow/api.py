@@ -3,9 +3,11 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+from mdflow.model.options import Options
+from mdflow.model.paths import located
 
 if TYPE_CHECKING:
     import xarray
@@ -31,7 +33,7 @@ def run(
     workers: int | None = None,
     chunk_frames: int | None = None,
     overwrite: bool = False,
-    set: str | Iterable[str] = (),
+    set: str | Sequence[str] = (),
 ) -> "xarray.Dataset":
     """Evaluate a workflow, or finish one that was stopped, and open its store.
 
@@ -49,19 +51,12 @@ def run(
     """
     from mdflow.execution.run import run_workflow
 
-    flags = {
-        "output": output,
-        "device": device,
-        "precision": precision,
-        "workers": workers,
-        "chunk_frames": chunk_frames,
-    }
-    assignments = [set] if isinstance(set, str) else set
-    return open(run_workflow(workflow, assignments, _LibraryReporter(), overwrite=overwrite, **flags))
+    options = Options(output, device, precision, workers, chunk_frames, overwrite, set)
+    return open(run_workflow(workflow, options, _LibraryReporter()))
 
 
 def open(store: str | os.PathLike[str], *, partial: bool = False) -> "xarray.Dataset":
     """Open a store lazily. An unfinished one is refused unless `partial`; frames not yet done then read NaN."""
     from mdflow.store.read import open_dataset
 
-    return open_dataset(Path(store).expanduser().absolute(), partial=partial)
+    return open_dataset(located(store), partial=partial)

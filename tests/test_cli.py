@@ -33,10 +33,12 @@ def test_run_and_info(tmp_path):
     ("words", "cause"),
     [
         (["run", *FILES], "-o OUT.zarr"),
-        (["run", FILES[0], "-o", "out.zarr"], "give a trajectory"),
+        (["run", FILES[0], "-o", "out.zarr"], "and then a trajectory"),
         (["run", FILES[0], "absent.xtc", "-o", "out.zarr"], "absent.xtc"),
         (["run", *FILES, "-o", "out.zarr", "--device", "gpu"], "no NVIDIA GPU"),
         (["run", *FILES, "-o", "out.zarr", "--chunk-frames", "0"], "chunk_frames"),
+        (["run", *FILES, "-o", "s3://bucket/out.zarr"], "is a URL"),
+        (["run", *FILES, "-o", "x" * 300], "cannot be written"),
         (["info", DEMO], "not an mdflow store"),
     ],
 )

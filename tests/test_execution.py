@@ -17,6 +17,9 @@ from mdflow.execution import hardware
 from mdflow.execution.cluster import local_cluster
 from mdflow.execution.hardware import Choice, WorkerSpec, choose_device, local_workers
 from mdflow.execution.run import run_workflow
+from mdflow.execution.venue import find_venue
+from mdflow.model.errors import RunError
+from mdflow.model.options import Options
 from tests.support import DATA, DEMO, DEMO_ATOMS, demo, index
 
 SHORT = demo(frames={"stop": 2})
@@ -82,7 +85,7 @@ def test_a_second_process_compiles_nothing(tmp_path):
 
 
 def test_the_current_client_is_used_and_left_as_it_was(tmp_path):
-    with local_cluster([WorkerSpec(1, None)]) as (own, _), Client(own.scheduler.address) as client:
+    with local_cluster([WorkerSpec(1, None)]) as own, Client(own.client.scheduler.address) as client:
         plugins = client.run(lambda dask_worker: sorted(dask_worker.plugins))
         assert mdflow.run(SHORT, output=tmp_path / "out.zarr", device="cpu", chunk_frames=1).done.all()
         assert client.run(lambda dask_worker: sorted(dask_worker.plugins)) == plugins
@@ -96,25 +99,26 @@ def test_the_current_client_is_used_and_left_as_it_was(tmp_path):
 def test_the_cluster_listens_on_loopback_only_and_leaves_no_process(workers):
     here = psutil.Process()
     before = set(here.children())
-    with local_cluster(workers * [WorkerSpec(1, None)]) as (client, _):
-        client.wait_for_workers(workers)
+    with local_cluster(workers * [WorkerSpec(1, None)]) as connection:
+        connection.client.wait_for_workers(workers)
         sockets = [socket for process in {here, *here.children()} - before for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
     assert set(here.children()) <= before
 
 
-def test_a_run_whose_workers_all_die_ends(tmp_path):
+@pytest.mark.parametrize("frames_first", [0, 1])
+def test_a_run_whose_workers_all_die_ends(frames_first, tmp_path):
     before = set(psutil.Process().children())
 
     class Killer:
         note = warn = print
 
         def progress(self, done, total):
-            for child in set(psutil.Process().children()) - before:
+            for child in set(psutil.Process().children()) - before if done >= frames_first else ():
                 child.kill()
 
-    with pytest.raises(RuntimeError, match="all workers have died"):
-        run_workflow(SHORT, (), Killer(), overwrite=False, output=tmp_path / "out.zarr", device="cpu", workers=2)
+    with pytest.raises(RunError, match="all workers have died"):
+        run_workflow(demo(), Options(tmp_path / "out.zarr", "cpu", "mixed", 2, 1, False, ()), Killer())
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity mask")
@@ -122,7 +126,7 @@ def test_cores_come_from_the_affinity_mask():
     mask = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(mask)})
     try:
-        assert local_workers(Choice("cpu"), None) == [WorkerSpec(1, None)]
+        assert local_workers(Choice(), None) == [WorkerSpec(1, None)]
     finally:
         os.sched_setaffinity(0, mask)
 
@@ -130,9 +134,9 @@ def test_cores_come_from_the_affinity_mask():
 def test_workers_share_all_cores_and_take_the_visible_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(hardware, "available_cores", lambda: 40)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
-    assert [spec.threads for spec in local_workers(Choice("cpu"), None)] == [14, 13, 13]
-    assert [spec.gpu for spec in local_workers(Choice("gpu", ("A", "B")), None)] == ["5", "2"]
-    assert [spec.gpu for spec in local_workers(Choice("gpu", ("A", "B")), 3)] == ["5", "2", "5"]
+    assert [spec.threads for spec in local_workers(Choice(), None)] == [14, 13, 13]
+    assert [spec.gpu for spec in local_workers(Choice(("A", "B")), None)] == ["5", "2"]
+    assert [spec.gpu for spec in local_workers(Choice(("A", "B")), 3)] == ["5", "2", "5"]
 
 
 def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
@@ -140,6 +144,6 @@ def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     choice = choose_device("auto")
     assert choice.device == "cpu"
-    assert "mdflow[cuda12]" in choice.warning
+    assert "mdflow[cuda12]" in choice.advice
     with pytest.raises(mdflow.InputError, match=r"mdflow\[cuda12\]"):
-        choose_device("gpu")
+        find_venue("gpu", None)

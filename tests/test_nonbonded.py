@@ -10,7 +10,7 @@ from scipy.special import erfc, erfcinv
 
 from mdflow.model.forms import COULOMB_CONSTANT, TERMS
 from mdflow.model.sums import Wanted
-from mdflow.model.system import Dispersion
+from mdflow.model.system import Bonded, Dispersion
 from tests.derivatives import check_derivatives
 from tests.support import SKEWED, evaluator, exclusions, force_field, nonbonded
 
@@ -156,6 +156,17 @@ def test_a_clash_is_huge_or_nan_and_never_plausible(device, precision):
         kept = ~np.isnan(found[:-1])
         assert kept[expected < 1e9].all()
         np.testing.assert_allclose(found[:-1][kept], expected[kept], rtol=1e-5)
+
+
+def test_atoms_that_ignore_each_other_may_coincide(device, precision):
+    """As in Go models of Martini proteins, where a site on each bead interacts with the other sites alone."""
+    table = np.array([[[3e-3, 3e-6], [0, 0]], [[0, 0], [1e-3, 1e-6]]])
+    listed = (Bonded("lennard_jones", "lj14", np.array([[0, 1]]), np.zeros((1, 2))),)
+    field = force_field(4, lj_types=np.array([0, 1, 0, 1]), lj_table=table, bonded=listed)
+    sums = evaluator(field, device, precision)(np.outer([1, 1, 1.5, 1.5], [1, 0, 0])[None], SKEWED)
+    assert sums.energy.sum() == pytest.approx(4e-6 * 2**12 - 4e-3 * 2**6, rel=1e-6)
+    assert np.isfinite(sums.forces).all()
+    assert np.isfinite(sums.virial).all()
 
 
 def test_a_pile_of_charge_is_right_or_nan(device, precision):

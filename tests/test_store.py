@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,13 +97,19 @@ def test_overwrite_replaces_a_store_only_for_a_sound_job(store):
     with pytest.raises(mdflow.InputError, match="twice the cutoff"):
         mdflow.run(JOB, output=store, overwrite=True, set="nonbonded.cutoff=2")
     assert "forces" in mdflow.open(store)
-    assert "forces" not in mdflow.run(demo(frames={"stop": 1}), output=store, device="cpu", overwrite=True)
-    assert [path.name for path in store.parent.iterdir()] == ["out.zarr"]
+    with pytest.raises(mdflow.InputError, match="'overwrite' must be true or false"):
+        mdflow.run(JOB, output=store, overwrite="no")
+
+    inside = shutil.copy(DEMO / "traj.xtc", store)
+    mdflow.run(demo(trajectory=inside, frames={"stop": 1}), output=store, device="cpu", overwrite=True)
+    assert {path.name for path in store.iterdir()} == {*mdflow.open(store).variables, "zarr.json", "traj.xtc"}
+    assert not (store / "forces").exists()
 
 
-@pytest.mark.parametrize("kind", ["file", "folder", "zarr", "inputs"])
-def test_overwrite_spares_everything_else(kind, store, tmp_path):
-    target, job = tmp_path / "precious", JOB
+@pytest.mark.parametrize("kind", ["file", "folder", "zarr", "some frames", "some variables"])
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_overwrite_spares_everything_else(kind, finished, tmp_path):
+    target = tmp_path / "precious"
     if kind == "file":
         target.write_text("thesis")
     elif kind == "folder":
@@ -110,11 +117,40 @@ def test_overwrite_spares_everything_else(kind, store, tmp_path):
     elif kind == "zarr":
         zarr.create_group(target, attributes={"format_version": 1})
     else:
-        target, job = store, JOB | {"trajectory": shutil.copy(DEMO / "traj.xtc", store)}
+        whole = mdflow.open(finished)
+        (whole.isel(frame=slice(3)) if kind == "some frames" else whole[["energy"]]).to_zarr(target)
     before = sorted(tmp_path.rglob("*"))
-    with pytest.raises(mdflow.InputError, match=target.name):
-        mdflow.run(job, output=target, overwrite=True)
+    with pytest.raises(mdflow.InputError, match="precious: is not an mdflow store"):
+        mdflow.run(JOB, output=target, overwrite=True)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path):
+    folder = tmp_path / "a::b"
+    folder.mkdir()
+    inode = folder.stat().st_ino
+    assert mdflow.run(demo(frames={"stop": 1}), output=folder, device="cpu").done.all()
+    assert folder.stat().st_ino == inode
+
+
+def test_a_run_stopped_while_it_creates_the_store_starts_again(store, monkeypatch):
+    job, rename = demo(frames={"stop": 1}), Path.rename
+
+    def interrupted(path, target):
+        if target == store / "energy":
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", interrupted)
+        mdflow.run(job, output=store, device="cpu", overwrite=True)
+    assert mdflow.run(job, output=store, device="cpu").done.values.tolist() == [True]
+
+
+def test_atoms_and_times_can_be_selected_by_value(finished):
+    dataset = mdflow.open(finished)
+    assert 0 < dataset.forces.where(dataset.resname == "SOL", drop=True).sizes["atom"] < DEMO_ATOMS
+    assert dataset.potential.where(dataset.time > dataset.time[4], drop=True).size == 2
 
 
 @pytest.mark.parametrize(("file_bytes", "chunks"), [(60_000, (2, DEMO_ATOMS, 3)), (10_000, (1, 726, 3))])

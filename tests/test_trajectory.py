@@ -1,5 +1,7 @@
 """TRR files, joined parts and the choice of frames."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,12 @@ def test_files_that_are_no_trajectory(name, content, cause, tmp_path):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         index(tmp_path / name, atoms=DEMO_ATOMS)
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "a.xtc")
+    with pytest.raises(InputError, match="is a pipe"):
+        index(tmp_path / "a.xtc", atoms=4)
 
 
 def test_wrong_atom_count_names_both(trr):

@@ -11,7 +11,8 @@ ANALYSES = {"energy": ENERGY, "virial": VIRIAL, "forces": FORCES}
 
 
 def needs_of(names: Iterable[str]) -> Wanted:
-    return Wanted(*map(any, zip(*(ANALYSES[name].needs for name in names), strict=True)))
+    needs = [ANALYSES[name].needs for name in names]
+    return Wanted(virial=any(need.virial for need in needs), forces=any(need.forces for need in needs))
 
 
 def variables_of(names: Iterable[str]) -> dict[Variable, Callable[[Sums], Array]]:

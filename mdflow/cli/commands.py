@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, RunError
+from mdflow.model.options import Options
+from mdflow.model.paths import located
 
 app = typer.Typer(
     help="Energies, virials and forces from molecular dynamics trajectories.",
@@ -43,28 +45,19 @@ def run(
     from mdflow.cli.tables import print_means
     from mdflow.execution.run import run_workflow
 
-    flags = {
-        "output": output,
-        "device": device,
-        "precision": precision,
-        "workers": workers,
-        "chunk_frames": chunk_frames,
-    }
+    options = Options(output, device, precision, workers, chunk_frames, overwrite, assignments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ConsoleReporter() as reporter:
-            store = run_workflow(_workflow(files), assignments or (), reporter, overwrite=overwrite, **flags)
-    except KeyboardInterrupt:
-        sys.exit(f"mdflow: stopped; to resume, run the same command{' without --overwrite' if overwrite else ''}")
+            store = run_workflow(_workflow(files), options, reporter)
+    except (KeyboardInterrupt, RunError) as error:
+        again = "the same command without --overwrite" if overwrite else "the same command"
+        sys.exit(f"mdflow: {str(error) or 'stopped'}; to resume, run {again}")
     print_means(store)
 
 
 def _workflow(files: list[str]) -> str | dict[str, Any]:
-    from mdflow.io.topology import READERS
-
     first, *rest = files
-    if not rest and Path(first).suffix.lower() in READERS:
-        raise InputError(f"{first}: is a topology; give a trajectory after it")
     if rest and Path(first).suffix.lower() == ".toml":
         raise InputError(f"{first}: a workflow names its own files, so {rest[0]} is one argument too many")
     return {"topology": first, "trajectory": rest, "energy": {}, "virial": {}} if rest else first
@@ -72,7 +65,7 @@ def _workflow(files: list[str]) -> str | dict[str, Any]:
 
 @app.command()
 def info(
-    store: Annotated[Path, typer.Argument(metavar="OUT.zarr", show_default=False)],
+    store: Annotated[str, typer.Argument(metavar="OUT.zarr", show_default=False)],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
 ) -> None:
     """Say what a store holds, and how much of it is done."""
@@ -80,12 +73,13 @@ def info(
     from mdflow.store.read import describe
 
     if as_json:
-        print(json.dumps(describe(store), indent=2))
+        print(json.dumps(describe(located(store)), indent=2))
     else:
-        print_description(store, describe(store))
+        print_description(store, describe(located(store)))
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="mdflow")
     except (InputError, OSError) as error:

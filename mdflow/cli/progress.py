@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from datetime import timedelta
 from typing import Self
 
@@ -36,7 +37,8 @@ class ConsoleReporter:
             self.note(f"Evaluated {frames:,} frames in {seconds:.1f} s: {frames / seconds:,.1f} frames/s with start-up")
 
     def note(self, message: str) -> None:
-        print(message, flush=True)
+        with suppress(BrokenPipeError):  # A pager that has quit is no reason to end the run.
+            print(message, flush=True)
 
     def warn(self, message: str) -> None:
         print(f"mdflow: warning: {message}", file=sys.stderr)

@@ -8,22 +8,18 @@ from mdflow.store.read import means
 
 
 def print_means(store: Path) -> None:
-    found, rows = means(store), []
+    found, rows = means(store, ["energy", "potential", "virial"]), list[tuple[str, Any]]()
     if "energy" in found:
-        values, units = found["energy"]
-        rows += [(term, value, units) for term, value in zip(TERMS, values, strict=True) if value]
-        rows.append(("potential", *found["potential"]))
+        rows += [(term, value) for term, value in zip(TERMS, found["energy"], strict=True) if value]
+        rows.append(("potential", found["potential"]))
     if "virial" in found:
-        values, units = found["virial"]
-        rows += [(f"virial {axis * 2}", value, units) for axis, value in zip("xyz", values.diagonal(), strict=True)]
+        rows += zip(("virial xx", "virial yy", "virial zz"), found["virial"].diagonal(), strict=True)
     if rows:
-        print("\nMeans over all frames")
-    for label, value, units in rows:
-        print(f"  {label:<22}{value:>16.3f} {units}")
+        print("\nMeans over all frames", *(f"{label:<22}{value:>16.3f} kJ/mol" for label, value in rows), sep="\n  ")
     print(f"\nResults are in {store}")
 
 
-def print_description(store: Path, description: dict[str, Any]) -> None:
+def print_description(store: str, description: dict[str, Any]) -> None:
     state = "complete" if description["complete"] else "unfinished; the same run command resumes it"
     print(f"{store}: {description['frames_done']:,} of {description['frames']:,} frames done ({state})")
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")

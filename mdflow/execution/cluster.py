@@ -8,14 +8,17 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 
 from mdflow.execution.hardware import WorkerSpec
+from mdflow.model.errors import RunError
 
 # Dask's defaults put HTTP servers on every interface, even when `host` is set.
 LOOPBACK: dict[str, Any] = {
@@ -32,29 +35,43 @@ CONFIGURATION = {
     "distributed.diagnostics.nvml": False,
 }
 
+_ONE_AT_A_TIME = threading.Lock()
+"""A local cluster takes all the cores, and changes Dask's settings and log levels for the whole process."""
+
 
 def worker_options(threads: int) -> dict[str, Any]:
     """Tasks leave no data on a worker, so Dask's memory manager could only pause it in vain."""
     return LOOPBACK | {"nthreads": threads, "memory_limit": 0}
 
 
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    processes: tuple[subprocess.Popen[bytes], ...] = ()
+    """The workers that mdflow has started."""
+
+    def check(self) -> None:
+        if self.processes and all(process.poll() is not None for process in self.processes):
+            statuses = ", ".join(str(process.returncode) for process in self.processes)
+            raise RunError(f"all workers have died, with exit statuses {statuses}")
+
+
+class _InnerWorker(Worker):
+    async def close(self, *arguments: Any, **options: Any) -> Any:
+        """Without waiting for a stopped task that is still compiling its kernels."""
+        options["executor_wait"] = False
+        return await super().close(*arguments, **options)
+
+
 @contextmanager
-def local_cluster(specs: list[WorkerSpec]) -> Iterator[tuple[Client, Callable[[], None]]]:
-    """A client, and a check that raises once no worker is left."""
-    inside = {"worker": {"cls": Worker, "options": worker_options(specs[0].threads)}} if len(specs) == 1 else {}
+def local_cluster(specs: list[WorkerSpec]) -> Iterator[Connection]:
+    inside = {"worker": {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}} if len(specs) == 1 else {}
     scheduler = {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}
-    with ExitStack() as stack:
-        stack.enter_context(dask.config.set(CONFIGURATION))
+    with _ONE_AT_A_TIME, dask.config.set(CONFIGURATION), ExitStack() as stack:
         cluster = stack.enter_context(SpecCluster(inside, scheduler, silence_logs=logging.CRITICAL))
         client = stack.enter_context(Client(cluster, set_as_default=False))
-        processes = [stack.enter_context(_worker_process(cluster.scheduler_address, s)) for s in specs if not inside]
-
-        def check() -> None:
-            if processes and all(process.poll() is not None for process in processes):
-                statuses = ", ".join(str(process.returncode) for process in processes)
-                raise RuntimeError(f"all workers have died, with exit statuses {statuses}")
-
-        yield client, check
+        processes = (stack.enter_context(_worker_process(cluster.scheduler_address, s)) for s in specs if not inside)
+        yield Connection(client, tuple(processes))
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import psutil
 
 from mdflow.backends.cuda.driver import cupy_fault, find_gpus
 from mdflow.backends.protocol import Device
-from mdflow.model.errors import InputError
 
 _CPU_WORKER_THREADS = 16
 """Kernels release the interpreter's lock, but the Python between them does not."""
@@ -18,25 +17,23 @@ _GPU_WORKER_THREADS = 12
 
 @dataclass(frozen=True)
 class Choice:
-    device: Device
     gpus: tuple[str, ...] = ()
-    warning: str | None = None
+    """The names of those to use."""
+    advice: str | None = None
+    """For a machine whose GPUs cannot be used."""
+
+    @property
+    def device(self) -> Device:
+        return "gpu" if self.gpus else "cpu"
 
 
 def choose_device(asked: str) -> Choice:
-    if asked == "cpu":
-        return Choice("cpu")
-    gpus = find_gpus()
-    if not gpus.names:
-        if asked == "gpu":
-            raise InputError("--device gpu: no NVIDIA GPU is visible; use --device cpu")
-        return Choice("cpu")
+    """The GPUs, if they can be used and the CPU was not asked for."""
+    if asked == "cpu" or not (gpus := find_gpus()).names:
+        return Choice()
     if fault := cupy_fault():
-        advice = f"found {gpus.names[0]}, but no working CuPy ({fault}); install the extra mdflow[{gpus.extra}]"
-        if asked == "gpu":
-            raise InputError(f"--device gpu: {advice}")
-        return Choice("cpu", warning=f"running on the CPU: {advice}")
-    return Choice("gpu", gpus.names)
+        return Choice(advice=f"found {gpus.names[0]}, but no working CuPy ({fault}); install mdflow[{gpus.extra}]")
+    return Choice(gpus.names)
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from collections.abc import Callable, Generator, Sequence
 from itertools import islice
 from typing import Any
 
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
 
 from mdflow.backends.protocol import Device
 from mdflow.execution.task import JobPlugin, Outcome, evaluate_chunk
-from mdflow.model.errors import InputError
+from mdflow.model.errors import RunError
 from mdflow.workflow.job import Job
 
 _POLL_SECONDS = 0.2
-_STOP_SECONDS = 30
+_FETCH_SECONDS = _STOP_SECONDS = 5
 
 
 def evaluate_chunks(
@@ -45,19 +45,33 @@ def evaluate_chunks(
             ended.wait(_POLL_SECONDS)
             ended.clear()
             for future in [future for future in running if future.done()]:
-                chunk, outcome = running.pop(future), future.result()
-                if outcome.refusal:
-                    raise InputError(outcome.refusal)
-                if not outcome.device:
-                    raise RuntimeError(f"a worker was closed before it had finished the chunk at frame {chunk.start}")
+                outcome = _outcome(future)
+                if outcome is None:
+                    continue
+                chunk = running.pop(future)
                 finished += len(chunk)
                 del begun[chunk.start]
                 yield outcome
             tick(finished + sum(begun.get(chunk.start, 0) for chunk in running.values()))
     finally:
-        # Without their plugin, tasks end after the batch in hand. Once they have, nothing writes to the store.
+        # Without their plugin, tasks write nothing more. Give those that are writing the time to finish.
         client.unregister_worker_plugin(name)
         client.unsubscribe_topic(name)
         deadline = time.monotonic() + _STOP_SECONDS
         while not all(future.done() for future in running) and client.nthreads() and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS / 4)
+
+
+def _outcome(future: Future) -> Outcome | None:
+    """None if it died with its worker, and has to be computed again."""
+    try:
+        outcome = future.result(timeout=_FETCH_SECONDS)
+    except TimeoutError:
+        if future.status == "error":
+            raise
+        return None
+    except KilledWorker:
+        raise RunError("several workers have died on the same chunk, perhaps for lack of memory") from None
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

@@ -13,23 +13,24 @@ from mdflow.analyses import needs_of, variables_of
 from mdflow.backends.protocol import Backend, Device, open_backend
 from mdflow.execution.sizes import batch_frames_for
 from mdflow.io.trajectory.read import read_frames
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import FrameIndex
+from mdflow.physics.box import check_boxes
 from mdflow.physics.force_field import Evaluator, Hamiltonian
 from mdflow.store.schema import BOX
 from mdflow.store.write import ChunkWriter, open_arrays
-from mdflow.workflow.job import check_boxes
 
 _REPORT_SECONDS = 0.25
+_CLOSED = "a worker was closed before it had finished its chunk"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    device: str = ""
-    overflow: str | None = None
+    """Of a chunk that is done."""
+
+    device: str
+    overflow: str | None
     """The first frame with a sum that reads NaN."""
-    refusal: str | None = None
-    """Returned and not raised, since Dask would log a traceback for it."""
 
 
 class JobPlugin(WorkerPlugin):
@@ -73,25 +74,26 @@ class JobPlugin(WorkerPlugin):
         writer, overflow = ChunkWriter(arrays, range(first, first + len(chunk))), None
         size = batch_frames_for(self._device, atoms, len(chunk))
         for start in range(0, len(chunk), size):
-            if self._stopped:
-                return Outcome()
             batch = chunk[start : start + size]
             frames = read_frames(batch, atoms, backend.staging)
-            check_boxes(batch, frames, self._hamiltonian)
+            check_boxes(batch, frames.box, self._hamiltonian.cutoff)
             sums = evaluator(frames)
             results = {variable.name: make(sums) for variable, make in variables.items()}
             lost = np.any([np.isnan(values).reshape(len(batch), -1).any(axis=1) for values in results.values()], axis=0)
             if lost.any() and overflow is None:
                 overflow = batch.describe(int(lost.argmax()))
+            if self._stopped:
+                raise RunError(_CLOSED)
             writer.append(results | {BOX.name: frames.box})
             self._report(first, start + len(batch))
         writer.finish()
         return Outcome(backend.describe(), overflow)
 
 
-def evaluate_chunk(job: str, first: int, chunk: FrameIndex) -> Outcome:
+def evaluate_chunk(job: str, first: int, chunk: FrameIndex) -> Outcome | InputError | RunError:
+    """Errors are returned and not raised, since Dask would log a traceback for them."""
     plugin = get_worker().plugins.get(job)
     try:
-        return plugin.evaluate(first, chunk) if isinstance(plugin, JobPlugin) else Outcome()
-    except InputError as error:
-        return Outcome(refusal=str(error))
+        return plugin.evaluate(first, chunk) if isinstance(plugin, JobPlugin) else RunError(_CLOSED)
+    except (InputError, RunError) as error:
+        return type(error)(str(error))

@@ -1,5 +1,6 @@
-"""The one exception that means "the input is at fault"."""
+"""The exceptions that a user is shown as one line."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,13 +10,26 @@ class InputError(ValueError):
     """Bad input. The message names the file and the cause."""
 
 
+class RunError(RuntimeError):
+    """A run has failed through no fault of its input, and can be resumed."""
+
+
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report a file that is missing, a folder or unreadable as bad input."""
+def accessing(path: Path, purpose: str) -> Iterator[None]:
+    """Report what the operating system refuses as bad input."""
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        raise InputError(f"{path}: cannot be {purpose}: {error.strerror or error}") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a file that is missing, a folder, a pipe or unreadable as bad input."""
+    with accessing(path, "read"):
+        if stat.S_ISFIFO(path.stat().st_mode):
+            raise InputError(f"{path}: cannot be read: it is a pipe, and mdflow needs a file")
+        yield
 
 
 @contextmanager

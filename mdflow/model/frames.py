@@ -36,7 +36,6 @@ class Source:
     name: str
     """As the user wrote it."""
     path: Path
-    """Absolute, since a worker may have another working directory."""
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,19 @@
 import numpy as np
 
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import FARTHEST
+from mdflow.model.errors import InputError
+from mdflow.model.frames import FARTHEST, FrameIndex
 
 _ROUNDING = 1e-6
 
 
 def volumes(box: Reals) -> Reals:
     return box[:, 0, 0] * box[:, 1, 1] * box[:, 2, 2]
+
+
+def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:
+    if fault := unusable_box(box, cutoff):
+        raise InputError(f"{frames.describe(fault[0])} {fault[1]}")
 
 
 def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:

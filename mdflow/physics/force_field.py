@@ -8,7 +8,7 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.forms import TERMS
 from mdflow.model.frames import Frames
 from mdflow.model.sums import REAL, Precision, Sums, Wanted
-from mdflow.model.system import ForceField, Restraints, Sites
+from mdflow.model.system import Bonded, ForceField, Restraints, Sites
 from mdflow.model.work import Work
 from mdflow.physics import cmap, lennard_jones
 from mdflow.physics.background import Background
@@ -34,7 +34,7 @@ class Hamiltonian:
 def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
     coulomb, backgrounds = electrostatics(field, precision)
     work = Work(
-        bonded=tuple(group for group in (*field.bonded, *coulomb.bonded) if len(group.atoms)),
+        bonded=tuple(group for group in map(_active, (*field.bonded, *coulomb.bonded)) if len(group.atoms)),
         patches=cmap.patches(field.cmap) if field.cmap else None,
         pairs=coulomb.pairs + lennard_jones.pair_passes(field),
         mesh=coulomb.mesh,
@@ -48,6 +48,12 @@ def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
         restraints=field.restraints,
         backgrounds=backgrounds + lennard_jones.dispersion_correction(field),
     )
+
+
+def _active(group: Bonded) -> Bonded:
+    """Without the rows that are all zeros, whose atoms may coincide."""
+    kept = group.parameters.any(axis=1)
+    return group if kept.all() else replace(group, atoms=group.atoms[kept], parameters=group.parameters[kept])
 
 
 class Evaluator:

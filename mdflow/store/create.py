@@ -1,7 +1,8 @@
 """Lay out a new store, or take up an old one."""
 
+import json
 import math
-import tempfile
+import shutil
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,25 +11,30 @@ import numpy as np
 import zarr
 from zarr.errors import ZarrUserWarning
 
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, accessing
 from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
-from mdflow.store.read import is_store, open_group
+from mdflow.store.read import open_group
 from mdflow.store.schema import BOX, DONE, FORMAT_VERSION, Contents
 
+_ROOT, _DRAFT = "zarr.json", ".mdflow-draft"
 _FILE_BYTES = 32 << 20
 _COORDINATE_CHUNK = 1 << 16
 
 
 def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
     """Whether the path holds this job's store. Refuses a path that the job may not write to."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return False
-    if not is_store(path):
-        raise InputError(f"{path}: exists and is not an mdflow store, so it is left alone; choose another output")
+    with accessing(path, "written"):
+        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+            return False
+        if (path / _DRAFT).exists() and not (path / _ROOT).exists():
+            return False
+    try:
+        stored: Any = open_group(path).attrs["identity"]
+    except InputError as error:
+        raise InputError(f"{error}. It is left alone; choose another output") from None
     if overwrite:
         return False
-    stored: Any = open_group(path).attrs.asdict()["identity"]
     if differing := [key for key in {**contents.identity, **stored} if stored.get(key) != contents.identity.get(key)]:
         raise InputError(
             f"{path}: holds another job, which differs in its {' and '.join(differing)}; "
@@ -37,23 +43,35 @@ def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
     return True
 
 
-def sweep(path: Path) -> None:
-    """Remove the half-written files of a run that was killed."""
-    for leftover in path.rglob("*.partial"):
-        leftover.unlink()
+def take_up(path: Path) -> None:
+    """Make sure that the store can be written, and remove what a killed run left half written."""
+    with accessing(path, "written"):
+        (path / _DRAFT).mkdir(exist_ok=True)
+        shutil.rmtree(path / _DRAFT)
+        for array in _arrays(path):
+            for leftover in array.rglob("*.partial"):
+                leftover.unlink()
 
 
 def create(path: Path, contents: Contents, chunk_frames: int) -> None:
-    """Build the store beside its place and move it in, so that the path never holds half of one."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".mdflow-", dir=path.parent) as scratch:
-            _lay_out(Path(scratch, "new"), contents, chunk_frames)
-            if path.exists():
-                path.rename(Path(scratch, "old"))
-            Path(scratch, "new").rename(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be created: {error.strerror}") from None
+    """Replace the folder's arrays, and nothing else: the folder may be a mount point, or hold the user's notes.
+
+    Until the root's metadata arrives, last of all, the draft marks the folder as one that a later run may take over.
+    """
+    draft = path / _DRAFT
+    with accessing(path, "written"):
+        _lay_out(draft, contents, chunk_frames)
+        (path / _ROOT).unlink(missing_ok=True)
+        for array in _arrays(path):
+            array.rename(draft / f".old-{array.name}")
+        for entry in [*_arrays(draft), draft / _ROOT]:
+            entry.rename(path / entry.name)
+        shutil.rmtree(draft)
+
+
+def _arrays(folder: Path) -> list[Path]:
+    nodes = folder.glob(f"[!.]*/{_ROOT}")
+    return [node.parent for node in nodes if json.loads(node.read_bytes())["node_type"] == "array"]
 
 
 def record(path: Path, attribute: str, entry: str) -> list[str]:
@@ -67,17 +85,20 @@ def record(path: Path, attribute: str, entry: str) -> list[str]:
 
 def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
     coordinates = contents.coordinates()
+    sizes = {variable.dims[0]: len(values) for variable, values in coordinates.items()}
+    shapes = {variable.name: [sizes[dim] for dim in variable.dims] for variable in (*contents.variables, BOX, DONE)}
     attributes = {
         "creator": "mdflow",
         "format_version": FORMAT_VERSION,
         "settings": contents.settings,
         "inputs": contents.inputs,
         "identity": contents.identity,
+        "shapes": shapes,
         "warnings": list(contents.warnings),
         "devices": [],
         "coordinates": " ".join(variable.name for variable in coordinates if variable.name not in variable.dims),
     }
-    group = zarr.create_group(path, zarr_format=3, attributes=attributes)
+    group = zarr.create_group(path, zarr_format=3, attributes=attributes, overwrite=True)
 
     def declare(variable: Variable, **layout: Any) -> Any:
         described: dict[str, Any] = {"units": variable.units, "long_name": variable.long_name}
@@ -89,14 +110,13 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
         for start in range(0, len(values), chunk):
             array[start : start + chunk] = values[start : start + chunk]
 
-    sizes = {variable.dims[0]: len(values) for variable, values in coordinates.items()}
     for variable in (BOX, *contents.variables):
         real = np.dtype(REAL[contents.precision] if "atom" in variable.dims else np.float64)
-        shape = tuple(sizes[dim] for dim in variable.dims)
+        shape = shapes[variable.name]
         chunks = _file_shape((chunk_frames, *shape[1:]), real.itemsize)
         # Compression shrinks real forces by a tenth, and halves the speed of writing.
         declare(variable, shape=shape, chunks=chunks, dtype=real, fill_value=np.nan, compressors=None)
-    declare(DONE, shape=(sizes["frame"],), chunks=(chunk_frames,), dtype=bool, fill_value=False, compressors=None)
+    declare(DONE, shape=shapes[DONE.name], chunks=(chunk_frames,), dtype=bool, fill_value=False, compressors=None)
 
     with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
         zarr.consolidate_metadata(path)

@@ -1,13 +1,13 @@
 """Open a store, and say what it holds."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import zarr
 
 from mdflow.model.arrays import Bools, Reals
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, accessing
 from mdflow.store.schema import DONE, FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -16,35 +16,43 @@ if TYPE_CHECKING:
 _SLAB = 1 << 16
 
 
-def is_store(path: Path) -> bool:
-    try:
-        return zarr.open_group(path, mode="r", zarr_format=3).attrs.get("creator") == "mdflow"
-    except (OSError, ValueError, TypeError):
-        return False
-
-
-def open_group(path: Path) -> zarr.Group:
-    if not is_store(path):
-        raise InputError(f"{path}: {'is not an mdflow store' if path.exists() else 'does not exist'}")
-    group = zarr.open_group(path, mode="r")
+def open_group(path: Path) -> Any:
+    with accessing(path, "read"):
+        path.stat()
+        try:
+            group: Any = zarr.open_group(path, mode="r", zarr_format=3) if path.is_dir() else None
+        except (FileNotFoundError, ValueError, TypeError):
+            group = None
+    if group is None or group.attrs.get("creator") != "mdflow":
+        raise InputError(f"{path}: is not an mdflow store")
     if (version := group.attrs["format_version"]) != FORMAT_VERSION:
         raise InputError(
             f"{path}: has format version {version}, and this mdflow reads {FORMAT_VERSION}; upgrade mdflow"
         )
+    # xarray copies the attributes to whatever is saved from a store.
+    if any(name not in group or list(group[name].shape) != shape for name, shape in group.attrs["shapes"].items()):
+        raise InputError(f"{path}: is not an mdflow store but a part of one, which xarray.open_zarr opens")
     return group
 
 
 def completion(path: Path) -> tuple[Bools, int]:
     """Which frames are done, and how many frames make a chunk."""
-    done: Any = open_group(path)[DONE.name]
-    return done[:], done.chunks[0]
+    done = open_group(path)[DONE.name]
+    try:
+        return done[:], done.chunks[0]
+    except ValueError:
+        raise InputError(f"{path}: is damaged: '{DONE.name}' cannot be read; replace it with --overwrite") from None
 
 
 def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
     import xarray  # Slow to import, and the command line does without it.
 
     done, _ = completion(path)
-    dataset = xarray.open_zarr(path)
+    dataset = xarray.open_zarr(zarr.storage.LocalStore(path, read_only=True))
+    # xarray selects and groups only by coordinates that are in memory. The frames' texts could be large.
+    for name, coordinate in dataset.coords.items():
+        if name not in (*dataset.indexes, "replica", "source_file"):
+            coordinate.variable.load(scheduler="synchronous")
     if done.all():
         return dataset
     if not partial:
@@ -60,11 +68,9 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
 
 def describe(path: Path) -> dict[str, Any]:
     group, (done, chunk_frames) = open_group(path), completion(path)
-    attributes: dict[str, Any] = group.attrs.asdict()
-    arrays: dict[str, Any] = dict(group.arrays())
-    coordinates = attributes["coordinates"].split()
+    arrays = {name: group[name] for name in group.attrs["shapes"]}
     return {
-        "format_version": attributes["format_version"],
+        "format_version": group.attrs["format_version"],
         "frames": len(done),
         "frames_done": int(done.sum()),
         "complete": bool(done.all()),
@@ -76,19 +82,17 @@ def describe(path: Path) -> dict[str, Any]:
                 "dtype": str(array.dtype),
                 **array.attrs,
             }
-            for name, array in sorted(arrays.items())
-            if name not in (*coordinates, *array.metadata.dimension_names)
+            for name, array in arrays.items()
         },
-        **{key: attributes[key] for key in ("settings", "inputs", "devices", "warnings")},
+        **{key: group.attrs[key] for key in ("settings", "inputs", "devices", "warnings")},
     }
 
 
-def means(path: Path) -> dict[str, tuple[Reals, str]]:
-    """The mean over the frames, and the units, of each real variable without atoms, read a slab at a time."""
-    group, found = open_group(path), {}
-    for name, variable in describe(path)["variables"].items():
-        if "atom" not in variable["dims"] and name != DONE.name:
-            array: Any = group[name]
-            slabs = (array[start : start + _SLAB].sum(axis=0) for start in range(0, array.shape[0], _SLAB))
-            found[name] = np.asarray(sum(slabs) / array.shape[0]), variable["units"]
-    return found
+def means(path: Path, names: Iterable[str]) -> dict[str, Reals]:
+    """The mean over the frames of those of the variables that the store has, read a slab at a time."""
+    group = open_group(path)
+    return {
+        name: sum(array[start : start + _SLAB].sum(axis=0) for start in range(0, array.shape[0], _SLAB))
+        / array.shape[0]
+        for name, array in ((name, group[name]) for name in names if name in group)
+    }

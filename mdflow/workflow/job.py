@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from mdflow.io.topology import read_topology
 from mdflow.io.trajectory.index import FrameChoice, index_frames
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.frames import FrameIndex, Frames
+from mdflow.model.frames import FrameIndex
+from mdflow.model.paths import located
 from mdflow.model.sums import Precision
 from mdflow.model.system import Unsupported
-from mdflow.physics.box import unusable_box
+from mdflow.physics.box import check_boxes
 from mdflow.physics.force_field import Hamiltonian, plan_hamiltonian
 from mdflow.store.schema import Contents
 from mdflow.workflow import nonbonded
@@ -34,69 +36,59 @@ class Job:
 
 def resolve(workflow: Workflow, output: str | None, precision: Precision) -> Job:
     tables, warnings = workflow.tables, list[str]()
+    if output is None and "output" not in tables:
+        raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
+    store = located(output) if output else located(tables["output"], workflow.folder)
     topology, parts = workflow.source(tables["topology"]), tuple(map(workflow.source, tables["trajectory"]))
-    store = _output_path(workflow, output, [source.path for source in (topology, *parts)])
 
     system = read_topology(topology.path)
     ignored = _ignored(topology.path, system.unsupported, tables.get("input", {}).get("ignore", []), warnings.append)
-    with blaming(
-        f"{topology.path} with [nonbonded] of {workflow.origin}" if tables.get("nonbonded") else topology.path
-    ):
-        settings = nonbonded.overridden(system.force_field.nonbonded, tables.get("nonbonded", {}))
-        hamiltonian = plan_hamiltonian(replace(system.force_field, nonbonded=settings), precision)
+    overrides = tables.get("nonbonded", {})
+    with blaming(f"{topology.path} with [nonbonded] of {workflow.origin}" if overrides else topology.path):
+        in_effect = nonbonded.overridden(system.force_field.nonbonded, overrides)
+        hamiltonian = plan_hamiltonian(replace(system.force_field, nonbonded=in_effect), precision)
 
-    choice = FrameChoice(**tables.get("frames", {}))
-    frames = index_frames(parts, hamiltonian.atoms, choice, warnings.append)
+    frames = index_frames(parts, hamiltonian.atoms, FrameChoice(**tables.get("frames", {})), warnings.append)
     # A fault that all frames share is found here, before --overwrite has replaced anything.
-    check_boxes(frames, read_frames(frames[:1], hamiltonian.atoms), hamiltonian)
+    check_boxes(frames, read_frames(frames[:1], hamiltonian.atoms).box, hamiltonian.cutoff)
 
+    settings = {
+        "topology": topology.name,
+        "trajectory": [part.name for part in parts],
+        "precision": precision,
+        "frames": tables.get("frames", {}),
+        "input": {"ignore": ignored},
+        "nonbonded": nonbonded.as_recorded(in_effect),
+        **{name: tables[name] for name in workflow.analyses},
+    }
     prints = [fingerprint(topology.path, sampled=False), *(fingerprint(part.path, sampled=True) for part in parts)]
-    recorded = nonbonded.as_recorded(settings)
     contents = Contents(
         frames=frames,
         atoms=system.atoms,
         variables=tuple(variables_of(workflow.analyses)),
         precision=precision,
-        settings={
-            "topology": topology.name,
-            "trajectory": [part.name for part in parts],
-            "precision": precision,
-            "frames": {key: value for key, value in asdict(choice).items() if value is not None},
-            "input": {"ignore": ignored},
-            "nonbonded": recorded,
-            **{name: tables[name] for name in workflow.analyses},
-        },
+        settings=settings,
         inputs=[{"file": source.name, **found} for source, found in zip((topology, *parts), prints, strict=True)],
-        identity={
-            "topology": prints[0],
-            "trajectory": prints[1:],
-            "frames": hashlib.sha256(
-                np.array([frames.locations[key] for key in ("file", "frame")], "<i8").data
-            ).hexdigest(),
-            "analyses": {name: tables[name] for name in workflow.analyses},
-            # As given: values that are derived could differ in the last bit on another machine.
-            "nonbonded settings": json.loads(json.dumps(tables.get("nonbonded", {}))),
-            "precision": precision,
-        },
+        identity=_identity(settings, prints, frames, workflow.analyses),
         warnings=tuple(warnings),
     )
     return Job(store, workflow.analyses, hamiltonian, contents)
 
 
-def check_boxes(index: FrameIndex, frames: Frames, hamiltonian: Hamiltonian) -> None:
-    if fault := unusable_box(frames.box, hamiltonian.cutoff):
-        raise InputError(f"{index.describe(fault[0])} {fault[1]}")
-
-
-def _output_path(workflow: Workflow, output: str | None, inputs: list[Path]) -> Path:
-    if output is None and "output" not in workflow.tables:
-        raise InputError(f"{workflow.origin}: names no store to write; give -o OUT.zarr, or the key 'output'")
-    source = replace(workflow, folder=Path()).source(output) if output else workflow.source(workflow.tables["output"])
-    path = source.path.resolve()
-    for given in inputs:
-        if given.resolve().is_relative_to(path):
-            raise InputError(f"{path}: cannot be the output, since it is or holds the input {given}")
-    return path
+def _identity(
+    settings: dict[str, Any], prints: list[Any], frames: FrameIndex, analyses: Sequence[str]
+) -> dict[str, Any]:
+    """What the results depend on, however the workflow spells it."""
+    chosen = np.array([frames.locations["file"], frames.locations["frame"]], "<i8")
+    return {
+        "topology": prints[0],
+        "trajectory": prints[1:],
+        "frames": hashlib.sha256(chosen.data).hexdigest(),
+        "analyses": {name: settings[name] for name in analyses},
+        # Alpha follows from the rest, and could differ in its last bit on another machine.
+        "nonbonded settings": {key: value for key, value in settings["nonbonded"].items() if key != "ewald_alpha"},
+        "precision": settings["precision"],
+    }
 
 
 def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn: Callable[[str], None]) -> list[str]:

@@ -38,7 +38,15 @@ def one_of(*words: str) -> Kind:
     return Kind(f"one of {', '.join(words)}", lambda value: isinstance(value, str) and value in words, str)
 
 
-def _some(kind: Kind, least: int) -> Kind:
+def optional(kind: Kind) -> Kind:
+    return Kind(
+        kind.description,
+        lambda value: value is None or kind.accepts(value),
+        lambda value: None if value is None else kind.convert(value),
+    )
+
+
+def some(kind: Kind, least: int) -> Kind:
     """A list, or its only item."""
 
     def items(value: Any) -> list[Any]:
@@ -52,12 +60,13 @@ def _some(kind: Kind, least: int) -> Kind:
 
 
 PATH = Kind("a path", _is_path, os.fsdecode)
+TEXT = Kind("text", lambda value: isinstance(value, str), str)
 _INDEX = Kind("a whole number", lambda value: _is_a(value, Integral, -sys.maxsize), int)
 _STEP = Kind("a whole number other than 0", lambda value: _INDEX.accepts(value) and value != 0, int)
 _TIME = Kind("a number", lambda value: _is_a(value, Real, -sys.maxsize), float)
 _POSITIVE = Kind("a positive number", lambda value: _is_a(value, Real, 0) and value > 0, float)
 _NOT_NEGATIVE = Kind("a number that is not negative", lambda value: _is_a(value, Real, 0), float)
-_SWITCH = Kind("true or false", lambda value: isinstance(value, bool), bool)
+SWITCH = Kind("true or false", lambda value: isinstance(value, bool), bool)
 _GRID = Kind(
     "three positive whole numbers",
     lambda value: isinstance(value, list | tuple) and len(value) == 3 and all(_is_a(n, Integral, 1) for n in value),
@@ -66,10 +75,10 @@ _GRID = Kind(
 
 WORKFLOW: Table = {
     "topology": PATH,
-    "trajectory": _some(PATH, least=1),
+    "trajectory": some(PATH, least=1),
     "output": PATH,
     "frames": {"start": _INDEX, "stop": _INDEX, "step": _STEP, "begin": _TIME, "end": _TIME},
-    "input": {"ignore": _some(one_of(*BIASES), least=0)},
+    "input": {"ignore": some(one_of(*BIASES), least=0)},
     "nonbonded": {
         "method": one_of(*get_args(Method)),
         "cutoff": _POSITIVE,
@@ -77,7 +86,7 @@ WORKFLOW: Table = {
         "lj_modifier": one_of(*get_args(LjModifier)),
         "lj_switch": _NOT_NEGATIVE,
         "coulomb_modifier": one_of(*get_args(CoulombModifier)),
-        "dispersion_correction": _SWITCH,
+        "dispersion_correction": SWITCH,
         "ewald_alpha": _POSITIVE,
         "pme_grid": _GRID,
         "pme_order": integer(4, 8),

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.analyses import ANALYSES
+from mdflow.io.topology import READERS
+from mdflow.io.trajectory.formats import FORMATS
 from mdflow.model.errors import InputError, blaming, reading
 from mdflow.model.frames import Source
-from mdflow.workflow.keys import WORKFLOW, checked
+from mdflow.model.paths import located
+from mdflow.workflow.keys import PATH, WORKFLOW, checked
 
 _LARGEST_FILE = 16 << 20
 
@@ -27,7 +30,7 @@ class Workflow:
     def source(self, name: str) -> Source:
         # A name that is not UTF-8 still opens, but only text can be stored.
         shown = os.fsencode(name).decode(errors="replace")
-        return Source(shown, (self.folder / os.path.expanduser(name)).absolute())  # noqa: PTH111, as Path's can raise
+        return Source(shown, located(name, self.folder))
 
     @property
     def analyses(self) -> tuple[str, ...]:
@@ -38,7 +41,8 @@ def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments
     if isinstance(given, Mapping):
         origin, folder, tables = "workflow", Path(), dict(given)
     else:
-        origin, folder, tables = os.fspath(given), Path(given).parent, _read(Path(given))
+        origin = checked(given, PATH, "workflow")
+        folder, tables = located(origin).parent, _read(located(origin))
     with blaming(origin):
         tables = checked(tables, WORKFLOW)
     for assignment in assignments:
@@ -56,6 +60,8 @@ def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() in (*READERS, *FORMATS):
+        raise InputError(f"{path}: is not a workflow file; give a workflow, or a topology and then a trajectory")
     with reading(path), path.open("rb") as file:
         content = file.read(_LARGEST_FILE + 1)
     if len(content) > _LARGEST_FILE:

@@ -60,8 +60,10 @@ def _check(settings: Nonbonded) -> None:
 
 def as_recorded(settings: Nonbonded) -> dict[str, Any]:
     """The settings in effect, as JSON. A dielectric constant of 0 stands for infinity, as in GROMACS."""
-    record = {key: 0.0 if value == math.inf else value for key, value in asdict(settings).items()}
-    record |= {"pme_grid": list(settings.pme_grid), "dispersion_correction": record.pop("dispersion") or False}
+    record: dict[str, Any] = {key: 0.0 if value == math.inf else value for key, value in asdict(settings).items()}
+    tail = record.pop("dispersion") or {}
+    record |= {"pme_grid": list(settings.pme_grid), "dispersion_correction": bool(tail)}
+    record |= {f"dispersion_{part}": included for part, included in tail.items()}
     if settings.method == "pme":
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
     unused = [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]

@@ -97,7 +97,8 @@ def _lennard_jones(table: Reals, constants: Reals, cutoff2: float, types: Reals,
         pull = (real(12) * c12 * inverse6 - real(6) * c6) * inverse6 * inverse - d * d * (real(3) * a + real(4) * b * d)
         kept = one - t * t * t * (real(10) - t * (real(15) - real(6) * t))
         fading = real(30) * fade * t * t * (one - t) * (one - t)
-        within = work.r2[j] < cutoff2
+        # Types that ignore each other may coincide, as a Go site and its bead do.
+        within = (work.r2[j] < cutoff2) & ((c6 != zero) | (c12 != zero))
         energy += kept * u if within else zero
         work.scale[j] = (kept * pull + fading * u) * inverse if within else zero
     return float(energy)

@@ -39,6 +39,7 @@ struct LennardJones {
 
     __device__ PairTerm operator()(real r2, real own_type, real type) const {
         const auto [c6, c12] = table[int(own_type) * types + int(type)];
+        if (c6 == 0 && c12 == 0) return {};  // Types that ignore each other may coincide, as a Go site and its bead do.
         const real inverse2 = 1 / r2, inverse6 = inverse2 * inverse2 * inverse2;
         real energy = (c12 * inverse6 - c6) * inverse6 + (c12 * shift12 - c6 * shift6);
         real scale = (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse2;

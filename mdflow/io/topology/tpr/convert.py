@@ -73,10 +73,11 @@ def _restraints(entries: Interactions, topology: Topology, inputrec: Inputrec) -
     sizes = [block.copies * len(topology.types[block.type]) for block in topology.blocks]
     reference = np.concatenate(
         [
-            block.reference if len(block.reference) == size else np.zeros((size, 3))
+            block.reference if len(block.reference) == size else np.full((size, 3), np.nan)
             for block, size in zip(topology.blocks, sizes, strict=True)
         ]
     )[atoms]
+    require(np.isfinite(reference).all(), "a position restraint has no reference position")
 
     offset, fraction = reference, np.zeros_like(reference)
     if inputrec.refcoord_scaling == "all":

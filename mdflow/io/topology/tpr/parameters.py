@@ -35,7 +35,8 @@ class Parameters:
         rows = np.searchsorted(own, entries)
         require(
             (rows < len(own)).all() and (own[rows] == entries).all(),
-            f"an entry of {function.directive} points to no parameters of its type",
+            f"an entry of {function.directive} points to no parameters of its type "
+            "(gmx convert-tpr -n leaves restraints so; take the subset from a TPR without them)",
         )
         return self.records[function][rows]
 

@@ -1,0 +1,18 @@
+"""How a workflow is to be run."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `mdflow run`, which are the keywords of `mdflow.run`, as the user gave them."""
+
+    output: str | os.PathLike[str] | None
+    device: str
+    precision: str
+    workers: int | None
+    chunk_frames: int | None
+    overwrite: bool
+    set: str | Sequence[str] | None
