@@ -153,10 +153,13 @@ def test_atoms_and_times_can_be_selected_by_value(finished):
     assert dataset.potential.where(dataset.time > dataset.time[4], drop=True).size == 2
 
 
-@pytest.mark.parametrize(("file_bytes", "chunks"), [(60_000, (2, DEMO_ATOMS, 3)), (10_000, (1, 726, 3))])
-def test_forces_are_cut_into_small_files(file_bytes, chunks, finished, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("file_bytes", "chunk_frames", "chunks"),
+    [(80_000, 4, (2, DEMO_ATOMS, 3)), (80_000, 7, (3, DEMO_ATOMS, 3)), (10_000, 4, (1, 726, 3))],
+)
+def test_forces_are_cut_into_small_files(file_bytes, chunk_frames, chunks, finished, tmp_path, monkeypatch):
     monkeypatch.setattr(create, "_FILE_BYTES", file_bytes)
-    forces = mdflow.run(JOB, output=tmp_path / "out.zarr", device="cpu", chunk_frames=4).forces
+    forces = mdflow.run(JOB, output=tmp_path / "out.zarr", device="cpu", chunk_frames=chunk_frames).forces
     assert forces.encoding["chunks"] == chunks
     np.testing.assert_array_equal(forces, mdflow.open(finished).forces)
 

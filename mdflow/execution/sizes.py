@@ -15,7 +15,10 @@ _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
     """Every thread gets the same number of chunks, so that none is idle at the end."""
     most = min(max(_CHUNK[device] // atoms, 1), _MOST_CHOSEN_FRAMES)
-    return math.ceil(frames / (threads * math.ceil(frames / (threads * most))))
+    even = math.ceil(frames / (threads * math.ceil(frames / (threads * most))))
+    # Large arrays are stored in divisors of a chunk, and a prime would leave them a file for each frame.
+    unit = 1 << max(even.bit_length() - 6, 0)
+    return math.ceil(even / unit) * unit
 
 
 def batch_frames_for(device: Device, atoms: int, chunk_frames: int) -> int:

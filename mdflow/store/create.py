@@ -113,7 +113,7 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
     for variable in (BOX, *contents.variables):
         real = np.dtype(REAL[contents.precision] if "atom" in variable.dims else np.float64)
         shape = shapes[variable.name]
-        chunks = _file_shape((chunk_frames, *shape[1:]), real.itemsize)
+        chunks = _file_shape(shape, chunk_frames, real.itemsize)
         # Compression shrinks real forces by a tenth, and halves the speed of writing.
         declare(variable, shape=shape, chunks=chunks, dtype=real, fill_value=np.nan, compressors=None)
     declare(DONE, shape=shapes[DONE.name], chunks=(chunk_frames,), dtype=bool, fill_value=False, compressors=None)
@@ -122,9 +122,10 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
         zarr.consolidate_metadata(path)
 
 
-def _file_shape(chunk: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+def _file_shape(shape: list[int], chunk_frames: int, itemsize: int) -> tuple[int, ...]:
     """Cut a task's share of an array into files. Their frames divide the task's, so no two tasks share a file."""
-    frames, frame_bytes = chunk[0], itemsize * math.prod(chunk[1:])
+    frame_bytes, lone_task = itemsize * math.prod(shape[1:]), chunk_frames == shape[0]
     if frame_bytes > _FILE_BYTES:
-        return 1, math.ceil(chunk[1] / math.ceil(frame_bytes / _FILE_BYTES)), *chunk[2:]
-    return next(n for n in range(min(frames, _FILE_BYTES // frame_bytes), 0, -1) if frames % n == 0), *chunk[1:]
+        return 1, math.ceil(shape[1] / math.ceil(frame_bytes / _FILE_BYTES)), *shape[2:]
+    most = min(chunk_frames, _FILE_BYTES // frame_bytes)
+    return next(n for n in range(most, 0, -1) if lone_task or chunk_frames % n == 0), *shape[1:]
