@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Reals
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.sums import Precision
 from mdflow.model.system import Bonded, ForceField, Nonbonded
@@ -30,7 +30,8 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
     excluded = excluded_pairs(exclusions)
 
     def correction(form: str, *constants: float) -> Bonded:
-        return _excluded_pair_terms(form, atoms[excluded], charges[excluded].prod(axis=1), constants)
+        parameters = np.column_stack([charges[excluded].prod(axis=1), np.tile(constants, (len(excluded), 1))])
+        return Bonded(form, "coulomb_sr", atoms[excluded], parameters)
 
     def pairs(polynomials: Reals) -> Pairs:
         return Pairs("coulomb_sr", atoms, exclusions, rc, Coulomb(charges, polynomials))
@@ -51,10 +52,6 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
         Background("coulomb_sr", constant=-alpha / math.sqrt(math.pi) * squares),
         Background("coulomb_recip", energy_volume=neutraliser, virial_volume=neutraliser),
     )
-
-
-def _excluded_pair_terms(form: str, pairs: Ints, products: Reals, constants: tuple[float, ...]) -> Bonded:
-    return Bonded(form, "coulomb_sr", pairs, np.column_stack([products, np.tile(constants, (len(pairs), 1))]))
 
 
 def _reaction_field(settings: Nonbonded) -> tuple[float, float]:

@@ -37,7 +37,11 @@ def open_group(path: Path) -> Any:
 
 def completion(path: Path) -> tuple[Bools, int]:
     """Which frames are done, and how many frames make a chunk."""
-    done = open_group(path)[DONE.name]
+    return _completion(path, open_group(path))
+
+
+def _completion(path: Path, group: Any) -> tuple[Bools, int]:
+    done = group[DONE.name]
     try:
         return done[:], done.chunks[0]
     except ValueError:
@@ -67,7 +71,8 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
 
 
 def describe(path: Path) -> dict[str, Any]:
-    group, (done, chunk_frames) = open_group(path), completion(path)
+    group = open_group(path)
+    done, chunk_frames = _completion(path, group)
     arrays = {name: group[name] for name in group.attrs["shapes"]}
     return {
         "format_version": group.attrs["format_version"],

@@ -1,13 +1,18 @@
-"""What the binary formats share: reading byte ranges, and telling a cut end from damage."""
+"""What the binary formats share: walking the frames, and reading byte ranges."""
 
 import os
+from collections.abc import Callable, Iterator
 from io import BufferedReader
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.frames import FARTHEST
+from mdflow.model.frames import FARTHEST, Header
+
+Parser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
+"""From a frame's first bytes, its number and its offset, to its size and, if it holds positions, its header."""
 
 
 class BadFrame(Exception):
@@ -34,11 +39,20 @@ def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
     return BadFrame(frame, f"has {found} atoms, but the topology has {expected}")
 
 
-def past_the_end(file: BufferedReader, frame: int, offset: int, size: int, signature: bytes) -> BadFrame:
-    """The fault of a frame that claims more bytes than are left. The claim is false if a frame starts in them."""
-    if signature in os.pread(file.fileno(), size, offset + len(signature)):
-        return BadFrame(frame, "is damaged: its stated length runs into the frames after it")
-    return CutShort(frame)
+def walk(file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Parser) -> Iterator[Header]:
+    """Step from frame to frame. Every frame of a file starts with the same `signature_bytes`."""
+    frame, offset, end = 0, 0, os.fstat(file.fileno()).st_size
+    while offset < end:
+        head = os.pread(file.fileno(), head_bytes, offset)
+        size, header = parse(head, frame, offset)
+        if offset + size > end:
+            # The file was cut only if no other frame starts in the bytes that are left.
+            if head[:signature_bytes] in os.pread(file.fileno(), size, offset + signature_bytes):
+                raise BadFrame(frame, "is damaged: its stated length runs into the frames after it")
+            raise CutShort(frame)
+        if header is not None:
+            yield header
+        frame, offset = frame + 1, offset + size
 
 
 def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 0) -> tuple[NDArray[np.uint8], Ints]:

@@ -1,10 +1,9 @@
 """GROMACS's full-precision trajectories. Each frame says which blocks it holds, and in which precision."""
 
-import os
 import struct
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedReader
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -43,25 +42,22 @@ def _layout(head: bytes, frame: int) -> _Layout:
 
 
 def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    offset, end = 0, os.fstat(file.fileno()).st_size
-    for frame in count():
-        if offset == end:
-            return
-        head = os.pread(file.fileno(), _LONGEST_HEADER, offset)
-        if not _SIGNATURE.startswith(head[: len(_SIGNATURE)]):
-            raise binary.no_header(frame, "TRR")
-        if len(head) < _LONGEST_HEADER:
-            raise binary.CutShort(frame)
-        layout = _layout(head, frame)
-        if layout.atoms != atoms:
-            raise binary.wrong_atom_count(frame, layout.atoms, atoms)
-        if offset + layout.size > end:
-            raise binary.past_the_end(file, frame, offset, layout.size, _SIGNATURE)
-        if layout.positions is not None:
-            time = float(np.frombuffer(head, layout.real, 1, _COUNTS.size)[0])
-            size = layout.positions + 3 * atoms * layout.real.itemsize
-            yield Header(frame, offset, size, layout.step, time, double=layout.real.itemsize == 8)
-        offset += layout.size
+    return binary.walk(file, _LONGEST_HEADER, len(_SIGNATURE), partial(_parse, atoms))
+
+
+def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Header | None]:
+    if not _SIGNATURE.startswith(head[: len(_SIGNATURE)]):
+        raise binary.no_header(frame, "TRR")
+    if len(head) < _LONGEST_HEADER:
+        raise binary.CutShort(frame)
+    layout = _layout(head, frame)
+    if layout.atoms != atoms:
+        raise binary.wrong_atom_count(frame, layout.atoms, atoms)
+    if layout.positions is None:
+        return layout.size, None
+    time = float(np.frombuffer(head, layout.real, 1, _COUNTS.size)[0])
+    needed = layout.positions + 3 * atoms * layout.real.itemsize
+    return layout.size, Header(frame, offset, needed, layout.step, time, double=layout.real.itemsize == 8)
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:

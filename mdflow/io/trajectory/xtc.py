@@ -4,11 +4,10 @@ A frame is big-endian words: magic number, atoms, step, time, box (9), atoms aga
 More follow as precision, lowest (3), highest (3), step bits, byte count, and that many bytes padded to a word.
 """
 
-import os
 import struct
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedReader
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,37 +20,34 @@ _MAGIC, _MAGIC_LARGE = 1995, 2023
 _START = struct.Struct(">3if36xi")
 _BYTE_COUNT = {_MAGIC: struct.Struct(">88xI"), _MAGIC_LARGE: struct.Struct(">88xQ")}
 _LONGEST_HEADER = _BYTE_COUNT[_MAGIC_LARGE].size
+_SIGNATURE_BYTES = 8  # magic number and atoms
 _MOST_PLAIN_ATOMS = 9
 _MOST_BYTES_AN_ATOM = 13  # three 32-bit integers and a run's six bits
 
 
 def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    offset, end = 0, os.fstat(file.fileno()).st_size
-    for frame in count():
-        if offset == end:
-            return
-        head = os.pread(file.fileno(), _LONGEST_HEADER, offset)
-        magic = int.from_bytes(head[:4])
-        if len(head) >= 4 and magic not in _BYTE_COUNT:
-            raise binary.no_header(frame, "XTC")
-        if len(head) < (_START.size if atoms <= _MOST_PLAIN_ATOMS else _LONGEST_HEADER):
-            raise binary.CutShort(frame)
-        _, found, step, time, again = _START.unpack_from(head)
-        if found != again:
-            raise binary.BadFrame(frame, "is damaged: its two atom counts differ")
-        if found != atoms:
-            raise binary.wrong_atom_count(frame, found, atoms)
-        if atoms <= _MOST_PLAIN_ATOMS:
-            size = _START.size + 12 * atoms
-        else:
-            (length,) = _BYTE_COUNT[magic].unpack_from(head)
-            if not 0 < length <= _MOST_BYTES_AN_ATOM * atoms:
-                raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
-            size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
-        if offset + size > end:
-            raise binary.past_the_end(file, frame, offset, size, head[:8])
-        yield Header(frame, offset, size, step, time, double=False)
-        offset += size
+    return binary.walk(file, _LONGEST_HEADER, _SIGNATURE_BYTES, partial(_parse, atoms))
+
+
+def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Header]:
+    magic = int.from_bytes(head[:4])
+    if len(head) >= 4 and magic not in _BYTE_COUNT:
+        raise binary.no_header(frame, "XTC")
+    if len(head) < (_START.size if atoms <= _MOST_PLAIN_ATOMS else _LONGEST_HEADER):
+        raise binary.CutShort(frame)
+    _, found, step, time, again = _START.unpack_from(head)
+    if found != again:
+        raise binary.BadFrame(frame, "is damaged: its two atom counts differ")
+    if found != atoms:
+        raise binary.wrong_atom_count(frame, found, atoms)
+    if atoms <= _MOST_PLAIN_ATOMS:
+        size = _START.size + 12 * atoms
+    else:
+        (length,) = _BYTE_COUNT[magic].unpack_from(head)
+        if not 0 < length <= _MOST_BYTES_AN_ATOM * atoms:
+            raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
+        size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
+    return size, Header(frame, offset, size, step, time, double=False)
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:

@@ -1,14 +1,15 @@
 """GROMACS run input files, as releases 2019 to 2026 write them in single or double precision."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 from mdflow.io.topology.tpr.convert import to_system
 from mdflow.io.topology.tpr.header import HEADER_LIMIT, open_body, read_header
 from mdflow.io.topology.tpr.inputrec import read_inputrec
 from mdflow.io.topology.tpr.refusals import BIASES
-from mdflow.io.topology.tpr.stream import FormatError, require
+from mdflow.io.topology.tpr.stream import require
 from mdflow.io.topology.tpr.topology import read_topology
-from mdflow.model.errors import InputError, reading
+from mdflow.model.errors import blaming, reading
 from mdflow.model.system import System
 
 __all__ = ["BIASES", "read_tpr"]
@@ -16,18 +17,15 @@ __all__ = ["BIASES", "read_tpr"]
 
 def read_tpr(path: Path) -> System:
     """Physics that mdflow lacks is listed in `System.unsupported`; a file that cannot be read is an `InputError`."""
-    try:
-        return _read(path)
-    except FormatError as error:
-        raise InputError(f"{path}: {error}") from None
+    with reading(path), path.open("rb") as file, blaming(path):
+        return _read(file)
 
 
-def _read(path: Path) -> System:
-    with reading(path), path.open("rb") as file:
-        # The header comes first, so that a large file of another kind is never loaded.
-        start = file.read(HEADER_LIMIT)
-        header = read_header(start)
-        body = open_body(header, start[header.size :] + file.read())
+def _read(file: BinaryIO) -> System:
+    # The header comes first, so that a large file of another kind is never loaded.
+    start = file.read(HEADER_LIMIT)
+    header = read_header(start)
+    body = open_body(header, start[header.size :] + file.read())
 
     body.skip("r", 27 * header.has_box + header.coupling_groups)
     topology = read_topology(body, header.atoms)

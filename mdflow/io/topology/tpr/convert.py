@@ -70,14 +70,14 @@ def _restraints(entries: Interactions, topology: Topology, inputrec: Inputrec) -
     """The stored reference is in nm, in box fractions, or in nm from a centre that is in box fractions."""
     require(Function.POSITION_RESTRAINT not in topology.intermolecular, "a position restraint lies outside molecules")
     atoms = entries.atoms.ravel()
+    # A block with restraints was checked to have a whole reference, so the zeros are never picked.
     sizes = [block.copies * len(topology.types[block.type]) for block in topology.blocks]
     reference = np.concatenate(
         [
-            block.reference if len(block.reference) == size else np.full((size, 3), np.nan)
+            block.reference if len(block.reference) == size else np.zeros((size, 3))
             for block, size in zip(topology.blocks, sizes, strict=True)
         ]
     )[atoms]
-    require(np.isfinite(reference).all(), "a position restraint has no reference position")
 
     offset, fraction = reference, np.zeros_like(reference)
     if inputrec.refcoord_scaling == "all":

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.parameters import Interactions
-from mdflow.io.topology.tpr.stream import FormatError
 from mdflow.io.topology.tpr.topology import MoleculeType, Topology
 from mdflow.model.arrays import Ints
+from mdflow.model.errors import InputError
 from mdflow.model.system import Atoms, Exclusions
 
 
@@ -78,7 +78,7 @@ class Expansion:
         pair_counts = np.array([len(own) for own in pairs])
         counts = pair_counts[self._types]
         if counts.sum() > np.iinfo(np.int32).max:
-            raise FormatError(f"the TPR has {counts.sum()} exclusions, more than mdflow can index")
+            raise InputError(f"the TPR has {counts.sum()} exclusions, more than mdflow can index")
         partners = np.concatenate(pairs)[:, 1][_ranges(_starts(pair_counts)[self._types], counts)]
         offsets = np.zeros(self._topology.atoms + 1, np.int32)
         offsets[1:] = np.cumsum(self.per_atom(lambda m: np.bincount(m.excluded[:, 0], minlength=len(m))))

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from mdflow.io.topology.tpr import versions
-from mdflow.io.topology.tpr.stream import FormatError, Stream, require
+from mdflow.io.topology.tpr.stream import Stream, require
+from mdflow.model.errors import InputError
 
 HEADER_LIMIT = 4096
 """Bytes. A header takes about a hundred."""
@@ -25,15 +26,15 @@ class Header:
 
 def read_header(data: bytes) -> Header:
     if not data:
-        raise FormatError("the file is empty")
+        raise InputError("the file is empty")
     if data[8:15] != b"VERSION":
-        raise FormatError("not a GROMACS TPR file")
+        raise InputError("not a GROMACS TPR file")
     stream = Stream(data)
     stream.string()
     real_size, version = stream.read("2i")
     require(real_size in (4, 8), f"it claims reals of {real_size} bytes")
     if not versions.OLDEST <= version <= versions.NEWEST:
-        raise FormatError(
+        raise InputError(
             f"TPR version {version} is too {'old' if version < versions.OLDEST else 'new'}: mdflow reads versions "
             f"{versions.OLDEST} to {versions.NEWEST}, which grompp writes in GROMACS 2019 to 2026"
         )
@@ -41,14 +42,14 @@ def read_header(data: bytes) -> Header:
     stream.skip("i")  # generation
     tag = stream.string()
     if tag != "release":
-        raise FormatError(f"the TPR is damaged or from a modified GROMACS: its tag is {tag[:40]!r}, not 'release'")
+        raise InputError(f"the TPR is damaged or from a modified GROMACS: its tag is {tag[:40]!r}, not 'release'")
 
     atoms, coupling_groups, _, _ = stream.read("3i r")
     require(atoms > 0 and coupling_groups >= 0, "a count in the header is out of range")
     inputrec, topology, positions, velocities, forces, box = (stream.flag() for _ in range(6))
     # With positions present, the size of the file bounds the number of atoms.
     if not (inputrec and topology and positions):
-        raise FormatError("the TPR lacks its run parameters, topology or positions")
+        raise InputError("the TPR lacks its run parameters, topology or positions")
     body_size = stream.read("l")[0] if version >= versions.PACKED_BODY else None
     return Header(
         size=stream.position,
@@ -67,8 +68,8 @@ def open_body(header: Header, data: bytes) -> Stream:
     size = header.body_size
     if size is not None:
         if len(data) < size:
-            raise FormatError(f"the TPR is cut short: its body has {len(data)} of {size} bytes")
+            raise InputError(f"the TPR is cut short: its body has {len(data)} of {size} bytes")
         if header.version == versions.PACKED_BODY and len(data) == 4 * size:
-            raise FormatError("the TPR is from a beta of GROMACS 2020, whose encoding no release reads")
+            raise InputError("the TPR is from a beta of GROMACS 2020, whose encoding no release reads")
         require(size > 0 and len(data) <= size + -size % 4, f"its body has {len(data)} bytes, not {size}")
     return Stream(memoryview(data)[:size], version=header.version, double=header.double, packed=size is not None)

@@ -15,16 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Ints, Reals
+from mdflow.model.errors import InputError
 
 T = TypeVar("T")
 
 
-class FormatError(Exception):
-    """The bytes are not a TPR that mdflow reads. The message gives the cause and leaves out the file's name."""
-
-
-def damaged(fault: str) -> FormatError:
-    return FormatError(f"the TPR is damaged: {fault}")
+def damaged(fault: str) -> InputError:
+    return InputError(f"the TPR is damaged: {fault}")
 
 
 def require(condition: bool | np.bool_, fault: str) -> None:
@@ -127,7 +124,7 @@ class Stream:
 
     def _ensure(self, size: int) -> None:
         if size > self.remaining:
-            raise FormatError(f"the TPR is cut short or damaged: it ends within the {self.section}")
+            raise InputError(f"the TPR is cut short or damaged: it ends within the {self.section}")
 
     def _take(self, size: int) -> memoryview:
         self._ensure(size)
