@@ -1,7 +1,7 @@
 """A fast wrong answer is no result: hold mdflow's energies against the peer's."""
 
 import numpy as np
-from programs import Energies
+from energies import Energies
 from timing import BenchmarkError
 
 # GROMACS adds pairs up in float32. For 97,523 atoms its Coulomb (SR) is off by up to 400 kJ/mol, or 3e-4.

@@ -4,30 +4,11 @@ import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
-import numpy as np
 import xarray as xr
+from energies import EVERY_COLUMN, Energies, by_term, read_xvg
 from timing import BenchmarkError
-
-Energies: TypeAlias = dict[str, np.ndarray]
-"""For each of mdflow's terms and for the potential, a value per frame in kJ/mol."""
-
-GROMACS_NAMES = {
-    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
-    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles"),
-    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
-    "improper": ("Improper Dih.", "Per. Imp. Dih."),
-    "cmap": ("CMAP Dih.",),
-    "restraint": ("Position Rest.",),
-    "lj14": ("LJ-14",),
-    "coulomb14": ("Coulomb-14",),
-    "lj_sr": ("LJ (SR)",),
-    "dispersion_correction": ("Disper. corr.",),
-    "coulomb_sr": ("Coulomb (SR)",),
-    "coulomb_recip": ("Coul. recip.",),
-    "potential": ("Potential",),
-}
 
 
 def output_of(*command: object, stdin: str = "") -> str:
@@ -51,7 +32,7 @@ class Program:
         raise NotImplementedError
 
     def energies(self, trajectory: Path) -> Energies:
-        """What the last run on this trajectory gave."""
+        """Each term and the potential, from the last run on this trajectory."""
         raise NotImplementedError
 
 
@@ -83,12 +64,9 @@ class Gromacs(Program):
     def energies(self, trajectory: Path) -> Energies:
         table = trajectory.with_suffix(".xvg")
         files = ["-f", f"{self.prefix(trajectory)}.edr", "-o", table]
-        every_term = "".join(f"{number}\n" for number in range(1, 100))
-        output_of(*self.executable, "-nobackup", "energy", *files, "-xvg", "xmgrace", "-dp", stdin=every_term)
-        legends = re.findall(r'^@ s\d+ legend "(.*)"', table.read_text(), flags=re.MULTILINE)
-        time, *values = np.loadtxt(table, comments=("#", "@"), ndmin=2).T
-        columns, zero = dict(zip(legends, values, strict=True)), np.zeros_like(time)
-        return {term: sum((columns.get(name, zero) for name in names), zero) for term, names in GROMACS_NAMES.items()}
+        output_of(*self.executable, "-nobackup", "energy", *files, "-xvg", "xmgrace", "-dp", stdin=EVERY_COLUMN)
+        columns = read_xvg(table)
+        return by_term(columns) | {"potential": columns["Potential"]}
 
     def version(self) -> str:
         match = re.search(r"GROMACS version:\s*(\S+)", output_of(*self.executable, "--version"))

@@ -1,17 +1,17 @@
 """Time whole commands, and watch the memory of all the processes that they start."""
 
 import contextlib
-import os
 import shlex
 import statistics
 import subprocess
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 SAMPLING_SECONDS = 0.2
 
@@ -42,23 +42,20 @@ class Speed:
 
 def resident_mb(root: int) -> list[float]:
     """The resident memory of a process and of each of its descendants."""
-    children, pages = defaultdict(list), {}
-    for pid in (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()):
-        with contextlib.suppress(OSError, IndexError):  # the process has just ended
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-            pages[pid] = int(fields[21])
-            children[int(fields[1])].append(pid)
-    family = [root]
-    for pid in family:
-        family.extend(children[pid])
-    return [pages.get(pid, 0) * os.sysconf("SC_PAGE_SIZE") / 1e6 for pid in family]
+    sizes = []
+    with contextlib.suppress(psutil.NoSuchProcess):  # the command has just ended
+        parent = psutil.Process(root)
+        for process in (parent, *parent.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                sizes.append(process.memory_info().rss / 1e6)
+    return sizes
 
 
 def peak_memory(root: int, finished: threading.Event) -> tuple[float, float]:
     total = largest = 0.0
     while not finished.wait(SAMPLING_SECONDS):
         sizes = resident_mb(root)
-        total, largest = max(total, sum(sizes)), max(largest, *sizes)
+        total, largest = max(total, sum(sizes)), max([largest, *sizes])
     return total, largest
 
 

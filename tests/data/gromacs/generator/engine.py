@@ -7,22 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from formats import read_xvg
 
-TERMS = {
-    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
-    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles"),
-    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
-    "improper": ("Improper Dih.", "Per. Imp. Dih."),
-    "cmap": ("CMAP Dih.",),
-    "restraint": ("Position Rest.",),
-    "lj14": ("LJ-14",),
-    "coulomb14": ("Coulomb-14",),
-    "lj_sr": ("LJ (SR)",),
-    "dispersion_correction": ("Disper. corr.",),
-    "coulomb_sr": ("Coulomb (SR)",),
-    "coulomb_recip": ("Coul. recip.",),
-}
+from benchmarks.energies import EVERY_COLUMN, by_term, read_xvg
+
 ENVIRONMENT = {
     # The analytical Ewald kernel is far closer to erfc than the tabulated one.
     "GMX_NBNXN_EWALD_ANALYTICAL": "1",
@@ -51,14 +38,13 @@ class Gromacs:
     def mdrun(self, *arguments: object) -> dict[str, np.ndarray]:
         """Run on one thread with the TPR's own cut-off and grid, and return the energy file's columns."""
         self.run("mdrun", "-nt", 1, "-notunepme", *arguments)
-        self.run("energy", "-dp", stdin="".join(f"{number}\n" for number in range(1, 100)))
+        self.run("energy", "-dp", stdin=EVERY_COLUMN)
         return read_xvg(self.folder / "energy.xvg")
 
 
 def energy_by_term(columns: dict[str, np.ndarray]) -> np.ndarray:
-    """(frame, term), in the order of TERMS."""
-    zero = np.zeros_like(columns["Potential"])
-    energy = np.stack([sum(columns.get(name, zero) for name in names) for names in TERMS.values()], axis=1)
+    """(frame, term), in the order of GROMACS_NAMES."""
+    energy = np.stack(list(by_term(columns).values()), axis=1)
     np.testing.assert_allclose(energy.sum(axis=1), columns["Potential"], rtol=1e-6, err_msg="a term has no label")
     return energy
 

@@ -1,6 +1,5 @@
 """The GROMACS files that the generator writes and reads."""
 
-import re
 import struct
 from pathlib import Path
 
@@ -58,22 +57,8 @@ def replace_positions(tpr: Path, old: np.ndarray, new: np.ndarray) -> None:
     tpr.write_bytes(before + new.astype(">f8").tobytes() + after)
 
 
-def write_trr(path: Path, positions: np.ndarray, boxes: np.ndarray) -> None:
-    """Frames of box and positions in double precision, 1 ps apart."""
-    with path.open("wb") as file:
-        for step, (frame, box) in enumerate(zip(positions, boxes, strict=True)):
-            sizes = (0, 0, box.nbytes, 0, 0, 0, 0, frame.nbytes, 0, 0)
-            file.write(TRR_HEADER.pack(1993, 13, 12, b"GMX_trn_file", *sizes, len(frame), step, 0, step, 0.0))
-            file.write(np.vstack([box, frame]).astype(">f8").tobytes())
-
-
 def read_trr(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Positions and forces of a double-precision file with one frame of box, positions and forces."""
     rows = np.frombuffer(path.read_bytes(), ">f8", offset=TRR_HEADER.size).astype(float).reshape(-1, 3)
     positions, forces = np.split(rows[3:], 2)
     return positions, forces
-
-
-def read_xvg(path: Path) -> dict[str, np.ndarray]:
-    names = re.findall(r'^@ s\d+ legend "(.*)"', path.read_text(), flags=re.MULTILINE)
-    return dict(zip(["Time", *names], np.loadtxt(path, comments=("#", "@"), ndmin=2).T, strict=True))

@@ -10,7 +10,10 @@ import formats
 import numpy as np
 from cases import CASES, Case
 from coordinates import DECIMALS, distances, pack, perturb
-from engine import TERMS, Gromacs, energy_by_term, virial
+from engine import Gromacs, energy_by_term, virial
+
+from benchmarks.energies import GROMACS_NAMES
+from tests.support import write_trr
 
 HERE = Path(__file__).resolve().parent
 CUTOFF_MARGIN = 1e-5  # nm; float32 rounding cannot move a pair this far
@@ -81,7 +84,7 @@ def generate(gmx: Gromacs, case: Case, folder: Path) -> None:
     stacked = {key: np.array([frame[key] for frame in frames]) for key in frames[0]}
 
     # Each frame was run from a TPR of its own; the one that is kept must give the same energies.
-    formats.write_trr(gmx.folder / "built.trr", stacked.pop("built"), boxes)
+    write_trr(gmx.folder / "built.trr", stacked.pop("built"), boxes, real=">f8")
     rerun = energy_by_term(gmx.mdrun("-s", "topol.tpr", "-rerun", "built.trr"))
     np.testing.assert_allclose(rerun, stacked["energy"], rtol=0, atol=1e-8)
     # A force lost in spreading shows as a torque. Symmetry also makes the order of the virial's indices moot.
@@ -89,8 +92,8 @@ def generate(gmx: Gromacs, case: Case, folder: Path) -> None:
 
     folder.mkdir(exist_ok=True)
     shutil.copy(gmx.folder / "topol.tpr", folder)
-    formats.write_trr(folder / "traj.trr", stacked.pop("positions"), boxes)
-    np.savez(folder / "expected.npz", term=list(TERMS), **stacked)
+    write_trr(folder / "traj.trr", stacked.pop("positions"), boxes, real=">f8")
+    np.savez(folder / "expected.npz", term=list(GROMACS_NAMES), **stacked)
 
 
 def main() -> None:

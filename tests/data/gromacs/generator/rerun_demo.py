@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from engine import TERMS, Gromacs, energy_by_term
+from engine import Gromacs, energy_by_term
 
-DATA = Path(__file__).resolve().parents[1]
-DEMO = DATA.parents[2] / "workflows" / "demo"
+from benchmarks.energies import GROMACS_NAMES
+from tests.support import DATA, DEMO
 
 
 def main() -> None:
@@ -17,7 +17,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         gmx = Gromacs(parser.parse_args().gmx, Path(scratch))
         columns = gmx.mdrun("-s", DEMO / "topol.tpr", "-rerun", DEMO / "traj.xtc")
-    np.savez(DATA / "demo-rerun.npz", term=list(TERMS), time=columns["Time"], energy=energy_by_term(columns))
+    np.savez(
+        DATA / "gromacs" / "demo-rerun.npz",
+        term=list(GROMACS_NAMES),
+        time=columns["Time"],
+        energy=energy_by_term(columns),
+    )
 
 
 if __name__ == "__main__":

@@ -1,0 +1,38 @@
+"""GROMACS's energies, under the names of mdflow's terms. The tests' reference results are made with this too."""
+
+import re
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+Energies: TypeAlias = dict[str, np.ndarray]
+"""A value for each frame, by name."""
+
+GROMACS_NAMES = {
+    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
+    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles"),
+    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
+    "improper": ("Improper Dih.", "Per. Imp. Dih."),
+    "cmap": ("CMAP Dih.",),
+    "restraint": ("Position Rest.",),
+    "lj14": ("LJ-14",),
+    "coulomb14": ("Coulomb-14",),
+    "lj_sr": ("LJ (SR)",),
+    "dispersion_correction": ("Disper. corr.",),
+    "coulomb_sr": ("Coulomb (SR)",),
+    "coulomb_recip": ("Coul. recip.",),
+}
+EVERY_COLUMN = "".join(f"{number}\n" for number in range(1, 100))
+"""The answer to `gmx energy`'s question."""
+
+
+def read_xvg(path: Path) -> Energies:
+    """The columns that `gmx energy` wrote, under its own names."""
+    legends = re.findall(r'^@ s\d+ legend "(.*)"', path.read_text(), flags=re.MULTILINE)
+    return dict(zip(["Time", *legends], np.loadtxt(path, comments=("#", "@"), ndmin=2).T, strict=True))
+
+
+def by_term(columns: Energies) -> Energies:
+    zero = np.zeros_like(columns["Time"])
+    return {term: sum((columns.get(name, zero) for name in names), zero) for term, names in GROMACS_NAMES.items()}
