@@ -7,6 +7,7 @@ dependencies:
   - python>=3.11,<3.13
   - dask-core>=2025.1
   - distributed>=2025.1
+  - mdanalysis>=2.8
   - numba>=0.61
   - numpy>=2.0
   - psutil>=5.8

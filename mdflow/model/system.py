@@ -11,6 +11,8 @@ from mdflow.model.arrays import Bools, Ints, Reals, Texts
 Method: TypeAlias = Literal["pme", "reaction-field", "cutoff"]
 LjModifier: TypeAlias = Literal["none", "potential-shift", "potential-switch", "force-switch"]
 CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
+Scheme: TypeAlias = Literal["leap-frog", "velocity-verlet"]
+"""A leap-frog frame holds the velocities of half a step earlier, and a velocity Verlet frame its own."""
 SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn"]
 
 
@@ -165,15 +167,29 @@ class Constraints:
 
 
 @dataclass(frozen=True)
+class Departure:
+    """Something that moved the atoms otherwise than the plain scheme would, in ways that a frame does not record."""
+
+    feature: str
+    """Named as the engine's own input names it."""
+    interval: int = 1
+    phases: tuple[int, ...] = (0,)
+    """It changes the pressure of the frames whose step, modulo `interval`, is one of these."""
+
+
+@dataclass(frozen=True)
 class Dynamics:
     """How the engine moved the atoms."""
 
+    scheme: Scheme | None
+    """The nearest to the engine's integrator, or None for one whose frames are not thermal, such as a minimiser."""
     integrator: str
     dt: float
     temperatures: tuple[float, ...]
-    """The reference temperature of each coupling group."""
+    """The reference temperature of each coupling group. Empty if there is none, or if it changes during the run."""
     frozen: Bools
     """(atom, xyz)"""
+    departures: tuple[Departure, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mdflow.io.topology.tpr.bonded import bonded
+from mdflow.io.topology.tpr.dynamics import dynamics
 from mdflow.io.topology.tpr.expansion import Expansion, join
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.inputrec import Inputrec
@@ -11,10 +12,10 @@ from mdflow.io.topology.tpr.parameters import Interactions, Parameters
 from mdflow.io.topology.tpr.refusals import unsupported
 from mdflow.io.topology.tpr.sites import sites
 from mdflow.io.topology.tpr.stream import damaged, indices, require
-from mdflow.io.topology.tpr.topology import Topology
-from mdflow.model.arrays import Ints, Reals
+from mdflow.io.topology.tpr.topology import Topology, members
+from mdflow.model.arrays import Reals
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.model.system import Cmap, Constraints, Dynamics, ForceField, Restraints, System
+from mdflow.model.system import Cmap, Constraints, ForceField, Restraints, System
 
 
 def to_system(topology: Topology, inputrec: Inputrec) -> System:
@@ -29,7 +30,7 @@ def to_system(topology: Topology, inputrec: Inputrec) -> System:
         atoms=expansion.atoms(),
         force_field=force_field,
         constraints=_constraints(lists),
-        dynamics=_dynamics(topology, inputrec),
+        dynamics=dynamics(topology, inputrec),
         unsupported=unsupported(topology, inputrec, lists),
     )
 
@@ -85,14 +86,10 @@ def _restraints(entries: Interactions, topology: Topology, inputrec: Inputrec) -
     elif inputrec.refcoord_scaling == "com":
         centres = inputrec.restraint_centres
         # Several centres belong to the groups of `comm-grps`.
-        groups = _members(topology.motion_removal_groups, topology.atoms)
+        groups = members(topology.motion_removal_groups, topology.atoms)
         centre = groups[atoms] if len(centres) > 1 else np.zeros_like(atoms)
         fraction = centres[indices(centre, len(centres), "the centre of a position restraint")]
     return Restraints(atoms, entries.parameters[:, 3:6].copy(), offset, fraction)
-
-
-def _members(groups: Ints, atoms: int) -> Ints:
-    return groups if len(groups) else np.zeros(atoms, np.int32)
 
 
 def _constraints(lists: dict[Function, Interactions]) -> Constraints:
@@ -103,9 +100,3 @@ def _constraints(lists: dict[Function, Interactions]) -> Constraints:
     pairs = gather(Function.CONSTRAINT, Function.UNCONNECTED_CONSTRAINT)
     waters = gather(Function.SETTLE)
     return Constraints(pairs.atoms, pairs.parameters[:, 0].copy(), waters.atoms, waters.parameters)
-
-
-def _dynamics(topology: Topology, inputrec: Inputrec) -> Dynamics:
-    freezedim = inputrec.groups.freezedim
-    group = indices(_members(topology.freeze_groups, topology.atoms), len(freezedim), "an atom's freeze group")
-    return Dynamics(inputrec.integrator, inputrec.dt, inputrec.groups.ref_t, freezedim[group])

@@ -64,6 +64,10 @@ class Topology:
     """Whether some atoms interact through an outside program in place of the force field."""
 
 
+def members(groups: Ints, atoms: int) -> Ints:
+    return groups if len(groups) else np.zeros(atoms, np.int32)
+
+
 def read_topology(stream: Stream, atoms: int) -> Topology:
     """`atoms` is the header's count."""
     stream.section = "table of names"
