@@ -68,6 +68,30 @@ def test_atoms(plain):
     assert_array_equal(atoms.molecules, np.repeat(range(8), [6, 6, 3, 3, 6, 3, 14, 14]))
 
 
+def test_types_and_elements(plain):
+    atoms = plain.atoms
+    assert atoms.types.tolist() == per_atom([*"CCCCCO"], [*"OCC"], [*"CCCC", *"V" * 10])
+    assert atoms.atomic_numbers.tolist() == per_atom([6] * 5 + [8], [8, 6, 6], [6] * 4 + [0] * 10)
+    assert atoms.insertion_codes.tolist() == [""] * len(atoms)
+
+
+def test_each_block_is_a_segment(plain):
+    kinds = ["Chain", "Water", "Chain", "Water", "Sites"]
+    assert_array_equal(plain.atoms.segments, np.repeat(range(5), [12, 6, 6, 3, 28]))
+    assert plain.segments.names.tolist() == [f"seg_{number}_{kind}" for number, kind in enumerate(kinds)]
+    assert plain.segments.chains.tolist() == plain.segments.molecule_types.tolist() == kinds
+
+
+def test_chemical_bonds_are_kept_apart_from_tethers(plain):
+    def pairs(starts, rows):
+        return [[start + first - 1, start + second - 1] for start in starts for first, second in rows]
+
+    bonds = pairs(CHAINS, [(1, 2), (2, 3), (3, 4), (4, 5), (5, 6)]) + pairs(WATERS, [(1, 2), (1, 3)])
+    assert (plain.bonds.dtype, plain.tethers.dtype) == (np.int32, np.int32)
+    assert sorted(plain.bonds.tolist()) == sorted(bonds)
+    assert sorted(plain.tethers.tolist()) == pairs(CHAINS, [(1, 6), (2, 6)])
+
+
 def test_molecules_of_one_residue_are_numbered_on_from_the_chains(plain):
     sizes = [3] * 9 + [14] * 2
     assert_array_equal(plain.atoms.residues, np.repeat(range(11), sizes))

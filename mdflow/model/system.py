@@ -17,18 +17,34 @@ SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn"]
 
 
 @dataclass(frozen=True)
+class Segments:
+    """Runs of whole residues, named as MDAnalysis names them. Every array has one entry for each segment."""
+
+    names: Texts
+    chains: Texts
+    molecule_types: Texts
+
+
+@dataclass(frozen=True)
 class Atoms:
     """Who each atom is. Every array has one entry for each atom."""
 
     names: Texts
+    types: Texts
+    atomic_numbers: Ints
+    """0 where the topology names no element."""
     masses: Reals
     residue_names: Texts
     residue_numbers: Ints
     """As the engine's own tools print them."""
+    insertion_codes: Texts
+    """Empty where a residue has none."""
     residues: Ints
     """Counts residues from 0 through the whole system."""
     molecules: Ints
     """Counts molecules from 0 through the whole system."""
+    segments: Ints
+    """Index into `System.segments`, whose long names would take hundreds of bytes for each atom."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -197,6 +213,11 @@ class System:
     """One topology."""
 
     atoms: Atoms
+    segments: Segments
+    bonds: Ints
+    """(bond, 2): the chemical bonds, whether springs or constraints hold them. A pair may repeat."""
+    tethers: Ints
+    """(pair, 2): other springs and constraints within a molecule, such as an elastic network's."""
     force_field: ForceField
     constraints: Constraints
     dynamics: Dynamics

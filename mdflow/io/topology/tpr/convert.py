@@ -13,9 +13,22 @@ from mdflow.io.topology.tpr.refusals import unsupported
 from mdflow.io.topology.tpr.sites import sites
 from mdflow.io.topology.tpr.stream import damaged, indices, require
 from mdflow.io.topology.tpr.topology import Topology, members
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import Cmap, Constraints, ForceField, Restraints, System
+
+# These generate exclusions.
+_CHEMICAL_BONDS = (
+    Function.BOND,
+    Function.G96_BOND,
+    Function.MORSE,
+    Function.CUBIC_BOND,
+    Function.CONNECTION,
+    Function.FENE,
+    Function.TABLE_BOND,
+    Function.CONSTRAINT,
+)
+_TETHERS = (Function.HARMONIC, Function.TABLE_SPRING, Function.RESTRAINT_BOND, Function.UNCONNECTED_CONSTRAINT)
 
 
 def to_system(topology: Topology, inputrec: Inputrec) -> System:
@@ -26,13 +39,23 @@ def to_system(topology: Topology, inputrec: Inputrec) -> System:
             force_field = _force_field(topology, inputrec, expansion, lists)
     except FloatingPointError:
         raise damaged("a charge or a parameter is too large") from None
+    atoms, constraints = expansion.atoms(), _constraints(lists)
+    tethers = _pairs(lists, _TETHERS)
     return System(
-        atoms=expansion.atoms(),
+        atoms=atoms,
+        segments=expansion.segments(),
+        bonds=np.concatenate([_pairs(lists, _CHEMICAL_BONDS), constraints.waters[:, [0, 1, 0, 2]].reshape(-1, 2)]),
+        tethers=tethers[np.equal(*atoms.molecules[tethers.T])],
         force_field=force_field,
-        constraints=_constraints(lists),
+        constraints=constraints,
         dynamics=dynamics(topology, inputrec),
         unsupported=unsupported(topology, inputrec, lists),
     )
+
+
+def _pairs(lists: dict[Function, Interactions], functions: tuple[Function, ...]) -> Ints:
+    found = [lists[function].atoms for function in functions if function in lists]
+    return np.concatenate([np.empty((0, 2), np.int32), *found])
 
 
 def _force_field(

@@ -11,7 +11,7 @@ from mdflow.io.topology.tpr.parameters import Interactions
 from mdflow.io.topology.tpr.topology import MoleculeType, Topology
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
-from mdflow.model.system import Atoms, Exclusions
+from mdflow.model.system import Atoms, Exclusions, Segments
 
 
 def _starts(sizes: Ints) -> Ints:
@@ -53,13 +53,28 @@ class Expansion:
     def atoms(self) -> Atoms:
         residue_counts = np.array([len(molecule.residue_names) for molecule in self._topology.types])[self._types]
         residues = self.per_atom(lambda m: m.residues) + np.repeat(_starts(residue_counts), self._sizes)
+        copies = [block.copies for block in self._topology.blocks]
+        segments = np.repeat(np.arange(len(copies), dtype=np.int32), copies)
         return Atoms(
             names=self.per_atom(lambda m: m.names),
+            types=self.per_atom(lambda m: m.type_names),
+            atomic_numbers=self.per_atom(lambda m: m.atomic_numbers),
             masses=self.per_atom(lambda m: m.masses),
             residue_names=self.per_atom(lambda m: m.residue_names[m.residues]),
             residue_numbers=self._residue_numbers(residue_counts),
+            insertion_codes=self.per_atom(lambda m: m.insertion_codes[m.residues]),
             residues=residues.astype(np.int32),
             molecules=np.repeat(np.arange(len(self._types), dtype=np.int32), self._sizes),
+            segments=np.repeat(segments, self._sizes),
+        )
+
+    def segments(self) -> Segments:
+        """One for each block."""
+        names = [self._topology.types[block.type].name for block in self._topology.blocks]
+        return Segments(
+            names=np.array([f"seg_{number}_{name}" for number, name in enumerate(names)]),
+            chains=np.array([name.removeprefix("Protein_chain_") for name in names]),
+            molecule_types=np.array(names),
         )
 
     def _residue_numbers(self, residue_counts: Ints) -> Ints:

@@ -12,6 +12,7 @@ from mdflow.model.arrays import Ints, Reals, Texts
 
 _PARTICLE_TYPES = 5
 _SHELL = 2
+_BYTE_VALUES = 256
 _GROUP_KINDS = 10
 _FREEZE_GROUPS = 3
 _MOTION_REMOVAL_GROUPS = 6
@@ -21,14 +22,18 @@ _MOTION_REMOVAL_GROUPS = 6
 class MoleculeType:
     """Atom and residue indices count from 0 within the molecule."""
 
+    name: str
     names: Texts
+    type_names: Texts
+    atomic_numbers: Ints
     masses: Reals
     charges: Reals
     lj_types: Ints
     residues: Ints
     residue_names: Texts
-    """One for each residue, like `residue_numbers`."""
+    """One for each residue, like `residue_numbers` and `insertion_codes`."""
     residue_numbers: Ints
+    insertion_codes: Texts
     has_shells: bool
     interactions: dict[Function, Interactions]
     excluded: Ints
@@ -103,22 +108,26 @@ def read_topology(stream: Stream, atoms: int) -> Topology:
 
 
 def _molecule_type(stream: Stream, symbols: list[str], parameters: Parameters) -> MoleculeType:
-    stream.skip("i")  # name
+    name = choice(symbols, stream.integer(), "the name of a molecule type")
     atoms, residue_count = stream.count(), stream.count()
-    masses, charges, _, _, lj_types, _, particles, residues, _ = stream.columns("4r 2h 3i", atoms)
-    names = stream.array("i", atoms)
-    stream.skip("2i", atoms)  # the names of the atom types in both states
-    residue_names, residue_numbers, _ = stream.columns("2i b", residue_count)
+    masses, charges, _, _, lj_types, _, particles, residues, atomic_numbers = stream.columns("4r 2h 3i", atoms)
+    names, type_names = stream.array("i", atoms), stream.array("i", atoms)
+    stream.skip("i", atoms)  # the names of the atom types in state B
+    residue_names, residue_numbers, codes = stream.columns("2i b", residue_count)
     interactions = read_interactions(stream, parameters, atoms)
     stream.skip("i", stream.count() + 1)  # charge groups
     return MoleculeType(
+        name=name,
         names=_texts(symbols, names),
+        type_names=_texts(symbols, type_names),
+        atomic_numbers=np.maximum(atomic_numbers, 0).astype(np.int32),
         masses=finite(masses, "a mass"),
         charges=finite(charges, "a charge"),
         lj_types=indices(lj_types, parameters.atom_types, "an atom type"),
         residues=indices(residues, residue_count, "an atom's residue"),
         residue_names=_texts(symbols, residue_names),
         residue_numbers=residue_numbers.astype(np.int32),
+        insertion_codes=np.strings.strip(indices(codes, _BYTE_VALUES, "an insertion code").view("U1")),
         has_shells=bool((indices(particles, _PARTICLE_TYPES, "a particle type") == _SHELL).any()),
         interactions=interactions,
         excluded=_excluded(stream, atoms),
