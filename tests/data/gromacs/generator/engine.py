@@ -49,6 +49,11 @@ def energy_by_term(columns: dict[str, np.ndarray]) -> np.ndarray:
     return energy
 
 
+def tensor(columns: dict[str, np.ndarray], name: str) -> np.ndarray:
+    """(frame, 3, 3)"""
+    return np.array([[columns[f"{name}-{i}{j}"] for j in "XYZ"] for i in "XYZ"]).transpose(2, 0, 1)
+
+
 def virial(columns: dict[str, np.ndarray]) -> np.ndarray:
     """(frame, 3, 3), as sum(r_i f_j)."""
-    return -2 * np.array([[columns[f"Vir-{i}{j}"] for j in "XYZ"] for i in "XYZ"]).transpose(2, 0, 1)
+    return -2 * tensor(columns, "Vir")

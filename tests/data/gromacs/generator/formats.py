@@ -1,6 +1,8 @@
 """The GROMACS files that the generator writes and reads."""
 
+import shutil
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,16 @@ def write_cmap_types(path: Path) -> None:
         for types, grid in maps.items()
     ]
     path.write_text("[ cmaptypes ]\n" + "".join(lines))
+
+
+def write_force_fields(folder: Path) -> None:
+    for path in Path(__file__).parent.glob("*.itp"):
+        shutil.copy(path, folder)
+    write_cmap_types(folder / "cmaptypes.itp")
+
+
+def write_index(path: Path, groups: dict[str, Iterable[int]]) -> None:
+    path.write_text("".join(f"[ {name} ]\n{' '.join(map(str, atoms))}\n" for name, atoms in groups.items()))
 
 
 def write_gro(path: Path, case: Case, positions: np.ndarray, box: np.ndarray) -> None:

@@ -48,9 +48,7 @@ def grompp(gmx: Gromacs, case: Case, positions: np.ndarray, box: np.ndarray, tpr
 
 def prepare(gmx: Gromacs, case: Case, reference: np.ndarray) -> None:
     """Write the inputs of grompp, and the TPR that is kept."""
-    for path in HERE.glob("*.itp"):
-        shutil.copy(path, gmx.folder)
-    formats.write_cmap_types(gmx.folder / "cmaptypes.itp")
+    formats.write_force_fields(gmx.folder)
     formats.write_mdp(gmx.folder / "grompp.mdp", ZERO_STEPS | case.mdp | {"rlist": case.mdp["rcoulomb"]})
     formats.write_gro(gmx.folder / "reference.gro", case, reference, np.array(case.box))
     grompp(gmx, case, reference, np.array(case.box), "topol.tpr")
