@@ -1,12 +1,114 @@
-"""The integrator, and what else moves the atoms."""
+"""The integrator, and what else moves the atoms.
 
-from mdflow.io.topology.tpr.inputrec import Inputrec
+The steps of each departure are those at which the plain scheme misses the energy file of GROMACS 2022.5 and 2026.3.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mdflow.io.topology.tpr.expansion import Expansion
+from mdflow.io.topology.tpr.functions import Function
+from mdflow.io.topology.tpr.inputrec import Inputrec, Periodic
 from mdflow.io.topology.tpr.stream import indices
 from mdflow.io.topology.tpr.topology import Topology, members
-from mdflow.model.system import Dynamics
+from mdflow.model.arrays import Bools
+from mdflow.model.system import Departure, Dynamics, Scheme
+
+_SCHEMES: dict[str, Scheme] = {
+    **dict.fromkeys(("md", "sd", "sd2", "bd", "mimic"), "leap-frog"),
+    **dict.fromkeys(("md-vv", "md-vv-avek"), "velocity-verlet"),
+}
+_STOCHASTIC = ("sd", "sd2", "bd")
+_PAIR_CONSTRAINTS = {Function.CONSTRAINT, Function.UNCONNECTED_CONSTRAINT}
+
+# Where a coupling shows, in steps after each multiple of its interval. A method that is not listed shows everywhere.
+_THERMOSTATS = ("berendsen", "v-rescale", "nose-hoover")
+_THERMOSTAT_PHASE = {"md": 1, "md-vv": 0}
+# First where the barostat has scaled the velocities, then where it has scaled the constrained bonds. The latter shows
+# because LINCS takes a bond's nominal length as the lever in its virial, while SETTLE takes the actual one.
+_BAROSTAT_PHASES: dict[tuple[str, str], tuple[tuple[int, ...], tuple[int, ...]]] = {
+    ("md", "berendsen"): ((), (1,)),
+    ("md", "c-rescale"): ((1,), (1,)),
+    ("md", "parrinello-rahman"): ((1,), (2,)),
+    ("md-vv", "berendsen"): ((), (1,)),
+    ("md-vv", "c-rescale"): ((), (1,)),
+    ("md-vv", "parrinello-rahman"): ((), (2,)),
+}
 
 
 def dynamics(topology: Topology, inputrec: Inputrec) -> Dynamics:
-    freezedim = inputrec.groups.freezedim
-    group = indices(members(topology.freeze_groups, topology.atoms), len(freezedim), "an atom's freeze group")
-    return Dynamics("leap-frog", inputrec.integrator, inputrec.dt, inputrec.groups.ref_t, freezedim[group])
+    integrator, groups = inputrec.integrator, inputrec.groups
+    group = indices(members(topology.freeze_groups, topology.atoms), len(groups.freezedim), "an atom's freeze group")
+    frozen = groups.freezedim[group]
+    thermostatted = inputrec.tcoupl.method != "no" or integrator in _STOCHASTIC
+    return Dynamics(
+        scheme=_SCHEMES.get(integrator),
+        integrator=integrator,
+        dt=inputrec.dt,
+        temperatures=groups.ref_t if thermostatted and not groups.annealing else (),
+        frozen=frozen,
+        departures=tuple(_departures(topology, inputrec, frozen)),
+    )
+
+
+def _departures(topology: Topology, inputrec: Inputrec, frozen: Bools) -> Iterator[Departure]:
+    functions = set(topology.intermolecular).union(*(molecule.interactions for molecule in topology.types))
+    has_pairs = bool(functions & _PAIR_CONSTRAINTS)
+    exact = inputrec.integrator in ("md", "md-vv")
+    on_every_step = {
+        f"integrator = {inputrec.integrator}": not exact,
+        "mts": inputrec.mts,
+        "acc-grps": inputrec.groups.accelerate,
+        "cos-acceleration": inputrec.cos_acceleration,
+        "deform": inputrec.deform,
+        "swapcoords": inputrec.swapcoords,
+        "freezegrps with constraints": has_pairs and frozen.any() and _freezing_upsets_constraints(topology, frozen),
+    }
+    yield from (Departure(feature) for feature, present in on_every_step.items() if present)
+    if exact:
+        yield from _couplings(inputrec, has_pairs, constrained=has_pairs or Function.SETTLE in functions)
+        pushed = frozen.any() or Function.POSITION_RESTRAINT in functions or "andersen" in inputrec.tcoupl.method
+        yield from _motion_removal(inputrec, drifts=bool(pushed or topology.motion_removal_groups.any()))
+
+
+def _freezing_upsets_constraints(topology: Topology, frozen: Bools) -> bool:
+    """A bond to a partly frozen atom misses its length, and one between wholly frozen atoms has no finite force."""
+    lists = Expansion(topology).interactions()
+    whole = np.asarray(frozen.all(axis=1))
+    partial = frozen.any(axis=1) & ~whole
+    pairs = (lists[function].atoms for function in _PAIR_CONSTRAINTS & lists.keys())
+    return any(partial[atoms].any() or whole[atoms].all(axis=1).any() for atoms in pairs)
+
+
+def _couplings(inputrec: Inputrec, has_pairs: bool, constrained: bool) -> Iterator[Departure]:
+    integrator, thermostat, barostat = inputrec.integrator, inputrec.tcoupl, inputrec.pcoupl
+    if integrator == "md-vv" and not constrained:
+        return  # the frame holds all that its pressure is made of
+
+    if thermostat.method in _THERMOSTATS:
+        yield _periodic("tcoupl", "nsttcouple", thermostat, (_THERMOSTAT_PHASE[integrator],))
+    elif thermostat.method != "no":
+        yield Departure(f"tcoupl = {thermostat.method}")
+
+    if (integrator, barostat.method) in _BAROSTAT_PHASES:
+        velocities, bonds = _BAROSTAT_PHASES[integrator, barostat.method]
+        if phases := velocities + (bonds if has_pairs else ()):
+            yield _periodic("pcoupl", "nstpcouple", barostat, phases)
+    elif barostat.method != "no":
+        yield Departure(f"pcoupl = {barostat.method}")
+
+
+def _motion_removal(inputrec: Inputrec, drifts: bool) -> Iterator[Departure]:
+    """The engine sums the kinetic energy before it removes the motion, so this shows if there is any to remove."""
+    removal = inputrec.comm_mode
+    if removal.method == "angular" or (drifts and removal.method == "linear"):
+        yield _periodic("comm-mode", "nstcomm", removal, (1 if inputrec.integrator == "md" else 0,))
+    elif drifts and removal.method != "none":
+        yield Departure(f"comm-mode = {removal.method}")
+
+
+def _periodic(key: str, interval_key: str, option: Periodic, phases: tuple[int, ...]) -> Departure:
+    interval = max(option.interval, 1)
+    feature = f"{key} = {option.method} ({interval_key} = {option.interval})"
+    return Departure(feature, interval, tuple(sorted({phase % interval for phase in phases})))

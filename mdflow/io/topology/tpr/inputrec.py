@@ -22,6 +22,9 @@ _MODIFIERS = ("Potential-shift-Verlet", "Potential-shift", "None", "Potential-sw
 _DISPERSION = ("no", "EnerPres", "Ener", "AllEnerPres", "AllEner")
 _GEOMETRIES = ("3d", "3dc")
 _SCALINGS = ("no", "all", "com")
+_COMM_MODES = ("linear", "angular", "none", "linear-acceleration-correction")
+_THERMOSTATS = ("no", "berendsen", "nose-hoover", "yes", "andersen", "andersen-massive", "v-rescale")
+_BAROSTATS = ("no", "berendsen", "parrinello-rahman", "isotropic", "mttk", "c-rescale")
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,18 @@ class PairOptions:
 
 
 @dataclass(frozen=True)
+class Periodic:
+    """A method that acts once in `interval` steps."""
+
+    method: str
+    interval: int
+
+
+@dataclass(frozen=True)
 class GroupOptions:
     ref_t: tuple[float, ...]
+    annealing: bool
+    accelerate: bool
     freezedim: Bools
     """(freeze group, xyz)"""
     energygrp_excl: bool
@@ -60,6 +73,13 @@ class Inputrec:
     integrator: str
     cutoff_scheme: str
     dt: float
+    mts: bool
+    comm_mode: Periodic
+    tcoupl: Periodic
+    pcoupl: Periodic
+    deform: bool
+    cos_acceleration: bool
+    swapcoords: bool
     pairs: PairOptions
     refcoord_scaling: str
     restraint_centres: Reals
@@ -79,10 +99,13 @@ def read_inputrec(stream: Stream) -> Inputrec:
     pbc = _option(stream, _PBC, "pbc")
     stream.skip("b")  # periodic molecules
     integrator = _option(stream, _INTEGRATORS, "integrator")
-    cutoff_scheme, dt = _stepping(stream)
+    mts, cutoff_scheme, comm_mode, dt = _stepping(stream)
     pairs = _pair_options(stream)
 
-    stream.skip("b i b i 3i 19r")  # continuation, thermostat and barostat
+    stream.skip("b")  # continuation
+    tcoupl = _coupling(stream, _THERMOSTATS, "tcoupl", gap="b")  # whether to print the Nose-Hoover chain
+    pcoupl = _coupling(stream, _BAROSTATS, "pcoupl", gap="i")  # pcoupltype
+    stream.skip("19r")  # tau-p, ref-p and compressibility
     scaling = _option(stream, _SCALINGS, "refcoord-scaling")
     centre_count = stream.count() if stream.version >= versions.SEVERAL_CENTRES else 1
     centres = stream.vectors(centre_count, "the centre of the position restraints")
@@ -93,7 +116,10 @@ def read_inputrec(stream: Stream) -> Inputrec:
     sections.skip_lambda_states(stream)
     stream.skip("2i b 2r i 2r i")  # distance and orientation restraints
     stream.skip("2r b i r 2i r i")  # minimisation, shells and constraints
-    stream.skip("r l 9r r 4i 4r")  # friction, seed, deformation, cosine acceleration and user values
+    stream.skip("r l")  # friction and seed
+    deform = bool(stream.vectors(3, "deform").any())
+    cos_acceleration = _number(stream, "cos-acceleration") != 0
+    stream.skip("4i 4r")  # user values
     if pull := stream.flag():
         sections.skip_pull(stream)
     if awh := stream.flag():
@@ -106,7 +132,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
     nwall = stream.integer()
     require(0 <= nwall <= 2, "nwall is out of range")
     stream.skip("i r 2i 3r")  # the walls' potential
-    if stream.integer() != 0:
+    if swapcoords := stream.integer() != 0:
         sections.skip_swap(stream)
     qmmm = stream.flag()
     qm_groups = stream.read("i r i")[2]
@@ -121,6 +147,13 @@ def read_inputrec(stream: Stream) -> Inputrec:
         integrator=integrator,
         cutoff_scheme=cutoff_scheme,
         dt=dt,
+        mts=mts,
+        comm_mode=comm_mode,
+        tcoupl=tcoupl,
+        pcoupl=pcoupl,
+        deform=deform,
+        cos_acceleration=cos_acceleration,
+        swapcoords=swapcoords,
         pairs=pairs,
         refcoord_scaling=scaling,
         restraint_centres=centres,
@@ -143,10 +176,17 @@ def _number(stream: Stream, name: str, layout: str = "r") -> float:
     return float(finite(stream.array(layout, 1), name)[0])
 
 
-def _stepping(stream: Stream) -> tuple[str, float]:
-    """The cutoff scheme and the time step."""
+def _coupling(stream: Stream, methods: tuple[str, ...], name: str, gap: str) -> Periodic:
+    """`gap` is the layout of what lies between the method and its interval."""
+    method = _option(stream, methods, name)
+    stream.skip(gap)
+    return Periodic(method, stream.integer())
+
+
+def _stepping(stream: Stream) -> tuple[bool, str, Periodic, float]:
+    """`mts`, `cutoff-scheme`, `comm-mode` and `dt`."""
     stream.skip("2l i")  # steps, first step and part
-    if stream.version >= versions.MULTIPLE_TIME_STEPS and stream.flag():
+    if mts := stream.version >= versions.MULTIPLE_TIME_STEPS and stream.flag():
         stream.skip("2i", stream.count())
     if stream.version >= versions.MASS_REPARTITION:
         stream.skip("r")  # the masses in the topology already reflect it
@@ -154,12 +194,15 @@ def _stepping(stream: Stream) -> tuple[str, float]:
         stream.skip("i r")
     stream.skip("i")  # nstcalcenergy
     scheme = _option(stream, _SCHEMES, "cutoff-scheme")
-    stream.skip("3i r 4i 6i d")  # search, motion removal, minimisation, output intervals and start time
+    stream.skip("3i r")  # search and test-particle radius
+    nstcomm = stream.integer()
+    comm_mode = Periodic(_option(stream, _COMM_MODES, "comm-mode"), nstcomm)
+    stream.skip("2i 6i d")  # minimisation, output intervals and start time
     dt = _number(stream, "dt", "d")
     stream.skip("3r i")  # XTC precision and pair-list buffer
     if stream.version >= versions.PRESSURE_TOLERANCE:
         stream.skip("r")
-    return scheme, dt
+    return mts, scheme, comm_mode, dt
 
 
 def _pair_options(stream: Stream) -> PairOptions:
@@ -208,9 +251,16 @@ def _group_options(stream: Stream) -> GroupOptions:
     ref_t = finite(stream.array("r", coupled), "ref-t")
     stream.skip("r", coupled)  # tau-t
     freezedim = stream.array("i", 3 * frozen).reshape(frozen, 3) != 0
-    stream.skip("3r", accelerated)
+    accelerate = stream.vectors(accelerated, "accelerate")
     pair_flags = stream.array("i", energy_groups**2)
-    stream.skip("i", coupled)  # kind of annealing
+    annealing = stream.array("i", coupled)
     for points in stream.array("i", coupled).tolist():
         stream.skip("2r", points)
-    return GroupOptions(tuple(ref_t.tolist()), freezedim, bool(np.any(pair_flags & 1)), bool(np.any(pair_flags & 2)))
+    return GroupOptions(
+        ref_t=tuple(ref_t.tolist()),
+        annealing=bool(annealing.any()),
+        accelerate=bool(accelerate.any()),
+        freezedim=freezedim,
+        energygrp_excl=bool(np.any(pair_flags & 1)),
+        energygrp_table=bool(np.any(pair_flags & 2)),
+    )
