@@ -7,9 +7,9 @@ dependencies:
   - python>=3.11,<3.13
   - dask-core>=2025.1
   - distributed>=2025.1
-  - mdanalysis>=2.8
+  - mdanalysis>=2.10
   - numba>=0.61
-  - numpy>=2.0
+  - numpy>=2.1
   - psutil>=5.8
   - rich>=13.7
   - scipy>=1.13

@@ -20,15 +20,22 @@ def axis(name: str, *values: object) -> list[Setting]:
 
 ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
 REAL = axis("REAL", "float", "double")
-COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True)]
+COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
 AXES: dict[str, list[list[Setting]]] = {
-    "bonded.cu": [*COMMON, [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()]],
+    "bonded.cu": [
+        *COMMON,
+        [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
+        [(("OUTPUT", "double"), ("FRESH", False)), (("OUTPUT", "REAL"), ("FRESH", True))],
+    ],
     "cmap.cu": COMMON,
     "mesh.cu": [*COMMON, axis("ORDER", *range(3, 13))],
     "pairs.cu": [
         *COMMON,
         axis("POTENTIAL", "Coulomb<2>", "Coulomb<14>", "Coulomb<22>", "LennardJones<0>", "LennardJones<1>"),
     ],
+    "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],
+    "settle.cu": COMMON,
+    "shake.cu": [ARCHITECTURE, axis("REAL", "double")],
     "sort.cu": COMMON,
     "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
     "totals.cu": COMMON,

@@ -1,23 +1,33 @@
 """The force field's own totals: `[energy]`, `[virial]` and `[forces]`."""
 
-from mdflow.analyses.analysis import Analysis
+from mdflow.analyses.analysis import Analysis, Maker
+from mdflow.backends.protocol import Backend
 from mdflow.model.sums import Wanted
 from mdflow.model.variable import Variable
+from mdflow.physics.algebra import total
 
-ENERGY = Analysis(
-    Wanted(),
-    {
-        Variable("energy", ("frame", "term"), "kJ/mol", "potential energy by term"): lambda sums: sums.energy,
-        Variable("potential", ("frame",), "kJ/mol", "potential energy"): lambda sums: sum(sums.energy.T),
-    },
-)
 
-VIRIAL = Analysis(
-    Wanted(virial=True),
-    {Variable("virial", ("frame", "i", "j"), "kJ/mol", "force-field virial, sum of r_i f_j"): lambda sums: sums.virial},
-)
+class Energy(Analysis):
+    variables = (
+        Variable("energy", ("frame", "term"), "kJ/mol", "potential energy by term"),
+        Variable("potential", ("frame",), "kJ/mol", "potential energy"),
+    )
 
-FORCES = Analysis(
-    Wanted(forces=True),
-    {Variable("forces", ("frame", "atom", "xyz"), "kJ/mol/nm", "force-field force"): lambda sums: sums.forces},
-)
+    def load(self, backend: Backend) -> Maker:
+        return lambda batch: {"energy": batch.sums.energy, "potential": total(batch.sums.energy)}
+
+
+class Virial(Analysis):
+    variables = (Variable("virial", ("frame", "i", "j"), "kJ/mol", "force-field virial, sum of r_i f_j"),)
+    wanted = Wanted(virial=True)
+
+    def load(self, backend: Backend) -> Maker:
+        return lambda batch: {"virial": batch.sums.virial}
+
+
+class Forces(Analysis):
+    variables = (Variable("forces", ("frame", "atom", "xyz"), "kJ/mol/nm", "force-field force"),)
+    wanted = Wanted(forces=True)
+
+    def load(self, backend: Backend) -> Maker:
+        return lambda batch: {"forces": batch.sums.forces}

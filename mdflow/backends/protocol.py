@@ -1,14 +1,14 @@
 """What physics may ask of a device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.frames import Frames
-from mdflow.model.sums import Precision, Sums
-from mdflow.model.work import Work
+from mdflow.model.sums import Precision, Sums, Wanted
+from mdflow.model.system import Bonded
+from mdflow.model.work import Network, Waters, Work
 
 Device: TypeAlias = Literal["cpu", "gpu"]
 
@@ -17,9 +17,25 @@ class DeviceFrames(NamedTuple):
     positions: Array
     """In working precision."""
     box: Array
-    host_box: Reals
+    host_box: Array
     """For choices that the host makes without waiting for the device."""
 
+
+class Settled(NamedTuple):
+    """A water that cannot be solved reads NaN, and so does its frame's virial."""
+
+    positions: Array
+    velocities: Array | None
+    virial: Array
+    """(frame, i, j), float64."""
+
+
+Settler: TypeAlias = Callable[[Array, Array, Array, Array | None, float], Settled]
+"""Takes old and new positions, boxes, velocities and the time step. Positions and velocities share one precision."""
+
+Shaker: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+"""Takes the constraints' old vectors and the atoms' free moves, in float64. Gives the constrained moves and the
+multipliers: a constraint moves its second atom by multiplier * mobility * vector. They are NaN where SHAKE fails."""
 
 Operator: TypeAlias = Callable[[DeviceFrames, Sums], None]
 """Adds to the sums of a batch. Threads may share it.
@@ -29,10 +45,10 @@ A frame's result has the same bits in any batch.
 
 
 class Backend(Protocol):
-    """One device, in one precision."""
+    """One device, in one precision. Arrays that it is given are C-contiguous."""
 
     xp: Any
-    """NumPy or CuPy."""
+    """The Array API namespace: NumPy or CuPy."""
 
     def describe(self) -> str:
         """The kind of device and the library versions, on which the bits of the results depend."""
@@ -43,15 +59,28 @@ class Backend(Protocol):
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         """An empty host array that the device reads quickly."""
 
-    def upload(self, frames: Frames) -> DeviceFrames:
-        """A batch on the device. Atoms far from the box are wrapped before they are rounded to working precision."""
+    def upload(self, array: Reals) -> Array:
+        """From `staging`."""
 
-    def download(self, array: Array) -> Reals: ...
+    def download(self, arrays: Sequence[Array]) -> list[Reals]: ...
+
+    def bring_near(self, positions: Array, box: Array) -> Array:
+        """In working precision. Atoms far from the box are wrapped before they are rounded."""
 
     def nearest_image(self, vectors: Array, box: Array) -> Array:
         """The shortest equivalent of each float64 vector of (frame, vector, xyz)."""
 
-    def load(self, work: Work) -> list[Operator]: ...
+    def sum_by(self, values: Array, targets: Array, count: int) -> Array:
+        """Sum float64 (frame, row, ...) into (frame, count, ...). `targets` is (row,) or (frame, row)."""
+
+    def settler(self, waters: Waters, atoms: int) -> Settler: ...
+
+    def shaker(self, network: Network) -> Shaker: ...
+
+    def evaluate_bonded(self, group: Bonded, positions: Array, box: Array) -> Sums:
+        """The energy of one group alone, and its forces and atoms' shares in working precision."""
+
+    def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]: ...
 
 
 def open_backend(device: Device, precision: Precision) -> Backend:

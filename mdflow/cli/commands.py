@@ -13,7 +13,7 @@ from mdflow.model.options import Options
 from mdflow.model.paths import located
 
 app = typer.Typer(
-    help="Energies, virials and forces from molecular dynamics trajectories.",
+    help="Energies, pressures and forces from molecular dynamics trajectories.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -8,14 +8,15 @@ from mdflow.store.read import means
 
 
 def print_means(store: Path) -> None:
-    found, rows = means(store, ["energy", "potential", "virial"]), list[tuple[str, Any]]()
+    found, rows = means(store, ["energy", "potential", "virial", "pressure"]), list[tuple[str, Any, str]]()
     if "energy" in found:
-        rows += [(term, value) for term, value in zip(TERMS, found["energy"], strict=True) if value]
-        rows.append(("potential", found["potential"]))
-    if "virial" in found:
-        rows += zip(("virial xx", "virial yy", "virial zz"), found["virial"].diagonal(), strict=True)
+        rows += [(term, value, "kJ/mol") for term, value in zip(TERMS, found["energy"], strict=True) if value]
+        rows.append(("potential", found["potential"], "kJ/mol"))
+    for name, units in (("virial", "kJ/mol"), ("pressure", "bar")):
+        if name in found:
+            rows += [(f"{name} {2 * axis}", found[name][k, k], units) for k, axis in enumerate("xyz")]
     if rows:
-        print("\nMeans over all frames", *(f"{label:<22}{value:>16.3f} kJ/mol" for label, value in rows), sep="\n  ")
+        print("\nMeans over all frames", *(f"{row[0]:<22}{row[1]:>16.3f} {row[2]}" for row in rows), sep="\n  ")
     print(f"\nResults are in {store}")
 
 
@@ -25,11 +26,11 @@ def print_description(store: str, description: dict[str, Any]) -> None:
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")
     sections = {
         "Variables": [
-            f"{name:<11}{_shape(variable):<38}{variable['units']:<11}{variable['long_name']}"
+            f"{name:<19}{_shape(variable):<38}{variable['units']:<11}{variable['long_name']}"
             for name, variable in description["variables"].items()
         ],
         "Inputs": [f"{item['file']} ({item['bytes']:,} bytes)" for item in description["inputs"]],
-        "Nonbonded": [f"{key} = {value}" for key, value in description["settings"]["nonbonded"].items()],
+        "Nonbonded": [f"{key} = {value}" for key, value in description["settings"].get("nonbonded", {}).items()],
         "Devices": description["devices"],
         "Warnings": description["warnings"],
     }

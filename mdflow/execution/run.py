@@ -12,6 +12,7 @@ from mdflow.execution.sizes import MOST_CHUNK_FRAMES, chunk_frames_for
 from mdflow.execution.submit import evaluate_chunks
 from mdflow.execution.task import Outcome
 from mdflow.execution.venue import Venue, find_venue
+from mdflow.model import kinds
 from mdflow.model.options import Options
 from mdflow.model.report import Reporter
 from mdflow.model.sums import Precision
@@ -22,13 +23,13 @@ from mdflow.workflow.job import Job, resolve
 from mdflow.workflow.load import load_workflow
 
 _FLAGS = {
-    "output": keys.optional(keys.PATH),
-    "device": keys.one_of("auto", *get_args(Device)),
-    "precision": keys.one_of(*get_args(Precision)),
-    "workers": keys.optional(keys.integer(1, 256)),
-    "chunk_frames": keys.optional(keys.integer(1, MOST_CHUNK_FRAMES)),
-    "overwrite": keys.SWITCH,
-    "set": keys.optional(keys.some(keys.TEXT, least=0)),
+    "output": kinds.optional(kinds.PATH),
+    "device": kinds.one_of("auto", *get_args(Device)),
+    "precision": kinds.one_of(*get_args(Precision)),
+    "workers": kinds.optional(kinds.integer(1, 256)),
+    "chunk_frames": kinds.optional(kinds.integer(1, MOST_CHUNK_FRAMES)),
+    "overwrite": kinds.SWITCH,
+    "set": kinds.optional(kinds.some(kinds.TEXT, least=0)),
 }
 
 
@@ -41,7 +42,7 @@ def run_workflow(workflow: str | os.PathLike[str] | Mapping[str, Any], options: 
     frames, asked = len(job.contents.frames), flags["chunk_frames"]
 
     if not resumable(job.output, job.contents, overwrite=flags["overwrite"]):
-        chosen = asked or chunk_frames_for(venue.choice.device, job.hamiltonian.atoms, frames, venue.threads)
+        chosen = asked or chunk_frames_for(venue.choice.device, job.plan.atoms, frames, venue.threads)
         create(job.output, job.contents, min(chosen, frames))
     done, size = completion(job.output)
     missing = [range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first]]
@@ -53,7 +54,7 @@ def run_workflow(workflow: str | os.PathLike[str] | Mapping[str, Any], options: 
     if not missing:
         reporter.note(f"All {frames:,} frames are already done")
         return job.output
-    reporter.note(f"{frames:,} frames of {job.hamiltonian.atoms:,} atoms, on {venue.description}")
+    reporter.note(f"{frames:,} frames of {job.plan.atoms:,} atoms, on {venue.description}")
     if done.any():
         reporter.note(f"Resuming with {done.sum():,} frames done")
     if asked and min(asked, frames) != size:
@@ -87,19 +88,16 @@ class _Log:
     job: Job
     reporter: Reporter
     devices: frozenset[str] = frozenset()
-    overflowed: bool = False
+    causes: frozenset[str] = frozenset()
 
     def add(self, outcome: Outcome) -> None:
         if outcome.device not in self.devices:
             self.devices |= {outcome.device}
             if len(devices := record(self.job.output, "devices", outcome.device)) > 1:
                 self.warn(f"frames were evaluated on devices that round differently: {'; '.join(devices)}")
-        if outcome.overflow and not self.overflowed:
-            self.overflowed = True
-            self.warn(
-                f"{outcome.overflow} has atoms so close together that a sum overflowed; "
-                "such sums read NaN, in this frame and in any other"
-            )
+        for cause in outcome.faults.keys() - self.causes:
+            self.causes |= {cause}
+            self.warn(f"{outcome.faults[cause]} {cause}")
 
     def warn(self, message: str) -> None:
         record(self.job.output, "warnings", message)

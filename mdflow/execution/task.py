@@ -6,18 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from distributed import Worker, WorkerPlugin, get_worker
 
-from mdflow.analyses import needs_of, variables_of
+from mdflow.analyses.pipeline import Pipeline, Plan
 from mdflow.backends.protocol import Backend, Device, open_backend
 from mdflow.execution.sizes import batch_frames_for
-from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import FrameIndex
-from mdflow.physics.box import check_boxes
-from mdflow.physics.force_field import Evaluator, Hamiltonian
-from mdflow.store.schema import BOX
 from mdflow.store.write import ChunkWriter, open_arrays
 
 _REPORT_SECONDS = 0.25
@@ -29,35 +24,33 @@ class Outcome:
     """Of a chunk that is done."""
 
     device: str
-    overflow: str | None
-    """The first frame with a sum that reads NaN."""
+    faults: dict[str, str]
+    """For each reason why a value reads NaN, the first such frame."""
 
 
 class JobPlugin(WorkerPlugin):
     """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
 
-    def __init__(self, name: str, output: Path, analyses: tuple[str, ...], hamiltonian: Hamiltonian, device: Device):
-        self.name, self._output, self._analyses = name, output, analyses
-        self._hamiltonian, self._device = hamiltonian, device
+    def __init__(self, name: str, output: Path, plan: Plan, device: Device):
+        self.name, self._output, self._plan, self._device = name, output, plan, device
 
     def setup(self, worker: Worker) -> None:
         self._worker, self._lock, self._stopped = worker, threading.Lock(), False
-        self._loaded: tuple[Backend, Evaluator, dict[str, Any]] | None = None
+        self._loaded: tuple[Backend, Pipeline, dict[str, Any]] | None = None
         self._news: dict[int, int] = {}
         self._reported = 0.0
 
     def teardown(self, worker: Worker) -> None:
         self._stopped = True
 
-    def _load(self) -> tuple[Backend, Evaluator, dict[str, Any]]:
+    def _load(self) -> tuple[Backend, Pipeline, dict[str, Any]]:
         """In the first task and not in `setup`, which would hold up the worker's event loop."""
         with self._lock:
             if self._loaded is None:
                 if not self._output.is_dir():
                     raise InputError(f"{self._output}: worker {self._worker.address} does not see the store")
-                backend = open_backend(self._device, self._hamiltonian.precision)
-                evaluator = Evaluator(backend, self._hamiltonian, needs_of(self._analyses))
-                self._loaded = backend, evaluator, open_arrays(self._output)
+                backend = open_backend(self._device, self._plan.precision)
+                self._loaded = backend, Pipeline(backend, self._plan), open_arrays(self._output)
             return self._loaded
 
     def _report(self, first: int, frames: int) -> None:
@@ -69,25 +62,19 @@ class JobPlugin(WorkerPlugin):
                 self._news, self._reported = {}, time.monotonic()
 
     def evaluate(self, first: int, chunk: FrameIndex) -> Outcome:
-        backend, evaluator, arrays = self._load()
-        atoms, variables = self._hamiltonian.atoms, variables_of(self._analyses)
-        writer, overflow = ChunkWriter(arrays, range(first, first + len(chunk))), None
-        size = batch_frames_for(self._device, atoms, len(chunk))
+        backend, pipeline, arrays = self._load()
+        writer, faults = ChunkWriter(arrays, range(first, first + len(chunk))), dict[str, str]()
+        size = batch_frames_for(self._device, self._plan.frame_size, len(chunk))
         for start in range(0, len(chunk), size):
             batch = chunk[start : start + size]
-            frames = read_frames(batch, atoms, backend.staging)
-            check_boxes(batch, frames.box, self._hamiltonian.cutoff)
-            sums = evaluator(frames)
-            results = {variable.name: make(sums) for variable, make in variables.items()}
-            lost = np.any([np.isnan(values).reshape(len(batch), -1).any(axis=1) for values in results.values()], axis=0)
-            if lost.any() and overflow is None:
-                overflow = batch.describe(int(lost.argmax()))
+            results = pipeline(batch)
+            faults = results.faults | faults
             if self._stopped:
                 raise RunError(_CLOSED)
-            writer.append(results | {BOX.name: frames.box})
+            writer.append(results.values)
             self._report(first, start + len(batch))
         writer.finish()
-        return Outcome(backend.describe(), overflow)
+        return Outcome(backend.describe(), faults)
 
 
 def evaluate_chunk(job: str, first: int, chunk: FrameIndex) -> Outcome | InputError | RunError:

@@ -4,6 +4,9 @@ import hashlib
 import os
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from mdflow.model.errors import reading
 
 _BLOCKS, _BLOCK_BYTES = 32, 1 << 16
@@ -15,7 +18,11 @@ def fingerprint(path: Path, *, sampled: bool) -> dict[str, int | str]:
         size = os.fstat(file.fileno()).st_size
         if sampled and size > _BLOCKS * _BLOCK_BYTES:
             offsets = (block * (size - _BLOCK_BYTES) // (_BLOCKS - 1) for block in range(_BLOCKS))
-            digest = hashlib.sha256(b"".join(os.pread(file.fileno(), _BLOCK_BYTES, offset) for offset in offsets))
+            found = hashlib.sha256(b"".join(os.pread(file.fileno(), _BLOCK_BYTES, offset) for offset in offsets))
         else:
-            digest = hashlib.file_digest(file, "sha256")
-    return {"bytes": size, "digest": digest.hexdigest()}
+            found = hashlib.file_digest(file, "sha256")
+    return {"bytes": size, "digest": found.hexdigest()}
+
+
+def digest(integers: ArrayLike) -> str:
+    return hashlib.sha256(np.array(integers, "<i8").data).hexdigest()

@@ -13,7 +13,10 @@ FARTHEST = 1e9
 """In nm. A coordinate or a box beyond this is damage, and float64 could not wrap it to any useful precision."""
 
 LOCATION = np.dtype(
-    [("file", "i4"), ("frame", "i8"), ("offset", "i8"), ("size", "i8"), ("step", "i8"), ("time", "f8"), ("double", "?")]
+    {
+        "names": ["file", "frame", "offset", "size", "step", "time", "double", "velocities"],
+        "formats": ["i4", "i8", "i8", "i8", "i8", "f8", "?", "?"],
+    }
 )
 
 
@@ -23,10 +26,13 @@ class Header(NamedTuple):
     frame: int
     offset: int
     size: int
+    """Up to the end of the positions."""
     step: int
     time: float
     double: bool
     """Whether the positions are float64."""
+    velocities: bool = False
+    """Whether the frame holds any."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +71,9 @@ class Frames:
     """(frame, atom, xyz), float32 unless the file holds more."""
     box: Reals
     """(frame, cell, xyz), float64."""
+    velocities: Reals | None = None
+    """Like the positions, and zero in a frame without them. None if they are not wanted, or no frame has any."""
+
+    def __getitem__(self, frames: slice) -> "Frames":
+        velocities = None if self.velocities is None else self.velocities[frames]
+        return Frames(self.positions[frames], self.box[frames], velocities)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mdflow.model.arrays import Array
+from mdflow.model.forms import TERMS
 
 Precision: TypeAlias = Literal["mixed", "double"]
 REAL: dict[Precision, type[np.floating]] = {"mixed": np.float32, "double": np.float64}
@@ -17,6 +18,7 @@ class Wanted(NamedTuple):
 
     virial: bool = False
     forces: bool = False
+    per_atom: bool = False
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,20 @@ class Sums:
 
     energy: Array
     """(frame, term)"""
-    virial: Array | None
+    virial: Array
     """(frame, i, j)"""
-    forces: Array | None
+    forces: Array
     """(frame, atom, xyz)"""
+    atom_energy: Array = None
+    """(frame, atom). Like the virial, an interaction's energy goes in equal shares to its atoms."""
+    atom_virial: Array = None
+    """(frame, atom, i, j)"""
+
+    @classmethod
+    def zeros(cls, xp: Any, frames: int, atoms: int, wanted: Wanted) -> "Sums":
+        shapes = (len(TERMS),), (3, 3), (atoms, 3), (atoms,), (atoms, 3, 3)
+        needed = True, *wanted, wanted.per_atom
+        return cls(*(xp.zeros((frames, *shape)) if need else None for shape, need in zip(shapes, needed, strict=True)))
 
     def map(self, function: Callable[[Array], Array]) -> "Sums":
-        return Sums(*(None if array is None else function(array) for array in (self.energy, self.virial, self.forces)))
+        return Sums(*(None if array is None else function(array) for array in vars(self).values()))

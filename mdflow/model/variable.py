@@ -8,3 +8,7 @@ class Variable(NamedTuple):
     dims: tuple[str, ...]
     units: str
     long_name: str
+    comment: str = ""
+    """What a user must know before trusting it."""
+    flag: bool = False
+    """Whether it is true or false, and not a real."""

@@ -1,8 +1,9 @@
 """The loops that physics hands to a back end: arrays, coefficients and the names of forms."""
 
+import math
 from dataclasses import dataclass
 
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.system import Bonded, Exclusions
 
 
@@ -79,3 +80,41 @@ class Work:
     patches: Patches | None = None
     pairs: tuple[Pairs, ...] = ()
     mesh: Mesh | None = None
+
+
+@dataclass(frozen=True)
+class Waters:
+    """Rigid waters of one kind, for SETTLE. No atom is in two."""
+
+    atoms: Array
+    """(water, 3): O, H, H."""
+    d_oh: float
+    d_hh: float
+    m_o: float
+    m_h: float
+
+    @property
+    def shape(self) -> tuple[float, float, float, float, float]:
+        """A hydrogen's mass and its share of the whole. Then, from the centre of mass: how far the oxygen lies along
+        the axis, how far the hydrogens lie against it, and how far each lies across it."""
+        share, height = self.m_h / (self.m_o + 2 * self.m_h), math.sqrt(self.d_oh**2 - self.d_hh**2 / 4)
+        return self.m_h, share, 2 * share * height, (1 - 2 * share) * height, self.d_hh / 2
+
+
+@dataclass(frozen=True)
+class Network:
+    """Constraints for SHAKE, sorted by group and then by colour.
+
+    Groups share no atom, so each converges by itself. Nor do the constraints of one colour, so they are met at once.
+    """
+
+    pairs: Ints
+    """(constraint, 2)"""
+    lengths: Reals
+    mobilities: Reals
+    """(constraint, 2): the inverse masses."""
+    colours: int
+    starts: Ints
+    """The first constraint of each (group, colour), and then their number."""
+    tolerances: Reals
+    """For each sweep that is allowed, the relative error in length at which to stop."""

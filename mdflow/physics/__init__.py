@@ -1,1 +1,5 @@
-"""From a `System` to sums. Code here is written once, on NumPy or CuPy arrays, and leaves tight loops to a back end."""
+"""From a `System` to sums.
+
+What is planned once, on the host, uses NumPy. What runs for each batch is written once, in the Array API of the
+namespace `xp`, and leaves tight loops and scattered sums to a back end.
+"""

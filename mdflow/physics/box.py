@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Array, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FARTHEST, FrameIndex
 
 _ROUNDING = 1e-6
 
 
-def volumes(box: Reals) -> Reals:
+def volumes(box: Array) -> Array:
     return box[:, 0, 0] * box[:, 1, 1] * box[:, 2, 2]
 
 
@@ -19,18 +19,19 @@ def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:
 
 
 def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
-    """The first frame of a batch whose box cannot serve, and why."""
+    """The first frame of a batch whose box cannot serve, and why. Work without pairs has a cutoff of 0."""
     heights = box.diagonal(axis1=1, axis2=2)
     with np.errstate(all="ignore"):
         # A box that is no higher than the cutoff has images beyond those that `_shortest_period` tries.
         small = (_shortest_period(box) < 2 * cutoff * (1 - _ROUNDING)) | (heights <= cutoff).any(axis=1)
+    periodic = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
     faults = {
         "has a box that is not finite, or absurd": ~(np.abs(box) < FARTHEST).all(axis=(1, 2)),
-        "has no box (all zeros), but the topology's nonbonded method is periodic": ~box.any(axis=(1, 2)),
+        f"has no box (all zeros), but {periodic} is periodic": ~box.any(axis=(1, 2)),
         "has a box whose first vector is not along +x, or whose second is not in the xy plane": (
             np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
         ),
-        f"has a box smaller than twice the cutoff of {cutoff:g} nm": small,
+        f"has a box smaller than twice the cutoff of {cutoff:g} nm" if cutoff else "has a box without volume": small,
     }
     found = np.argwhere(np.transpose(list(faults.values())))
     if not len(found):

@@ -25,9 +25,9 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
     atoms = np.flatnonzero(charges).astype(np.int32)
     if not len(atoms):
         return Work(), ()
-    charges, exclusions, rc = charges[atoms], localize(field.exclusions, atoms), settings.cutoff
-    squares = math.fsum(charges**2)
-    excluded = excluded_pairs(exclusions)
+    charges, exclusions, rc = charges[atoms], localize(np, field.exclusions, atoms), settings.cutoff
+    squares, net = math.fsum(charges**2), math.fsum(charges)
+    excluded = excluded_pairs(np, exclusions)
 
     def correction(form: str, *constants: float) -> Bonded:
         parameters = np.column_stack([charges[excluded].prod(axis=1), np.tile(constants, (len(excluded), 1))])
@@ -36,21 +36,26 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
     def pairs(polynomials: Reals) -> Pairs:
         return Pairs("coulomb_sr", atoms, exclusions, rc, Coulomb(charges, polynomials))
 
+    def background(term: str, shares: Reals, *coefficients: float) -> Background:
+        of_all = np.zeros(len(field.charges))
+        of_all[atoms] = shares
+        return Background(term, of_all, *coefficients)
+
     if settings.method != "pme":
         k, c = _reaction_field(settings)
         polynomials = np.array([[-k * rc**2 / 2, c - k * rc**2 / 2], [0, -2 * k]])
         work = Work(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
-        return work, (Background("coulomb_sr", constant=-c * squares / 2),)
+        return work, (background("coulomb_sr", charges**2 / squares, -c * squares / 2),)
 
     alpha, shape, order = ewald.alpha_for(settings.ewald_rtol, rc), settings.pme_grid, settings.pme_order
     polynomials = _screening_polynomials(alpha, rc, _FIT_TOLERANCE[precision])
     if settings.coulomb_modifier == "potential-shift":
         polynomials[0, -1] += settings.ewald_rtol / rc
     mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
-    neutraliser = -math.pi * math.fsum(charges) ** 2 / (2 * alpha**2)
+    neutraliser = -math.pi * net**2 / (2 * alpha**2)
     return Work(bonded=(correction("ewald_exclusion", alpha, rc),), pairs=(pairs(polynomials),), mesh=mesh), (
-        Background("coulomb_sr", constant=-alpha / math.sqrt(math.pi) * squares),
-        Background("coulomb_recip", energy_volume=neutraliser, virial_volume=neutraliser),
+        background("coulomb_sr", charges**2 / squares, -alpha / math.sqrt(math.pi) * squares),
+        background("coulomb_recip", charges / (net or 1.0), 0.0, neutraliser, neutraliser),
     )
 
 

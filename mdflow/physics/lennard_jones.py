@@ -37,7 +37,7 @@ def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
         return ()
     types = np.searchsorted(active, field.lj_types[atoms]).astype(np.int32)
     potential = LennardJones(types, field.lj_table[np.ix_(active, active)], *_shape(field.nonbonded))
-    return (Pairs("lj_sr", atoms, localize(field.exclusions, atoms), field.nonbonded.lj_cutoff, potential),)
+    return (Pairs("lj_sr", atoms, localize(np, field.exclusions, atoms), field.nonbonded.lj_cutoff, potential),)
 
 
 def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
@@ -50,6 +50,7 @@ def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
     return (
         Background(
             "dispersion_correction",
+            shares=np.full(atoms, 1 / atoms),
             constant=-atoms / 2 * core,
             energy_volume=atoms**2 / 2 * energy,
             virial_volume=-(atoms**2) / 6 * virial * dispersion.virial,
@@ -61,7 +62,7 @@ def _mean_pair(field: ForceField) -> Reals:
     """c6 and c12, averaged over the pairs that are not excluded."""
     counts = np.bincount(field.lj_types, minlength=len(field.lj_table))
     pairs = (np.outer(counts, counts) - np.diag(counts)) / 2
-    np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(field.exclusions)].T), 1)
+    np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(np, field.exclusions)].T), 1)
     return (pairs[..., None] * field.lj_table).sum(axis=(0, 1)) / max(pairs.sum(), 1)
 
 

@@ -4,7 +4,7 @@ from mdflow.backends.protocol import Backend, DeviceFrames, Operator
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums
 from mdflow.model.system import Restraints
-from mdflow.physics.scatter import Scatter, dot, total
+from mdflow.physics.algebra import dot, times, total
 
 
 def restraint_operator(backend: Backend, restraints: Restraints) -> Operator:
@@ -12,19 +12,21 @@ def restraint_operator(backend: Backend, restraints: Restraints) -> Operator:
     atoms, k, offset, fraction = map(
         xp.asarray, (restraints.atoms, restraints.k, restraints.offset, restraints.fraction)
     )
-    to_atoms = Scatter(xp, restraints.atoms)
     identity = xp.eye(3)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         positions, box, _ = frames
-        reference = offset + sum(fraction[:, cell, None] * box[:, None, cell] for cell in range(3))
-        stretch = backend.nearest_image(positions[:, atoms] - reference, box)
-        forces = -k * stretch
-        sums.energy[:, TERMS.index("restraint")] -= total(dot(forces, stretch))[:, 0] / 2
+        stretch = backend.nearest_image(xp.take(positions, atoms, axis=1) - (offset + times(fraction, box)), box)
+        forces, count = -k * stretch, positions.shape[1]
+        # GROMACS's virial: diagonal, and measured from the part of the reference that scales with the box.
+        energies, diagonals = dot(forces, stretch)[..., 0] / -2, (stretch + offset) * forces
+        sums.energy[:, TERMS.index("restraint")] += total(energies)
         if sums.virial is not None:
-            # GROMACS's definition: diagonal, and measured from the part of the reference that scales with the box.
-            sums.virial[...] += total((stretch + offset) * forces)[:, None] * identity
+            sums.virial[...] += total(diagonals)[..., None] * identity
         if sums.forces is not None:
-            to_atoms.add(sums.forces, forces)
+            sums.forces[...] += backend.sum_by(forces, atoms, count)
+        if sums.atom_energy is not None:
+            sums.atom_energy[...] += backend.sum_by(energies, atoms, count)
+            sums.atom_virial[...] += backend.sum_by(diagonals, atoms, count)[..., None] * identity
 
     return add

@@ -15,7 +15,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.sums import Sums
 from mdflow.model.system import SiteKind, Sites
-from mdflow.physics.scatter import Scatter, dot, total
+from mdflow.physics.algebra import dot, outer, total
 
 Built: TypeAlias = tuple[Array, Callable[[Array], list[Array]]]
 
@@ -55,18 +55,18 @@ def _at_angle(xp: ModuleType, a: Array, b: Array, p: Array, q: Array) -> Built:
 
 def _out_of_plane(xp: ModuleType, a: Array, b: Array, p: Array, q: Array, s: Array) -> Built:
     def adjoint(force: Array) -> list[Array]:
-        return [p * force + s * xp.cross(b, force), q * force + s * xp.cross(force, a)]
+        return [p * force + s * xp.linalg.cross(b, force), q * force + s * xp.linalg.cross(force, a)]
 
-    return p * a + q * b + s * xp.cross(a, b), adjoint
+    return p * a + q * b + s * xp.linalg.cross(a, b), adjoint
 
 
 def _along_normal(xp: ModuleType, a: Array, b: Array, c: Array, p: Array, q: Array, s: Array) -> Built:
     u, v = p * b - a, q * c - a
-    unit, back = _unit(xp.cross(u, v))
+    unit, back = _unit(xp.linalg.cross(u, v))
 
     def adjoint(force: Array) -> list[Array]:
         on_normal = s * back(force)
-        on_u, on_v = xp.cross(v, on_normal), xp.cross(on_normal, u)
+        on_u, on_v = xp.linalg.cross(v, on_normal), xp.linalg.cross(on_normal, u)
         return [-on_u - on_v, p * on_u, q * on_v]
 
     return s * unit, adjoint
@@ -104,37 +104,40 @@ def in_building_order(groups: Sequence[Sites], atoms: int) -> tuple[Sites, ...]:
 class SiteGroup:
     """Sites of one kind that do not depend on each other, on a device."""
 
-    def __init__(self, backend: Backend, sites: Sites) -> None:
+    def __init__(self, backend: Backend, sites: Sites, atoms: int) -> None:
         xp = backend.xp
-        self._backend, self._kind = backend, sites.kind
+        self._backend, self._kind, self._atoms = backend, sites.kind, atoms
         self._rows, self._row_anchors, *self._parents = (xp.asarray(column) for column in sites.atoms.T)
         self._parameters = [xp.asarray(column[:, None]) for column in sites.parameters.T]
         unique, first, site_of_row = np.unique(sites.atoms[:, 0], return_index=True, return_inverse=True)
-        anchors = sites.atoms[first, 1]
-        self._sites, self._anchors = xp.asarray(unique), xp.asarray(anchors)
-        self._to_sites = Scatter(xp, site_of_row)
-        self._to_parents = Scatter(xp, np.concatenate([anchors, *sites.atoms.T[1:]]))
+        anchors, site_of_atom = sites.atoms[first, 1], np.full(atoms, -1)
+        site_of_atom[unique] = np.arange(len(unique))
+        self._sites, self._anchors, self._site_of_row = map(xp.asarray, (unique, anchors, site_of_row))
+        self._is_site, self._site_of_atom = xp.asarray(site_of_atom[:, None] >= 0), xp.asarray(site_of_atom.clip(0))
+        self._receivers = xp.asarray(np.concatenate([anchors, *sites.atoms.T[1:]]))
 
     def _build(self, positions: Array, box: Array) -> tuple[list[Array], Built]:
-        anchors = positions[:, self._row_anchors].astype(np.float64)
-        vectors = [self._backend.nearest_image(positions[:, parents] - anchors, box) for parents in self._parents]
-        return vectors, CONSTRUCTIONS[self._kind](self._backend.xp, *vectors, *self._parameters)
+        xp = self._backend.xp
+        anchors = xp.astype(xp.take(positions, self._row_anchors, axis=1), xp.float64)
+        vectors = [self._backend.nearest_image(xp.take(positions, row, axis=1) - anchors, box) for row in self._parents]
+        return vectors, CONSTRUCTIONS[self._kind](xp, *vectors, *self._parameters)
 
-    def place(self, positions: Array, box: Array) -> None:
-        _, (offsets, _) = self._build(positions, box)
-        placed = positions[:, self._anchors].astype(np.float64)
-        self._to_sites.add(placed, offsets)
-        positions[:, self._sites] = placed.astype(positions.dtype)
+    def place(self, positions: Array, box: Array) -> Array:
+        xp, (_, (offsets, _)) = self._backend.xp, self._build(positions, box)
+        offsets = self._backend.sum_by(offsets, self._site_of_row, self._sites.shape[0])
+        placed = xp.astype(xp.take(positions, self._anchors, axis=1) + offsets, positions.dtype)
+        return xp.where(self._is_site, xp.take(placed, self._site_of_atom, axis=1), positions)
 
     def spread(self, positions: Array, box: Array, sums: Sums) -> None:
-        """Move the sites' forces to their parents, and the virial with them."""
-        assert sums.forces is not None
-        vectors, (offsets, adjoint) = self._build(positions, box)
-        on_sites = sums.forces[:, self._rows]
+        """Move the sites' forces to their parents. What that adds to the virial is the site's share."""
+        xp, (vectors, (offsets, adjoint)) = self._backend.xp, self._build(positions, box)
+        on_sites = xp.take(sums.forces, self._rows, axis=1)
         on_parents = adjoint(on_sites)
         if sums.virial is not None and self._kind != "linear":
-            for arm, force in zip([-offsets, *vectors], [on_sites, *on_parents], strict=True):
-                sums.virial[...] += total(arm[..., :, None] * force[..., None, :])
-        rows = [sums.forces[:, self._sites], -sum(on_parents), *on_parents]
-        self._to_parents.add(sums.forces, self._backend.xp.concatenate(rows, axis=1))
-        sums.forces[:, self._sites] = 0
+            virials = sum(map(outer, vectors, on_parents), outer(-offsets, on_sites))
+            sums.virial[...] += total(virials)
+            if sums.atom_virial is not None:
+                sums.atom_virial[...] += self._backend.sum_by(virials, self._rows, self._atoms)
+        rows = xp.concat([xp.take(sums.forces, self._sites, axis=1), -sum(on_parents), *on_parents], axis=1)
+        received = self._backend.sum_by(rows, self._receivers, self._atoms)
+        sums.forces[...] = xp.where(self._is_site, 0.0, sums.forces + received)

@@ -15,7 +15,7 @@ from mdflow.model.errors import InputError, accessing
 from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
 from mdflow.store.read import open_group
-from mdflow.store.schema import BOX, DONE, FORMAT_VERSION, Contents
+from mdflow.store.schema import DONE, FORMAT_VERSION, Contents
 
 _ROOT, _DRAFT = "zarr.json", ".mdflow-draft"
 _FILE_BYTES = 32 << 20
@@ -86,7 +86,7 @@ def record(path: Path, attribute: str, entry: str) -> list[str]:
 def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
     coordinates = contents.coordinates()
     sizes = {variable.dims[0]: len(values) for variable, values in coordinates.items()}
-    shapes = {variable.name: [sizes[dim] for dim in variable.dims] for variable in (*contents.variables, BOX, DONE)}
+    shapes = {variable.name: [sizes[dim] for dim in variable.dims] for variable in (*contents.variables, DONE)}
     attributes = {
         "creator": "mdflow",
         "format_version": FORMAT_VERSION,
@@ -102,6 +102,7 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
 
     def declare(variable: Variable, **layout: Any) -> Any:
         described: dict[str, Any] = {"units": variable.units, "long_name": variable.long_name}
+        described |= {"comment": variable.comment} if variable.comment else {}
         return group.create_array(variable.name, dimension_names=variable.dims, attributes=described, **layout)
 
     for variable, values in coordinates.items():
@@ -110,12 +111,12 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
         for start in range(0, len(values), chunk):
             array[start : start + chunk] = values[start : start + chunk]
 
-    for variable in (BOX, *contents.variables):
-        real = np.dtype(REAL[contents.precision] if "atom" in variable.dims else np.float64)
-        shape = shapes[variable.name]
-        chunks = _file_shape(shape, chunk_frames, real.itemsize)
+    for variable in contents.variables:
+        dtype = np.dtype(bool if variable.flag else REAL[contents.precision] if "atom" in variable.dims else np.float64)
+        shape, fill = shapes[variable.name], False if variable.flag else np.nan
+        chunks = _file_shape(shape, chunk_frames, dtype.itemsize)
         # Compression shrinks real forces by a tenth, and halves the speed of writing.
-        declare(variable, shape=shape, chunks=chunks, dtype=real, fill_value=np.nan, compressors=None)
+        declare(variable, shape=shape, chunks=chunks, dtype=dtype, fill_value=fill, compressors=None)
     declare(DONE, shape=shapes[DONE.name], chunks=(chunk_frames,), dtype=bool, fill_value=False, compressors=None)
 
     with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):

@@ -66,7 +66,7 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
         )
     # A task that was stopped may have written some of its files, and a live run goes on writing.
     mask = dataset[DONE.name].copy(data=done)
-    masked = {name: array.where(mask) for name, array in dataset.data_vars.items()}
+    masked = {name: array & mask if array.dtype == bool else array.where(mask) for name, array in dataset.items()}
     return dataset.assign(masked | {DONE.name: mask})
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.model.arrays import Ints
 from mdflow.model.forms import TERMS
 from mdflow.model.frames import FrameIndex
 from mdflow.model.sums import Precision
@@ -14,8 +15,7 @@ from mdflow.model.variable import Variable
 
 FORMAT_VERSION = 1
 
-BOX = Variable("box", ("frame", "cell", "xyz"), "nm", "cell vectors")
-DONE = Variable("done", ("frame",), "1", "whether the frame has been evaluated")
+DONE = Variable("done", ("frame",), "1", "whether the frame has been evaluated", flag=True)
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ class Contents:
 
     frames: FrameIndex
     atoms: Atoms
+    stored_atoms: Ints
+    """Those of the `atom` dimension."""
     variables: tuple[Variable, ...]
+    labels: dict[Variable, NDArray[Any]]
+    """The analyses' own coordinates."""
     precision: Precision
     settings: dict[str, Any]
     inputs: list[dict[str, Any]]
@@ -34,7 +38,7 @@ class Contents:
 
     def coordinates(self) -> dict[Variable, NDArray[Any]]:
         """Those of the dimensions in use."""
-        locations, axes = self.frames.locations, np.array(["x", "y", "z"])
+        locations, stored, axes = self.frames.locations, self.stored_atoms, np.array(["x", "y", "z"])
         names = np.array([source.name for source in self.frames.files], object)
         known = {
             Variable("time", ("frame",), "ps", "simulation time"): locations["time"],
@@ -47,10 +51,11 @@ class Contents:
             Variable("i", ("i",), "1", "tensor row"): axes,
             Variable("j", ("j",), "1", "tensor column"): axes,
             Variable("term", ("term",), "1", "energy term"): np.array(TERMS),
-            Variable("atom", ("atom",), "1", "index in the topology, from 0"): np.arange(len(self.atoms)),
-            Variable("atom_name", ("atom",), "1", "atom name"): self.atoms.names,
-            Variable("resname", ("atom",), "1", "residue name"): self.atoms.residue_names,
-            Variable("resid", ("atom",), "1", "residue number"): self.atoms.residue_numbers.astype(np.int64),
+            Variable("atom", ("atom",), "1", "index in the topology, from 0"): stored.astype(np.int64),
+            Variable("atom_name", ("atom",), "1", "atom name"): self.atoms.names[stored],
+            Variable("resname", ("atom",), "1", "residue name"): self.atoms.residue_names[stored],
+            Variable("resid", ("atom",), "1", "residue number"): self.atoms.residue_numbers[stored].astype(np.int64),
+            **self.labels,
         }
-        used = {dim for variable in (BOX, *self.variables) for dim in variable.dims}
+        used = {dim for variable in self.variables for dim in variable.dims}
         return {variable: values for variable, values in known.items() if variable.dims[0] in used}

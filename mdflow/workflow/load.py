@@ -12,8 +12,9 @@ from mdflow.io.topology import READERS
 from mdflow.io.trajectory.formats import FORMATS
 from mdflow.model.errors import InputError, blaming, reading
 from mdflow.model.frames import Source
+from mdflow.model.kinds import PATH
 from mdflow.model.paths import located
-from mdflow.workflow.keys import PATH, WORKFLOW, checked
+from mdflow.workflow.keys import WORKFLOW, checked
 
 _LARGEST_FILE = 16 << 20
 
@@ -34,7 +35,9 @@ class Workflow:
 
     @property
     def analyses(self) -> tuple[str, ...]:
-        return tuple(name for name in ANALYSES if name in self.tables)
+        """Those asked for, and those that they turn on."""
+        implied = {other for name, analysis in ANALYSES.items() if name in self.tables for other in analysis.implies}
+        return tuple(name for name in ANALYSES if name in self.tables or name in implied)
 
 
 def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments: Iterable[str] = ()) -> Workflow:

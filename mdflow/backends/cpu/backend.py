@@ -1,6 +1,8 @@
 """The CPU behind the `Backend` protocol."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import llvmlite.binding
@@ -8,19 +10,22 @@ import numba
 import numpy as np
 import scipy
 
-from mdflow.backends.cpu import space
+from mdflow.backends.cpu import scatter, settle, shake, space
 from mdflow.backends.cpu.bonded import bonded_operator, cmap_operator
 from mdflow.backends.cpu.mesh import mesh_operator
 from mdflow.backends.cpu.pairs import pair_operator
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import Frames
-from mdflow.model.sums import REAL, Precision
+from mdflow.model.sums import REAL, Precision, Sums, Wanted
+from mdflow.model.system import Bonded
 from mdflow.model.work import Work
 
 
 class Backend:
     xp = np
+    sum_by = staticmethod(scatter.sum_by)
+    settler = staticmethod(settle.settler)
+    shaker = staticmethod(shake.shaker)
 
     def __init__(self, precision: Precision) -> None:
         self._real = REAL[precision]
@@ -34,20 +39,28 @@ class Backend:
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return np.empty(shape, dtype)
 
-    def upload(self, frames: Frames) -> DeviceFrames:
-        positions = np.empty(frames.positions.shape, self._real)
-        space.bring_near(frames.positions, frames.box, positions)
-        return DeviceFrames(positions, frames.box, frames.box)
-
-    def download(self, array: Reals) -> Reals:
+    def upload(self, array: Reals) -> Reals:
         return array
+
+    def download(self, arrays: Sequence[Reals]) -> list[Reals]:
+        return list(arrays)
+
+    def bring_near(self, positions: Reals, box: Reals) -> Reals:
+        out = np.empty(positions.shape, self._real)
+        space.bring_near(positions, box, out)
+        return out
 
     def nearest_image(self, vectors: Reals, box: Reals) -> Reals:
         out = np.empty(vectors.shape)
         space.nearest_images(np.ascontiguousarray(vectors), box, out)
         return out
 
-    def load(self, work: Work) -> list[Operator]:
+    def evaluate_bonded(self, group: Bonded, positions: Reals, box: Reals) -> Sums:
+        sums = Sums.zeros(np, len(positions), positions.shape[1], Wanted(forces=True, per_atom=True))
+        bonded_operator(group)(DeviceFrames(positions, box, box), sums)
+        return replace(sums.map(lambda array: array.astype(self._real, copy=False)), energy=sums.energy)
+
+    def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]:
         operators = [bonded_operator(group) for group in work.bonded]
         operators += [pair_operator(pairs, self._real) for pairs in work.pairs]
         if work.patches:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdflow.backends.cpu import forms
 from mdflow.backends.cpu.jit import inner, kernel
-from mdflow.backends.cpu.space import Vector, cross, dot, nearest, plus, row, scaled
+from mdflow.backends.cpu.space import Vector, add_outer, cross, dot, nearest, plus, row, scaled
 from mdflow.backends.cpu.totals import Totals, totals
 from mdflow.backends.protocol import Operator
 from mdflow.model.arrays import Ints, Reals
@@ -71,18 +71,33 @@ def _dihedral(a: Vector, b: Vector, c: Vector) -> tuple[float, tuple[Vector, Vec
 
 @inner
 def _pull(
-    out: Totals, frame: int, atoms: Ints, links: tuple[Vector, ...], gradients: tuple[Vector, ...], slope: float
+    out: Totals,
+    frame: int,
+    atoms: Ints,
+    first: int,
+    links: tuple[Vector, ...],
+    gradients: tuple[Vector, ...],
+    slope: float,
 ) -> None:
+    """Add the forces and the virial of an energy with this slope, along the chain that starts at atom `first`."""
     for link in range(len(links)):
         force = scaled(-slope, gradients[link])
         if out.virial.size:
-            for i in range(3):
-                for j in range(3):
-                    out.virial[frame, i, j] += links[link][i] * force[j]
+            add_outer(out.virial[frame], links[link], force)
+        if out.atom_virial.size:
+            for atom in atoms:
+                add_outer(out.atom_virial[frame, atom], links[link], scaled(1 / len(atoms), force))
         if out.forces.size:
             for axis in range(3):
-                out.forces[frame, atoms[link + 1], axis] += force[axis]
-                out.forces[frame, atoms[link], axis] -= force[axis]
+                out.forces[frame, atoms[first + link + 1], axis] += force[axis]
+                out.forces[frame, atoms[first + link], axis] -= force[axis]
+
+
+@inner
+def _share(out: Totals, frame: int, atoms: Ints, energy: float) -> None:
+    if out.atom_energy.size:
+        for atom in atoms:
+            out.atom_energy[frame, atom] += energy / len(atoms)
 
 
 @kernel
@@ -100,18 +115,19 @@ def _bonded_frame(x: Reals, box: Reals, form: int, chains: Ints, parameters: Rea
         if len(atoms) == 2:
             r, along = _distance(a)
             energy, slope = forms.of_distance(form, r, p)
-            _pull(out, frame, atoms, (a,), along, slope)
+            _pull(out, frame, atoms, 0, (a,), along, slope)
         elif len(atoms) == 3:
             b = _link(x, box, atoms, 1)
             theta, opening = _angle(a, b)
             energy, slope = forms.of_angle(form, theta, p)
-            _pull(out, frame, atoms, (a, b), opening, slope)
+            _pull(out, frame, atoms, 0, (a, b), opening, slope)
         else:
             b, c = _link(x, box, atoms, 1), _link(x, box, atoms, 2)
             phi, twisting = _dihedral(a, b, c)
             energy, slope = forms.of_dihedral(form, phi, p)
-            _pull(out, frame, atoms, (a, b, c), twisting, slope)
+            _pull(out, frame, atoms, 0, (a, b, c), twisting, slope)
         total += energy
+        _share(out, frame, atoms, energy)
     out.energy[frame, out.term] += total
 
 
@@ -141,5 +157,6 @@ def _cmap(positions: Reals, boxes: Reals, chains: Ints, grids: Ints, coefficient
                 energy = energy * u + ((k[3] * v + k[2]) * v + k[1]) * v + k[0]
                 slope_v = slope_v * u + (3 * k[3] * v + 2 * k[2]) * v + k[1]
             out.energy[frame, out.term] += energy
-            _pull(out, frame, atoms, (a, b, c), phi_gradients, slope_u * patches / math.tau)
-            _pull(out, frame, atoms[1:], (b, c, d), psi_gradients, slope_v * patches / math.tau)
+            _share(out, frame, atoms, energy)
+            _pull(out, frame, atoms, 0, (a, b, c), phi_gradients, slope_u * patches / math.tau)
+            _pull(out, frame, atoms, 1, (b, c, d), psi_gradients, slope_v * patches / math.tau)

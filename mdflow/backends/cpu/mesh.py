@@ -1,6 +1,9 @@
-"""The mesh sum: spread the charges, transform, weigh each wave, and for forces transform back and gather."""
+"""The mesh sum: spread the charges, transform, weigh each wave, and for each atom transform back and gather."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.fft
@@ -8,11 +11,13 @@ from numpy.typing import NDArray
 
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import fractional, row
-from mdflow.backends.cpu.totals import Totals, totals
+from mdflow.backends.cpu.totals import UPPER, Totals, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
 from mdflow.model.work import Mesh
+
+Waves: TypeAlias = NDArray[np.complexfloating]
 
 
 def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
@@ -26,11 +31,36 @@ def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
             _spread(x, box, atoms, charges, mesh.order, density)
             waves = scipy.fft.rfftn(density)
             _solve(waves, inverse, mesh.shape, mesh.alpha, deconvolution, out, frame)
+            sample = partial(_sample, x, box, atoms, mesh, waves)
+            if sums.forces is not None or sums.atom_energy is not None:
+                potentials, slopes = sample(real(1))
             if sums.forces is not None:
-                potential = scipy.fft.irfftn(waves, mesh.shape, norm="forward", overwrite_x=True)
-                _gather(x, box, inverse, atoms, charges, mesh.order, potential, sums.forces[frame])
+                sums.forces[frame, atoms] -= charges[:, None] * np.einsum("ac,xc->ax", slopes, inverse * mesh.shape)
+            if sums.atom_energy is not None:
+                sums.atom_energy[frame, atoms] += charges * potentials / 2
+                for (i, j), factors in zip(UPPER, _strains(inverse, mesh, real), strict=True):
+                    shares = charges * sample(factors)[0] / 2
+                    for a, b in {(i, j), (j, i)}:
+                        sums.atom_virial[frame, atoms, a, b] += shares
 
     return add
+
+
+def _strains(inverse: Reals, mesh: Mesh, real: type[np.floating]) -> Iterator[Reals]:
+    """For each entry of the virial, what a wave counts for relative to its energy."""
+    nx, ny, nz = mesh.shape
+    numbers = np.ix_(np.fft.fftfreq(nx, 1 / nx), np.fft.fftfreq(ny, 1 / ny), np.arange(nz // 2 + 1))
+    m: list[Any] = [sum(map(np.multiply, numbers, along)) for along in inverse]
+    m2 = m[0] ** 2 + m[1] ** 2 + m[2] ** 2
+    m2[0, 0, 0] = np.inf
+    decay = 2 * (1 / m2 + (math.pi / mesh.alpha) ** 2)
+    return (((i == j) - decay * m[i] * m[j]).astype(real) for i, j in UPPER)
+
+
+def _sample(x: Reals, box: Reals, atoms: Ints, mesh: Mesh, waves: Waves, factors: Any) -> tuple[Reals, Reals]:
+    """The field of the weighted waves at the atoms, and its slopes along the mesh's axes."""
+    field = scipy.fft.irfftn(waves * factors, mesh.shape, norm="forward", overwrite_x=True)
+    return _gather(x, box, atoms, mesh.order, field)
 
 
 @inner
@@ -68,7 +98,7 @@ def _spread(positions: Reals, box: Reals, atoms: Ints, charges: Reals, order: in
 
 @kernel
 def _solve(
-    waves: NDArray[np.complexfloating],
+    waves: Waves,
     inverse: Reals,
     shape: tuple[int, int, int],
     alpha: float,
@@ -106,28 +136,21 @@ def _solve(
 
 
 @kernel
-def _gather(
-    positions: Reals,
-    box: Reals,
-    inverse: Reals,
-    atoms: Ints,
-    charges: Reals,
-    order: int,
-    potential: Reals,
-    forces: Reals,
-) -> None:
+def _gather(positions: Reals, box: Reals, atoms: Ints, order: int, field: Reals) -> tuple[Reals, Reals]:
     points, weights = np.empty((3, order), np.uint32), np.empty((2, 3, order))
-    (nx, ny, nz), w, slope = potential.shape, weights[0], weights[1]
+    values, slopes, w, slope = np.empty(len(atoms)), np.empty((len(atoms), 3)), weights[0], weights[1]
     for index in range(len(atoms)):
-        _splines(fractional(row(positions, atoms[index]), box), potential.shape, points, weights)
-        a = b = c = 0.0
+        _splines(fractional(row(positions, atoms[index]), box), field.shape, points, weights)
+        value = a = b = c = 0.0
         for i in range(order):
             for j in range(order):
+                level = rise = 0.0
                 for k in range(order):
-                    value = potential[points[0, i], points[1, j], points[2, k]]
-                    a += value * slope[0, i] * w[1, j] * w[2, k]
-                    b += value * w[0, i] * slope[1, j] * w[2, k]
-                    c += value * w[0, i] * w[1, j] * slope[2, k]
-        for axis in range(3):
-            gradient = a * nx * inverse[axis, 0] + b * ny * inverse[axis, 1] + c * nz * inverse[axis, 2]
-            forces[atoms[index], axis] -= charges[index] * gradient
+                    here = field[points[0, i], points[1, j], points[2, k]]
+                    level, rise = level + here * w[2, k], rise + here * slope[2, k]
+                value += level * w[0, i] * w[1, j]
+                a += level * slope[0, i] * w[1, j]
+                b += level * w[0, i] * slope[1, j]
+                c += rise * w[0, i] * w[1, j]
+        values[index], slopes[index, 0], slopes[index, 1], slopes[index, 2] = value, a, b, c
+    return values, slopes

@@ -9,7 +9,7 @@ from mdflow.backends.columns import CLUSTER, grid_shapes, most_cells
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
 from mdflow.backends.cpu.search import VECTOR, Grid, Neighbours, find_neighbours, sort_frame
-from mdflow.backends.cpu.totals import Totals, totals
+from mdflow.backends.cpu.totals import UPPER, Totals, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
@@ -17,6 +17,8 @@ from mdflow.model.work import Pairs
 
 _FIRST_CAPACITY = 2064
 """Neighbours of a cluster. Not a power of two, so that the buffers do not compete for the same cache sets."""
+_ENERGY, _HELD = 3, 10
+"""Until its cluster is finished, a neighbour's sums are held in rows: force, energy and the virial's upper triangle."""
 
 
 def pair_operator(pairs: Pairs, real: type[np.floating]) -> Operator:
@@ -34,10 +36,10 @@ def pair_operator(pairs: Pairs, real: type[np.floating]) -> Operator:
 
 
 @kernel
-def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Scratch, Ints]:
-    reals = np.zeros((8, capacity), like.dtype)
+def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Scratch, Ints, Reals]:
+    reals = np.zeros((8 + _HELD, capacity), like.dtype)
     near = Neighbours(reals[0], reals[1], reals[2], reals[3], np.zeros(capacity, np.int32))
-    return near, Scratch(reals[4], reals[5], reals[6], reals[7]), np.zeros(capacity, np.int32)
+    return near, Scratch(reals[4], reals[5], reals[6], reals[7]), np.zeros(capacity, np.int32), reals[8:]
 
 
 @kernel
@@ -52,7 +54,7 @@ def _pairs(
     grid: Grid,
     out: Totals,
 ) -> None:
-    near, work, earlier = _buffers(_FIRST_CAPACITY, positions)
+    near, work, earlier, held = _buffers(_FIRST_CAPACITY, positions)
     latest = np.full(len(atoms), -1, np.int32)
     for frame in range(len(positions)):
         box, shape = boxes[frame], shapes[frame]
@@ -60,11 +62,11 @@ def _pairs(
         for first in range(0, len(atoms), CLUSTER):
             count = find_neighbours(grid, box, shape, cutoff, first, near)
             while count == len(near.x):
-                near, work, earlier = _buffers(2 * count + VECTOR, positions)
+                near, work, earlier, held = _buffers(2 * count + VECTOR, positions)
                 count = find_neighbours(grid, box, shape, cutoff, first, near)
-            _cluster(
-                grid, first, near, count, (latest, earlier), exclusions, cutoff, potential, work, atoms, out, frame
-            )
+            _cluster(grid, first, near, count, (latest, earlier), exclusions, cutoff, potential, work, held, out, frame)
+            if out.forces.size or out.atom_energy.size:
+                _hand_in(held, near.slot[:count], grid.atom, atoms, out, frame)
 
 
 @inner
@@ -78,7 +80,7 @@ def _cluster(
     cutoff: float,
     potential: Potential,
     work: Scratch,
-    atoms: Ints,
+    held: Reals,
     out: Totals,
     frame: int,
 ) -> None:
@@ -107,7 +109,13 @@ def _cluster(
         if out.virial.size:
             _add_virial(near, i, work.scale, padded, out.virial[frame])
         if out.forces.size:
-            _add_forces(near, i, work.scale, count, grid, atoms, out.forces[frame])
+            for axis, along in enumerate((near.x, near.y, near.z)):
+                _hold_force(held[axis], i, along, work.scale, padded)
+        if out.atom_energy.size:
+            _hold_energy(held[_ENERGY], i, work.first, padded)
+            axes = near.x, near.y, near.z
+            for entry, (a, b) in enumerate(UPPER):
+                _hold_virial(held[_ENERGY + 1 + entry], i, axes[a], axes[b], work.scale, padded)
 
     for j in range(count):
         latest[np.uint32(near.slot[j])] = -1
@@ -137,12 +145,48 @@ def _add_virial(near: Neighbours, i: int, scale: Reals, count: int, virial: Real
 
 
 @inner
-def _add_forces(near: Neighbours, i: int, scale: Reals, count: int, grid: Grid, atoms: Ints, forces: Reals) -> None:
-    own = forces[atoms[grid.atom[near.slot[i]]]]
+def _hold_force(held: Reals, i: int, along: Reals, scale: Reals, count: int) -> None:
+    own, total = along[i], scale.dtype.type(0)
     for j in range(count):
-        if scale[j]:
-            other = forces[atoms[grid.atom[near.slot[j]]]]
-            for axis, coordinates in enumerate((near.x, near.y, near.z)):
-                force = scale[j] * (coordinates[i] - coordinates[j])
-                own[axis] += force
-                other[axis] -= force
+        force = scale[j] * (own - along[j])
+        total += force
+        held[j] -= force
+    held[i] += total
+
+
+@inner
+def _hold_energy(held: Reals, i: int, energies: Reals, count: int) -> None:
+    total = energies.dtype.type(0)
+    for j in range(count):
+        total += energies[j]
+        held[j] += energies[j]
+    held[i] += total
+
+
+@inner
+def _hold_virial(held: Reals, i: int, u: Reals, v: Reals, scale: Reals, count: int) -> None:
+    own_u, own_v, total = u[i], v[i], scale.dtype.type(0)
+    for j in range(count):
+        virial = scale[j] * (own_u - u[j]) * (own_v - v[j])
+        total += virial
+        held[j] += virial
+    held[i] += total
+
+
+@inner
+def _hand_in(held: Reals, slots: Ints, members: Ints, atoms: Ints, out: Totals, frame: int) -> None:
+    """Empty the rows into the sums. A pair's energy and virial go in halves to its atoms."""
+    for j in range(len(slots)):
+        atom = np.uint32(atoms[np.uint32(members[np.uint32(slots[j])])])
+        if out.forces.size:
+            for axis in range(3):
+                out.forces[frame, atom, axis] += held[axis, j]
+        if out.atom_energy.size:
+            out.atom_energy[frame, atom] += held[_ENERGY, j] / 2
+            for entry, (a, b) in enumerate(UPPER):
+                out.atom_virial[frame, atom, a, b] += held[_ENERGY + 1 + entry, j] / 2
+                if a != b:
+                    out.atom_virial[frame, atom, b, a] += held[_ENERGY + 1 + entry, j] / 2
+    for row in range(_HELD if out.atom_energy.size else _ENERGY):
+        for j in range(-(-len(slots) // VECTOR) * VECTOR):
+            held[row, j] = 0

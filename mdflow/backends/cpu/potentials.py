@@ -1,6 +1,7 @@
 """What a pair is worth. Each function is a branch-free loop over one atom's neighbours, which LLVM vectorises.
 
-Given the squared distances, it returns the energy and leaves -U'/r in `scale`. Pairs not within the cutoff count zero.
+Given the squared distances, it returns the energy, and leaves each pair's U in `first` and -U'/r in `scale`. Pairs not
+within the cutoff count zero.
 Constants are cast to the working precision, since a Python float would widen the whole loop.
 """
 
@@ -73,7 +74,8 @@ def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, wor
         inverse = one / np.sqrt(work.r2[j])
         product = own * charges[j]
         product = product if work.r2[j] < cutoff2 else zero
-        energy += product * (inverse - work.first[j])
+        work.first[j] = pair = product * (inverse - work.first[j])
+        energy += pair
         work.scale[j] = product * (inverse * inverse * inverse + work.second[j])
     return float(energy)
 
@@ -99,6 +101,7 @@ def _lennard_jones(table: Reals, constants: Reals, cutoff2: float, types: Reals,
         fading = real(30) * fade * t * t * (one - t) * (one - t)
         # Types that ignore each other may coincide, as a Go site and its bead do.
         within = (work.r2[j] < cutoff2) & ((c6 != zero) | (c12 != zero))
-        energy += kept * u if within else zero
+        work.first[j] = pair = kept * u if within else zero
+        energy += pair
         work.scale[j] = (kept * pull + fading * u) * inverse if within else zero
     return float(energy)

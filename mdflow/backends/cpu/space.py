@@ -36,6 +36,13 @@ def cross(u: Vector, v: Vector) -> Vector:
 
 
 @inner
+def add_outer(tensor: Reals, u: Vector, v: Vector) -> None:
+    for i in range(3):
+        for j in range(3):
+            tensor[i, j] += u[i] * v[j]
+
+
+@inner
 def _within(value: float, edge: float) -> float:
     """Hold back what rounding put outside. NaN becomes 0, so that the result can always index a grid."""
     return min(value, edge) if value > 0 else 0.0

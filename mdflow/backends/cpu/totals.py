@@ -8,6 +8,9 @@ from mdflow.model.arrays import Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums
 
+UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
+"""The entries that make up a symmetric virial."""
+
 
 class Totals(NamedTuple):
     energy: Reals
@@ -15,9 +18,11 @@ class Totals(NamedTuple):
     """The column of `energy` to add to."""
     virial: Reals
     forces: Reals
+    atom_energy: Reals
+    atom_virial: Reals
 
 
 def totals(sums: Sums, term: str) -> Totals:
-    nothing = np.empty((len(sums.energy), 0, 3))
-    virial, forces = (nothing if array is None else array for array in (sums.virial, sums.forces))
-    return Totals(sums.energy, TERMS.index(term), virial, forces)
+    arrays = zip((sums.virial, sums.forces, sums.atom_energy, sums.atom_virial), ((3,), (3,), (), (3, 3)), strict=True)
+    given = (np.empty((len(sums.energy), 0, *shape)) if array is None else array for array, shape in arrays)
+    return Totals(sums.energy, TERMS.index(term), *given)

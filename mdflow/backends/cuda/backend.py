@@ -1,6 +1,6 @@
 """The first visible GPU behind the `Backend` protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from queue import Queue
 from typing import Any
@@ -8,16 +8,18 @@ from typing import Any
 import cupy
 import cupyx
 
+from mdflow.backends.cuda import constraints, scatter
 from mdflow.backends.cuda.batch import Batch, Stage
-from mdflow.backends.cuda.bonded import bonded_stage, cmap_stage
+from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, cmap_stage
 from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
 from mdflow.backends.cuda.source import C_TYPES
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.frames import Frames
-from mdflow.model.sums import REAL, Precision, Sums
+from mdflow.model.forms import TERMS
+from mdflow.model.sums import REAL, Precision, Sums, Wanted
+from mdflow.model.system import Bonded
 from mdflow.model.work import Work
 
 _STREAMS = 5
@@ -26,6 +28,9 @@ _STREAMS = 5
 
 class Backend:
     xp = cupy
+    sum_by = staticmethod(scatter.sum_by)
+    settler = staticmethod(constraints.settler)
+    shaker = staticmethod(constraints.shaker)
 
     def __init__(self, precision: Precision) -> None:
         self._real = REAL[precision]
@@ -55,21 +60,23 @@ class Backend:
     def _space(self, input_type: Any) -> Kernels:
         return Kernels("space.cu", REAL=C_TYPES[self._real], INPUT=C_TYPES[input_type])
 
-    def upload(self, frames: Frames) -> DeviceFrames:
-        count, atoms, _ = frames.positions.shape
-        raw, box = cupy.empty(frames.positions.shape, frames.positions.dtype), cupy.asarray(frames.box)
-        raw.set(frames.positions)
-        positions = cupy.empty(raw.shape, self._real)
-        self._space(raw.dtype.type).launch("bring_near", atoms, count, raw, box, atoms, positions)
-        return DeviceFrames(positions, box, frames.box)
+    def upload(self, array: Reals) -> Array:
+        resident = cupy.empty(array.shape, array.dtype)
+        resident.set(array)
+        return resident
 
-    def download(self, array: Array) -> Reals:
-        host = array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False)
+    def download(self, arrays: Sequence[Array]) -> list[Reals]:
+        copies = [array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False) for array in arrays]
         # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
         arrived = cupy.cuda.Event(block=True, disable_timing=True)
         arrived.record()
         arrived.synchronize()
-        return host
+        return copies
+
+    def bring_near(self, positions: Array, box: Array) -> Array:
+        (frames, atoms, _), out = positions.shape, cupy.empty(positions.shape, self._real)
+        self._space(positions.dtype.type).launch("bring_near", atoms, frames, positions, box, atoms, out)
+        return out
 
     def nearest_image(self, vectors: Array, box: Array) -> Array:
         vectors, out = cupy.ascontiguousarray(vectors), cupy.empty(vectors.shape)
@@ -77,8 +84,18 @@ class Backend:
         self._space(self._real).launch("nearest_images", count, frames, vectors, box, count, out)
         return out
 
-    def load(self, work: Work) -> list[Operator]:
-        stages: list[Stage] = [bonded_stage(group, self._real) for group in work.bonded]
+    def evaluate_bonded(self, group: Bonded, positions: Array, box: Array) -> Sums:
+        frames, atoms, _ = positions.shape
+        per_atom = (cupy.empty((frames, atoms, *shape), self._real) for shape in ((3,), (), (3, 3)))
+        sums = Sums(cupy.zeros((frames, len(TERMS))), None, *per_atom)
+        by_atom_stage(group, self._real, atoms, fresh=True)(Batch(DeviceFrames(positions, box, None), sums, Wanted()))
+        return sums
+
+    def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]:
+        stages: list[Stage] = [
+            by_atom_stage(group, self._real, atoms, fresh=False) if wanted.per_atom else bonded_stage(group, self._real)
+            for group in work.bonded
+        ]
         stages += [PairStage(pairs, self._real) for pairs in work.pairs]
         if work.patches:
             stages.append(cmap_stage(work.patches, self._real))
@@ -86,7 +103,7 @@ class Backend:
             stages.append(MeshStage(work.mesh, self._real))
 
         def add(frames: DeviceFrames, sums: Sums) -> None:
-            batch = Batch(frames, sums)
+            batch = Batch(frames, sums, wanted)
             for stage in stages:
                 stage(batch)
             batch.finish()

@@ -12,43 +12,45 @@ from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.forms import TERMS
-from mdflow.model.sums import Sums
+from mdflow.model.sums import Sums, Wanted
 
 WARP = 32
+COMPONENTS = 7
+"""Of an energy with its symmetric virial."""
 
 
 class Batch:
-    def __init__(self, frames: DeviceFrames, sums: Sums) -> None:
-        positions, box, self.host_box = frames
-        self.frames, self._atoms, _ = positions.shape
-        self._sums = sums
-        self._options = {
-            "REAL": C_TYPES[positions.dtype.type],
-            "VIRIAL": sums.virial is not None,
-            "FORCES": sums.forces is not None,
-        }
-        self._fixed = cupy.zeros((self.frames, self._atoms, 4), np.int64) if self.wants_forces else None
-        self.argument = struct(positions, box, self._fixed, self._atoms)
+    """`wanted` says which of the sums the kernels add to through the batch."""
 
-    @property
-    def wants_forces(self) -> bool:
-        return self._sums.forces is not None
+    def __init__(self, frames: DeviceFrames, sums: Sums, wanted: Wanted) -> None:
+        positions, box, self.host_box = frames
+        self.frames, self.atoms, _ = positions.shape
+        self.sums, self.wanted, self.real = sums, wanted, positions.dtype.type
+        self._fixed = [
+            cupy.zeros((self.frames, self.atoms, count + 1), np.int64) if needed else None
+            for count, needed in ((3, wanted.forces), (COMPONENTS, wanted.per_atom))
+        ]
+        self.argument = struct(positions, box, *self._fixed, self.atoms)
 
     def kernels(self, file: str, **options: object) -> Kernels:
-        return Kernels(file, **self._options, **options)
+        flags = {name.upper(): value for name, value in self.wanted._asdict().items()}
+        return Kernels(file, REAL=C_TYPES[self.real], **flags | options)
 
     @contextmanager
-    def partials(self, term: str, threads: int) -> Iterator[Array]:
+    def partials(self, term: str | None, threads: int) -> Iterator[Array]:
         """Room for each warp's sums in a launch of `threads`. On leaving, they are added to the term and the virial."""
-        components, warps = 1 if self._sums.virial is None else 7, blocks_for(threads) * THREADS // WARP
+        components, warps = COMPONENTS if self.wanted.virial else 1, blocks_for(threads) * THREADS // WARP
         partials = cupy.empty((self.frames, components, warps))
         yield partials
-        targets = self._sums.energy, len(TERMS), TERMS.index(term), self._sums.virial
+        targets = self.sums.energy, len(TERMS), TERMS.index(term) if term else 0, self.sums.virial
         self.kernels("totals.cu").launch("add_partials", components * THREADS, self.frames, partials, warps, *targets)
 
     def finish(self) -> None:
-        if self.wants_forces:
-            self.kernels("totals.cu").launch("add_forces", self._atoms, self.frames, self.argument, self._sums.forces)
+        totals, sums = self.kernels("totals.cu"), self.sums
+        if self.wanted.forces:
+            totals.launch("add_forces", 3 * self.atoms, self.frames, self.argument, sums.forces)
+        if self.wanted.per_atom:
+            totals.launch("add_shares", 9 * self.atoms, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
 
 
 Stage: TypeAlias = Callable[[Batch], None]

@@ -4,6 +4,8 @@ import cupy
 import numpy as np
 
 from mdflow.backends.cuda.batch import Batch, Stage
+from mdflow.backends.cuda.launch import blocks_for, struct
+from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.model.arrays import Array
 from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded
@@ -14,8 +16,23 @@ _FOR_A_THREAD = 4
 
 
 def bonded_stage(group: Bonded, real: type[np.floating]) -> Stage:
-    tables = cupy.asarray(group.atoms, np.int32, "C"), cupy.asarray(group.parameters, real, "C")
-    return _stage("bonded", group.term, tables, FORM=group.form, GEOMETRY=FORMS[group.form].geometry)
+    tables = _tables(group, real)
+    return _stage("bonded", group.term, tables, **_options(group))
+
+
+def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, fresh: bool) -> Stage:
+    """Writes forces and shares straight to the sums. `fresh` ones are in working precision, and hold nothing yet."""
+    chains, parameters = _tables(group, real)
+    spans = _spans(chains, atoms)
+    options = _options(group) | {"OUTPUT": C_TYPES[real if fresh else np.float64], "FRESH": fresh}
+
+    def run(batch: Batch) -> None:
+        outputs = batch.sums.forces, batch.sums.atom_energy, batch.sums.atom_virial
+        with batch.partials(group.term, atoms) as partials:
+            arguments = batch.argument, partials, struct(*spans), chains, parameters, *outputs
+            batch.kernels("bonded.cu", **options).launch("bonded_by_atom", atoms, batch.frames, *arguments)
+
+    return run
 
 
 def cmap_stage(patches: Patches, real: type[np.floating]) -> Stage:
@@ -25,7 +42,31 @@ def cmap_stage(patches: Patches, real: type[np.floating]) -> Stage:
     )
 
 
-def _stage(kernel: str, term: str, tables: tuple[Array, ...], **options: str) -> Stage:
+def _tables(group: Bonded, real: type[np.floating]) -> tuple[Array, Array]:
+    return cupy.asarray(group.atoms, np.int32, "C"), cupy.asarray(group.parameters, real, "C")
+
+
+def _options(group: Bonded) -> dict[str, object]:
+    return {"FORM": group.form, "GEOMETRY": FORMS[group.form].geometry, "OUTPUT": "double", "FRESH": False}
+
+
+def _spans(chains: Array, atoms: int) -> list[Array]:
+    """The arrays of `Spans` in bonded.cu."""
+    count, size = chains.shape
+    by_atom = cupy.argsort(chains.ravel())  # CuPy's sort is stable.
+    owners = chains.ravel()[by_atom].astype(np.int64)
+    touches = owners // THREADS * count + by_atom // size
+    distinct = cupy.unique(touches)
+    tables = (
+        cupy.searchsorted(distinct, cupy.arange(blocks_for(atoms) + 1) * count),
+        distinct % count,
+        cupy.searchsorted(owners, cupy.arange(atoms + 1)),
+        cupy.searchsorted(distinct, touches) * size + by_atom % size,
+    )
+    return [table.astype(np.int32) for table in tables]
+
+
+def _stage(kernel: str, term: str, tables: tuple[Array, ...], **options: object) -> Stage:
     count = len(tables[0])
     threads = -(-count // _FOR_A_THREAD)
 

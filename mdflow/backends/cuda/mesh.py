@@ -5,9 +5,8 @@ import math
 import cupy
 import numpy as np
 
-from mdflow.backends.cuda.batch import Batch
+from mdflow.backends.cuda.batch import COMPONENTS, Batch
 from mdflow.backends.cuda.launch import struct
-from mdflow.model.arrays import Array
 from mdflow.model.work import Mesh
 
 # cuFFT picks its algorithm by the whole shape, so frames are transformed in groups whose size depends on the mesh
@@ -36,18 +35,18 @@ class MeshStage:
         density = cupy.zeros((self._group, *self._shape), self._real)
         counters, overflowed = cupy.zeros(density.shape, f"i{density.itemsize}"), cupy.zeros(batch.frames, np.int32)
         threads = -(-math.prod(self._shape) // _FOR_A_THREAD)
+        gathers = COMPONENTS if batch.wanted.per_atom else int(batch.wanted.forces)
+        wave_shape = (*density.shape[:3], self._shape[2] // 2 + 1)
+        strained = cupy.zeros(wave_shape, f"c{2 * density.itemsize}") if batch.wanted.per_atom else None
         with batch.partials("coulomb_recip", threads // 2 + 1) as partials:
             for first in range(0, batch.frames, self._group):
                 frames, common = min(self._group, batch.frames - first), (batch.argument, first, self._mesh)
                 kernels.launch("spread", self._count * self._order, frames, *common, counters)
                 kernels.launch("to_density", threads, frames, first, self._mesh, counters, density, overflowed)
-                waves = self._forward(density)
+                waves = cupy.fft.rfftn(density, axes=_AXES)
                 kernels.launch("solve", threads // 2 + 1, frames, *common, waves, overflowed, partials)
-                if batch.wants_forces:
-                    kernels.launch("gather", self._count, frames, *common, self._backward(waves), overflowed)
-
-    def _forward(self, density: Array) -> Array:
-        return cupy.fft.rfftn(density, axes=_AXES)
-
-    def _backward(self, waves: Array) -> Array:
-        return cupy.fft.irfftn(waves, self._shape, _AXES, norm="forward")
+                for component in range(gathers):
+                    if component:
+                        kernels.launch("strain", threads // 2 + 1, frames, *common, waves, component, strained)
+                    field = cupy.fft.irfftn(strained if component else waves, self._shape, _AXES, norm="forward")
+                    kernels.launch("gather", self._count, frames, *common, field, component, overflowed)

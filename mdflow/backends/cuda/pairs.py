@@ -40,7 +40,7 @@ class PairStage:
         tickets, arrivals = cupy.empty((frames, count, 2), np.int32), cupy.empty((frames, count), np.int32)
         grid = struct(shapes, starts, points, members, count, cells)
 
-        sort = batch.kernels("sort.cu")
+        sort = batch.kernels("sort.cu", VIRIAL=False, FORCES=False, PER_ATOM=False)
         sort.launch("count_cells", count, frames, batch.argument, grid, self._atoms, counts, tickets)
         cupy.cumsum(counts, dtype=np.int32, out=starts)
         sort.launch("fill_cells", count, frames, grid, tickets, arrivals)

@@ -68,9 +68,9 @@ def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 
     return data, starts[:-1]
 
 
-def check_finite(positions: Reals, locations: NDArray[np.void]) -> None:
-    sound = np.abs(positions) < FARTHEST
+def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coordinate") -> None:
+    sound = np.abs(vectors) < FARTHEST
     if not sound.all():
         frame, atom, axis = np.argwhere(~sound)[0]
-        cause = f"has a coordinate that is not finite, or absurd: {positions[frame, atom, axis]:g} for atom {atom}"
+        cause = f"has a {what} that is not finite, or absurd: {vectors[frame, atom, axis]:g} for atom {atom}"
         raise BadFrame(locations["frame"][frame], cause)

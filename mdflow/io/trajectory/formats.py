@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from mdflow.io.trajectory import trr, xtc
 from mdflow.io.trajectory.binary import BadFrame
-from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError, reading
-from mdflow.model.frames import Header
+from mdflow.model.frames import Frames, Header
 
 
 class Format(NamedTuple):
@@ -21,8 +20,8 @@ class Format(NamedTuple):
 
     scan: Callable[[BufferedReader, int], Iterator[Header]]
     """Walk the headers of the frames that hold positions, given the number of atoms."""
-    read: Callable[[BufferedReader, NDArray[np.void], Reals, Reals], None]
-    """Fill positions and boxes from these locations."""
+    read: Callable[[BufferedReader, NDArray[np.void], Frames], None]
+    """Fill a batch from these locations."""
 
 
 FORMATS = {".xtc": Format(xtc.scan, xtc.read), ".trr": Format(trr.scan, trr.read)}

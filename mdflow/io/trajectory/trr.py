@@ -1,5 +1,6 @@
 """GROMACS's full-precision trajectories. Each frame says which blocks it holds, and in which precision."""
 
+import math
 import struct
 from collections.abc import Iterator
 from functools import partial
@@ -10,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.io.trajectory import binary
-from mdflow.model.arrays import Reals
-from mdflow.model.frames import Header
+from mdflow.model.frames import Frames, Header
 
 _SIGNATURE = struct.pack(">3i12s", 1993, 13, 12, b"GMX_trn_file")
 # Sizes in bytes of the blocks that are still written, then atoms and step. Time and lambda follow as reals.
@@ -27,6 +27,8 @@ class _Layout(NamedTuple):
     step: int
     box: int | None
     positions: int | None
+    moving: bool
+    """Whether velocities follow."""
     size: int
 
 
@@ -36,8 +38,8 @@ def _layout(head: bytes, frame: int) -> _Layout:
         if {box, virial, pressure} <= {0, 9 * width} and {x, v, f} <= {0, 3 * atoms * width} and atoms >= 0:
             start = _COUNTS.size + 2 * width
             vectors = start + box + virial + pressure
-            real = np.dtype(f">f{width}")
-            return _Layout(real, atoms, step, start if box else None, vectors if x else None, vectors + x + v + f)
+            real, size = np.dtype(f">f{width}"), vectors + x + v + f
+            return _Layout(real, atoms, step, start if box else None, vectors if x else None, v > 0, size)
     raise binary.BadFrame(frame, "is damaged: the sizes in its header do not fit its atom count")
 
 
@@ -57,13 +59,21 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
         return layout.size, None
     time = float(np.frombuffer(head, layout.real, 1, _COUNTS.size)[0])
     needed = layout.positions + 3 * atoms * layout.real.itemsize
-    return layout.size, Header(frame, offset, needed, layout.step, time, double=layout.real.itemsize == 8)
+    return layout.size, Header(frame, offset, needed, layout.step, time, layout.real.itemsize == 8, layout.moving)
 
 
-def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:
+def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
+    shape, locations = out.positions.shape[1:], locations.copy()
+    block = np.where(locations["double"], 8, 4) * math.prod(shape)
+    if out.velocities is not None:
+        locations["size"] += block * locations["velocities"]
     data, starts = binary.read_ranges(file, locations)
     for row, (start, frame) in enumerate(zip(starts, locations["frame"], strict=True)):
         layout = _layout(data[start : start + _COUNTS.size].tobytes(), frame)
-        positions[row] = np.ndarray(positions.shape[1:], layout.real, data, start + layout.positions)
-        box[row] = 0 if layout.box is None else np.ndarray((3, 3), layout.real, data, start + layout.box)
-    binary.check_finite(positions, locations)
+        out.positions[row] = np.ndarray(shape, layout.real, data, start + layout.positions)
+        out.box[row] = 0 if layout.box is None else np.ndarray((3, 3), layout.real, data, start + layout.box)
+        if out.velocities is not None and layout.moving:
+            out.velocities[row] = np.ndarray(shape, layout.real, data, start + layout.positions + block[row])
+    binary.check_finite(out.positions, locations)
+    if out.velocities is not None:
+        binary.check_finite(out.velocities, locations, "velocity")

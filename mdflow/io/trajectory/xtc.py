@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.io.trajectory import binary
-from mdflow.model.arrays import Reals
-from mdflow.model.frames import FARTHEST, Header
+from mdflow.model.frames import FARTHEST, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
 _START = struct.Struct(">3if36xi")
@@ -50,14 +49,14 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
     return size, Header(frame, offset, size, step, time, double=False)
 
 
-def read(file: BufferedReader, locations: NDArray[np.void], positions: Reals, box: Reals) -> None:
+def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     from mdflow.backends.cpu import xtc as decoder  # Numba is slow to import, and scanning does without it.
 
     data, starts = binary.read_ranges(file, locations, spare=decoder.SPARE_BYTES)
-    atoms = positions.shape[1]
+    positions, atoms = out.positions, out.positions.shape[1]
     words = starts[:, None] // 4 + np.arange(max(_LONGEST_HEADER // 4, 14 + 3 * min(atoms, _MOST_PLAIN_ATOMS)))
     integers, floats = data.view(">i4")[words].astype(np.int64), data.view(">f4")[words]
-    box[:] = floats[:, 4:13].reshape(-1, 3, 3)
+    out.box[:] = floats[:, 4:13].reshape(-1, 3, 3)
     if atoms <= _MOST_PLAIN_ATOMS:
         positions[:] = floats[:, 14 : 14 + 3 * atoms].reshape(-1, atoms, 3)
         binary.check_finite(positions, locations)

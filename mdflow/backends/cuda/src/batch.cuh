@@ -1,49 +1,34 @@
-// What every kernel with an energy reads, and where it leaves its sums.
+// What every kernel with an energy reads, and where it leaves its sums for each atom.
 
 #include "box.cuh"
 #include "fixed_point.cuh"
-
-// The energy, then the virial's xx, xy, xz, yy, yz and zz.
-constexpr int COMPONENTS = VIRIAL ? 7 : 1;
+#include "tally.cuh"
 
 // Mirrored in batch.py.
 struct Batch {
-    const Vec* positions;  // (frame, atom)
+    const Vec* positions;           // (frame, atom)
     const Box* boxes;
-    FixedForce* forces;    // (frame, atom)
+    Fixed<3>* forces;               // (frame, atom), if FORCES
+    Fixed<ALL_COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
     int atoms;
 
-    __device__ Vec position(int frame, int atom) const { return positions[int64(frame) * atoms + atom]; }
+    __device__ int64 index(int frame, int atom) const { return int64(frame) * atoms + atom; }
 
-    __device__ void add_force(int frame, int atom, Vec force) const { forces[int64(frame) * atoms + atom].add(force); }
-};
+    __device__ Vec position(int frame, int atom) const { return positions[index(frame, atom)]; }
 
-// One thread's share of a frame's energy and virial.
-template <class T>
-struct Tally {
-    T sums[COMPONENTS] = {};
-
-    __device__ void add_energy(real energy) { sums[0] += energy; }
-
-    // Only the upper triangle: the virial of a whole interaction is symmetric.
-    __device__ void add_virial(Vec arm, Vec force) {
-        if constexpr (VIRIAL) {
-            sums[1] += arm.x * force.x;
-            sums[2] += arm.x * force.y;
-            sums[3] += arm.x * force.z;
-            sums[4] += arm.y * force.y;
-            sums[5] += arm.y * force.z;
-            sums[6] += arm.z * force.z;
+    __device__ void add_force(int frame, int atom, Vec force) const {
+        if constexpr (FORCES) {
+            Fixed<3>& sum = forces[index(frame, atom)];
+            sum.add(0, force.x);
+            sum.add(1, force.y);
+            sum.add(2, force.z);
         }
     }
 
-    // Whole warps call this. `partials` is (frame, component, warp), and `add_partials` finishes the sum.
-    __device__ void store(double* partials, int frame) const {
-        const int warps = gridDim.x * blockDim.x / WARP;
-        #pragma unroll
-        for (int component = 0; component < COMPONENTS; component++) {
-            const double total = warp_sum(double(sums[component]));
-            if (lane() == 0) partials[(int64(frame) * COMPONENTS + component) * warps + thread_in_frame() / WARP] = total;
+    __device__ void add_share(int frame, int atom, const Share& share, real weight) const {
+        if constexpr (PER_ATOM) {
+            #pragma unroll
+            for (int k = 0; k < ALL_COMPONENTS; k++) shares[index(frame, atom)].add(k, weight * share.sums[k]);
         }
     }
 };

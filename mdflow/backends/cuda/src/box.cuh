@@ -35,6 +35,7 @@ struct Box {
     }
 
     __device__ Exact nearest(Exact v) const {
+        if (dot(v, v) <= unrivalled_square()) return v;
         Exact best = centred(v, 0, 0);
         if (dot(best, best) > unrivalled_square()) {
             #pragma unroll 1

@@ -38,9 +38,11 @@ extern "C" __global__ void cmap(Batch batch, double* partials, int count, const 
             energy = energy * u + ((k[3] * v + k[2]) * v + k[1]) * v + k[0];
             slope_v = slope_v * u + (3 * k[3] * v + 2 * k[2]) * v + k[1];
         }
-        tally.add_energy(energy);
-        pull(batch, frame, atoms, links, phi, slope_u * patches / (2 * PI), tally);
-        pull(batch, frame, atoms + 1, links + 1, psi, slope_v * patches / (2 * PI), tally);
+        Effect<5> effect;
+        effect.whole.add_energy(energy);
+        effect.pull(0, links, phi, slope_u * patches / (2 * PI));
+        effect.pull(1, links, psi, slope_v * patches / (2 * PI));
+        effect.add_to(batch, frame, atoms, tally);
     }
     tally.store(partials, frame);
 }

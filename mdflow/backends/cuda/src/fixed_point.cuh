@@ -1,29 +1,43 @@
-// Forces are summed as integers, whose order does not matter. This file owns their scale and their range.
+// Forces and atoms' shares are summed as integers, whose order does not matter. This file owns their scale and range.
 
 #include "vector.cuh"
 
-// The range is 2^63 / FORCE_SCALE: 5e11 kJ/mol/nm in mixed precision, and 2e9 in double.
-constexpr real FORCE_SCALE = sizeof(real) == 4 ? 1ll << 24 : 1ll << 32;
+// The range is 2^63 / FIXED_SCALE: 5e11 in mixed precision, and 2e9 in double.
+inline constexpr real FIXED_SCALE = sizeof(real) == 4 ? 1ll << 24 : 1ll << 32;
 
-// Half of the range is left to contributions below LARGE_FORCE, which would need MOST_EXCESS of them on one atom to
-// fill it. Larger ones are counted in `excess`, and may fill the other half.
-constexpr int MOST_EXCESS = 1 << 16;
-constexpr real LARGE_FORCE = real(1ll << 62) / FORCE_SCALE / MOST_EXCESS;
+// Half of the range is left to contributions below LARGE, which would need MOST_EXCESS of them on one atom to fill it.
+// Larger ones are counted in `excess`, and may fill the other half.
+inline constexpr int MOST_EXCESS = 1 << 16;
+inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MOST_EXCESS;
 
-struct FixedForce {
-    uint64 x, y, z, excess;
+template <int COUNT>
+struct Fixed {
+    uint64 sums[COUNT], excess;
 
-    __device__ void add(Vec force) {
-        const real size = fabs(force.x) + fabs(force.y) + fabs(force.z);
-        if (size == 0) return;
-        if (!(size < LARGE_FORCE)) atomicAdd(&excess, uint64(fmin(size / LARGE_FORCE + 1, real(MOST_EXCESS))));
-        atomicAdd(&x, uint64(llrint(force.x * FORCE_SCALE)));
-        atomicAdd(&y, uint64(llrint(force.y * FORCE_SCALE)));
-        atomicAdd(&z, uint64(llrint(force.z * FORCE_SCALE)));
+    __device__ void add(int component, real value) {
+        if (value == 0) return;
+        if (!(fabs(value) < LARGE)) atomicAdd(&excess, uint64(fmin(fabs(value) / LARGE + 1, real(MOST_EXCESS))));
+        atomicAdd(sums + component, uint64(llrint(value * FIXED_SCALE)));
     }
 
-    __device__ Exact value() const {
-        const double unit = excess < MOST_EXCESS ? 1.0 / FORCE_SCALE : nan("");
-        return Exact{double(int64(x)), double(int64(y)), double(int64(z))} * unit;
+    __device__ double operator[](int component) const {
+        return excess < MOST_EXCESS ? int64(sums[component]) / double(FIXED_SCALE) : nan("");
     }
 };
+
+// Whole warps call this, each lane with one atom's values. They change hands so that neighbouring lanes add to
+// neighbouring words, which the memory serves together. `stage` is WARP * COUNT reals of the warp's shared memory.
+template <int COUNT>
+__device__ void add_together(Fixed<COUNT>* targets, int atom, const real (&values)[COUNT], real* stage) {
+    constexpr int WORDS = COUNT + 1;
+    #pragma unroll
+    for (int component = 0; component < COUNT; component++) stage[lane() * COUNT + component] = values[component];
+    __syncwarp();
+    #pragma unroll
+    for (int round = 0; round < WORDS; round++) {
+        const int owner = (round * WARP + lane()) / WORDS, component = lane() % WORDS;
+        const int target = __shfl_sync(ALL_LANES, atom, owner);
+        if (component < COUNT) targets[target].add(component, stage[owner * COUNT + component]);
+    }
+    __syncwarp();
+}

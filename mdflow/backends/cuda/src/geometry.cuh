@@ -63,17 +63,30 @@ __device__ void read_links(const Batch& batch, int frame, const int* atoms, Vec 
     }
 }
 
-// Adds the forces and the virial of an energy with this slope along the geometry's coordinate.
-template <class Geometry>
-__device__ void pull(const Batch& batch, int frame, const int* atoms, const Vec* links, const Geometry& geometry,
-                     real slope, Tally<double>& tally) {
-    Vec behind = {};
-    #pragma unroll
-    for (int link = 0; link < Geometry::LINKS; link++) {
-        const Vec force = geometry.gradients[link] * -slope;
-        tally.add_virial(links[link], force);
-        if constexpr (FORCES) batch.add_force(frame, atoms[link], behind - force);
-        behind = force;
+// What one interaction adds: the force on each of its atoms, and its energy and virial.
+template <int ATOMS>
+struct Effect {
+    Vec forces[ATOMS] = {};
+    Share whole;
+
+    // An energy with this slope along the coordinate of the chain that starts at atom `first`.
+    template <class Geometry>
+    __device__ void pull(int first, const Vec* links, const Geometry& geometry, real slope) {
+        #pragma unroll
+        for (int link = 0; link < Geometry::LINKS; link++) {
+            const Vec force = geometry.gradients[link] * -slope;
+            whole.add_virial(links[first + link], force);
+            forces[first + link] += -force;
+            forces[first + link + 1] += force;
+        }
     }
-    if constexpr (FORCES) batch.add_force(frame, atoms[Geometry::LINKS], behind);
-}
+
+    __device__ void add_to(const Batch& batch, int frame, const int* atoms, Tally<double>& tally) const {
+        tally.add(whole);
+        #pragma unroll
+        for (int place = 0; place < ATOMS; place++) {
+            batch.add_force(frame, atoms[place], forces[place]);
+            batch.add_share(frame, atoms[place], whole, real(1) / ATOMS);
+        }
+    }
+};

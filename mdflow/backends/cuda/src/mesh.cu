@@ -30,6 +30,7 @@ struct Mesh {
     real charge_limit;  // what MOST_CHARGE stands for; a power of two
 
     __device__ int64 points() const { return int64(shape.x) * shape.y * shape.z; }
+    __device__ int waves() const { return shape.x * shape.y * (shape.z / 2 + 1); }
     __device__ int row(int x, int y) const { return (x * shape.y + y) * shape.z; }
 };
 
@@ -61,61 +62,102 @@ extern "C" __global__ void to_density(int first, Mesh mesh, Charge* counters, re
     }
 }
 
-// Sums each wave's energy and virial. For forces, it turns the waves of the charge into those of the potential.
-extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* waves, const int* overflowed,
-                                 double* partials) {
-    const int frame = first + blockIdx.y, nx = mesh.shape.x, ny = mesh.shape.y, nz = mesh.shape.z;
-    const int planes = nz / 2 + 1, count = nx * ny * planes;
-    const Reciprocal cell(batch.boxes[frame]);
-    const real damping = PI * PI / (mesh.alpha * mesh.alpha), prefactor = cell.a.x * cell.b.y * cell.c.z / PI;
-    Tally<real> tally;
-    for (int index = thread_in_frame(); index < count; index += gridDim.x * blockDim.x) {
+// One wave of the real transform.
+struct Wave {
+    Vec m;        // its vector
+    real weight;  // from its charge to its potential
+    real decay;   // how fast the logarithm of the weight falls with m^2, doubled
+    real copies;  // The real transform leaves out the mirror image of all planes but the first and an even last.
+
+    __device__ Wave(const Mesh& mesh, const Reciprocal& cell, int index) {
+        const int nx = mesh.shape.x, ny = mesh.shape.y, planes = mesh.shape.z / 2 + 1;
         const int k = index % planes, j = index / planes % ny, i = index / planes / ny;
-        const Vec m = cell.combine(2 * i < nx ? i : i - nx, 2 * j < ny ? j : j - ny, k);
+        const real damping = PI * PI / (mesh.alpha * mesh.alpha), prefactor = cell.a.x * cell.b.y * cell.c.z / PI;
+        m = cell.combine(2 * i < nx ? i : i - nx, 2 * j < ny ? j : j - ny, k);
         const real m2 = dot(m, m), inverse = index ? 1 / m2 : 0;
         const real smoothing = mesh.deconvolution[i] * mesh.deconvolution[nx + j] * mesh.deconvolution[nx + ny + k];
-        const real weight = prefactor * smoothing * exp(-damping * m2) * inverse;
-        Complex& place = waves[int64(blockIdx.y) * count + index];
-        const Complex wave = place;
-        if constexpr (FORCES) place = {wave.re * weight, wave.im * weight};
-        // The real transform leaves out the mirror image of all planes but the first and an even last.
-        const real energy = weight * (wave.re * wave.re + wave.im * wave.im) * (k == 0 || 2 * k == nz ? real(0.5) : 1);
-        tally.add_energy(energy);
-        tally.add_virial(m, m * (-2 * energy * (inverse + damping)));
+        weight = prefactor * smoothing * exp(-damping * m2) * inverse;
+        decay = 2 * (inverse + damping);
+        copies = k == 0 || 2 * k == mesh.shape.z ? 1 : 2;
+    }
+
+    // This energy, and the virial that goes with it.
+    __device__ Share share(real energy) const {
+        Share share = {{energy, energy, 0, 0, energy, 0, energy}};
+        share.add_virial(m, m * (-energy * decay));
+        return share;
+    }
+};
+
+// Sums each wave's energy and virial. For the gathers, it turns the waves of the charge into those of the potential.
+extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* waves, const int* overflowed,
+                                 double* partials) {
+    const int frame = first + blockIdx.y;
+    const Reciprocal cell(batch.boxes[frame]);
+    Tally<real> tally;
+    for (int index = thread_in_frame(); index < mesh.waves(); index += gridDim.x * blockDim.x) {
+        const Wave wave(mesh, cell, index);
+        Complex& place = waves[int64(blockIdx.y) * mesh.waves() + index];
+        const Complex charge = place;
+        if constexpr (FORCES || PER_ATOM) place = {charge.re * wave.weight, charge.im * wave.weight};
+        tally.add(wave.share(wave.weight * (charge.re * charge.re + charge.im * charge.im) * wave.copies / 2));
     }
     if (overflowed[frame]) {
         for (real& sum : tally.sums) sum = nan("");
     }
-    if constexpr (VIRIAL) {
-        tally.sums[1] += tally.sums[0];
-        tally.sums[4] += tally.sums[0];
-        tally.sums[6] += tally.sums[0];
-    }
     tally.store(partials, frame);
 }
 
-extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* potentials, const int* overflowed) {
+// From the waves of the potential, those whose value at an atom gives one component of its virial.
+extern "C" __global__ void strain(Batch batch, int first, Mesh mesh, const Complex* waves, int component, Complex* out) {
+    const Reciprocal cell(batch.boxes[first + blockIdx.y]);
+    for (int index = thread_in_frame(); index < mesh.waves(); index += gridDim.x * blockDim.x) {
+        const Share factors = Wave(mesh, cell, index).share(1);
+        real factor = 0;
+        #pragma unroll
+        for (int each = 1; each < ALL_COMPONENTS; each++) factor = each == component ? factors.sums[each] : factor;
+        const int64 place = int64(blockIdx.y) * mesh.waves() + index;
+        out[place] = {waves[place].re * factor, waves[place].im * factor};
+    }
+}
+
+// A field on the mesh, interpolated at one atom, and its slopes along the mesh's axes.
+struct Sample {
+    real value = 0;
+    Vec slope = {};
+
+    __device__ Sample(const Mesh& mesh, const real* field, Exact place) {
+        const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
+        #pragma unroll UNROLLED
+        for (int i = 0; i < ORDER; i++) {
+            #pragma unroll UNROLLED
+            for (int j = 0; j < ORDER; j++) {
+                const real* line = field + mesh.row(x.point(i), y.point(j));
+                real level = 0, rise = 0;
+                #pragma unroll
+                for (int k = 0; k < ORDER; k++) {
+                    level += line[z.point(k)] * z.weights[k];
+                    rise += line[z.point(k)] * z.slopes[k];
+                }
+                value += x.weights[i] * y.weights[j] * level;
+                slope += {x.slopes[i] * y.weights[j] * level, x.weights[i] * y.slopes[j] * level, x.weights[i] * y.weights[j] * rise};
+            }
+        }
+    }
+};
+
+// Component 0 is the potential, which gives the forces and the energies. The others are `strain`'s.
+extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
+                                  const int* overflowed) {
     const int index = thread_in_frame(), frame = first + blockIdx.y;
     if (index >= mesh.count) return;
     const Box& box = batch.boxes[frame];
-    const Exact place = box.fractional(batch.position(frame, mesh.atoms[index]).as<double>());
-    const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
-    const real* potential = potentials + blockIdx.y * mesh.points();
-    Vec slope = {};
-    #pragma unroll UNROLLED
-    for (int i = 0; i < ORDER; i++) {
-        #pragma unroll UNROLLED
-        for (int j = 0; j < ORDER; j++) {
-            const real* line = potential + mesh.row(x.point(i), y.point(j));
-            real value = 0, rise = 0;
-            #pragma unroll
-            for (int k = 0; k < ORDER; k++) {
-                value += line[z.point(k)] * z.weights[k];
-                rise += line[z.point(k)] * z.slopes[k];
-            }
-            slope += {x.slopes[i] * y.weights[j] * value, x.weights[i] * y.slopes[j] * value, x.weights[i] * y.weights[j] * rise};
-        }
+    const int atom = mesh.atoms[index];
+    const Sample at(mesh, fields + blockIdx.y * mesh.points(), box.fractional(batch.position(frame, atom).as<double>()));
+    const real charge = overflowed[frame] ? real(nan("")) : mesh.charges[index];
+    if constexpr (PER_ATOM) batch.shares[batch.index(frame, atom)].add(component, charge * at.value / 2);
+    if (FORCES && component == 0) {
+        const Vec slope = Reciprocal(box).combine(at.slope.x * mesh.shape.x, at.slope.y * mesh.shape.y, at.slope.z * mesh.shape.z);
+        batch.add_force(frame, atom, slope * -charge);
     }
-    const Vec field = Reciprocal(box).combine(slope.x * mesh.shape.x, slope.y * mesh.shape.y, slope.z * mesh.shape.z);
-    batch.add_force(frame, mesh.atoms[index], field * (overflowed[frame] ? real(nan("")) : -mesh.charges[index]));
 }

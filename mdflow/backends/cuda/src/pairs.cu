@@ -9,7 +9,7 @@ constexpr int WARPS = THREADS / WARP;
 
 // Fewer registers spill a little, but hide more latency. On an H200, in float32, these are about a tenth faster than
 // the compiler's own choice.
-constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 4 : FORCES ? 6 : 8;
+constexpr int RESIDENT_BLOCKS = PER_ATOM ? (sizeof(real) == 8 ? 2 : 3) : sizeof(real) == 8 ? 4 : FORCES ? 6 : 8;
 
 // A warp's own atoms, in shared memory.
 struct Cluster {
@@ -30,19 +30,26 @@ struct Cluster {
     }
 };
 
-// Sums energy, virial and forces. A lane adds its hundred or so pairs in working precision.
-struct TotalsSink {
+// Sums the totals, and the forces and shares that are wanted. A lane adds its hundred or so pairs in working precision.
+struct Sink {
+    static constexpr int STAGE = PER_ATOM ? WARP * ALL_COMPONENTS : FORCES ? WARP * 3 : 1;
+
     const Batch& batch;
     const int* atoms;
     const int frame;
+    real* stage;
     Tally<real> tally = {};
-    Vec on_own[CLUSTER] = {};
-    Vec on_neighbour = {};
+    Vec on_own[CLUSTER] = {}, on_neighbour = {};
+    Share of_own[CLUSTER] = {}, of_neighbour = {};
 
     __device__ void add_pair(int own, Vec separation, PairTerm term) {
         const Vec force = separation * term.scale;
-        tally.add_energy(term.energy);
-        tally.add_virial(separation, force);
+        const auto add = [&](Share& share) {
+            share.add_energy(term.energy);
+            share.add_virial(separation, force);
+        };
+        add(PER_ATOM ? of_neighbour : tally);
+        if constexpr (PER_ATOM) add(of_own[own]);
         if constexpr (FORCES) {
             on_own[own] += force;
             on_neighbour += -force;
@@ -50,21 +57,41 @@ struct TotalsSink {
     }
 
     __device__ void finish_neighbour(int member) {
-        if constexpr (FORCES) {
-            batch.add_force(frame, atoms[member], on_neighbour);
-            on_neighbour = {};
-        }
+        if constexpr (PER_ATOM) tally.add(of_neighbour);
+        hand_in(member, on_neighbour, of_neighbour);
+        on_neighbour = {};
+        of_neighbour = {};
     }
 
     __device__ void finish_cluster(const Cluster& cluster) {
-        if constexpr (FORCES) {
-            Vec mine = {};
-            #pragma unroll
-            for (int own = 0; own < CLUSTER; own++) {
-                const Vec total = {warp_sum(on_own[own].x), warp_sum(on_own[own].y), warp_sum(on_own[own].z)};
+        Vec force = {};
+        Share share;
+        #pragma unroll
+        for (int own = 0; own < CLUSTER; own++) {
+            const auto collect = [&](real& mine, real part) {
+                const real total = warp_sum(part);
                 if (lane() == own) mine = total;
+            };
+            if constexpr (FORCES) {
+                collect(force.x, on_own[own].x);
+                collect(force.y, on_own[own].y);
+                collect(force.z, on_own[own].z);
             }
-            if (lane() < CLUSTER) batch.add_force(frame, atoms[cluster.members[lane()]], mine);
+            if constexpr (PER_ATOM) {
+                #pragma unroll
+                for (int k = 0; k < ALL_COMPONENTS; k++) collect(share.sums[k], of_own[own].sums[k]);
+            }
+        }
+        hand_in(cluster.members[lane() % CLUSTER], force, share);
+    }
+
+    // Whole warps call this. A pair's energy and virial go in halves to its atoms.
+    __device__ void hand_in(int member, Vec force, const Share& of_pairs) {
+        if constexpr (FORCES) add_together(batch.forces + batch.index(frame, 0), atoms[member], {force.x, force.y, force.z}, stage);
+        if constexpr (PER_ATOM) {
+            Share half;
+            half.add(of_pairs, 0.5);
+            add_together(batch.shares + batch.index(frame, 0), atoms[member], half.sums, stage);
         }
     }
 };
@@ -73,10 +100,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 pairs(Batch batch, double* partials, Grid grid, const int* atoms, Exclusions exclusions, POTENTIAL potential, real cutoff) {
     __shared__ Cluster clusters[WARPS];
     __shared__ Queue queues[WARPS];
+    __shared__ real stages[WARPS][Sink::STAGE];
     Cluster& cluster = clusters[threadIdx.x / WARP];
     const int frame = blockIdx.y, before = thread_in_frame() / WARP * CLUSTER;
     const int first = frame * grid.count + before, size = min(CLUSTER, grid.count - before);
-    TotalsSink sink{batch, atoms, frame};
+    Sink sink{batch, atoms, frame, stages[threadIdx.x / WARP]};
 
     if (size > 0) {
         // A short last cluster repeats its last atom, which the search gives no partners.

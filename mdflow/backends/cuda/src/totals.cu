@@ -16,17 +16,25 @@ extern "C" __global__ void add_partials(const double* partials, int count, doubl
     if (threadIdx.x != 0) return;
     for (int warp = 1; warp < blockDim.x / WARP; warp++) total += of_warp[warp];
 
-    if (component == 0) {
-        energy[frame * terms + term] += total;
-        return;
+    if (component == 0 && energy) energy[frame * terms + term] += total;
+    for (int entry = 0; entry < 9; entry++) {
+        if (component_of(entry) == component) virial[frame * 9 + entry] += total;
     }
-    const int i = (component > 3) + (component > 5), j = component - 1 - i * (5 - i) / 2;
-    virial[frame * 9 + i * 3 + j] += total;
-    if (i != j) virial[frame * 9 + j * 3 + i] += total;
 }
 
-extern "C" __global__ void add_forces(Batch batch, Exact* forces) {
-    if (thread_in_frame() >= batch.atoms) return;
-    const int64 index = int64(blockIdx.y) * batch.atoms + thread_in_frame();
-    forces[index] += batch.forces[index].value();
+// A thread for each number.
+extern "C" __global__ void add_forces(Batch batch, double* forces) {
+    const int atom = thread_in_frame() / 3, axis = thread_in_frame() % 3;
+    if (atom >= batch.atoms) return;
+    const int64 index = batch.index(blockIdx.y, atom);
+    forces[3 * index + axis] += batch.forces[index][axis];
+}
+
+// A thread for each entry of the virials.
+extern "C" __global__ void add_shares(Batch batch, double* energies, double* virials) {
+    const int atom = thread_in_frame() / 9, entry = thread_in_frame() % 9;
+    if (atom >= batch.atoms) return;
+    const int64 index = batch.index(blockIdx.y, atom);
+    if (entry == 0) energies[index] += batch.shares[index][0];
+    virials[9 * index + entry] += batch.shares[index][component_of(entry)];
 }

@@ -28,7 +28,10 @@ using Exact = Vector<double>;
 template <class T>
 __device__ T dot(Vector<T> u, Vector<T> v) { return u.x * v.x + u.y * v.y + u.z * v.z; }
 
-__device__ inline Vec cross(Vec u, Vec v) { return {u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x}; }
+template <class T>
+__device__ Vector<T> cross(Vector<T> u, Vector<T> v) {
+    return {u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x};
+}
 
 __device__ inline int lane() { return threadIdx.x % WARP; }
 

@@ -1,0 +1,127 @@
+"""From a batch's place in its files to its variables: read, prepare, evaluate, and let each analysis finish."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdflow.analyses.analysis import Analysis, Batch, Fault
+from mdflow.backends.protocol import Backend, DeviceFrames
+from mdflow.io.trajectory.read import read_frames
+from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.model.errors import InputError
+from mdflow.model.frames import FrameIndex, Frames
+from mdflow.model.sums import Precision, Wanted
+from mdflow.model.variable import Variable
+from mdflow.physics.box import check_boxes
+from mdflow.physics.force_field import Evaluator, Hamiltonian
+from mdflow.physics.rigid_water import LARGEST_MOVE, Restorer, RigidWater
+
+_BOX = Variable("box", ("frame", "cell", "xyz"), "nm", "cell vectors")
+_OVERFLOW = "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other"
+_DEFORMED = (
+    f"has a water that is more than {LARGEST_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
+    "repair; is the trajectory from this topology?"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a worker needs to know of a job."""
+
+    atoms: int
+    precision: Precision
+    rigid_water: RigidWater | None
+    hamiltonian: Hamiltonian | None
+    analyses: tuple[Analysis, ...]
+    stored_atoms: Ints | None
+    """None for all."""
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return *(variable for analysis in self.analyses for variable in analysis.variables), _BOX
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(*map(any, zip(*(analysis.wanted for analysis in self.analyses), strict=True)))
+
+    @property
+    def frame_size(self) -> int:
+        """The device memory that a frame takes, in atoms of a plain job."""
+        labels = sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
+        return (self.atoms + labels) * (2 if self.wanted.per_atom else 1)
+
+    def read(self, index: FrameIndex, empty: Callable[[tuple[int, ...], Any], Reals] = np.empty) -> Frames:
+        """Refuses frames that cannot serve."""
+        velocities = any(analysis.uses_velocities for analysis in self.analyses)
+        frames = read_frames(index, self.atoms, empty, velocities=velocities)
+        if self.rigid_water or any(analysis.uses_box for analysis in self.analyses):
+            check_boxes(index, frames.box, self.hamiltonian.cutoff if self.hamiltonian else 0.0)
+        return frames
+
+
+class Results(NamedTuple):
+    values: dict[str, Reals]
+    faults: dict[str, str]
+    """For each reason why a value reads NaN, the first such frame."""
+
+
+class Pipeline:
+    """A plan on a device. Threads may share it."""
+
+    def __init__(self, backend: Backend, plan: Plan) -> None:
+        self._backend, self._plan = backend, plan
+        self._restore = plan.rigid_water and Restorer(backend, plan.rigid_water)
+        self._evaluate = plan.hamiltonian and Evaluator(backend, plan.hamiltonian, plan.wanted)
+        self._makers = [analysis.load(backend) for analysis in plan.analyses]
+        self._variables = [variable for variable in plan.variables if variable != _BOX]
+        self._stored = None if plan.stored_atoms is None else backend.xp.asarray(plan.stored_atoms)
+
+    def __call__(self, index: FrameIndex) -> Results:
+        frames = self._plan.read(index, self._backend.staging)
+        with np.errstate(all="ignore"), self._backend.queue():
+            arrays, faults = self._on_device(frames, index)
+        values = {
+            variable.name: np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
+            for variable, array in zip(self._variables, arrays, strict=True)
+        }
+        lost = np.any([np.isnan(array).reshape(len(index), -1).any(axis=1) for array in values.values()], axis=0)
+        explained = np.any([fault.frames for fault in faults], axis=0)
+        found = {}
+        for flags, cause, fatal in (*faults, Fault(lost & ~explained, _OVERFLOW)):
+            if flags.any():
+                found[cause] = index.describe(int(flags.argmax()))
+                if fatal:
+                    raise InputError(f"{found[cause]} {cause}")
+        return Results(values | {_BOX.name: frames.box}, found)
+
+    def _on_device(self, frames: Frames, index: FrameIndex) -> tuple[list[Reals], list[Fault]]:
+        """The variables and the faults, on the host."""
+        backend = self._backend
+        batch = Batch(
+            coordinates=backend.upload(frames.positions),
+            box=backend.xp.asarray(frames.box),
+            velocities=None if frames.velocities is None else backend.upload(frames.velocities),
+            has_velocities=index.locations["velocities"].copy(),
+        )
+        if self._restore:
+            batch.coordinates, deformed = self._restore(batch.coordinates, batch.box)
+            batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
+        if self._evaluate:
+            near = backend.bring_near(batch.coordinates, batch.box)
+            batch.positions, batch.sums = self._evaluate(DeviceFrames(near, batch.box, frames.box))
+        for make in self._makers:
+            batch.made |= make(batch)
+        arrays = [self._as_stored(variable, batch.made[variable.name]) for variable in self._variables]
+        copies = backend.download(arrays + [fault.frames for fault in batch.faults])
+        faults = zip(batch.faults, copies[len(arrays) :], strict=True)
+        return copies[: len(arrays)], [fault._replace(frames=flags) for fault, flags in faults]
+
+    def _as_stored(self, variable: Variable, array: Array) -> Array:
+        if "atom" not in variable.dims:
+            return array
+        xp = self._backend.xp
+        if self._stored is not None:
+            array = xp.take(array, self._stored, axis=variable.dims.index("atom"))
+        return xp.astype(array, xp.float32 if self._plan.precision == "mixed" else xp.float64, copy=False)

@@ -1,0 +1,42 @@
+"""`[positions]`: the coordinates as they are, wrapped, or in whole molecules."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mdflow.analyses.analysis import Analysis, Maker, Setup
+from mdflow.backends.protocol import Backend
+from mdflow.model import kinds
+from mdflow.model.system import System
+from mdflow.model.variable import Variable
+from mdflow.physics.cell import wrap
+from mdflow.physics.molecules import Molecules, Whole, span
+
+_TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", "whole": "in whole molecules"}
+
+
+class Positions(Analysis):
+    keys: ClassVar[kinds.Table] = {"pbc": kinds.one_of(*_TREATMENTS)}
+    uses_force_field = False
+
+    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+        self.settings = {"pbc": "keep"} | keys
+        pbc = self.settings["pbc"]
+        self.variables = (Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_TREATMENTS[pbc]}"),)
+        self.uses_box = pbc != "keep"
+        self._molecules = _molecules(setup.system) if pbc == "whole" else None
+
+    def load(self, backend: Backend) -> Maker:
+        if self._molecules:
+            whole = Whole(backend, self._molecules)
+            return lambda batch: {"positions": whole(batch.coordinates, batch.box)}
+        if self.uses_box:
+            return lambda batch: {"positions": wrap(backend.xp, batch.coordinates, batch.box)}
+        return lambda batch: {"positions": batch.coordinates}
+
+
+def _molecules(system: System) -> Molecules:
+    anchored = (sites.atoms[:, :2] for sites in system.force_field.sites)
+    links, molecules = np.concatenate([system.bonds, system.tethers, *anchored]), system.atoms.molecules
+    within = molecules[links[:, 0]] == molecules[links[:, 1]]
+    return Molecules(span(links[within], len(molecules)), molecules, system.atoms.masses)

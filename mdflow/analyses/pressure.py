@@ -1,0 +1,146 @@
+"""`[pressure]`: the engine's own where a frame has velocities, and else an estimate."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mdflow.analyses.analysis import Analysis, Batch, Fault, Maker, Setup
+from mdflow.backends.protocol import Backend, open_backend
+from mdflow.io.trajectory.read import read_frames
+from mdflow.model import kinds
+from mdflow.model.arrays import Array
+from mdflow.model.errors import InputError
+from mdflow.model.sums import Wanted
+from mdflow.model.variable import Variable
+from mdflow.physics.algebra import by_frame
+from mdflow.physics.box import check_boxes, volumes
+from mdflow.physics.molecules import Mender
+from mdflow.physics.motion import Bodies, Estimator, Integrator, Motion, Step, plan_bodies, plan_step
+
+BAR = 16.605390666
+"""In a kJ/mol/nm^3."""
+ESTIMATED = (
+    "in frames without velocities the pressure is an estimate that is right on average only, "
+    "and XTC rounding to 0.001 nm raises that average, by about 6 bar in water"
+)
+_UNMET = (
+    "has constraints that no step can meet, perhaps from a clash or from another run's TPR; "
+    "the pressure reads NaN, in this frame and in any other"
+)
+_TENSOR = ("frame", "i", "j")
+_SMALL_BODY = 5
+"""Atoms: a heavy one with its hydrogens."""
+
+
+class Pressure(Analysis):
+    keys: ClassVar[kinds.Table] = {"temperature": kinds.POSITIVE}
+    implies = ("virial",)
+    uses_velocities = True
+    variables = (
+        Variable("pressure", _TENSOR, "bar", "pressure tensor", ESTIMATED),
+        Variable("constraint_virial", _TENSOR, "kJ/mol", "virial of the constraints", ESTIMATED),
+        Variable("kinetic_tensor", _TENSOR, "kJ/mol", "kinetic energy tensor", ESTIMATED),
+        Variable("surface_tension", ("frame",), "bar nm", "surface tension along z, of all interfaces", ESTIMATED),
+        Variable("has_velocities", ("frame",), "1", "whether the pressure is from velocities", flag=True),
+    )
+
+    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+        moving = setup.frames.locations["velocities"]
+        self.step = _step(setup) if moving.any() else None
+        self.bodies = None if moving.all() else _bodies(keys, setup)
+        self.settings = {"temperature": self.bodies.temperature} if self.bodies else {}
+        self._per_atom = "pressure_profile" in setup.analyses
+        self.wanted = Wanted(virial=True, forces=bool(self.step or (self.bodies and self.bodies.largest > 1)))
+        if setup.system.dynamics.frozen.any():
+            setup.warn(f"{setup.topology.path.name}: freezes atoms, and what holds them is missing from the pressure")
+        if self._per_atom and self.bodies and self.bodies.largest > _SMALL_BODY:
+            setup.warn(
+                f"{setup.topology.path.name}: constraints join up to {self.bodies.largest} atoms into one body, "
+                "and in frames without velocities such large bodies smear the pressure profile"
+            )
+
+    def load(self, backend: Backend) -> Maker:
+        xp = backend.xp
+        integrate = self.step and Integrator(backend, self.step, per_atom=self._per_atom)
+        estimate = self.bodies and Estimator(backend, self.bodies, per_atom=self._per_atom)
+
+        def motion_of(batch: Batch, moving: Array) -> Motion:
+            found = []
+            if integrate and batch.has_velocities.any():
+                found.append(integrate(batch.positions, batch.velocities, batch.sums.forces, batch.box))
+            if estimate and not batch.has_velocities.all():
+                found.append(estimate(batch.positions, batch.sums.forces, batch.box))
+            if len(found) == 1:
+                return found[0]
+            pairs = zip(*found, strict=True)
+            return Motion(*(None if a is None else xp.where(by_frame(moving, a), a, b) for a, b in pairs))
+
+        def make(batch: Batch) -> dict[str, Array]:
+            moving, virial = xp.asarray(batch.has_velocities), batch.sums.virial
+            kinetic, constraint, shares = motion_of(batch, moving)
+            if integrate:
+                unmet = moving & xp.isnan(constraint[:, 0, 0])
+                batch.faults.append(Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET))
+                kinetic = xp.where(by_frame(unmet, kinetic), xp.nan, kinetic)
+            pressure = (2 * kinetic + virial + constraint) * by_frame(BAR / volumes(batch.box), virial)
+            lateral = (pressure[:, 0, 0] + pressure[:, 1, 1]) / 2
+            return {
+                "pressure": pressure,
+                "constraint_virial": constraint,
+                "kinetic_tensor": kinetic,
+                "surface_tension": batch.box[:, 2, 2] * (pressure[:, 2, 2] - lateral),
+                "has_velocities": moving,
+                "motion_shares": shares,
+            }
+
+        return make
+
+
+def _step(setup: Setup) -> Step:
+    dynamics, locations = setup.system.dynamics, setup.frames.locations
+    if not dynamics.dt > 0:
+        raise InputError(
+            f"{setup.topology.path}: has a time step of {dynamics.dt:g} ps, so velocities give no pressure"
+        )
+    steps = locations["step"][locations["velocities"]]
+    for departure in dynamics.departures:
+        if affected := np.isin(steps % departure.interval, departure.phases).sum():
+            setup.warn(
+                f"{setup.topology.path.name}: uses {departure.feature}, whose effect on a step mdflow does not "
+                f"reproduce, so the pressure of {affected:,} of the frames may differ from the engine's"
+            )
+    return plan_step(setup.system, dynamics.scheme or "leap-frog")
+
+
+def _bodies(keys: dict[str, Any], setup: Setup) -> Bodies:
+    dynamics, still = setup.system.dynamics, ~setup.frames.locations["velocities"]
+    own = sorted(set(dynamics.temperatures))
+    temperature = keys.get("temperature", own[0] if len(own) == 1 else 0)
+    if not temperature > 0:
+        found = f"has ref-t = {' '.join(f'{value:g}' for value in own)}" if own else "has no fixed ref-t"
+        raise InputError(
+            f"{setup.frames.describe(int(still.argmax()))} has no velocities, so its pressure needs one temperature, "
+            f"and {setup.topology.path} {found}; give 'pressure.temperature' in K: --set pressure.temperature=300"
+        )
+    setup.warn(f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
+    if dynamics.scheme is None:
+        setup.warn(
+            f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, whose frames sample no temperature, "
+            "as the estimate of the pressure assumes"
+        )
+    bodies = plan_bodies(setup.system, temperature)
+    _refuse_endless(bodies, setup)
+    return bodies
+
+
+def _refuse_endless(bodies: Bodies, setup: Setup) -> None:
+    pairs = setup.system.constraints.pairs
+    if bodies.largest > _SMALL_BODY:
+        first = read_frames(setup.frames[:1], len(setup.system.atoms))
+        check_boxes(setup.frames, first.box, 0.0)
+        endless = Mender(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
+        if endless.any():
+            raise InputError(
+                f"{setup.topology.path}: constraints join atom {pairs[endless.argmax(), 0]} to its own periodic image, "
+                "and such a body has no centre of mass; its pressure needs a trajectory with velocities"
+            )

@@ -1,0 +1,62 @@
+"""`[pressure_profile]`: each atom's share of the pressure, summed in the atom's slab."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
+from mdflow.analyses.pressure import BAR, ESTIMATED
+from mdflow.backends.protocol import Backend
+from mdflow.io.fingerprint import digest
+from mdflow.model import kinds
+from mdflow.model.arrays import Array
+from mdflow.model.errors import InputError
+from mdflow.model.sums import Wanted
+from mdflow.model.variable import Variable
+from mdflow.physics.algebra import by_frame
+from mdflow.physics.box import volumes
+from mdflow.physics.slabs import Centre, Slabs
+
+_AXES = ("x", "y", "z")
+_CONTOUR = "on the Harasima contour the lateral components are meaningful, and the normal one is not"
+
+
+class PressureProfile(Analysis):
+    keys: ClassVar[kinds.Table] = {"axis": kinds.one_of(*_AXES), "bins": kinds.integer(1, 10_000), "center": kinds.TEXT}
+    implies = ("pressure", "virial")
+    wanted = Wanted(virial=True, per_atom=True)
+
+    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+        self.settings = {"axis": "z", "bins": 100} | keys
+        name = f"pressure in slabs along {self.settings['axis']}; use the lateral components only"
+        self.variables = (
+            Variable("pressure_profile", ("frame", "bin", "i", "j"), "bar", name, f"{_CONTOUR}; {ESTIMATED}"),
+        )
+        self._centre = _centre(keys["center"], setup) if "center" in keys else None
+
+    def identity(self) -> dict[str, Any]:
+        return self.settings | ({"center": digest(self._centre.atoms)} if self._centre else {})
+
+    def labels(self) -> dict[Variable, Any]:
+        bins, origin = self.settings["bins"], "the group's centre" if self._centre else "the origin"
+        middles = (np.arange(bins) + 0.5) / bins - (0.5 if self._centre else 0)
+        return {Variable("bin", ("bin",), "1", f"middle of the slab, as a fraction of the cell from {origin}"): middles}
+
+    def load(self, backend: Backend) -> Maker:
+        xp, bins = backend.xp, self.settings["bins"]
+        slabs = Slabs(backend, _AXES.index(self.settings["axis"]), bins, self._centre)
+
+        def make(batch: Batch) -> dict[str, Array]:
+            sums = slabs.sum(batch.sums.atom_virial + batch.made["motion_shares"], batch.positions, batch.box)
+            scale = xp.where(xp.isnan(batch.made["surface_tension"]), xp.nan, BAR * bins / volumes(batch.box))
+            return {"pressure_profile": sums * by_frame(scale, sums)}
+
+        return make
+
+
+def _centre(selection: str, setup: Setup) -> Centre:
+    atoms = setup.select("pressure_profile.center", selection)
+    masses = setup.system.atoms.masses[atoms]
+    if not masses.any():
+        raise InputError(f"{setup.origin}: 'pressure_profile.center': the atoms of {selection!r} have no mass")
+    return Centre(atoms, masses)

@@ -1,0 +1,111 @@
+"""SETTLE (Miyamoto and Kollman, J. Comput. Chem. 13, 952, 1992), in float64.
+
+Constraint forces act along the old bonds. So they keep the centre of mass and each atom's height above the old plane,
+which fixes the rigid water's two tilts, and they exert no torque about that plane's normal, which fixes its turn.
+"""
+
+import math
+
+import numpy as np
+
+from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.space import Vector, add_outer, cross, dot, nearest, plus, row, scaled
+from mdflow.backends.protocol import Settled, Settler
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.work import Waters
+
+_FLAT = 1e-8
+"""The squared sine below which a water's old atoms span no plane."""
+
+
+def settler(waters: Waters, atoms: int) -> Settler:
+    members = np.array(waters.atoms, np.int32, order="C")
+
+    def settle(old: Reals, new: Reals, box: Reals, velocities: Reals | None, dt: float) -> Settled:
+        settled = Settled(new.copy(), None if velocities is None else velocities.copy(), np.zeros((len(old), 3, 3)))
+        corrected = np.empty((0, 0, 3), new.dtype) if velocities is None else settled.velocities
+        _settle(old, box, members, waters.shape, 1 / dt, settled.positions, corrected, settled.virial)
+        return settled
+
+    return settle
+
+
+@kernel
+def _settle(
+    old: Reals,
+    boxes: Reals,
+    waters: Ints,
+    shape: tuple[float, ...],
+    rate: float,
+    positions: Reals,
+    velocities: Reals,
+    virial: Reals,
+) -> None:
+    for frame in range(len(old)):
+        for atoms in waters:
+            before = _bonds(old[frame], atoms, boxes[frame])
+            moves = _correct(shape, before, _bonds(positions[frame], atoms, boxes[frame]))
+            for k in range(2):
+                add_outer(virial[frame], before[k], scaled(shape[0] * rate * rate, moves[k + 1]))
+            for k in range(3):
+                for axis in range(3):
+                    positions[frame, atoms[k], axis] += moves[k][axis]
+                    if velocities.size:
+                        velocities[frame, atoms[k], axis] += moves[k][axis] * rate
+
+
+@inner
+def _bonds(positions: Reals, atoms: Ints, box: Reals) -> tuple[Vector, Vector]:
+    oxygen = row(positions, atoms[0])
+    return (
+        nearest(plus(row(positions, atoms[1]), -1.0, oxygen), box),
+        nearest(plus(row(positions, atoms[2]), -1.0, oxygen), box),
+    )
+
+
+@inner
+def _unit(v: Vector) -> Vector:
+    return scaled(1 / math.sqrt(dot(v, v)), v)
+
+
+@inner
+def _into(axes: tuple[Vector, ...], v: Vector) -> Vector:
+    return dot(axes[0], v), dot(axes[1], v), dot(axes[2], v)
+
+
+@inner
+def _move(axes: tuple[Vector, ...], turn: tuple[float, float], u: float, v: float, start: Vector) -> Vector:
+    """From `start` to the turned point (u, v) of the old plane."""
+    sine, cosine = turn
+    return plus(scaled(u * cosine - v * sine - start[0], axes[0]), u * sine + v * cosine - start[1], axes[1])
+
+
+@inner
+def _correct(shape: tuple[float, ...], before: tuple[Vector, ...], after: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    """From the old and the new O-H vectors, the three atoms' corrections. NaN if there are none."""
+    _, share, above, below, aside = shape
+    oxygen, normal = scaled(-share, plus(after[0], 1.0, after[1])), cross(before[0], before[1])
+    flat = not dot(normal, normal) > _FLAT * dot(before[0], before[0]) * dot(before[1], before[1])
+    z = scaled(math.nan if flat else 1.0, _unit(normal))
+    x = _unit(cross(oxygen, z))
+    axes = x, cross(z, x), z
+    b0, c0, a1 = _into(axes, before[0]), _into(axes, before[1]), _into(axes, oxygen)
+    b1, c1 = plus(_into(axes, after[0]), 1.0, a1), plus(_into(axes, after[1]), 1.0, a1)
+
+    sin_phi = a1[2] / above
+    cos_phi = math.sqrt(1 - sin_phi * sin_phi)
+    lift = (b1[2] - c1[2]) / (2 * cos_phi)
+    across = -math.sqrt(aside * aside - lift * lift)
+    b_y, c_y = -below * cos_phi - lift * sin_phi, -below * cos_phi + lift * sin_phi
+
+    alpha = across * (b0[0] - c0[0]) + b0[1] * b_y + c0[1] * c_y
+    beta = across * (c0[1] - b0[1]) + b0[0] * b_y + c0[0] * c_y
+    gamma = b0[0] * b1[1] - b1[0] * b0[1] + c0[0] * c1[1] - c1[0] * c0[1]
+    square = alpha * alpha + beta * beta
+    root = math.sqrt(square - gamma * gamma)
+    turn = (alpha * gamma - beta * root) / square, (beta * gamma + alpha * root) / square
+    return (
+        _move(axes, turn, 0.0, above * cos_phi, a1),
+        _move(axes, turn, across, b_y, b1),
+        _move(axes, turn, -across, c_y, c1),
+    )

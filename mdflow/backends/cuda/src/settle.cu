@@ -1,0 +1,94 @@
+// SETTLE (Miyamoto and Kollman, J. Comput. Chem. 13, 952, 1992), in double precision. See backends/cpu/settle.py.
+
+#include "batch.cuh"
+
+// The squared sine below which a water's old atoms span no plane.
+constexpr double FLAT = 1e-8;
+
+// Mirrored in constraints.py.
+struct Waters {
+    const int* atoms;  // (water, 3)
+    int count;
+    double hydrogen_mass;
+    double hydrogen_share;       // of the water's mass
+    double above, below, aside;  // from the centre of mass: the oxygen along the axis, and a hydrogen against it and across it
+};
+
+__device__ inline Exact unit(Exact v) { return v * rsqrt(dot(v, v)); }
+
+struct Axes {
+    Exact x, y, z;
+
+    __device__ Exact into(Exact v) const { return {dot(x, v), dot(y, v), dot(z, v)}; }
+};
+
+// From the old and the new vectors from the oxygen to the hydrogens, the three atoms' corrections. NaN if there are none.
+__device__ void correct(const Waters& shape, const Exact (&before)[2], const Exact (&after)[2], Exact (&moves)[3]) {
+    const Exact oxygen = (after[0] + after[1]) * -shape.hydrogen_share, normal = cross(before[0], before[1]);
+    const bool flat = !(dot(normal, normal) > FLAT * dot(before[0], before[0]) * dot(before[1], before[1]));
+    const Exact z = unit(normal) * (flat ? nan("") : 1.0), x = unit(cross(oxygen, z));
+    const Axes axes{x, cross(z, x), z};
+    const Exact b0 = axes.into(before[0]), c0 = axes.into(before[1]);
+    const Exact a1 = axes.into(oxygen), b1 = axes.into(after[0]) + a1, c1 = axes.into(after[1]) + a1;
+
+    const double sin_phi = a1.z * (1 / shape.above), secant = rsqrt(1 - sin_phi * sin_phi);
+    const double cos_phi = (1 - sin_phi * sin_phi) * secant, lift = (b1.z - c1.z) * secant / 2;
+    const double across = -sqrt(shape.aside * shape.aside - lift * lift);
+    const double b_y = -shape.below * cos_phi - lift * sin_phi, c_y = -shape.below * cos_phi + lift * sin_phi;
+
+    const double alpha = across * (b0.x - c0.x) + b0.y * b_y + c0.y * c_y;
+    const double beta = across * (c0.y - b0.y) + b0.x * b_y + c0.x * c_y;
+    const double gamma = b0.x * b1.y - b1.x * b0.y + c0.x * c1.y - c1.x * c0.y;
+    const double square = alpha * alpha + beta * beta, root = sqrt(square - gamma * gamma), inverse = 1 / square;
+    const double sine = (alpha * gamma - beta * root) * inverse, cosine = (beta * gamma + alpha * root) * inverse;
+
+    const auto move = [&](double u, double v, Exact from) {
+        return axes.x * (u * cosine - v * sine - from.x) + axes.y * (u * sine + v * cosine - from.y);
+    };
+    moves[0] = move(0, shape.above * cos_phi, a1);
+    moves[1] = move(across, b_y, b1);
+    moves[2] = move(-across, c_y, c1);
+}
+
+__device__ inline void read_bonds(const Vec* frame, const int* atoms, const Box& box, Exact (&bonds)[2]) {
+    const Exact oxygen = frame[atoms[0]].as<double>();
+    #pragma unroll
+    for (int k = 0; k < 2; k++) bonds[k] = box.nearest(frame[atoms[k + 1]].as<double>() - oxygen);
+}
+
+// The batch holds the old positions. The velocities may be null. Only the waters' atoms are written.
+extern "C" __global__ void settle(Batch batch, double* partials, Waters waters, double rate, const real* positions,
+                                  const real* velocities, real* settled, real* corrected) {
+    __shared__ Vec of_block[THREADS][3];
+    Vec (*of_warp)[3] = of_block + threadIdx.x - lane();
+    const int frame = blockIdx.y;
+    const int64 start = batch.index(frame, 0);
+    Tally<double> tally;
+    for (int first = thread_in_frame() - lane(); first < waters.count; first += gridDim.x * blockDim.x) {
+        const int* atoms = waters.atoms + 3 * int64(first);
+        const int count = min(WARP, waters.count - first);
+        if (lane() < count) {
+            Exact before[2], after[2], moves[3];
+            read_bonds(batch.positions + start, atoms + 3 * lane(), batch.boxes[frame], before);
+            read_bonds(reinterpret_cast<const Vec*>(positions) + start, atoms + 3 * lane(), batch.boxes[frame], after);
+            correct(waters, before, after, moves);
+            #pragma unroll
+            for (int k = 0; k < 2; k++) tally.add_virial(before[k], moves[k + 1] * (waters.hydrogen_mass * rate * rate));
+            #pragma unroll
+            for (int k = 0; k < 3; k++) of_warp[lane()][k] = moves[k].as<real>();
+        }
+        __syncwarp();
+        // A water's atoms are nearly always consecutive, so that neighbouring lanes now touch neighbouring addresses.
+        #pragma unroll
+        for (int round = 0; round < 9; round++) {
+            const int number = round * WARP + lane();
+            if (number >= 9 * count) break;
+            const int64 index = 3 * (start + atoms[number / 3]) + number % 3;
+            const real move = reinterpret_cast<const real*>(of_warp)[number];
+            settled[index] = positions[index] + move;
+            if (velocities) corrected[index] = velocities[index] + move * real(rate);
+        }
+        __syncwarp();
+    }
+    tally.store(partials, frame);
+}

@@ -1,0 +1,62 @@
+"""Present any positions and boxes as a back end takes them: a batch, with a lower triangular box for each frame."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mdflow.backends.protocol import Backend, open_backend
+from mdflow.kernels import arguments
+from mdflow.model.arrays import Array
+from mdflow.physics.algebra import times
+from mdflow.physics.cell import upright
+
+_ENDLESS = 1e15
+"""The edge of a box that stands for none."""
+_MOST_FRAMES = 65535
+"""Of one CUDA launch."""
+
+_backend = cache(open_backend)
+
+
+class View:
+    """Boxes of another shape are turned upright, with the atoms, in float64."""
+
+    def __init__(self, xp: Any, box: Array, positions: Array, *others: Array) -> None:
+        self._xp, self._batched = xp, positions.ndim == 3
+        box = arguments.boxes(xp, xp.zeros((3, 3)) if box is None else box, positions, instead_of_zeros=_ENDLESS)
+        self._rotation = None
+        if (xp.triu(box) != xp.abs(box) * xp.eye(3)).any():
+            self._rotation, box = upright(xp, box)
+        self._box = xp.ascontiguousarray(xp.broadcast_to(box, (len(positions) if self._batched else 1, 3, 3)))
+        single = self._rotation is None and all(array.itemsize == 4 for array in (positions, *others))
+        self._real = np.float32 if single else np.float64
+        self.backend: Backend = _backend("cpu" if xp is np else "gpu", "mixed" if single else "double")
+
+    def map(self, function: Callable[..., Sequence[Array]], *arrays: Array) -> list[Array]:
+        """Call `function(box, *arrays)` on batches. Its results are in the upright axes."""
+        xp, turned = self._xp, (array if self._rotation is None else times(array, self._rotation) for array in arrays)
+        batch = [xp.ascontiguousarray(array if self._batched else array[None], self._real) for array in turned]
+        parts = [
+            function(*(array[first : first + _MOST_FRAMES] for array in (self._box, *batch)))
+            for first in range(0, len(self._box), _MOST_FRAMES)
+        ]
+        results = parts[0] if len(parts) == 1 else map(xp.concat, zip(*parts, strict=True))
+        return [result if self._batched else result[0] for result in results]
+
+    def vectors(self, upright: Array, like: Array) -> Array:
+        """In the caller's axes and precision."""
+        return (upright if self._rotation is None else times(upright, self._rotation.mT)).astype(like.dtype, copy=False)
+
+    def corrected(self, upright: Array, before: Array) -> Array:
+        """Like `vectors`, but those that have not changed keep their bits."""
+        if self._rotation is None:
+            return self.vectors(upright, before)
+        return (before + times(upright - times(before, self._rotation), self._rotation.mT)).astype(before.dtype)
+
+    def tensors(self, upright: Array, dtype: Any) -> Array:
+        if self._rotation is not None:
+            back = self._rotation.mT[..., None, :, :] if upright.ndim == 4 else self._rotation.mT
+            upright = times(times(upright, back).mT, back).mT
+        return upright.astype(dtype, copy=False)

@@ -1,0 +1,68 @@
+"""The kinds of value that a key or a flag may take."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Kind(NamedTuple):
+    description: str
+    accepts: Callable[[Any], bool]
+    convert: Callable[[Any], Any]
+
+
+Table: TypeAlias = Mapping[str, "Kind | Table"]
+
+
+def _is_a(value: object, kind: type, low: float, high: float = sys.maxsize) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high  # type: ignore[operator]
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) and bool(os.fspath(value)) and "\0" not in os.fsdecode(value)
+
+
+def integer(low: int, high: int) -> Kind:
+    return Kind(f"a whole number from {low} to {high}", lambda value: _is_a(value, Integral, low, high), int)
+
+
+def one_of(*words: str) -> Kind:
+    return Kind(f"one of {', '.join(words)}", lambda value: isinstance(value, str) and value in words, str)
+
+
+def optional(kind: Kind) -> Kind:
+    return Kind(
+        kind.description,
+        lambda value: value is None or kind.accepts(value),
+        lambda value: None if value is None else kind.convert(value),
+    )
+
+
+def some(kind: Kind, least: int) -> Kind:
+    """A list, or its only item."""
+
+    def items(value: Any) -> list[Any]:
+        return list(value) if isinstance(value, list | tuple) else [value]
+
+    return Kind(
+        f"{kind.description}, or a list of them",
+        lambda value: len(items(value)) >= least and all(map(kind.accepts, items(value))),
+        lambda value: [kind.convert(item) for item in items(value)],
+    )
+
+
+PATH = Kind("a path", _is_path, os.fsdecode)
+TEXT = Kind("text", lambda value: isinstance(value, str), str)
+INDEX = Kind("a whole number", lambda value: _is_a(value, Integral, -sys.maxsize), int)
+STEP = Kind("a whole number other than 0", lambda value: INDEX.accepts(value) and value != 0, int)
+TIME = Kind("a number", lambda value: _is_a(value, Real, -sys.maxsize), float)
+POSITIVE = Kind("a positive number", lambda value: _is_a(value, Real, 0) and value > 0, float)
+NOT_NEGATIVE = Kind("a number that is not negative", lambda value: _is_a(value, Real, 0), float)
+SWITCH = Kind("true or false", lambda value: isinstance(value, bool), bool)
+GRID = Kind(
+    "three positive whole numbers",
+    lambda value: isinstance(value, list | tuple) and len(value) == 3 and all(_is_a(n, Integral, 1) for n in value),
+    lambda value: tuple(map(int, value)),
+)

@@ -1,0 +1,108 @@
+"""Sets of linked atoms that the box has broken: mend them, and find their centres of mass."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.physics.algebra import times
+from mdflow.physics.cell import fractional
+
+
+@dataclass(frozen=True)
+class Forest:
+    """A tree that spans each set of linked atoms. Trees are numbered in the order of their roots, their first atoms."""
+
+    parents: Ints
+    """A root is its own."""
+    trees: Ints
+
+
+def span(links: Ints, atoms: int) -> Forest:
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and most jobs do without it.
+
+    def graph(pairs: Ints, nodes: int) -> Array:
+        return coo_array((np.ones(len(pairs), bool), tuple(pairs.T.astype(np.int32))), (nodes, nodes)).tocsr()
+
+    _, labels = csgraph.connected_components(graph(links, atoms), directed=False)
+    roots = np.unique(labels, return_index=True)[1]
+    # One search from an extra node, above all the roots, reaches every tree.
+    crown = np.column_stack([np.full(len(roots), atoms), roots])
+    _, parents = csgraph.breadth_first_order(graph(np.concatenate([links, crown]), atoms + 1), atoms, directed=False)
+    parents[roots] = roots
+    return Forest(parents[:atoms], np.argsort(np.argsort(roots))[labels].astype(np.int32))
+
+
+def mass_shares(masses: Reals, groups: Ints) -> Reals:
+    """Each atom's share of its group's mass. A group without mass is shared equally."""
+    weights = np.where(np.bincount(groups, masses)[groups] > 0, masses, 1.0)
+    return weights / np.bincount(groups, weights)[groups]
+
+
+class Centres:
+    """Mass-weighted means over groups of atoms, on a device."""
+
+    def __init__(self, backend: Backend, masses: Reals, groups: Ints) -> None:
+        self._backend, self._count = backend, int(groups.max()) + 1
+        self._groups, self._shares = map(backend.xp.asarray, (groups, mass_shares(masses, groups)[:, None]))
+
+    def __call__(self, vectors: Array) -> Array:
+        """For each atom, its group's."""
+        means = self._backend.sum_by(vectors * self._shares, self._groups, self._count)
+        return self._backend.xp.take(means, self._groups, axis=1)
+
+
+class Mender:
+    """A forest on a device."""
+
+    def __init__(self, backend: Backend, forest: Forest) -> None:
+        self._backend = backend
+        # An atom's path to its root is summed in leaps that double, so a long chain takes few.
+        leaps = [forest.parents]
+        while not np.array_equal(further := leaps[-1][leaps[-1]], leaps[-1]):
+            leaps.append(further)
+        self._parents = backend.xp.asarray(forest.parents)
+        *self._leaps, self.roots = map(backend.xp.asarray, leaps)
+
+    def offsets(self, positions: Array, box: Array) -> Array:
+        """From each atom's root to the atom, in the whole tree, in float64."""
+        xp = self._backend.xp
+        links = xp.astype(positions, xp.float64) - xp.take(positions, self._parents, axis=1)
+        offsets = self._backend.nearest_image(links, box)
+        for leap in self._leaps:
+            offsets = offsets + xp.take(offsets, leap, axis=1)
+        return offsets
+
+    def torn(self, links: Ints, positions: Array, box: Array) -> Array:
+        """(frame, link): whether mending leaves it across the box, as it must in a ring that goes round the box."""
+        xp, offsets = self._backend.xp, self.offsets(positions, box)
+        starts, ends = (xp.take(offsets, xp.asarray(column), axis=1) for column in links.T)
+        return xp.any(self._backend.nearest_image(ends - starts, box) != ends - starts, axis=-1)
+
+
+class Molecules(NamedTuple):
+    """A molecule may be several pieces with no link between them, as merged chains are."""
+
+    pieces: Forest
+    molecules: Ints
+    masses: Reals
+
+
+class Whole:
+    """Mends each molecule, and puts its centre of mass in the cell. Its pieces lie as near as they can to its first."""
+
+    def __init__(self, backend: Backend, plan: Molecules) -> None:
+        self._backend, self._mender = backend, Mender(backend, plan.pieces)
+        self._of_pieces = Centres(backend, plan.masses, plan.pieces.trees)
+        self._of_molecules = Centres(backend, plan.masses, plan.molecules)
+        self._firsts = backend.xp.asarray(np.unique(plan.molecules, return_index=True)[1][plan.molecules])
+
+    def __call__(self, positions: Array, box: Array) -> Array:
+        xp = self._backend.xp
+        mended = xp.take(positions, self._mender.roots, axis=1) + self._mender.offsets(positions, box)
+        centres = self._of_pieces(mended)
+        apart = centres - xp.take(centres, self._firsts, axis=1)
+        mended = mended + (self._backend.nearest_image(apart, box) - apart)
+        return mended - times(xp.floor(fractional(xp, self._of_molecules(mended), box)), box)

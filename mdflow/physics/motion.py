@@ -1,0 +1,115 @@
+"""What moving atoms add to the pressure: their kinetic energy, and the virial of the constraints that hold them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Array, Bools, Reals
+from mdflow.model.system import Scheme, System
+from mdflow.physics.algebra import outer, symmetrised, total
+from mdflow.physics.constraints import Constrainer, Solvers, all_pairs, plan_solvers
+from mdflow.physics.molecules import Centres, Forest, Mender, mass_shares, span
+
+BOLTZMANN = 0.00831446261815324
+"""kJ/(mol K)"""
+
+
+class Motion(NamedTuple):
+    kinetic: Array
+    """(frame, i, j)"""
+    constraint_virial: Array
+    shares: Array
+    """(frame, atom, i, j), if wanted: of twice the first plus the second."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """How to take the engine's step again."""
+
+    scheme: Scheme
+    dt: float
+    masses: Reals
+    mobile: Bools
+    """(atom, xyz): neither frozen nor massless."""
+    solvers: Solvers
+
+
+def plan_step(system: System, scheme: Scheme) -> Step:
+    masses = system.atoms.masses
+    mobile = ~system.dynamics.frozen & (masses > 0)[:, None]
+    mobilities = mobile.any(axis=1) / np.where(masses > 0, masses, 1.0)
+    return Step(scheme, system.dynamics.dt, masses, mobile, plan_solvers(system.constraints, masses, mobilities))
+
+
+class Integrator:
+    """The engine's own values, from a frame's velocities.
+
+    The constraint forces are those of the step to come, in which velocity Verlet lets forces act for half the time.
+    Leap-frog's kinetic energy is the mean of those of the half steps on either side.
+    """
+
+    def __init__(self, backend: Backend, step: Step, *, per_atom: bool) -> None:
+        xp = self._xp = backend.xp
+        self._dt, self._leaps, self._per_atom = step.dt, step.scheme == "leap-frog", per_atom
+        self._masses, self._mobile = xp.asarray(step.masses[:, None]), xp.asarray(step.mobile.astype(float))
+        self._kick_time = step.dt if self._leaps else step.dt / 2
+        self._kicks = xp.asarray(self._kick_time * step.mobile / np.where(step.mobile, step.masses[:, None], 1.0))
+        self._constrain = Constrainer(backend, step.solvers, len(step.masses), per_atom=per_atom)
+
+    def __call__(self, positions: Array, velocities: Array, forces: Array, box: Array) -> Motion:
+        xp, dt, velocities = self._xp, self._dt, velocities * self._mobile
+        free = dt * (velocities + forces * self._kicks)
+        moves, virial, atom_virial = self._constrain(xp.astype(positions, xp.float64), free, box)
+        twice_kinetic = outer(self._masses * velocities, velocities)
+        if self._leaps:
+            after = moves * self._mobile / dt
+            twice_kinetic = (twice_kinetic + outer(self._masses * after, after)) / 2
+        scale = 1 / (dt * self._kick_time)
+        shares = twice_kinetic + scale * atom_virial if self._per_atom else None
+        return Motion(total(twice_kinetic) / 2, scale * virial, shares)
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """The sets of atoms that constraints join. A lone atom is one, and a virtual site is none."""
+
+    forest: Forest
+    masses: Reals
+    real: Bools
+    """Whether an atom is no site."""
+    temperature: float
+
+    @property
+    def largest(self) -> int:
+        return int(np.bincount(self.forest.trees).max())
+
+
+def plan_bodies(system: System, temperature: float) -> Bodies:
+    real = np.ones(len(system.atoms), bool)
+    for sites in system.force_field.sites:
+        real[sites.atoms[:, 0]] = False
+    return Bodies(span(all_pairs(system.constraints), len(real)), system.atoms.masses, real, temperature)
+
+
+class Estimator:
+    """Values that are right on average, from positions alone: each body is one particle at its centre of mass."""
+
+    def __init__(self, backend: Backend, bodies: Bodies, *, per_atom: bool) -> None:
+        xp, trees, thermal = backend.xp, bodies.forest.trees, BOLTZMANN * bodies.temperature * np.eye(3)
+        self._xp, self._per_atom, self._rigid = xp, per_atom, bodies.largest > 1
+        self._mender, self._centres = Mender(backend, bodies.forest), Centres(backend, bodies.masses, trees)
+        self._kinetic = xp.asarray(len(np.unique(trees[bodies.real])) * thermal / 2)
+        shares = mass_shares(bodies.masses, trees) * bodies.real
+        self._thermal = xp.asarray(np.multiply.outer(shares, thermal)) if per_atom else None
+
+    def __call__(self, positions: Array, forces: Array, box: Array) -> Motion:
+        """Without constraints, the forces are not used."""
+        nothing = self._xp.zeros(box.shape)
+        if not self._rigid:
+            return Motion(self._kinetic + nothing, nothing, self._thermal)
+        offsets = self._mender.offsets(positions, box)
+        terms = outer(self._centres(offsets) - offsets, forces)
+        shares = symmetrised(terms) + self._thermal if self._per_atom else None
+        return Motion(self._kinetic + nothing, symmetrised(total(terms)), shares)
