@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 
 from mdflow.backends.cuda.driver import cupy_fault, find_gpus
@@ -18,3 +20,14 @@ def device(request):
 @pytest.fixture(params=["mixed", "double"])
 def precision(request):
     return request.param
+
+
+@pytest.fixture(params=["cpu", "strict", pytest.param("gpu", marks=pytest.mark.gpu)])
+def array_device(request):
+    """For tests of the array code in physics/, which also runs on array-api-strict."""
+    return request.param
+
+
+@pytest.fixture
+def xp(device):
+    return importlib.import_module("cupy" if device == "gpu" else "numpy")

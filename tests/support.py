@@ -8,13 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.backends.protocol import open_backend
+from mdflow.analyses.pipeline import Pipeline
+from mdflow.backends.protocol import DeviceFrames, open_backend
 from mdflow.io.trajectory.index import FrameChoice, index_frames
 from mdflow.io.trajectory.read import read_frames
-from mdflow.model.frames import Frames, Source
+from mdflow.model.frames import Source
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Exclusions, ForceField, Nonbonded
 from mdflow.physics.force_field import Evaluator, plan_hamiltonian
+from mdflow.workflow.job import resolve
+from mdflow.workflow.load import load_workflow
+from tests.strict import StrictBackend
 
 DATA = Path(__file__).parent / "data"
 DEMO = Path(__file__).parents[1] / "workflows" / "demo"
@@ -62,13 +66,27 @@ def force_field(atoms, **parts):
 
 def evaluator(field, device, precision="double", wanted=EVERYTHING):
     """A function from (frame, atom, xyz) and one box, or one for each frame, to sums."""
-    evaluate = Evaluator(open_backend(device, precision), plan_hamiltonian(field, precision), wanted)
+    backend = backend_for(device, precision)
+    evaluate = Evaluator(backend, plan_hamiltonian(field, precision), wanted)
 
     def run(positions, box):
-        boxes = np.array(np.broadcast_to(box, (len(positions), 3, 3)), float, order="C")
-        return evaluate(Frames(np.ascontiguousarray(positions), boxes))
+        """As in a store, an infinite sum reads NaN."""
+        boxes = boxes_for(positions, box)
+        resident = backend.xp.asarray(boxes)
+        near = backend.bring_near(backend.upload(np.ascontiguousarray(positions)), resident)
+        with np.errstate(all="ignore"):
+            sums = evaluate(DeviceFrames(near, resident, boxes))[1].map(on_host)
+        return sums.map(lambda array: np.where(np.isinf(array), np.nan, array))
 
     return run
+
+
+def backend_for(device, precision="double"):
+    return StrictBackend(precision) if device == "strict" else open_backend(device, precision)
+
+
+def boxes_for(positions, box):
+    return np.array(np.broadcast_to(box, (len(positions), 3, 3)), float, order="C")
 
 
 def shortest(vectors, box):
@@ -84,20 +102,35 @@ def index(*paths, atoms, warn=print, **choice):
 
 
 def frames_of(*paths, atoms, **options):
-    return read_frames(index(*paths, atoms=atoms, **options), atoms)
+    return read_frames(index(*paths, atoms=atoms, **options), atoms, velocities=True)
 
 
-def write_trr(path, positions, box, *, real=">f4", times=None, bare=()):
-    """Frames whose numbers are in `bare` hold velocities in place of positions."""
+def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velocities=None):
+    """Frames whose numbers are in `bare` hold velocities in place of positions. A frame's velocities may be None."""
     with path.open("wb") as file:
-        for step, (frame, cell) in enumerate(zip(positions, np.broadcast_to(box, (len(positions), 3, 3)), strict=True)):
+        for step, (frame, cell) in enumerate(zip(positions, boxes_for(positions, box), strict=True)):
             frame, cell = np.asarray(frame, real), np.asarray(cell, real)
-            blocks = (0, frame.nbytes) if step in bare else (frame.nbytes, 0)
+            moving = np.asarray([] if velocities is None or velocities[step] is None else velocities[step], real)
+            blocks = (0, frame.nbytes) if step in bare else (frame.nbytes, moving.nbytes)
             sizes = (0, 0, cell.nbytes, 0, 0, 0, 0, *blocks, 0, len(frame), step, 0)
             file.write(struct.pack(">3i12s13i", 1993, 13, 12, b"GMX_trn_file", *sizes))
             file.write(np.array([step if times is None else times[step], 0], real).tobytes())
-            file.write(cell.tobytes() + frame.tobytes())
+            file.write(cell.tobytes() + frame.tobytes() + moving.tobytes())
     return path
+
+
+def job_of(workflow, precision="double"):
+    return resolve(load_workflow(workflow), "unused.zarr", precision)
+
+
+def results_of(workflow, device, precision="double", frames=slice(None)):
+    """A workflow's variables and faults, as one batch and without a store."""
+    job = job_of(workflow, precision)
+    return Pipeline(backend_for(device, precision), job.plan)(job.contents.frames[frames])
+
+
+def on_host(array):
+    return array.get() if hasattr(array, "get") else np.from_dlpack(array) if array.ndim else float(array)
 
 
 def demo(**keys):

@@ -128,7 +128,7 @@ def test_outputs_do_not_depend_on_what_else_is_asked(wanted, device):
         evaluator(field, device, wanted=wanted)(fluid(), SKEWED),
         evaluator(field, device)(fluid(), SKEWED),
     )
-    for name, asked in {"energy": True, **wanted._asdict()}.items():
+    for name, asked in {"energy": True, "virial": wanted.virial, "forces": wanted.forces}.items():
         if asked:
             np.testing.assert_allclose(getattr(some, name), getattr(everything, name), rtol=1e-12, atol=1e-8)
         else:

@@ -16,13 +16,26 @@ def signature(function):
 
 
 def test_python_names():
-    assert mdflow.__all__ == ["InputError", "open", "run"]
+    assert mdflow.__all__ == ["InputError", "kernels", "open", "run"]
     assert issubclass(mdflow.InputError, ValueError)
     assert signature(mdflow.open) == "(store, *, partial=False)"
     assert signature(mdflow.run) == (
         "(workflow, *, output=None, device='auto', precision='mixed', workers=None, chunk_frames=None, "
         "overwrite=False, set=())"
     )
+
+
+def test_kernels():
+    kernels = mdflow.kernels
+    assert kernels.__all__ == ["Exclusions", "ghosts", "harmonic_dihedral", "settle", "wrap"]
+    assert (
+        signature(kernels.settle) == "(old, new, waters, *, d_oh, d_hh, m_o, m_h, box=None, velocities=None, dt=None)"
+    )
+    assert signature(kernels.harmonic_dihedral) == "(positions, quads, *, k, sign, n, phi0=0.0, box=None)"
+    assert signature(kernels.Exclusions.from_charmm) == "(iblo14, inb14)"
+    assert signature(kernels.Exclusions.localize) == "(self, atoms)"
+    assert signature(kernels.wrap) == "(positions, box)"
+    assert signature(kernels.ghosts) == "(positions, box, cutoff)"
 
 
 def test_commands_and_flags():

@@ -29,20 +29,20 @@ def sites(kind, atoms, parameters):
 
 
 @pytest.mark.parametrize("kind", CONSTRUCTIONS)
-def test_derivatives_with_a_site_built_on_the_site(kind, device):
+def test_derivatives_with_a_site_built_on_the_site(kind, array_device):
     on_top = sites("2fd", [[5, 4, 3]], [[0.07]])
     field = force_field(7, bonded=SPRINGS, sites=(on_top, sites(kind, *EXAMPLES[kind])))
-    evaluate = evaluator(field, device)
+    evaluate = evaluator(field, array_device)
     check_derivatives(evaluate, POSITIONS, SKEWED)
 
-    alone = evaluator(field, device, wanted=Wanted(virial=True))(POSITIONS[None], SKEWED)
+    alone = evaluator(field, array_device, wanted=Wanted(virial=True))(POSITIONS[None], SKEWED)
     np.testing.assert_array_equal(alone.virial, evaluate(POSITIONS[None], SKEWED).virial)
 
 
-def test_a_site_without_a_direction_spoils_only_its_frame(device):
+def test_a_site_without_a_direction_spoils_only_its_frame(array_device):
     field = force_field(7, charges=np.ones(7), sites=(sites("2fd", *EXAMPLES["2fd"]),))
     collapsed = POSITIONS[[0, 0, 2, 3, 4, 5, 6]]
-    energy = evaluator(field, device)(np.array([collapsed, POSITIONS]), SKEWED).energy
+    energy = evaluator(field, array_device)(np.array([collapsed, POSITIONS]), SKEWED).energy
     assert np.isnan(energy[0]).all()
     assert np.isfinite(energy[1]).all()
 
@@ -52,7 +52,7 @@ def test_a_circle_of_sites_is_refused():
         evaluator(force_field(7, sites=(sites("2fd", [[4, 5, 0], [5, 4, 0]], [[0.1], [0.1]]),)), "cpu")
 
 
-def test_restraint_forces_with_an_atom_held_twice(device):
+def test_restraint_forces_with_an_atom_held_twice(array_device):
     rng = np.random.default_rng(12)
     restraints = Restraints(np.array([3, 0, 3]), rng.uniform(0, 900, (3, 3)), rng.random((3, 3)), rng.random((3, 3)))
-    check_forces(evaluator(force_field(7, restraints=restraints), device), POSITIONS, SKEWED)
+    check_forces(evaluator(force_field(7, restraints=restraints), array_device), POSITIONS, SKEWED)

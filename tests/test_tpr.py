@@ -211,7 +211,7 @@ def test_what_a_system_lacks_is_empty():
 
 def test_dynamics(plain):
     dynamics = plain.dynamics
-    assert (dynamics.integrator, dynamics.dt, dynamics.temperatures) == ("md", 0.004, (280, 310))
+    assert (dynamics.integrator, dynamics.dt, dynamics.temperatures) == ("md", 0.004, ())  # one group is annealed
     frozen = np.zeros((len(plain.atoms), 3), bool)
     frozen[6:12] = True, False, True
     frozen[15:18] = False, True, False

@@ -1,0 +1,43 @@
+"""The CPU back end behind array-api-strict's arrays, which allow nothing that the Array API standard does not."""
+
+import array_api_strict as xp
+import numpy as np
+
+from mdflow.backends.protocol import open_backend
+from mdflow.model.sums import Sums
+
+
+def converted(value, kind, convert):
+    if isinstance(value, Sums):
+        return value.map(convert)
+    if isinstance(value, tuple):
+        items = [converted(item, kind, convert) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    return convert(value) if isinstance(value, kind) else value
+
+
+def adapted(function):
+    """Both conversions share memory, so operators still add in place."""
+    kind = type(xp.empty(0))
+    return lambda *arguments: converted(function(*converted(arguments, kind, np.from_dlpack)), np.ndarray, xp.asarray)
+
+
+class StrictBackend:
+    xp = xp
+
+    def __init__(self, precision):
+        cpu = self._cpu = open_backend("cpu", precision)
+        self.queue, self.staging, self.upload = cpu.queue, cpu.staging, xp.asarray
+        self.bring_near, self.nearest_image, self.sum_by = map(adapted, (cpu.bring_near, cpu.nearest_image, cpu.sum_by))
+
+    def download(self, arrays):
+        return [np.from_dlpack(array) for array in arrays]
+
+    def settler(self, *arguments):
+        return adapted(self._cpu.settler(*arguments))
+
+    def shaker(self, *arguments):
+        return adapted(self._cpu.shaker(*arguments))
+
+    def load(self, *arguments):
+        return [adapted(operator) for operator in self._cpu.load(*arguments)]
