@@ -4,7 +4,6 @@ import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 import xarray as xr
 from energies import EVERY_COLUMN, Energies, by_term, read_xvg
@@ -23,7 +22,7 @@ def output_of(*command: object, stdin: str = "") -> str:
 class Program:
     """A program set up for one topology. It writes its results beside the trajectory."""
 
-    name: ClassVar[str]
+    name: str
     executable: list[str]
     topology: Path
     options: list[str]
@@ -37,8 +36,6 @@ class Program:
 
 
 class Mdflow(Program):
-    name = "mdflow"
-
     def command(self, trajectory: Path) -> list[str]:
         files = [str(self.topology), str(trajectory), "-o", str(trajectory.with_suffix(".zarr"))]
         return [*self.executable, "run", *files, "--overwrite", *self.options]
@@ -50,8 +47,6 @@ class Mdflow(Program):
 
 
 class Gromacs(Program):
-    name = "GROMACS"
-
     @staticmethod
     def prefix(trajectory: Path) -> str:
         """Of the output files. mdrun refuses one that would give its own XTC the name of the input."""

@@ -33,7 +33,7 @@ class Result:
     gromacs_version: str
     options: dict[str, list[str]]
     speeds: dict[str, Speed]
-    ratio: float
+    ratios: dict[str, float]
     relative_differences: dict[str, float]
     runs: dict[str, list[Run]]
 
@@ -46,6 +46,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
     add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
     add("--mdrun-options", type=shlex.split, default="", metavar="WORDS", help="more for mdrun, such as '-nstlist 1'")
+    add("--also", action="append", default=[], metavar="KEY=VALUE", help="time mdflow with this --set too; repeatable")
     add("--mdflow", type=shlex.split, metavar="CMD", help="default: this interpreter with -m mdflow")
     add("--frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of mdflow's runs; default: {FRAMES}")
     add("--peer-frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of GROMACS's; default: {PEER_FRAMES}")
@@ -83,9 +84,12 @@ def run(program: Program, folder: Path, frames: int, label: str) -> Run:
 
 
 def benchmark(arguments: argparse.Namespace, folder: Path) -> Result:
-    mdflow = Mdflow(arguments.mdflow, arguments.tpr, arguments.mdflow_options)
-    peer = Gromacs(arguments.gmx, arguments.tpr, PEER_OPTIONS[arguments.device] + arguments.mdrun_options)
-    plan = ((mdflow, arguments.frames), (peer, arguments.peer_frames))
+    jobs = {"mdflow": [], **{f"+ {line}": ["--set", line] for line in arguments.also}}
+    ours = [
+        Mdflow(name, arguments.mdflow, arguments.tpr, arguments.mdflow_options + more) for name, more in jobs.items()
+    ]
+    peer = Gromacs("GROMACS", arguments.gmx, arguments.tpr, PEER_OPTIONS[arguments.device] + arguments.mdrun_options)
+    plan = [(peer, arguments.peer_frames), *((mdflow, arguments.frames) for mdflow in ours)]
     long, peer_long = arguments.frames[1], arguments.peer_frames[1]
     machine, version = hardware(arguments.device), peer.version()
 
@@ -98,12 +102,15 @@ def benchmark(arguments: argparse.Namespace, folder: Path) -> Result:
 
     for program, (short, _) in plan:
         run(program, folder, short, "warm-up")
-    runs: dict[str, list[Run]] = {mdflow.name: [], peer.name: []}
+    runs: dict[str, list[Run]] = {program.name: [] for program, _ in plan}
     for repeat in range(1, arguments.repeats + 1):
         for program, lengths in plan:
             runs[program.name] += [run(program, folder, frames, f"repeat {repeat}") for frames in lengths]
-        ours, theirs = mdflow.energies(trajectory(folder, long)), peer.energies(trajectory(folder, peer_long))
-        differences = agreement.check(ours, theirs, long, period=len(source))
+            energies = program.energies(trajectory(folder, lengths[1]))
+            if program is peer:
+                theirs = energies
+            else:
+                differences = agreement.check(energies, theirs, long, period=len(source))
 
     speeds = {name: speed(timed) for name, timed in runs.items()}
     return Result(
@@ -113,7 +120,7 @@ def benchmark(arguments: argparse.Namespace, folder: Path) -> Result:
         gromacs_version=version,
         options={program.name: program.options for program, _ in plan},
         speeds=speeds,
-        ratio=speeds[mdflow.name].frames_per_second / speeds[peer.name].frames_per_second,
+        ratios={name: speeds[name].frames_per_second / speeds[peer.name].frames_per_second for name in jobs},
         relative_differences=differences,
         runs=runs,
     )
@@ -121,14 +128,17 @@ def benchmark(arguments: argparse.Namespace, folder: Path) -> Result:
 
 def report(result: Result) -> None:
     print(f"{result.topology} on {result.hardware}; GROMACS {result.gromacs_version}\n")
-    print(f"{'':8}{'frames/s':>10}{'start-up s':>12}{'frames':>9}{'seconds':>9}{'peak MB':>9}{'largest process':>17}")
+    print(
+        f"{'':24}{'ratio':>7}{'frames/s':>10}{'start-up s':>12}{'frames':>9}{'seconds':>9}{'peak MB':>9}{'largest process':>17}"
+    )
     for name, found in result.speeds.items():
-        lead = f"{name:8}{found.frames_per_second:10.1f}{found.start_up_seconds:12.1f}"
+        lead = (
+            f"{name:24}{result.ratios.get(name, 1):7.2f}{found.frames_per_second:10.1f}{found.start_up_seconds:12.1f}"
+        )
         for start, timed in ((lead, found.short), (" " * len(lead), found.long)):
             print(f"{start}{timed.frames:9}{timed.seconds:9.2f}{timed.total_mb:9.0f}{timed.largest_process_mb:17.0f}")
     term, difference = max(result.relative_differences.items(), key=lambda item: item[1])
-    print(f"\nmdflow's steady rate is {result.ratio:.2f} times GROMACS's.")
-    print(f"Energies agree to {difference:.1e} (worst: {term}; allowed: {agreement.TOLERANCE:g}).")
+    print(f"\nEnergies agree to {difference:.1e} (worst: {term}; allowed: {agreement.TOLERANCE:g}).")
 
 
 def main() -> None:
