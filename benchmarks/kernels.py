@@ -1,6 +1,6 @@
 """Time `kernels.settle` and `kernels.harmonic_dihedral` on a GPU, beside a plain copy of as many bytes.
 
-The whole call is timed, with its argument checks. Its bytes are those of reading each input and writing each output once.
+The whole call is timed, with its argument checks. It counts as reading each input and writing each output once.
 """
 
 import argparse
@@ -18,6 +18,9 @@ BOX = np.array([[10.0, 0, 0], [2, 10, 0], [-3, 1, 10]])
 WATER = {"d_oh": 0.09572, "d_hh": 0.15139, "m_o": 15.9994, "m_h": 1.008}
 CHAIN_ATOMS = 100
 REPEATS = 9
+
+Job = tuple[Callable[[], Any], list[cupy.ndarray]]
+"""A call, and its large inputs."""
 
 
 def seconds(call: Callable[[], Any]) -> float:
@@ -42,7 +45,7 @@ def in_the_box(rng: Any, molecules: cupy.ndarray) -> cupy.ndarray:
     return cupy.stack([kernels.wrap(frame.reshape(-1, 3), BOX) for frame in molecules + places])
 
 
-def settle_job(rng: Any, frames: int, atoms: int) -> tuple[Callable[[], Any], list[cupy.ndarray]]:
+def settle_job(rng: Any, frames: int, atoms: int) -> Job:
     """Waters that have taken a step of 2 fs at about 300 K."""
     across, axis = directions(rng, 2, frames, atoms // 3)
     axis = cupy.cross(across, axis)
@@ -58,20 +61,22 @@ def settle_job(rng: Any, frames: int, atoms: int) -> tuple[Callable[[], Any], li
     return call, [old, new, velocities]
 
 
-def dihedral_job(rng: Any, frames: int, atoms: int) -> tuple[Callable[[], Any], list[cupy.ndarray]]:
+def dihedral_job(rng: Any, frames: int, atoms: int) -> Job:
     """A melt of random chains, with a dihedral on every four consecutive atoms."""
     positions = in_the_box(rng, 0.15 * directions(rng, frames, atoms // CHAIN_ATOMS, CHAIN_ATOMS).cumsum(axis=2))
     quads = cupy.arange(positions.shape[1]).reshape(-1, CHAIN_ATOMS)[:, :-3].reshape(-1, 1) + cupy.arange(4)
     return lambda: kernels.harmonic_dihedral(positions, quads, k=3.0, sign=-1, n=3, box=BOX), [positions]
 
 
-def report(name: str, call: Callable[[], Any], inputs: list[cupy.ndarray]) -> None:
+def report(name: str, job: Callable[[Any, int, int], Job], frames: int, atoms: int) -> None:
+    fixed = seconds(job(cupy.random.default_rng(1), 1, atoms)[0])
+    call, inputs = job(cupy.random.default_rng(1), frames, atoms)
     size = sum(array.nbytes for array in (*inputs, *vars(call()).values()))
-    taken, source = seconds(call), cupy.random.default_rng(0).random(size // 8, np.float32)
-    copying = seconds(source.copy)
-    print(
-        f"{name:18}{size / 1e9:6.2f}{taken * 1e3:8.2f}{size / taken / 1e9:8.0f}{size / copying / 1e9:11.0f}{copying / taken:8.0%}"
-    )
+    taken = seconds(call)
+    cupy.get_default_memory_pool().free_all_blocks()
+    copying = seconds(cupy.random.default_rng(0).random(size // 8, np.float32).copy)
+    figures = size / 1e9, taken * 1e3, fixed * 1e3, size / taken / 1e9, size / copying / 1e9, 100 * copying / taken
+    print(f"{name:18}", *(f"{figure:11.1f}" for figure in figures))
 
 
 def main() -> None:
@@ -81,9 +86,9 @@ def main() -> None:
     arguments = parser.parse_args()
     device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     print(f"{arguments.frames} frames of {arguments.atoms} atoms in float32, on {device}\n")
-    print(f"{'':18}{'GB':>6}{'ms':>8}{'GB/s':>8}{'copy GB/s':>11}{'share':>8}")
+    print(" " * 18, *(f"{title:>11}" for title in ("GB", "ms", "1 frame ms", "GB/s", "copy GB/s", "% of copy")))
     for name, job in {"settle": settle_job, "harmonic_dihedral": dihedral_job}.items():
-        report(name, *job(cupy.random.default_rng(1), arguments.frames, arguments.atoms))
+        report(name, job, arguments.frames, arguments.atoms)
 
 
 if __name__ == "__main__":

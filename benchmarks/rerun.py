@@ -128,9 +128,7 @@ def benchmark(arguments: argparse.Namespace, folder: Path) -> Result:
 
 def report(result: Result) -> None:
     print(f"{result.topology} on {result.hardware}; GROMACS {result.gromacs_version}\n")
-    print(
-        f"{'':24}{'ratio':>7}{'frames/s':>10}{'start-up s':>12}{'frames':>9}{'seconds':>9}{'peak MB':>9}{'largest process':>17}"
-    )
+    print(f"{'':24}  ratio  frames/s  start-up s   frames  seconds  peak MB  largest process")
     for name, found in result.speeds.items():
         lead = (
             f"{name:24}{result.ratios.get(name, 1):7.2f}{found.frames_per_second:10.1f}{found.start_up_seconds:12.1f}"

@@ -18,7 +18,6 @@ from mdflow.model.system import Exclusions, ForceField, Nonbonded
 from mdflow.physics.force_field import Evaluator, plan_hamiltonian
 from mdflow.workflow.job import resolve
 from mdflow.workflow.load import load_workflow
-from tests.strict import StrictBackend
 
 DATA = Path(__file__).parent / "data"
 DEMO = Path(__file__).parents[1] / "workflows" / "demo"
@@ -82,7 +81,11 @@ def evaluator(field, device, precision="double", wanted=EVERYTHING):
 
 
 def backend_for(device, precision="double"):
-    return StrictBackend(precision) if device == "strict" else open_backend(device, precision)
+    if device != "strict":
+        return open_backend(device, precision)
+    from tests.strict import StrictBackend  # A machine that runs only the GPU tests does without array-api-strict.
+
+    return StrictBackend(precision)
 
 
 def boxes_for(positions, box):

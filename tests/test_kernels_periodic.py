@@ -2,7 +2,6 @@
 
 import itertools
 
-import array_api_strict
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -113,7 +112,9 @@ def test_exclusions_that_are_absent_or_listed_twice(xp):
 
 
 def test_on_array_api_strict():
-    xp, rng = array_api_strict, np.random.default_rng(43)
+    import array_api_strict as xp
+
+    rng = np.random.default_rng(43)
     loose, box = rng.uniform(-5, 5, (20, 3)), xp.asarray(SKEWED)
     wrapped = cell.wrap(xp, xp.asarray(loose), box)
     np.testing.assert_allclose(on_host(wrapped), loose @ np.linalg.inv(SKEWED) % 1 @ SKEWED, rtol=0, atol=1e-14)

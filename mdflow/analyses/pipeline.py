@@ -47,10 +47,10 @@ class Plan:
         return Wanted(*map(any, zip(*(analysis.wanted for analysis in self.analyses), strict=True)))
 
     @property
-    def frame_size(self) -> int:
-        """The device memory that a frame takes, in atoms of a plain job."""
-        labels = sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
-        return (self.atoms + labels) * (2 if self.wanted.per_atom else 1)
+    def frame_bytes(self) -> int:
+        """The device memory that a frame takes, as measured for a protein in water, with some to spare."""
+        rows = self.atoms + sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
+        return rows * (1200 if self.wanted.per_atom else 600 if self.wanted.forces or self.rigid_water else 300)
 
     def read(self, index: FrameIndex, empty: Callable[[tuple[int, ...], Any], Reals] = np.empty) -> Frames:
         """Refuses frames that cannot serve."""

@@ -13,7 +13,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.sums import Wanted
 from mdflow.model.variable import Variable
-from mdflow.physics.algebra import by_frame
+from mdflow.physics.algebra import by_frame, symmetrised
 from mdflow.physics.box import volumes
 from mdflow.physics.slabs import Centre, Slabs
 
@@ -49,7 +49,7 @@ class PressureProfile(Analysis):
         def make(batch: Batch) -> dict[str, Array]:
             sums = slabs.sum(batch.sums.atom_virial + batch.made["motion_shares"], batch.positions, batch.box)
             scale = xp.where(xp.isnan(batch.made["surface_tension"]), xp.nan, BAR * bins / volumes(batch.box))
-            return {"pressure_profile": sums * by_frame(scale, sums)}
+            return {"pressure_profile": symmetrised(sums) * by_frame(scale, sums)}
 
         return make
 

@@ -49,6 +49,8 @@ class Backend(Protocol):
 
     xp: Any
     """The Array API namespace: NumPy or CuPy."""
+    batch_bytes: int
+    """The memory that one batch may take."""
 
     def describe(self) -> str:
         """The kind of device and the library versions, on which the bits of the results depend."""

@@ -21,7 +21,7 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
     return math.ceil(even / unit) * unit
 
 
-def batch_frames_for(device: Device, frame_size: int, chunk_frames: int) -> int:
-    """A chunk's batches are about equal, so that each can reuse the buffers of the one before."""
-    most = min(max(_BATCH[device] // frame_size, 1), _MOST_BATCH_FRAMES)
+def batch_frames_for(device: Device, atoms: int, room: int, chunk_frames: int) -> int:
+    """`room` frames fit in memory. A chunk's batches are about equal, so that they can use the same buffers."""
+    most = max(min(_BATCH[device] // atoms, _MOST_BATCH_FRAMES, room), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))

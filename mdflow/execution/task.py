@@ -64,7 +64,9 @@ class JobPlugin(WorkerPlugin):
     def evaluate(self, first: int, chunk: FrameIndex) -> Outcome:
         backend, pipeline, arrays = self._load()
         writer, faults = ChunkWriter(arrays, range(first, first + len(chunk))), dict[str, str]()
-        size = batch_frames_for(self._device, self._plan.frame_size, len(chunk))
+        size = batch_frames_for(
+            self._device, self._plan.atoms, backend.batch_bytes // self._plan.frame_bytes, len(chunk)
+        )
         for start in range(0, len(chunk), size):
             batch = chunk[start : start + size]
             results = pipeline(batch)

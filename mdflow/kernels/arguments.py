@@ -25,6 +25,11 @@ def namespace(*arguments: Any) -> Iterator[Any]:
         yield np if resident is None else cupy
 
 
+def home(xp: Any, value: Any) -> Any:
+    """Small arguments are checked where they lie: on a GPU, each check would wait for the device."""
+    return xp if isinstance(value, xp.ndarray) else np
+
+
 def numbers(xp: Any, name: str, value: Any) -> Array:
     try:
         array = xp.asarray(value)
@@ -84,7 +89,7 @@ def refuse_any(name: str, array: Array, wrong: Array, cause: str) -> None:
 
 def boxes(xp: Any, value: Any, positions: Array, *, instead_of_zeros: float = 0.0) -> Array:
     """Float64 (3, 3), or (frame, 3, 3). A cube with the given edge stands in for a box of zeros."""
-    box = xp.asarray(numbers(xp, "box", value), np.float64)
+    box = numbers(xp, "box", value).astype(np.float64)
     if box.shape not in (shapes := dict.fromkeys([(3, 3), (*positions.shape[:-2], 3, 3)])):
         raise InputError(f"box must have the shape {' or '.join(map(str, shapes))}, not {box.shape}")
     size = xp.abs(box).max(axis=(-2, -1), keepdims=True)

@@ -25,11 +25,12 @@ class View:
 
     def __init__(self, xp: Any, box: Array, positions: Array, *others: Array) -> None:
         self._xp, self._batched = xp, positions.ndim == 3
-        box = arguments.boxes(xp, xp.zeros((3, 3)) if box is None else box, positions, instead_of_zeros=_ENDLESS)
+        home = arguments.home(xp, box)
+        box = arguments.boxes(home, np.zeros((3, 3)) if box is None else box, positions, instead_of_zeros=_ENDLESS)
         self._rotation = None
-        if (xp.triu(box) != xp.abs(box) * xp.eye(3)).any():
-            self._rotation, box = upright(xp, box)
-        self._box = xp.ascontiguousarray(xp.broadcast_to(box, (len(positions) if self._batched else 1, 3, 3)))
+        if (home.triu(box) != home.abs(box) * home.eye(3)).any():
+            self._rotation, box = upright(xp, xp.asarray(box))
+        self._box = xp.asarray(home.broadcast_to(box, (len(positions) if self._batched else 1, 3, 3)).copy())
         single = self._rotation is None and all(array.itemsize == 4 for array in (positions, *others))
         self._real = np.float32 if single else np.float64
         self.backend: Backend = _backend("cpu" if xp is np else "gpu", "mixed" if single else "double")

@@ -124,15 +124,18 @@ def harmonic_dihedral(
         positions = arguments.vectors(xp, "positions", positions)
         quads = arguments.indices(xp, "quads", quads, positions.shape[-2], 4)
         named = {"k": k, "sign": sign, "n": n, "phi0": phi0}
-        k, sign, n, phi0 = (_parameter(xp, name, value, len(quads)) for name, value in named.items())
-        arguments.refuse_any("sign", sign, xp.abs(sign) != 1, "must be 1 or -1")
-        arguments.refuse_any("n", n, n != xp.rint(n), "must be a whole number")
+        k, sign, n, phi0 = (
+            _parameter(arguments.home(xp, value), name, value, len(quads)) for name, value in named.items()
+        )
+        arguments.refuse_any("sign", sign, abs(sign) != 1, "must be 1 or -1")
+        arguments.refuse_any("n", n, n % 1 != 0, "must be a whole number")
         view = View(xp, box, positions)
         if not (positions.size and quads.size):
             zeros = (xp.zeros((*positions.shape[:-1], *shape), positions.dtype) for shape in ((3,), (), (3, 3)))
             return Dihedrals(xp.zeros(positions.shape[:-2])[()], *zeros)
 
-        columns = (xp.broadcast_to(column, len(quads)) for column in (phi0 + math.pi * (sign < 0), k / 2, n))
+        phase = xp.asarray(phi0) + xp.asarray(math.pi * (sign < 0))
+        columns = (xp.broadcast_to(xp.asarray(column), len(quads)) for column in (phase, k / 2, n))
         group = Bonded("periodic_dihedral", "dihedral", quads, xp.stack(list(columns), axis=1))
 
         def on_batch(box: Array, positions: Array) -> list[Array]:

@@ -21,7 +21,7 @@ class Motion(NamedTuple):
     """(frame, i, j)"""
     constraint_virial: Array
     shares: Array
-    """(frame, atom, i, j), if wanted: of twice the first plus the second."""
+    """(frame, atom, i, j), if wanted: of twice the first plus the second. Only their symmetric part counts."""
 
 
 @dataclass(frozen=True)
@@ -111,5 +111,5 @@ class Estimator:
             return Motion(self._kinetic + nothing, nothing, self._thermal)
         offsets = self._mender.offsets(positions, box)
         terms = outer(self._centres(offsets) - offsets, forces)
-        shares = symmetrised(terms) + self._thermal if self._per_atom else None
+        shares = terms + self._thermal if self._per_atom else None
         return Motion(self._kinetic + nothing, symmetrised(total(terms)), shares)

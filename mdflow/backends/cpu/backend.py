@@ -23,6 +23,7 @@ from mdflow.model.work import Work
 
 class Backend:
     xp = np
+    batch_bytes = 100_000_000
     sum_by = staticmethod(scatter.sum_by)
     settler = staticmethod(settle.settler)
     shaker = staticmethod(shake.shaker)

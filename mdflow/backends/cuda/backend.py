@@ -37,6 +37,7 @@ class Backend:
         name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode(errors="replace")
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
         self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
+        self.batch_bytes = cupy.cuda.Device().mem_info[1] // (2 * _STREAMS)
         # These wait for the default stream, on which the force field is uploaded.
         self._streams: Queue[Any] = Queue()
         for _ in range(_STREAMS):

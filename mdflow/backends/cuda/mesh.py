@@ -36,6 +36,7 @@ class MeshStage:
         counters, overflowed = cupy.zeros(density.shape, f"i{density.itemsize}"), cupy.zeros(batch.frames, np.int32)
         threads = -(-math.prod(self._shape) // _FOR_A_THREAD)
         gathers = COMPONENTS if batch.wanted.per_atom else int(batch.wanted.forces)
+        lanes = 1 << (self._order - 1).bit_length()
         wave_shape = (*density.shape[:3], self._shape[2] // 2 + 1)
         strained = cupy.zeros(wave_shape, f"c{2 * density.itemsize}") if batch.wanted.per_atom else None
         with batch.partials("coulomb_recip", threads // 2 + 1) as partials:
@@ -49,4 +50,4 @@ class MeshStage:
                     if component:
                         kernels.launch("strain", threads // 2 + 1, frames, *common, waves, component, strained)
                     field = cupy.fft.irfftn(strained if component else waves, self._shape, _AXES, norm="forward")
-                    kernels.launch("gather", self._count, frames, *common, field, component, overflowed)
+                    kernels.launch("gather", self._count * lanes, frames, *common, field, component, overflowed)

@@ -17,18 +17,6 @@ struct Batch {
     __device__ Vec position(int frame, int atom) const { return positions[index(frame, atom)]; }
 
     __device__ void add_force(int frame, int atom, Vec force) const {
-        if constexpr (FORCES) {
-            Fixed<3>& sum = forces[index(frame, atom)];
-            sum.add(0, force.x);
-            sum.add(1, force.y);
-            sum.add(2, force.z);
-        }
-    }
-
-    __device__ void add_share(int frame, int atom, const Share& share, real weight) const {
-        if constexpr (PER_ATOM) {
-            #pragma unroll
-            for (int k = 0; k < ALL_COMPONENTS; k++) shares[index(frame, atom)].add(k, weight * share.sums[k]);
-        }
+        if constexpr (FORCES) forces[index(frame, atom)].add({force.x, force.y, force.z});
     }
 };

@@ -32,30 +32,38 @@ struct Spans {
     const int* starts;        // (span) and one more, into `interactions`
     const int* interactions;
     const int* offsets;       // (atom) and one more, into `roles`
-    const int* roles;         // ascending for an atom: ATOMS times a place in `interactions`, plus the atom's place there
+    const unsigned* roles;    // ascending for an atom: ATOMS times a place in `interactions`, plus the atom's place there
 };
 
-// Stores `WIDTH` numbers for each atom of the block's span, with neighbouring threads on neighbouring addresses.
+// On an H100, more would spill, and the compiler's own choice hides too little of the memory's latency.
+constexpr int RESIDENT_BLOCKS = sizeof(real) == 4 ? 6 : 3;
+
+// A warp stores WIDTH numbers for each of its atoms, with neighbouring threads on neighbouring addresses.
 // An OUTPUT that is FRESH holds nothing yet, and any other is added to.
-template <int WIDTH, class Source>
-__device__ void store_span(OUTPUT* span, int atoms, Source source) {
+template <int WIDTH>
+__device__ void store_span(OUTPUT* span, int atoms, const real (&own)[WIDTH]) {
+    __shared__ real stage[THREADS * WIDTH];
+    #pragma unroll
+    for (int k = 0; k < WIDTH; k++) stage[threadIdx.x * WIDTH + k] = own[k];
+    __syncwarp();
     #pragma unroll
     for (int round = 0; round < WIDTH; round++) {
-        const int index = round * THREADS + threadIdx.x;
-        if (index < atoms * WIDTH) span[index] = (FRESH ? 0 : span[index]) + source(index / WIDTH, index % WIDTH);
+        const int index = (threadIdx.x - lane()) * WIDTH + round * WARP + lane();
+        if (index < atoms * WIDTH) span[index] = FRESH ? stage[index] : span[index] + stage[index];
     }
 }
 
 // For atoms' shares, which would take ten atomic additions for each atom of an interaction. A block evaluates the
 // interactions of a span into shared memory, THREADS at a time, and each thread collects those of its own atom.
-extern "C" __global__ void bonded_by_atom(Batch batch, double* partials, Spans spans, const int* chains,
-                                          const FORM* forms, OUTPUT* forces, OUTPUT* energies, OUTPUT* virials) {
-    __shared__ real of_forces[THREADS][3 * ATOMS | 1], of_shares[THREADS][ALL_COMPONENTS];  // Odd rows spread over the banks.
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+bonded_by_atom(Batch batch, double* partials, Spans spans, const int* chains, const FORM* forms, OUTPUT* forces,
+               OUTPUT* energies, OUTPUT* virials) {
+    __shared__ Vec pulls[ATOMS][THREADS];
+    __shared__ real parts[ALL_COMPONENTS][THREADS];
     const int frame = blockIdx.y, first_atom = blockIdx.x * THREADS, atoms = min(THREADS, batch.atoms - first_atom);
     const int first = spans.starts[blockIdx.x], stop = spans.starts[blockIdx.x + 1], own = threadIdx.x;
     int role = spans.offsets[first_atom + min(own, atoms)];
     const int last_role = spans.offsets[first_atom + min(own + 1, atoms)];
-    const auto lay_down = [&](int place, Vec force) { *reinterpret_cast<Vec*>(of_forces[own] + 3 * place) = force; };
 
     Vec force = {};
     Share share;
@@ -64,25 +72,28 @@ extern "C" __global__ void bonded_by_atom(Batch batch, double* partials, Spans s
             const int index = spans.interactions[base + own];
             const Effect<ATOMS> effect = evaluate(batch, frame, chains + int64(index) * ATOMS, forms[index]);
             #pragma unroll
-            for (int place = 0; place < ATOMS; place++) lay_down(place, effect.forces[place]);
-            *reinterpret_cast<Share*>(of_shares[own]) = effect.whole;
+            for (int place = 0; place < ATOMS; place++) pulls[place][own] = effect.forces[place];
+            #pragma unroll
+            for (int k = 0; k < ALL_COMPONENTS; k++) parts[k][own] = effect.whole.sums[k] * (real(1) / ATOMS);
         }
         __syncthreads();
-        for (; role < last_role && spans.roles[role] / ATOMS < base + THREADS; role++) {
-            const int row = spans.roles[role] / ATOMS - base, place = spans.roles[role] % ATOMS;
-            force += *reinterpret_cast<const Vec*>(of_forces[row] + 3 * place);
-            share.add(*reinterpret_cast<const Share*>(of_shares[row]), real(1) / ATOMS);
+        for (; role < last_role; role++) {
+            const unsigned row = spans.roles[role] / ATOMS - base, place = spans.roles[role] % ATOMS;
+            if (row >= THREADS) break;
+            force += pulls[place][row];
+            #pragma unroll
+            for (int k = 0; k < ALL_COMPONENTS; k++) share.sums[k] += parts[k][row];
         }
-        __syncthreads();
+        if (base + THREADS < stop) __syncthreads();
     }
     share.store(partials, frame);
     if (first == stop && !FRESH) return;
 
-    lay_down(0, force);
-    *reinterpret_cast<Share*>(of_shares[own]) = share;
-    __syncthreads();
     const int64 start = batch.index(frame, first_atom);
-    if (forces) store_span<3>(forces + 3 * start, atoms, [&](int atom, int axis) { return of_forces[atom][axis]; });
-    store_span<1>(energies + start, atoms, [&](int atom, int) { return of_shares[atom][0]; });
-    store_span<9>(virials + 9 * start, atoms, [&](int atom, int entry) { return of_shares[atom][component_of(entry)]; });
+    real virial[9];
+    #pragma unroll
+    for (int entry = 0; entry < 9; entry++) virial[entry] = share.sums[component_of(entry)];
+    if (forces) store_span(forces + 3 * start, atoms, {force.x, force.y, force.z});
+    store_span(energies + start, atoms, {share.sums[0]});
+    store_span(virials + 9 * start, atoms, virial);
 }

@@ -10,34 +10,53 @@ inline constexpr real FIXED_SCALE = sizeof(real) == 4 ? 1ll << 24 : 1ll << 32;
 inline constexpr int MOST_EXCESS = 1 << 16;
 inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MOST_EXCESS;
 
+__device__ inline uint64 to_fixed(real value) { return uint64(llrint(value * FIXED_SCALE)); }
+
+// One atom's sums.
 template <int COUNT>
 struct Fixed {
     uint64 sums[COUNT], excess;
 
+    // False if there is nothing to add.
+    __device__ bool admit(const real (&values)[COUNT]) {
+        real size = 0;
+        #pragma unroll
+        for (int component = 0; component < COUNT; component++) size += fabs(values[component]);
+        if (!(size < LARGE)) count_excess(size);
+        return size != 0;
+    }
+
+    __device__ void add(const real (&values)[COUNT]) {
+        if (!admit(values)) return;
+        #pragma unroll
+        for (int component = 0; component < COUNT; component++) atomicAdd(sums + component, to_fixed(values[component]));
+    }
+
     __device__ void add(int component, real value) {
-        if (value == 0) return;
-        if (!(fabs(value) < LARGE)) atomicAdd(&excess, uint64(fmin(fabs(value) / LARGE + 1, real(MOST_EXCESS))));
-        atomicAdd(sums + component, uint64(llrint(value * FIXED_SCALE)));
+        if (!(fabs(value) < LARGE)) count_excess(fabs(value));
+        atomicAdd(sums + component, to_fixed(value));
     }
 
     __device__ double operator[](int component) const {
         return excess < MOST_EXCESS ? int64(sums[component]) / double(FIXED_SCALE) : nan("");
     }
+
+private:
+    __device__ void count_excess(real size) { atomicAdd(&excess, uint64(fmin(size / LARGE + 1, real(MOST_EXCESS)))); }
 };
 
 // Whole warps call this, each lane with one atom's values. They change hands so that neighbouring lanes add to
 // neighbouring words, which the memory serves together. `stage` is WARP * COUNT reals of the warp's shared memory.
 template <int COUNT>
 __device__ void add_together(Fixed<COUNT>* targets, int atom, const real (&values)[COUNT], real* stage) {
-    constexpr int WORDS = COUNT + 1;
+    targets[atom].admit(values);
     #pragma unroll
     for (int component = 0; component < COUNT; component++) stage[lane() * COUNT + component] = values[component];
     __syncwarp();
     #pragma unroll
-    for (int round = 0; round < WORDS; round++) {
-        const int owner = (round * WARP + lane()) / WORDS, component = lane() % WORDS;
-        const int target = __shfl_sync(ALL_LANES, atom, owner);
-        if (component < COUNT) targets[target].add(component, stage[owner * COUNT + component]);
+    for (int round = 0; round < COUNT; round++) {
+        const int number = round * WARP + lane(), target = __shfl_sync(ALL_LANES, atom, number / COUNT);
+        atomicAdd(targets[target].sums + number % COUNT, to_fixed(stage[number]));
     }
     __syncwarp();
 }

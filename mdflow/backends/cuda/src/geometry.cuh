@@ -54,12 +54,13 @@ template <int LINKS>
 __device__ void read_links(const Batch& batch, int frame, const int* atoms, Vec (&links)[LINKS]) {
     const Box& box = batch.boxes[frame];
     const real unrivalled = box.unrivalled_square();
-    Vec from = batch.position(frame, atoms[0]);
+    Vec at[LINKS + 1];
+    #pragma unroll
+    for (int place = 0; place <= LINKS; place++) at[place] = batch.position(frame, atoms[place]);
     #pragma unroll
     for (int link = 0; link < LINKS; link++) {
-        const Vec to = batch.position(frame, atoms[link + 1]), direct = to - from;
+        const Vec from = at[link], to = at[link + 1], direct = to - from;
         links[link] = dot(direct, direct) <= unrivalled ? direct : box.nearest(to.as<double>() - from.as<double>()).as<real>();
-        from = to;
     }
 }
 
@@ -86,7 +87,7 @@ struct Effect {
         #pragma unroll
         for (int place = 0; place < ATOMS; place++) {
             batch.add_force(frame, atoms[place], forces[place]);
-            batch.add_share(frame, atoms[place], whole, real(1) / ATOMS);
+            if constexpr (PER_ATOM) batch.shares[batch.index(frame, atoms[place])].add(whole.part(real(1) / ATOMS).sums);
         }
     }
 };

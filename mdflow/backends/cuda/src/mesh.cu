@@ -15,6 +15,9 @@ constexpr Charge MOST_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 // Unrolling all the loops of a high order takes the compiler minutes.
 constexpr int UNROLLED = ORDER <= 5 ? ORDER : 1;
 
+// Mirrored in mesh.py.
+constexpr int LANES = ORDER <= 4 ? 4 : ORDER <= 8 ? 8 : 16;
+
 struct alignas(2 * sizeof(real)) Complex {
     real re, im;
 };
@@ -40,7 +43,7 @@ extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Counter* co
     if (index >= mesh.count) return;
     const Exact place = batch.boxes[frame].fractional(batch.position(frame, mesh.atoms[index]).as<double>());
     const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
-    const real share = mesh.charges[index] * (MOST_CHARGE / mesh.charge_limit) * z.weight(k);
+    const real share = mesh.charges[index] * (MOST_CHARGE / mesh.charge_limit) * pick(z.weights, k);
     Counter* line = counters + blockIdx.y * mesh.points() + z.point(k);
     #pragma unroll UNROLLED
     for (int i = 0; i < ORDER; i++) {
@@ -112,52 +115,42 @@ extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* wav
 extern "C" __global__ void strain(Batch batch, int first, Mesh mesh, const Complex* waves, int component, Complex* out) {
     const Reciprocal cell(batch.boxes[first + blockIdx.y]);
     for (int index = thread_in_frame(); index < mesh.waves(); index += gridDim.x * blockDim.x) {
-        const Share factors = Wave(mesh, cell, index).share(1);
-        real factor = 0;
-        #pragma unroll
-        for (int each = 1; each < ALL_COMPONENTS; each++) factor = each == component ? factors.sums[each] : factor;
+        const real factor = pick(Wave(mesh, cell, index).share(1).sums, component);
         const int64 place = int64(blockIdx.y) * mesh.waves() + index;
         out[place] = {waves[place].re * factor, waves[place].im * factor};
     }
 }
 
-// A field on the mesh, interpolated at one atom, and its slopes along the mesh's axes.
-struct Sample {
-    real value = 0;
-    Vec slope = {};
-
-    __device__ Sample(const Mesh& mesh, const real* field, Exact place) {
-        const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
-        #pragma unroll UNROLLED
-        for (int i = 0; i < ORDER; i++) {
-            #pragma unroll UNROLLED
-            for (int j = 0; j < ORDER; j++) {
-                const real* line = field + mesh.row(x.point(i), y.point(j));
-                real level = 0, rise = 0;
-                #pragma unroll
-                for (int k = 0; k < ORDER; k++) {
-                    level += line[z.point(k)] * z.weights[k];
-                    rise += line[z.point(k)] * z.slopes[k];
-                }
-                value += x.weights[i] * y.weights[j] * level;
-                slope += {x.slopes[i] * y.weights[j] * level, x.weights[i] * y.slopes[j] * level, x.weights[i] * y.weights[j] * rise};
-            }
-        }
-    }
-};
-
 // Component 0 is the potential, which gives the forces and the energies. The others are `strain`'s.
+// As in `spread`, an atom's threads lie along z. They are LANES, a power of two, so that they can sum by shuffles.
 extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
                                   const int* overflowed) {
-    const int index = thread_in_frame(), frame = first + blockIdx.y;
-    if (index >= mesh.count) return;
+    const int index = min(thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;
+    const int frame = first + blockIdx.y, atom = mesh.atoms[index];
     const Box& box = batch.boxes[frame];
-    const int atom = mesh.atoms[index];
-    const Sample at(mesh, fields + blockIdx.y * mesh.points(), box.fractional(batch.position(frame, atom).as<double>()));
-    const real charge = overflowed[frame] ? real(nan("")) : mesh.charges[index];
-    if constexpr (PER_ATOM) batch.shares[batch.index(frame, atom)].add(component, charge * at.value / 2);
+    const Exact place = box.fractional(batch.position(frame, atom).as<double>());
+    const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
+    const real* line = fields + blockIdx.y * mesh.points() + z.point(min(k, ORDER - 1));
+    real level = 0, slope_x = 0, slope_y = 0;
+    #pragma unroll UNROLLED
+    for (int i = 0; i < ORDER; i++) {
+        #pragma unroll UNROLLED
+        for (int j = 0; j < ORDER; j++) {
+            const real value = line[mesh.row(x.point(i), y.point(j))];
+            level += x.weights[i] * y.weights[j] * value;
+            slope_x += x.slopes[i] * y.weights[j] * value;
+            slope_y += x.weights[i] * y.slopes[j] * value;
+        }
+    }
+    const real charge = overflowed[frame] ? real(nan("")) : mesh.charges[index], weight = pick(z.weights, k);
+    const bool leads = thread_in_frame() == index * LANES;
+    if constexpr (PER_ATOM) {
+        const real value = warp_sum<LANES>(level * weight);
+        if (leads) batch.shares[batch.index(frame, atom)].add(component, charge * value / 2);
+    }
     if (FORCES && component == 0) {
-        const Vec slope = Reciprocal(box).combine(at.slope.x * mesh.shape.x, at.slope.y * mesh.shape.y, at.slope.z * mesh.shape.z);
-        batch.add_force(frame, atom, slope * -charge);
+        const real a = warp_sum<LANES>(slope_x * weight), b = warp_sum<LANES>(slope_y * weight);
+        const real c = warp_sum<LANES>(level * pick(z.slopes, k));
+        if (leads) batch.add_force(frame, atom, Reciprocal(box).combine(a * mesh.shape.x, b * mesh.shape.y, c * mesh.shape.z) * -charge);
     }
 }

@@ -7,9 +7,8 @@
 
 constexpr int WARPS = THREADS / WARP;
 
-// Fewer registers spill a little, but hide more latency. On an H200, in float32, these are about a tenth faster than
-// the compiler's own choice.
-constexpr int RESIDENT_BLOCKS = PER_ATOM ? (sizeof(real) == 8 ? 2 : 3) : sizeof(real) == 8 ? 4 : FORCES ? 6 : 8;
+// Fewer registers spill a little, but hide more latency. On an H100 or H200, in float32, these are the fastest.
+constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? (PER_ATOM ? 2 : 4) : PER_ATOM ? 3 : FORCES ? 7 : 8;
 
 // A warp's own atoms, in shared memory.
 struct Cluster {
@@ -32,7 +31,7 @@ struct Cluster {
 
 // Sums the totals, and the forces and shares that are wanted. A lane adds its hundred or so pairs in working precision.
 struct Sink {
-    static constexpr int STAGE = PER_ATOM ? WARP * ALL_COMPONENTS : FORCES ? WARP * 3 : 1;
+    static constexpr int STAGE = PER_ATOM ? WARP * ALL_COMPONENTS : 1;
 
     const Batch& batch;
     const int* atoms;
@@ -87,12 +86,8 @@ struct Sink {
 
     // Whole warps call this. A pair's energy and virial go in halves to its atoms.
     __device__ void hand_in(int member, Vec force, const Share& of_pairs) {
-        if constexpr (FORCES) add_together(batch.forces + batch.index(frame, 0), atoms[member], {force.x, force.y, force.z}, stage);
-        if constexpr (PER_ATOM) {
-            Share half;
-            half.add(of_pairs, 0.5);
-            add_together(batch.shares + batch.index(frame, 0), atoms[member], half.sums, stage);
-        }
+        batch.add_force(frame, atoms[member], force);
+        if constexpr (PER_ATOM) add_together(batch.shares + batch.index(frame, 0), atoms[member], of_pairs.part(0.5).sums, stage);
     }
 };
 

@@ -5,6 +5,9 @@
 // The squared sine below which a water's old atoms span no plane.
 constexpr double FLAT = 1e-8;
 
+// The fastest of 3 to 8 on an H100.
+constexpr int RESIDENT_BLOCKS = 5;
+
 // Mirrored in constraints.py.
 struct Waters {
     const int* atoms;  // (water, 3)
@@ -56,9 +59,27 @@ __device__ inline void read_bonds(const Vec* frame, const int* atoms, const Box&
     for (int k = 0; k < 2; k++) bonds[k] = box.nearest(frame[atoms[k + 1]].as<double>() - oxygen);
 }
 
+// A warp adds the moves of `count` waters. A water's atoms are nearly always consecutive, so that neighbouring lanes
+// touch neighbouring addresses. All are read before any is written, so that the reads overlap.
+__device__ inline void add_moves(const real* given, const int* atoms, int count, const real* moves, real factor, real* out) {
+    unsigned places[9];
+    real values[9];
+    #pragma unroll
+    for (int round = 0; round < 9; round++) {
+        const unsigned number = min(round * WARP + lane(), 9 * count - 1);
+        places[round] = 3u * atoms[number / 3] + number % 3;
+        values[round] = given[places[round]] + moves[number] * factor;
+    }
+    #pragma unroll
+    for (int round = 0; round < 9; round++) {
+        if (round * WARP + lane() < 9 * count) out[places[round]] = values[round];
+    }
+}
+
 // The batch holds the old positions. The velocities may be null. Only the waters' atoms are written.
-extern "C" __global__ void settle(Batch batch, double* partials, Waters waters, double rate, const real* positions,
-                                  const real* velocities, real* settled, real* corrected) {
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+settle(Batch batch, double* partials, Waters waters, double rate, const real* positions, const real* velocities,
+       real* settled, real* corrected) {
     __shared__ Vec of_block[THREADS][3];
     Vec (*of_warp)[3] = of_block + threadIdx.x - lane();
     const int frame = blockIdx.y;
@@ -78,16 +99,9 @@ extern "C" __global__ void settle(Batch batch, double* partials, Waters waters, 
             for (int k = 0; k < 3; k++) of_warp[lane()][k] = moves[k].as<real>();
         }
         __syncwarp();
-        // A water's atoms are nearly always consecutive, so that neighbouring lanes now touch neighbouring addresses.
-        #pragma unroll
-        for (int round = 0; round < 9; round++) {
-            const int number = round * WARP + lane();
-            if (number >= 9 * count) break;
-            const int64 index = 3 * (start + atoms[number / 3]) + number % 3;
-            const real move = reinterpret_cast<const real*>(of_warp)[number];
-            settled[index] = positions[index] + move;
-            if (velocities) corrected[index] = velocities[index] + move * real(rate);
-        }
+        const real* moves = reinterpret_cast<const real*>(of_warp);
+        add_moves(positions + 3 * start, atoms, count, moves, 1, settled + 3 * start);
+        if (velocities) add_moves(velocities + 3 * start, atoms, count, moves, rate, corrected + 3 * start);
         __syncwarp();
     }
     tally.store(partials, frame);

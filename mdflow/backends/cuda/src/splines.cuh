@@ -24,12 +24,13 @@ struct Spline {
 
     // The mesh has at least ORDER points, so one wrap is enough.
     __device__ int point(int k) const { return origin + k < points ? origin + k : origin + k - points; }
-
-    // For a k that is not known when compiling. Indexing would move the arrays out of registers.
-    __device__ real weight(int k) const {
-        real chosen = 0;
-        #pragma unroll
-        for (int each = 0; each < ORDER; each++) chosen = each == k ? weights[each] : chosen;
-        return chosen;
-    }
 };
+
+// For a k that is not known when compiling, since indexing would move the array out of registers. Zero past its end.
+template <int COUNT>
+__device__ real pick(const real (&values)[COUNT], int k) {
+    real chosen = 0;
+    #pragma unroll
+    for (int each = 0; each < COUNT; each++) chosen = each == k ? values[each] : chosen;
+    return chosen;
+}

@@ -29,9 +29,16 @@ struct Tally {
         sums[6] += arm.z * force.z;
     }
 
-    __device__ void add(const Tally<real>& other, real weight = 1) {
+    __device__ void add(const Tally<real>& other) {
         #pragma unroll
-        for (int component = 0; component < ALL_COMPONENTS; component++) sums[component] += weight * other.sums[component];
+        for (int component = 0; component < ALL_COMPONENTS; component++) sums[component] += other.sums[component];
+    }
+
+    __device__ Tally part(T fraction) const {
+        Tally part;
+        #pragma unroll
+        for (int component = 0; component < ALL_COMPONENTS; component++) part.sums[component] = fraction * sums[component];
+        return part;
     }
 
     // Whole warps call this. `partials` is (frame, component, warp), and `add_partials` finishes the sum.

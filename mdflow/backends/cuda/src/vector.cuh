@@ -37,9 +37,9 @@ __device__ inline int lane() { return threadIdx.x % WARP; }
 
 __device__ inline int thread_in_frame() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Every lane gets the total, added in a fixed order.
-template <class T>
+// Every lane gets the total of its run of WIDTH lanes, added in a fixed order.
+template <int WIDTH = WARP, class T>
 __device__ T warp_sum(T value) {
-    for (int distance = WARP / 2; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+    for (int distance = WIDTH / 2; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
     return value;
 }
