@@ -74,7 +74,9 @@ def report(name: str, job: Callable[[Any, int, int], Job], frames: int, atoms: i
     size = sum(array.nbytes for array in (*inputs, *vars(call()).values()))
     taken = seconds(call)
     cupy.get_default_memory_pool().free_all_blocks()
-    copying = seconds(cupy.random.default_rng(0).random(size // 8, np.float32).copy)
+    source, target = cupy.random.default_rng(0).random((2, size // 8), np.float32)
+    # The driver's copy. CuPy's own `copy` reaches little more than half of its rate.
+    copying = seconds(lambda: target.data.copy_from_device(source.data, source.nbytes))
     figures = size / 1e9, taken * 1e3, fixed * 1e3, size / taken / 1e9, size / copying / 1e9, 100 * copying / taken
     print(f"{name:18}", *(f"{figure:11.1f}" for figure in figures))
 

@@ -1,5 +1,7 @@
 """`kernels.settle` and `kernels.harmonic_dihedral`."""
 
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -209,3 +211,12 @@ def test_inside_dask(xp):
     found = da.map_blocks(forces, positions, box, meta=xp.empty((0, 0, 0)))
     blocks = [on_host(block.compute(scheduler="threads")) for block in found.to_delayed().ravel()]
     assert_agrees({"forces": np.concatenate(blocks)[4:]}, DIHEDRAL)
+
+
+def test_the_manuals_example_runs():
+    manual = (Path(__file__).parents[1] / "docs" / "kernels.md").read_text(encoding="utf-8")
+    names = {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    whole = names["torsions"](names["positions"].compute(), 2 * np.eye(3))
+    np.testing.assert_array_equal(names["energy"].compute(), whole.energy)
+    assert names["wrapped"].min().compute() >= 0

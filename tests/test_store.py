@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -182,6 +183,18 @@ def test_stores_of_every_version_open_whole(version):
         for name in ("energy", "virial", "forces"):
             np.testing.assert_allclose(old[name], expected[name], rtol=0, atol=1e-5)
     assert old.source_file.values.tolist() == ["traj.trr", "traj.trr"]
+
+
+def test_a_store_of_the_first_release_resumes(tmp_path):
+    old = DATA / "stores" / "version-1.zarr"
+    store, folder = shutil.copytree(old, tmp_path / "old.zarr"), DATA / "gromacs" / "coarse-grained"
+    for name in ("done", "forces"):
+        shutil.rmtree(store / name / "c")
+    workflow = {"topology": folder / "topol.tpr", "trajectory": folder / "traj.trr"}
+    # On another kind of CPU, it warns of that.
+    with warnings.catch_warnings(action="ignore"):
+        resumed = mdflow.run(workflow | {"energy": {}, "virial": {}, "forces": {}}, output=store, precision="double")
+    np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
 
 
 def test_a_store_from_the_future_is_refused(store):
