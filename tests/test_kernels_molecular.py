@@ -150,6 +150,7 @@ def with_entry(name, place, value, data=SETTLE):
 
 
 WATER = SETTLE["waters"][7]
+SPLIT = np.array([[1.99, 0, 0], [2.0857, 0, 0], [1.966, 0.0927, 0]])
 
 
 @pytest.mark.parametrize(
@@ -169,6 +170,9 @@ WATER = SETTLE["waters"][7]
         ({"m_h": 0}, "m_h must be finite and positive"),
         ({"d_oh": [0.1, 0.1]}, "d_oh must be one number"),
         ({"dt": None}, "time step"),
+        ({"d_oh": 0.9572, "d_hh": 1.5139}, "cannot solve water 0 "),
+        ({"old": SPLIT, "new": SPLIT % 2, "waters": [[0, 1, 2]], "box": None, "velocities": None}, "needs `box`"),
+        ({"old": SPLIT % 2, "new": SPLIT, "waters": [[0, 1, 2]], "box": None, "velocities": None}, "needs `box`"),
         ({"box": None}, "cannot solve water .* needs `box`"),
         (with_entry("new", WATER[1], np.nan), rf"cannot solve water 7 \(atoms \[{WATER[0]}, "),
         (with_entry("new", WATER[1], SETTLE["new"][WATER[1]] + 0.6), "cannot solve water 7 "),
@@ -186,6 +190,8 @@ def test_settle_refuses(changes, words, xp):
         ({"positions": np.zeros(600)}, "positions must have the shape"),
         ({"positions": np.zeros((600, 3), complex)}, "positions must hold real numbers"),
         (with_entry("quads", (2, 3), 600, DIHEDRAL), r"quads\[2, 3\] = 600 is out of range"),
+        (with_entry("quads", 2, [0, 1, 1, 2], DIHEDRAL), r"quads\[2\] = \[0, 1, 1, 2\] names an atom twice"),
+        ({"box": [[1, 4, 0], [0, 1, 4], [0, 0, 1]] @ DIHEDRAL["box"]}, "too skewed"),
         ({"k": np.ones(479)}, "k must be one number, or one for each of the 480 quads"),
         ({"k": np.nan}, "k = nan must be finite"),
         ({"sign": 0}, "sign = 0.0 must be 1 or -1"),

@@ -116,7 +116,7 @@ def test_on_array_api_strict():
 
     rng = np.random.default_rng(43)
     loose, box = rng.uniform(-5, 5, (20, 3)), xp.asarray(SKEWED)
-    wrapped = cell.wrap(xp, xp.asarray(loose), box)
+    wrapped = cell.wrap(xp, xp.asarray(loose), box, xp.float64)
     np.testing.assert_allclose(on_host(wrapped), loose @ np.linalg.inv(SKEWED) % 1 @ SKEWED, rtol=0, atol=1e-14)
     images = cell.list_images(xp, *cell.image_ranges(xp, cell.fractional(xp, wrapped, box), box, 0.8))
     np.testing.assert_equal(tuple(map(on_host, images)), images_by_brute_force(on_host(wrapped), SKEWED, 0.8))

@@ -52,6 +52,14 @@ def test_keep_and_wrap(array_device, precision, tmp_path):
     np.testing.assert_allclose(wrapped, places @ frames.box, rtol=0, atol=3e-7 if precision == "mixed" else 1e-10)
 
 
+@pytest.mark.parametrize(("real", "precision"), [(">f8", "mixed"), (">f4", "double")])
+def test_wrap_rounds_to_the_stores_precision(real, precision, array_device, tmp_path):
+    positions = np.full((1, len(inputs_of("sites")[0].atoms), 3), -(2.0**-30))
+    path = write_trr(tmp_path / "a.trr", positions, 3 * np.eye(3), real=real)
+    wrapped = results_of(positions_of("sites", path, "wrap"), array_device, precision).values["positions"]
+    np.testing.assert_array_equal(wrapped, 0 if precision == "mixed" else 3 + positions)
+
+
 @pytest.mark.parametrize("case", ["all-bonds", "sites", "unconstrained"])
 def test_whole(case, array_device, tmp_path):
     system, frames = inputs_of(case)

@@ -177,6 +177,15 @@ def test_warnings(tmp_path, monkeypatch):
     assert "integrator = steep" in warnings_of(rewritten("h-bonds", tmp_path))
 
 
+def test_a_coarse_xtc_is_warned_of(tmp_path):
+    content = bytearray(demo()["trajectory"].read_bytes())
+    content[56:60] = np.array(100, ">f4").tobytes()
+    (tmp_path / "coarse.xtc").write_bytes(content)
+    assert len(job_of(demo(pressure={})).contents.warnings) == 1
+    _, coarse = job_of(demo(pressure={}, trajectory=tmp_path / "coarse.xtc")).contents.warnings
+    assert "frame 0 is rounded to 0.01 nm, which raises the pressure of water by about 600 bar" in coarse
+
+
 def test_the_store_says_what_the_estimate_is(device, tmp_path):
     inputs, store = demo(), tmp_path / "out.zarr"
     keys = ("--set", "pressure_profile.bins=5", "--set", "frames.stop=3", "--chunk-frames", 2, "--device", device)

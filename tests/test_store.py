@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -191,8 +190,7 @@ def test_a_store_of_the_first_release_resumes(tmp_path):
     for name in ("done", "forces"):
         shutil.rmtree(store / name / "c")
     workflow = {"topology": folder / "topol.tpr", "trajectory": folder / "traj.trr"}
-    # On another kind of CPU, it warns of that.
-    with warnings.catch_warnings(action="ignore"):
+    with pytest.warns(UserWarning, match="releases that round differently"):
         resumed = mdflow.run(workflow | {"energy": {}, "virial": {}, "forces": {}}, output=store, precision="double")
     np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
 

@@ -9,7 +9,7 @@ import pytest
 
 from mdflow.io.topology import tpr
 from mdflow.io.topology.tpr.dynamics import dynamics
-from mdflow.io.topology.tpr.inputrec import Periodic
+from mdflow.io.topology.tpr.inputrec import Periodic, Solver
 from mdflow.model.system import Departure
 from tests.support import DATA
 from tests.test_tpr import RELEASES, load
@@ -173,3 +173,19 @@ def test_frozen_atoms_in_constraints():
     groups = parsed("frozen-bonds")[1].groups
     wholly = replace(groups, freezedim=groups.freezedim.any(axis=1, keepdims=True).repeat(3, axis=1))
     assert features(changed("frozen-bonds", groups=wholly)) == ["freezegrps with constraints"]
+
+
+@pytest.mark.parametrize(
+    ("case", "solver", "words"),
+    [
+        (PAIRS, Solver(False, 1e-4, 4, 1), "lincs-order = 4 and lincs-iter = 1"),
+        ("triangles", Solver(False, 1e-4, 12, 2), "lincs-iter = 2"),
+        (BOTH, Solver(False, 1e-4, 4, 1), None),
+        (BOTH, Solver(True, 1e-4, 4, 1), "shake-tol = 0.0001"),
+        (PAIRS, Solver(True, 1e-6, 4, 1), None),
+        (SETTLE, Solver(True, 1e-4, 4, 1), None),
+    ],
+)
+def test_a_solver_that_has_not_converged(case, solver, words):
+    assert parsed(case)[1].solver == Solver(False, pytest.approx(1e-4), 64, 8)
+    assert [words in feature for feature in features(changed(case, solver=solver))] == ([True] if words else [])

@@ -50,6 +50,8 @@ class Batch:
     velocities: Array
     has_velocities: Bools
     """(frame,), on the host."""
+    real: Any
+    """The type of stored variables that have an atom dimension."""
     positions: Array = None
     """Those of the sums: in working precision, near the box, and with the virtual sites rebuilt."""
     sums: Sums = field(init=False)

@@ -72,6 +72,7 @@ class Pipeline:
 
     def __init__(self, backend: Backend, plan: Plan) -> None:
         self._backend, self._plan = backend, plan
+        self._real = backend.xp.float32 if plan.precision == "mixed" else backend.xp.float64
         self._restore = plan.rigid_water and Restorer(backend, plan.rigid_water)
         self._evaluate = plan.hamiltonian and Evaluator(backend, plan.hamiltonian, plan.wanted)
         self._makers = [analysis.load(backend) for analysis in plan.analyses]
@@ -104,6 +105,7 @@ class Pipeline:
             box=backend.xp.asarray(frames.box),
             velocities=None if frames.velocities is None else backend.upload(frames.velocities),
             has_velocities=index.locations["velocities"].copy(),
+            real=self._real,
         )
         if self._restore:
             batch.coordinates, deformed = self._restore(batch.coordinates, batch.box)
@@ -124,4 +126,4 @@ class Pipeline:
         xp = self._backend.xp
         if self._stored is not None:
             array = xp.take(array, self._stored, axis=variable.dims.index("atom"))
-        return xp.astype(array, xp.float32 if self._plan.precision == "mixed" else xp.float64, copy=False)
+        return xp.astype(array, self._real, copy=False)

@@ -31,12 +31,12 @@ class Positions(Analysis):
             whole = Whole(backend, self._molecules)
             return lambda batch: {"positions": whole(batch.coordinates, batch.box)}
         if self.uses_box:
-            return lambda batch: {"positions": wrap(backend.xp, batch.coordinates, batch.box)}
+            return lambda batch: {"positions": wrap(backend.xp, batch.coordinates, batch.box, batch.real)}
         return lambda batch: {"positions": batch.coordinates}
 
 
 def _molecules(system: System) -> Molecules:
     anchored = (sites.atoms[:, :2] for sites in system.force_field.sites)
-    links, molecules = np.concatenate([system.bonds, system.tethers, *anchored]), system.atoms.molecules
+    links, molecules = np.concatenate([system.links, *anchored]), system.atoms.molecules
     within = molecules[links[:, 0]] == molecules[links[:, 1]]
     return Molecules(span(links[within], len(molecules)), molecules, system.atoms.masses)

@@ -24,10 +24,11 @@ ESTIMATED = (
     "and XTC rounding to 0.001 nm raises that average, by about 6 bar in water"
 )
 _UNMET = (
-    "has constraints that no step can meet, perhaps from a clash or from another run's TPR; "
+    "has constraints that no step can meet, from a clash, another run's TPR, or a rigid straight rod or flat sheet; "
     "the pressure reads NaN, in this frame and in any other"
 )
 _TENSOR = ("frame", "i", "j")
+_USUAL_ROUNDING = 0.001
 _SMALL_BODY = 5
 """Atoms: a heavy one with its hydrogens."""
 
@@ -106,8 +107,8 @@ def _step(setup: Setup) -> Step:
     for departure in dynamics.departures:
         if affected := np.isin(steps % departure.interval, departure.phases).sum():
             setup.warn(
-                f"{setup.topology.path.name}: uses {departure.feature}, whose effect on a step mdflow does not "
-                f"reproduce, so the pressure of {affected:,} of the frames may differ from the engine's"
+                f"{setup.topology.path.name}: uses {departure.feature}; mdflow does not reproduce that in a step, so "
+                f"the pressure of {affected:,} of the frames may differ from the engine's"
             )
     return plan_step(setup.system, dynamics.scheme or "leap-frog")
 
@@ -123,6 +124,11 @@ def _bodies(keys: dict[str, Any], setup: Setup) -> Bodies:
             f"and {setup.topology.path} {found}; give 'pressure.temperature' in K: --set pressure.temperature=300"
         )
     setup.warn(f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
+    if (rounding := float(setup.frames.locations["rounding"].max())) > 1.5 * _USUAL_ROUNDING:
+        setup.warn(
+            f"{setup.frames.describe(int(setup.frames.locations['rounding'].argmax()))} is rounded to {rounding:g} nm, "
+            f"which raises the pressure of water by about {6 * (rounding / _USUAL_ROUNDING) ** 2:,.0f} bar"
+        )
     if dynamics.scheme is None:
         setup.warn(
             f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, whose frames sample no temperature, "

@@ -94,7 +94,7 @@ class _Log:
         if outcome.device not in self.devices:
             self.devices |= {outcome.device}
             if len(devices := record(self.job.output, "devices", outcome.device)) > 1:
-                self.warn(f"frames were evaluated on devices that round differently: {'; '.join(devices)}")
+                self.warn(f"frames were evaluated on devices or releases that round differently: {'; '.join(devices)}")
         for cause in outcome.faults.keys() - self.causes:
             self.causes |= {cause}
             self.warn(f"{outcome.faults[cause]} {cause}")

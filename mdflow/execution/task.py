@@ -13,6 +13,7 @@ from mdflow.backends.protocol import Backend, Device, open_backend
 from mdflow.execution.sizes import batch_frames_for
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import FrameIndex
+from mdflow.model.version import VERSION
 from mdflow.store.write import ChunkWriter, open_arrays
 
 _REPORT_SECONDS = 0.25
@@ -76,7 +77,7 @@ class JobPlugin(WorkerPlugin):
             writer.append(results.values)
             self._report(first, start + len(batch))
         writer.finish()
-        return Outcome(backend.describe(), faults)
+        return Outcome(f"{backend.describe()}, mdflow {VERSION}", faults)
 
 
 def evaluate_chunk(job: str, first: int, chunk: FrameIndex) -> Outcome | InputError | RunError:

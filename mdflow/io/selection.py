@@ -13,6 +13,7 @@ from mdflow.io.ndx import IndexFile
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
+from mdflow.physics.molecules import span
 
 _GEOMETRIC = {"around", "sphzone", "sphlayer", "isolayer", "cyzone", "cylayer", "point"}
 _AXES = {"x", "y", "z"}
@@ -134,23 +135,14 @@ def _nodes(tree: Any) -> Iterator[Any]:
         pending += [getattr(node, child) for child in ("sel", "lsel", "rsel") if hasattr(node, child)]
 
 
-def _links(system: System) -> Ints:
-    """What MDAnalysis counts as bonds."""
-    return np.concatenate([system.bonds, system.tethers])
-
-
 def _bonded(system: System, inner: Any, atoms: Any) -> Any:
-    links = _links(system)
+    links = system.links
     partners = links[:, ::-1][np.isin(links, inner.apply(atoms).indices)]
     return atoms[np.isin(atoms.indices, partners)]
 
 
 def _same_fragment(system: System, inner: Any, atoms: Any) -> Any:
-    from scipy.sparse import coo_array, csgraph
-
-    links = _links(system)
-    graph = coo_array((np.ones(len(links)), links.T), shape=(len(atoms), len(atoms)))
-    _, fragments = csgraph.connected_components(graph, directed=False)
+    fragments = span(system.links, len(atoms)).trees
     return atoms[np.isin(fragments, fragments[inner.apply(atoms).indices])]
 
 

@@ -30,13 +30,13 @@ def home(xp: Any, value: Any) -> Any:
     return xp if isinstance(value, xp.ndarray) else np
 
 
-def numbers(xp: Any, name: str, value: Any) -> Array:
+def numbers(xp: Any, name: str, value: Any, kind: str = "real numbers") -> Array:
     try:
         array = xp.asarray(value)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be an array of numbers") from None
+        raise InputError(f"{name} must be an array of {kind}") from None
     if array.dtype.kind not in "iuf":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+        raise InputError(f"{name} must hold {kind}, not {array.dtype}")
     return array
 
 
@@ -62,7 +62,7 @@ def vectors(xp: Any, name: str, value: Any, like: Array = None) -> Array:
 
 def integers(xp: Any, name: str, value: Any, width: int | None = None) -> Array:
     """Int64, with the shape (n,) or (n, width)."""
-    array, rest = numbers(xp, name, value), () if width is None else (width,)
+    array, rest = numbers(xp, name, value, "integers"), () if width is None else (width,)
     array = array.reshape(0, *rest) if array.shape == (0,) else array
     if not array.ndim or array.shape[1:] != rest:
         raise InputError(

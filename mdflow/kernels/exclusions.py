@@ -10,11 +10,8 @@ from mdflow.physics import exclusions
 
 
 @dataclass(frozen=True, eq=False)
-class Exclusions:
+class Exclusions(system.Exclusions):
     """Excluded pairs as symmetric CSR: atom i's partners are `indices[offsets[i] : offsets[i + 1]]`, ascending."""
-
-    offsets: Array
-    indices: Array
 
     @property
     def max_per_atom(self) -> int:

@@ -9,11 +9,14 @@ import numpy as np
 from mdflow.backends.protocol import Backend, open_backend
 from mdflow.kernels import arguments
 from mdflow.model.arrays import Array
+from mdflow.model.errors import InputError
 from mdflow.physics.algebra import times
-from mdflow.physics.cell import upright
+from mdflow.physics.cell import faces, upright
 
 _ENDLESS = 1e15
 """The edge of a box that stands for none."""
+_MOST_SKEW = 8
+"""The product of a box's lengths over its volume. A lattice's shortest vectors give at most 1.5."""
 _MOST_FRAMES = 65535
 """Of one CUDA launch."""
 
@@ -29,6 +32,9 @@ class View:
         box = arguments.boxes(home, np.zeros((3, 3)) if box is None else box, positions, instead_of_zeros=_ENDLESS)
         self._rotation = None
         if (home.triu(box) != home.abs(box) * home.eye(3)).any():
+            lengths, volume = home.sqrt((box * box).sum(axis=-1)), abs(faces(home, box)[1][..., 0, 0])
+            if (lengths.prod(axis=-1) > _MOST_SKEW * volume).any():
+                raise InputError("box is too skewed to find nearest images in; give its lattice by shorter vectors")
             self._rotation, box = upright(xp, xp.asarray(box))
         self._box = xp.asarray(home.broadcast_to(box, (len(positions) if self._batched else 1, 3, 3)).copy())
         single = self._rotation is None and all(array.itemsize == 4 for array in (positions, *others))

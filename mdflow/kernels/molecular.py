@@ -16,7 +16,7 @@ from mdflow.model.work import Waters
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class RigidWaters:
     positions: Array
     """`new` plus the corrections, each atom in its own image."""
     velocities: Array
@@ -37,7 +37,7 @@ def settle(
     box: Array = None,
     velocities: Array = None,
     dt: float | None = None,
-) -> Settled:
+) -> RigidWaters:
     """Make waters rigid after a step, by forces along their old bonds (Miyamoto and Kollman, 1992).
 
     Args:
@@ -76,7 +76,7 @@ def settle(
             results = [view.corrected(*pair) for pair in zip(solved, given, strict=True)]
         else:
             results, virial = [array.copy() for array in given], xp.zeros((*old.shape[:-2], 3, 3))
-        return Settled(
+        return RigidWaters(
             positions=results[0],
             velocities=None if velocities is None else results[1],
             virial=None if dt is None else view.tensors(virial, np.float64),
@@ -88,8 +88,8 @@ def _unsolved(xp: Any, positions: Array, waters: Array) -> InputError:
     frame, water = divmod(int(failed.argmax()), len(waters))
     return InputError(
         f"SETTLE cannot solve water {water} (atoms {waters[water].tolist()})"
-        f"{f' in frame {frame}' if positions.ndim == 3 else ''}: its old atoms lie in a line, or its new ones are "
-        "too far from its shape or are not finite. A water that is split across the box needs `box`"
+        f"{f' in frame {frame}' if positions.ndim == 3 else ''}: its atoms are too far from its shape, are not "
+        "finite, or lay in a line. A water that is split across the box needs `box`"
     )
 
 
@@ -123,6 +123,8 @@ def harmonic_dihedral(
     with arguments.namespace(positions, quads, k, sign, n, phi0, box) as xp:
         positions = arguments.vectors(xp, "positions", positions)
         quads = arguments.indices(xp, "quads", quads, positions.shape[-2], 4)
+        repeats = (quads[:, :, None] == quads[:, None, :]).sum(axis=(1, 2)) > 4
+        arguments.refuse_any("quads", quads, repeats, "names an atom twice")
         named = {"k": k, "sign": sign, "n": n, "phi0": phi0}
         k, sign, n, phi0 = (
             _parameter(arguments.home(xp, value), name, value, len(quads)) for name, value in named.items()

@@ -19,7 +19,7 @@ def wrap(positions: Array, box: Array) -> Array:
     """Move each atom by whole cell vectors into the cell that the box's rows span from the origin."""
     with arguments.namespace(positions, box) as xp:
         positions = arguments.vectors(xp, "positions", positions)
-        return cell.wrap(xp, positions, arguments.boxes(xp, box, positions))
+        return cell.wrap(xp, positions, arguments.boxes(xp, box, positions), positions.dtype)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ FARTHEST = 1e9
 
 LOCATION = np.dtype(
     {
-        "names": ["file", "frame", "offset", "size", "step", "time", "double", "velocities"],
-        "formats": ["i4", "i8", "i8", "i8", "i8", "f8", "?", "?"],
+        "names": ["file", "frame", "offset", "size", "step", "time", "double", "velocities", "rounding"],
+        "formats": ["i4", "i8", "i8", "i8", "i8", "f8", "?", "?", "f4"],
     }
 )
 
@@ -33,6 +33,8 @@ class Header(NamedTuple):
     """Whether the positions are float64."""
     velocities: bool = False
     """Whether the frame holds any."""
+    rounding: float = 0.0
+    """In nm, where the positions are compressed."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ Atom indices are 0-based, int32 and global; reals are float64.
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from mdflow.model.arrays import Bools, Ints, Reals, Texts
 
 Method: TypeAlias = Literal["pme", "reaction-field", "cutoff"]
@@ -222,3 +224,8 @@ class System:
     constraints: Constraints
     dynamics: Dynamics
     unsupported: tuple[Unsupported, ...] = ()
+
+    @property
+    def links(self) -> Ints:
+        """What holds molecules together, and what MDAnalysis counts as bonds."""
+        return np.concatenate([self.bonds, self.tethers])

@@ -19,11 +19,11 @@ def fractional(xp: Any, positions: Array, box: Array) -> Array:
     return times(positions, normals) / volume
 
 
-def wrap(xp: Any, positions: Array, box: Array) -> Array:
+def wrap(xp: Any, positions: Array, box: Array, dtype: Any) -> Array:
     """In float64, and then rounded. An atom in the cell keeps its bits."""
     # Rounding can put an atom that lay just below a near face on the far one, from where the second pass fetches it.
     for _ in range(2):
-        positions = xp.astype(positions - times(xp.floor(fractional(xp, positions, box)), box), positions.dtype)
+        positions = xp.astype(positions - times(xp.floor(fractional(xp, positions, box)), box), dtype)
     return positions
 
 

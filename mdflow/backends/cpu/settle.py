@@ -82,11 +82,17 @@ def _move(axes: tuple[Vector, ...], turn: tuple[float, float], u: float, v: floa
 
 @inner
 def _correct(shape: tuple[float, ...], before: tuple[Vector, ...], after: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    """From the old and the new O-H vectors, the three atoms' corrections. NaN if there are none."""
+    """From the old and the new O-H vectors, the three atoms' corrections. NaN if there are none.
+
+    The equations would also pull together atoms that lie far apart in one plane, which are no water or a split one.
+    """
     _, share, above, below, aside = shape
     oxygen, normal = scaled(-share, plus(after[0], 1.0, after[1])), cross(before[0], before[1])
     flat = not dot(normal, normal) > _FLAT * dot(before[0], before[0]) * dot(before[1], before[1])
-    z = scaled(math.nan if flat else 1.0, _unit(normal))
+    bond2, strange = (above + below) ** 2 + aside**2, False
+    for k in range(2):
+        strange |= not (bond2 / 4 < dot(before[k], before[k]) < 4 * bond2 and dot(after[k], after[k]) < 16 * bond2)
+    z = scaled(math.nan if flat or strange else 1.0, _unit(normal))
     x = _unit(cross(oxygen, z))
     axes = x, cross(z, x), z
     b0, c0, a1 = _into(axes, before[0]), _into(axes, before[1]), _into(axes, oxygen)

@@ -31,12 +31,12 @@ class MeshStage:
         self._mesh = struct(*self._tables, self._count, *map(int, mesh.shape), real(mesh.alpha), real(limit))
 
     def __call__(self, batch: Batch) -> None:
-        kernels = batch.kernels("mesh.cu", ORDER=self._order)
+        lanes = 1 << (self._order - 1).bit_length()
+        kernels = batch.kernels("mesh.cu", ORDER=self._order, LANES=lanes)
         density = cupy.zeros((self._group, *self._shape), self._real)
         counters, overflowed = cupy.zeros(density.shape, f"i{density.itemsize}"), cupy.zeros(batch.frames, np.int32)
         threads = -(-math.prod(self._shape) // _FOR_A_THREAD)
         gathers = COMPONENTS if batch.wanted.per_atom else int(batch.wanted.forces)
-        lanes = 1 << (self._order - 1).bit_length()
         wave_shape = (*density.shape[:3], self._shape[2] // 2 + 1)
         strained = cupy.zeros(wave_shape, f"c{2 * density.itemsize}") if batch.wanted.per_atom else None
         with batch.partials("coulomb_recip", threads // 2 + 1) as partials:

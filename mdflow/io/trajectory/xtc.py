@@ -17,6 +17,7 @@ from mdflow.model.frames import FARTHEST, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
 _START = struct.Struct(">3if36xi")
+_PRECISION = struct.Struct(">56xf")
 _BYTE_COUNT = {_MAGIC: struct.Struct(">88xI"), _MAGIC_LARGE: struct.Struct(">88xQ")}
 _LONGEST_HEADER = _BYTE_COUNT[_MAGIC_LARGE].size
 _SIGNATURE_BYTES = 8  # magic number and atoms
@@ -40,13 +41,16 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
     if found != atoms:
         raise binary.wrong_atom_count(frame, found, atoms)
     if atoms <= _MOST_PLAIN_ATOMS:
-        size = _START.size + 12 * atoms
+        size, precision = _START.size + 12 * atoms, 0.0
     else:
+        (precision,) = _PRECISION.unpack_from(head)
         (length,) = _BYTE_COUNT[magic].unpack_from(head)
         if not 0 < length <= _MOST_BYTES_AN_ATOM * atoms:
             raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
         size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
-    return size, Header(frame, offset, size, step, time, double=False)
+    return size, Header(
+        frame, offset, size, step, time, double=False, rounding=1 / precision if precision > 1e-9 else 0.0
+    )
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:

@@ -15,9 +15,6 @@ constexpr Charge MOST_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 // Unrolling all the loops of a high order takes the compiler minutes.
 constexpr int UNROLLED = ORDER <= 5 ? ORDER : 1;
 
-// Mirrored in mesh.py.
-constexpr int LANES = ORDER <= 4 ? 4 : ORDER <= 8 ? 8 : 16;
-
 struct alignas(2 * sizeof(real)) Complex {
     real re, im;
 };
@@ -122,7 +119,8 @@ extern "C" __global__ void strain(Batch batch, int first, Mesh mesh, const Compl
 }
 
 // Component 0 is the potential, which gives the forces and the energies. The others are `strain`'s.
-// As in `spread`, an atom's threads lie along z. They are LANES, a power of two, so that they can sum by shuffles.
+// As in `spread`, an atom's threads lie along z. They are LANES, ORDER rounded up to a power of two,
+// so that they can sum by shuffles.
 extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
                                   const int* overflowed) {
     const int index = min(thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;

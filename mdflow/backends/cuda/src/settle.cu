@@ -29,7 +29,14 @@ struct Axes {
 __device__ void correct(const Waters& shape, const Exact (&before)[2], const Exact (&after)[2], Exact (&moves)[3]) {
     const Exact oxygen = (after[0] + after[1]) * -shape.hydrogen_share, normal = cross(before[0], before[1]);
     const bool flat = !(dot(normal, normal) > FLAT * dot(before[0], before[0]) * dot(before[1], before[1]));
-    const Exact z = unit(normal) * (flat ? nan("") : 1.0), x = unit(cross(oxygen, z));
+    const double height = shape.above + shape.below, bond2 = height * height + shape.aside * shape.aside;
+    bool strange = false;
+    #pragma unroll
+    for (int k = 0; k < 2; k++) {
+        const double old2 = dot(before[k], before[k]);
+        strange |= !(bond2 / 4 < old2 && old2 < 4 * bond2 && dot(after[k], after[k]) < 16 * bond2);
+    }
+    const Exact z = unit(normal) * (flat || strange ? nan("") : 1.0), x = unit(cross(oxygen, z));
     const Axes axes{x, cross(z, x), z};
     const Exact b0 = axes.into(before[0]), c0 = axes.into(before[1]);
     const Exact a1 = axes.into(oxygen), b1 = axes.into(after[0]) + a1, c1 = axes.into(after[1]) + a1;

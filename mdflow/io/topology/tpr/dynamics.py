@@ -9,7 +9,8 @@ import numpy as np
 
 from mdflow.io.topology.tpr.expansion import Expansion
 from mdflow.io.topology.tpr.functions import Function
-from mdflow.io.topology.tpr.inputrec import Inputrec, Periodic
+from mdflow.io.topology.tpr.inputrec import Inputrec, Periodic, Solver
+from mdflow.io.topology.tpr.parameters import Interactions
 from mdflow.io.topology.tpr.stream import indices
 from mdflow.io.topology.tpr.topology import Topology, members
 from mdflow.model.arrays import Bools
@@ -66,10 +67,28 @@ def _departures(topology: Topology, inputrec: Inputrec, frozen: Bools) -> Iterat
         "freezegrps with constraints": has_pairs and frozen.any() and _freezing_upsets_constraints(topology, frozen),
     }
     yield from (Departure(feature) for feature, present in on_every_step.items() if present)
+    if has_pairs:
+        yield from _unconverged(topology, inputrec.solver)
     if exact:
         yield from _couplings(inputrec, has_pairs, constrained=has_pairs or Function.SETTLE in functions)
         pushed = frozen.any() or Function.POSITION_RESTRAINT in functions or "andersen" in inputrec.tcoupl.method
         yield from _motion_removal(inputrec, drifts=bool(pushed or topology.motion_removal_groups.any()))
+
+
+def _unconverged(topology: Topology, solver: Solver) -> Iterator[Departure]:
+    """These bounds hold a peptide's pressure to a bar or two. LINCS's defaults suit bonds to hydrogen alone."""
+    if solver.shake and np.float32(solver.shake_tol) > np.float32(1e-6):
+        yield Departure(f"shake-tol = {solver.shake_tol:g}, which leaves the constraint forces unconverged")
+    loose = not solver.shake and (solver.lincs_order < 12 or solver.lincs_iter < 6)
+    if loose and any(_has_chains(molecule.interactions) for molecule in topology.types):
+        settings = f"lincs-order = {solver.lincs_order} and lincs-iter = {solver.lincs_iter}"
+        yield Departure(f"{settings}, which leave the forces of coupled constraints unconverged")
+
+
+def _has_chains(lists: dict[Function, Interactions]) -> bool:
+    """Whether some constraint meets another at each of its ends."""
+    pairs = np.concatenate([np.empty((0, 2), int), *(lists[kind].atoms for kind in _PAIR_CONSTRAINTS & lists.keys())])
+    return bool((np.bincount(pairs.ravel())[pairs] > 1).all(axis=1).any())
 
 
 def _freezing_upsets_constraints(topology: Topology, frozen: Bools) -> bool:

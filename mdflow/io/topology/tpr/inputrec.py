@@ -21,6 +21,7 @@ _VDW_TYPES = ("Cut-off", "Switch", "Shift", "User", "Encad-shift", "PME")
 _MODIFIERS = ("Potential-shift-Verlet", "Potential-shift", "None", "Potential-switch", "Exact-cutoff", "Force-switch")
 _DISPERSION = ("no", "EnerPres", "Ener", "AllEnerPres", "AllEner")
 _GEOMETRIES = ("3d", "3dc")
+_SHAKE = 1
 _SCALINGS = ("no", "all", "com")
 _COMM_MODES = ("linear", "angular", "none", "linear-acceleration-correction")
 _THERMOSTATS = ("no", "berendsen", "nose-hoover", "yes", "andersen", "andersen-massive", "v-rescale")
@@ -68,6 +69,16 @@ class GroupOptions:
 
 
 @dataclass(frozen=True)
+class Solver:
+    """For the constraints other than SETTLE."""
+
+    shake: bool
+    shake_tol: float
+    lincs_order: int
+    lincs_iter: int
+
+
+@dataclass(frozen=True)
 class Inputrec:
     pbc: str
     integrator: str
@@ -80,6 +91,7 @@ class Inputrec:
     deform: bool
     cos_acceleration: bool
     swapcoords: bool
+    solver: Solver
     pairs: PairOptions
     refcoord_scaling: str
     restraint_centres: Reals
@@ -110,12 +122,13 @@ def read_inputrec(stream: Stream) -> Inputrec:
     centre_count = stream.count() if stream.version >= versions.SEVERAL_CENTRES else 1
     centres = stream.vectors(centre_count, "the centre of the position restraints")
     stream.skip("3r", centre_count)  # state B
-    stream.skip("r")  # SHAKE tolerance
+    shake_tol = _number(stream, "shake-tol")
 
     free_energy = stream.integer() != 0
     sections.skip_lambda_states(stream)
     stream.skip("2i b 2r i 2r i")  # distance and orientation restraints
-    stream.skip("2r b i r 2i r i")  # minimisation, shells and constraints
+    stream.skip("2r b i r")  # minimisation and shells
+    algorithm, lincs_order, _, lincs_iter = stream.read("2i r i")
     stream.skip("r l")  # friction and seed
     deform = bool(stream.vectors(3, "deform").any())
     cos_acceleration = _number(stream, "cos-acceleration") != 0
@@ -154,6 +167,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
         deform=deform,
         cos_acceleration=cos_acceleration,
         swapcoords=swapcoords,
+        solver=Solver(algorithm == _SHAKE, shake_tol, lincs_order, lincs_iter),
         pairs=pairs,
         refcoord_scaling=scaling,
         restraint_centres=centres,
