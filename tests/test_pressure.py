@@ -177,6 +177,11 @@ def test_warnings(tmp_path, monkeypatch):
     assert "integrator = steep" in warnings_of(rewritten("h-bonds", tmp_path))
 
 
+def test_a_shortened_key_is_spelt_out():
+    with pytest.raises(mdflow.InputError, match=r"did you mean 'pressure\.temperature'"):
+        job_of(run_of("h-bonds", pressure={"temp": 300}))
+
+
 def test_a_coarse_xtc_is_warned_of(tmp_path):
     content = bytearray(demo()["trajectory"].read_bytes())
     content[56:60] = np.array(100, ">f4").tobytes()

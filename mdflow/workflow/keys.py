@@ -57,6 +57,7 @@ def _advice(name: str, table: Table, prefix: str) -> str:
     for other, keys in WORKFLOW.items():
         if not isinstance(keys, Kind) and name in keys:
             return f"did you mean '{other}.{name}'?"
-    if nearest := get_close_matches(name.lower(), list(table), n=1, cutoff=0.5):
+    spelt_out = [key for key in table if name and key.startswith(name.lower())]
+    if nearest := get_close_matches(name.lower(), list(table), n=1) or spelt_out:
         return f"did you mean '{prefix}{nearest[0]}'?"
     return f"the known keys are {', '.join(table)}" if table else f"[{prefix[:-1]}] takes no keys"
