@@ -173,8 +173,10 @@ def test_warnings(tmp_path, monkeypatch):
     assert "smear" not in warnings_of(rewritten("all-bonds", tmp_path))
     assert "smear" not in warnings_of(rewritten("h-bonds", tmp_path, pressure_profile={}))
     assert "smear" not in warnings_of(run_of("all-bonds", pressure_profile={}))
-    with_system(monkeypatch, "h-bonds", dynamics={"scheme": None, "integrator": "steep"})
-    assert "integrator = steep" in warnings_of(rewritten("h-bonds", tmp_path))
+    assert "integrator" not in warnings_of(rewritten("h-bonds", tmp_path))
+    for integrator, scheme in (("steep", None), ("sd", "leap-frog")):
+        with_system(monkeypatch, "h-bonds", dynamics={"scheme": scheme, "integrator": integrator, "checked": False})
+        assert f"integrator = {integrator}" in warnings_of(rewritten("h-bonds", tmp_path))
 
 
 def test_a_shortened_key_is_spelt_out():

@@ -129,11 +129,9 @@ def _bodies(keys: dict[str, Any], setup: Setup) -> Bodies:
             f"{setup.frames.describe(int(setup.frames.locations['rounding'].argmax()))} is rounded to {rounding:g} nm, "
             f"which raises the pressure of water by about {6 * (rounding / _USUAL_ROUNDING) ** 2:,.0f} bar"
         )
-    if dynamics.scheme is None:
-        setup.warn(
-            f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, whose frames sample no temperature, "
-            "as the estimate of the pressure assumes"
-        )
+    if not dynamics.checked:
+        doubt = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
+        setup.warn(f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}")
     bodies = plan_bodies(setup.system, temperature)
     _refuse_endless(bodies, setup)
     return bodies

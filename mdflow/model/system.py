@@ -202,6 +202,8 @@ class Dynamics:
     scheme: Scheme | None
     """The nearest to the engine's integrator, or None for one whose frames are not thermal, such as a minimiser."""
     integrator: str
+    checked: bool
+    """Whether the scheme is known to give this integrator's pressure."""
     dt: float
     temperatures: tuple[float, ...]
     """The reference temperature of each coupling group. Empty if there is none, or if it changes during the run."""

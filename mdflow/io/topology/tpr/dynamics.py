@@ -20,6 +20,7 @@ _SCHEMES: dict[str, Scheme] = {
     **dict.fromkeys(("md", "sd", "sd2", "bd", "mimic"), "leap-frog"),
     **dict.fromkeys(("md-vv", "md-vv-avek"), "velocity-verlet"),
 }
+_CHECKED = ("md", "md-vv")
 _STOCHASTIC = ("sd", "sd2", "bd")
 _PAIR_CONSTRAINTS = {Function.CONSTRAINT, Function.UNCONNECTED_CONSTRAINT}
 
@@ -46,6 +47,7 @@ def dynamics(topology: Topology, inputrec: Inputrec) -> Dynamics:
     return Dynamics(
         scheme=_SCHEMES.get(integrator),
         integrator=integrator,
+        checked=integrator in _CHECKED,
         dt=inputrec.dt,
         temperatures=groups.ref_t if thermostatted and not groups.annealing else (),
         frozen=frozen,
@@ -56,7 +58,7 @@ def dynamics(topology: Topology, inputrec: Inputrec) -> Dynamics:
 def _departures(topology: Topology, inputrec: Inputrec, frozen: Bools) -> Iterator[Departure]:
     functions = set(topology.intermolecular).union(*(molecule.interactions for molecule in topology.types))
     has_pairs = bool(functions & _PAIR_CONSTRAINTS)
-    exact = inputrec.integrator in ("md", "md-vv")
+    exact = inputrec.integrator in _CHECKED
     on_every_step = {
         f"integrator = {inputrec.integrator}": not exact,
         "mts": inputrec.mts,
