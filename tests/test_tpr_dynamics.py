@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mdflow.io.topology import tpr
-from mdflow.io.topology.tpr.dynamics import dynamics
+from mdflow.io.topology.tpr.convert import to_system
 from mdflow.io.topology.tpr.inputrec import Periodic, Solver
 from mdflow.model.system import Departure
 from tests.support import DATA
@@ -28,6 +28,10 @@ def parsed(case):
         return replace(topology, types=(replace(alcohol, interactions={}), water)), inputrec
     with mock.patch.object(tpr, "to_system", lambda *parts: parts):
         return tpr.read_tpr(DATA / "gromacs" / "dynamics" / case / "topol.tpr")
+
+
+def dynamics(topology, inputrec):
+    return to_system(topology, inputrec).dynamics
 
 
 def changed(case, **options):

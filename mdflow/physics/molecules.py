@@ -13,7 +13,7 @@ from mdflow.physics.cell import fractional
 
 @dataclass(frozen=True)
 class Forest:
-    """A tree that spans each set of linked atoms. Trees are numbered in the order of their roots, their first atoms."""
+    """A tree that spans each set of linked atoms. Its root is its first atom."""
 
     parents: Ints
     """A root is its own."""
@@ -32,7 +32,7 @@ def span(links: Ints, atoms: int) -> Forest:
     crown = np.column_stack([np.full(len(roots), atoms), roots])
     _, parents = csgraph.breadth_first_order(graph(np.concatenate([links, crown]), atoms + 1), atoms, directed=False)
     parents[roots] = roots
-    return Forest(parents[:atoms], np.argsort(np.argsort(roots))[labels].astype(np.int32))
+    return Forest(parents[:atoms], labels)
 
 
 def mass_shares(masses: Reals, groups: Ints) -> Reals:

@@ -111,13 +111,12 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
         for start in range(0, len(values), chunk):
             array[start : start + chunk] = values[start : start + chunk]
 
-    for variable in contents.variables:
+    for variable in (*contents.variables, DONE):
         dtype = np.dtype(bool if variable.flag else REAL[contents.precision] if "atom" in variable.dims else np.float64)
         shape, fill = shapes[variable.name], False if variable.flag else np.nan
         chunks = _file_shape(shape, chunk_frames, dtype.itemsize)
         # Compression shrinks real forces by a tenth, and halves the speed of writing.
         declare(variable, shape=shape, chunks=chunks, dtype=dtype, fill_value=fill, compressors=None)
-    declare(DONE, shape=shapes[DONE.name], chunks=(chunk_frames,), dtype=bool, fill_value=False, compressors=None)
 
     with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
         zarr.consolidate_metadata(path)

@@ -48,7 +48,7 @@ def to_system(topology: Topology, inputrec: Inputrec) -> System:
         tethers=tethers[np.equal(*atoms.molecules[tethers.T])],
         force_field=force_field,
         constraints=constraints,
-        dynamics=dynamics(topology, inputrec),
+        dynamics=dynamics(topology, inputrec, constraints),
         unsupported=unsupported(topology, inputrec, lists),
     )
 

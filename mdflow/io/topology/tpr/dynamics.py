@@ -7,14 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdflow.io.topology.tpr.expansion import Expansion
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.inputrec import Inputrec, Periodic, Solver
-from mdflow.io.topology.tpr.parameters import Interactions
 from mdflow.io.topology.tpr.stream import indices
 from mdflow.io.topology.tpr.topology import Topology, members
-from mdflow.model.arrays import Bools
-from mdflow.model.system import Departure, Dynamics, Scheme
+from mdflow.model.arrays import Bools, Ints
+from mdflow.model.system import Constraints, Departure, Dynamics, Scheme
 
 _SCHEMES: dict[str, Scheme] = {
     **dict.fromkeys(("md", "sd", "sd2", "bd", "mimic"), "leap-frog"),
@@ -22,7 +20,6 @@ _SCHEMES: dict[str, Scheme] = {
 }
 _CHECKED = ("md", "md-vv")
 _STOCHASTIC = ("sd", "sd2", "bd")
-_PAIR_CONSTRAINTS = {Function.CONSTRAINT, Function.UNCONNECTED_CONSTRAINT}
 
 # Where a coupling shows, in steps after each multiple of its interval. A method that is not listed shows everywhere.
 _THERMOSTATS = ("berendsen", "v-rescale", "nose-hoover")
@@ -39,7 +36,7 @@ _BAROSTAT_PHASES: dict[tuple[str, str], tuple[tuple[int, ...], tuple[int, ...]]]
 }
 
 
-def dynamics(topology: Topology, inputrec: Inputrec) -> Dynamics:
+def dynamics(topology: Topology, inputrec: Inputrec, constraints: Constraints) -> Dynamics:
     integrator, groups = inputrec.integrator, inputrec.groups
     group = indices(members(topology.freeze_groups, topology.atoms), len(groups.freezedim), "an atom's freeze group")
     frozen = groups.freezedim[group]
@@ -51,13 +48,13 @@ def dynamics(topology: Topology, inputrec: Inputrec) -> Dynamics:
         dt=inputrec.dt,
         temperatures=groups.ref_t if thermostatted and not groups.annealing else (),
         frozen=frozen,
-        departures=tuple(_departures(topology, inputrec, frozen)),
+        departures=tuple(_departures(topology, inputrec, constraints, frozen)),
     )
 
 
-def _departures(topology: Topology, inputrec: Inputrec, frozen: Bools) -> Iterator[Departure]:
+def _departures(topology: Topology, inputrec: Inputrec, constraints: Constraints, frozen: Bools) -> Iterator[Departure]:
     functions = set(topology.intermolecular).union(*(molecule.interactions for molecule in topology.types))
-    has_pairs = bool(functions & _PAIR_CONSTRAINTS)
+    pairs, has_pairs = constraints.pairs, len(constraints.pairs) > 0
     exact = inputrec.integrator in _CHECKED
     on_every_step = {
         f"integrator = {inputrec.integrator}": not exact,
@@ -66,40 +63,37 @@ def _departures(topology: Topology, inputrec: Inputrec, frozen: Bools) -> Iterat
         "cos-acceleration": inputrec.cos_acceleration,
         "deform": inputrec.deform,
         "swapcoords": inputrec.swapcoords,
-        "freezegrps with constraints": has_pairs and frozen.any() and _freezing_upsets_constraints(topology, frozen),
+        "freezegrps with constraints": frozen.any() and _freezing_upsets_constraints(pairs, frozen),
     }
     yield from (Departure(feature) for feature, present in on_every_step.items() if present)
     if has_pairs:
-        yield from _unconverged(topology, inputrec.solver)
+        yield from _unconverged(pairs, inputrec.solver)
     if exact:
-        yield from _couplings(inputrec, has_pairs, constrained=has_pairs or Function.SETTLE in functions)
+        yield from _couplings(inputrec, has_pairs, constrained=has_pairs or len(constraints.waters) > 0)
         pushed = frozen.any() or Function.POSITION_RESTRAINT in functions or "andersen" in inputrec.tcoupl.method
         yield from _motion_removal(inputrec, drifts=bool(pushed or topology.motion_removal_groups.any()))
 
 
-def _unconverged(topology: Topology, solver: Solver) -> Iterator[Departure]:
+def _unconverged(pairs: Ints, solver: Solver) -> Iterator[Departure]:
     """These bounds hold a peptide's pressure to a bar or two. LINCS's defaults suit bonds to hydrogen alone."""
     if solver.shake and np.float32(solver.shake_tol) > np.float32(1e-6):
         yield Departure(f"shake-tol = {solver.shake_tol:g}, which leaves the constraint forces unconverged")
     loose = not solver.shake and (solver.lincs_order < 12 or solver.lincs_iter < 6)
-    if loose and any(_has_chains(molecule.interactions) for molecule in topology.types):
+    if loose and _has_chains(pairs):
         settings = f"lincs-order = {solver.lincs_order} and lincs-iter = {solver.lincs_iter}"
         yield Departure(f"{settings}, which leave the forces of coupled constraints unconverged")
 
 
-def _has_chains(lists: dict[Function, Interactions]) -> bool:
+def _has_chains(pairs: Ints) -> bool:
     """Whether some constraint meets another at each of its ends."""
-    pairs = np.concatenate([np.empty((0, 2), int), *(lists[kind].atoms for kind in _PAIR_CONSTRAINTS & lists.keys())])
     return bool((np.bincount(pairs.ravel())[pairs] > 1).all(axis=1).any())
 
 
-def _freezing_upsets_constraints(topology: Topology, frozen: Bools) -> bool:
+def _freezing_upsets_constraints(pairs: Ints, frozen: Bools) -> bool:
     """A bond to a partly frozen atom misses its length, and one between wholly frozen atoms has no finite force."""
-    lists = Expansion(topology).interactions()
     whole = np.asarray(frozen.all(axis=1))
     partial = frozen.any(axis=1) & ~whole
-    pairs = (lists[function].atoms for function in _PAIR_CONSTRAINTS & lists.keys())
-    return any(partial[atoms].any() or whole[atoms].all(axis=1).any() for atoms in pairs)
+    return bool(partial[pairs].any() or whole[pairs].all(axis=1).any())
 
 
 def _couplings(inputrec: Inputrec, has_pairs: bool, constrained: bool) -> Iterator[Departure]:
