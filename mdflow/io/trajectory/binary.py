@@ -15,8 +15,12 @@ Parser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
 """From a frame's first bytes, its number and its offset, to its size and, if it holds positions, its header."""
 
 
-class BadFrame(Exception):
-    """A frame that cannot be used. The caller knows the file."""
+class BadFile(Exception):
+    """A file that cannot be used. The caller knows its path."""
+
+
+class BadFrame(BadFile):
+    """A frame that cannot be used."""
 
     def __init__(self, frame: int, cause: str) -> None:
         super().__init__(f"frame {frame} {cause}")
@@ -37,6 +41,10 @@ def no_header(frame: int, kind: str) -> BadFrame:
 
 def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
     return BadFrame(frame, f"has {found} atoms, but the topology has {expected}")
+
+
+def gone(frame: int) -> BadFrame:
+    return BadFrame(frame, "is gone: the file has shrunk since the run began")
 
 
 def walk(file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Parser) -> Iterator[Header]:
@@ -64,13 +72,12 @@ def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 
     for first, stop in zip([0, *breaks], [*breaks, len(sizes)], strict=True):
         file.seek(offsets[first])
         if file.readinto(data[starts[first] : starts[stop]].data) != starts[stop] - starts[first]:
-            raise BadFrame(locations["frame"][stop - 1], "is gone: the file has shrunk since the run began")
+            raise gone(locations["frame"][stop - 1])
     return data, starts[:-1]
 
 
 def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coordinate") -> None:
-    sound = np.abs(vectors) < FARTHEST
-    if not sound.all():
-        frame, atom, axis = np.argwhere(~sound)[0]
+    if not -FARTHEST < vectors.min(initial=0) <= vectors.max(initial=0) < FARTHEST:
+        frame, atom, axis = np.argwhere(~(np.abs(vectors) < FARTHEST))[0]
         cause = f"has a {what} that is not finite, or absurd: {vectors[frame, atom, axis]:g} for atom {atom}"
         raise BadFrame(locations["frame"][frame], cause)

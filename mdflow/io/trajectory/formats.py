@@ -9,22 +9,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdflow.io.trajectory import trr, xtc
-from mdflow.io.trajectory.binary import BadFrame
+from mdflow.io.trajectory import dcd, gsd, netcdf, trr, xtc
+from mdflow.io.trajectory.binary import BadFile
 from mdflow.model.errors import InputError, reading
 from mdflow.model.frames import Frames, Header
 
 
 class Format(NamedTuple):
-    """Both functions raise `BadFrame`."""
+    """Both functions raise `BadFile`."""
 
     scan: Callable[[BufferedReader, int], Iterator[Header]]
     """Walk the headers of the frames that hold positions, given the number of atoms."""
     read: Callable[[BufferedReader, NDArray[np.void], Frames], None]
     """Fill a batch from these locations."""
+    stamped: bool = False
+    """Whether a step and a time are known to name one frame of a run. Otherwise each part may start its clock anew."""
+    clock: type[np.floating] = np.float32
+    """The precision in which times are compared."""
 
 
-FORMATS = {".xtc": Format(xtc.scan, xtc.read), ".trr": Format(trr.scan, trr.read)}
+FORMATS = {
+    ".xtc": Format(xtc.scan, xtc.read, stamped=True),
+    ".trr": Format(trr.scan, trr.read, stamped=True),
+    ".dcd": Format(dcd.scan, dcd.read),
+    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(netcdf.scan, netcdf.read)),
+    ".gsd": Format(gsd.scan, gsd.read, clock=np.float64),
+}
 
 
 @contextmanager
@@ -35,5 +45,5 @@ def opened(path: Path) -> Iterator[tuple[BufferedReader, Format]]:
             raise InputError(f"{path}: not a trajectory format that mdflow reads ({', '.join(FORMATS)})")
         try:
             yield file, FORMATS[path.suffix.lower()]
-        except BadFrame as fault:
+        except BadFile as fault:
             raise InputError(f"{path}: {fault}") from None

@@ -1,5 +1,6 @@
-"""Join a trajectory's parts and choose frames from them, by their headers alone."""
+"""Join a trajectory's parts and choose frames from them, by their headers."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -7,7 +8,8 @@ from itertools import islice
 import numpy as np
 
 from mdflow.io.trajectory.binary import CutShort
-from mdflow.io.trajectory.formats import opened
+from mdflow.io.trajectory.formats import FORMATS, Format, opened
+from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import InputError
 from mdflow.model.frames import LOCATION, FrameIndex, Header, Source
 
@@ -22,10 +24,10 @@ class FrameChoice:
     begin: float | None = None
     end: float | None = None
 
-    def covers(self, time: float) -> bool:
+    def covers(self, time: float, clock: type[np.floating]) -> bool:
         # An XTC holds 0.1 ps as 0.100000001, which `end = 0.1` must include.
-        early = self.begin is not None and np.float32(time) < np.float32(self.begin)
-        late = self.end is not None and np.float32(time) > np.float32(self.end)
+        early = self.begin is not None and clock(time) < clock(self.begin)
+        late = self.end is not None and clock(time) > clock(self.end)
         return not (early or late)
 
     @property
@@ -36,13 +38,13 @@ class FrameChoice:
 
 
 def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]) -> FrameIndex:
-    rows = ((file, *header) for file, header in _joined(files, atoms, warn) if choice.covers(header.time))
+    rows = ((file, *header) for file, header in _joined(files, atoms, warn) if _chosen(files[file], header, choice))
     locations = np.fromiter(islice(rows, choice.enough), LOCATION)[choice.start : choice.stop : choice.step]
     if not len(locations):
         raise InputError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
     index = FrameIndex(files, locations.copy())
 
-    repeated = np.ones(len(index), bool)
+    repeated = ~np.isnan(locations["time"])
     repeated[np.unique(locations["time"], return_index=True)[1]] = False
     if repeated.any():
         first = int(repeated.argmax())
@@ -53,6 +55,17 @@ def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, war
     return index
 
 
+def _chosen(source: Source, header: Header, choice: FrameChoice) -> bool:
+    if choice.begin is None and choice.end is None:
+        return True
+    if math.isnan(header.time):
+        raise InputError(
+            f"{source.path}: frame {header.frame} has no time, so 'frames.begin' and 'frames.end' cannot choose from "
+            "this file; use 'frames.start' and 'frames.stop'"
+        )
+    return choice.covers(header.time, _format(source).clock)
+
+
 def _joined(files: tuple[Source, ...], atoms: int, warn: Callable[[str], None]) -> Iterator[tuple[int, Header]]:
     """Each frame with the number of its file. A part that starts with the previous part's last frame loses it."""
     last = None
@@ -61,11 +74,27 @@ def _joined(files: tuple[Source, ...], atoms: int, warn: Callable[[str], None]) 
         header = next(headers, None)
         if header is None:
             raise InputError(f"{source.path}: holds no frame with positions; the file is empty, or has other data only")
-        if (header.step, np.float32(header.time)) != last:
+        if last is None or not _same_frame(files[number - 1 : number + 1], last, header, atoms):
             yield number, header
         for header in headers:
             yield number, header
-        last = header.step, np.float32(header.time)
+        last = header
+
+
+def _same_frame(parts: tuple[Source, ...], last: Header, first: Header, atoms: int) -> bool:
+    """Whether the frames on both sides of a joint agree in step and time, and in content where those prove nothing."""
+    times = np.array([last.time, first.time], np.float32)
+    only_steps = first.step >= 0 and np.isnan(times).all()
+    if last.step != first.step or not (times[0] == times[1] or only_steps):
+        return False
+    if all(_format(part).stamped for part in parts):
+        return True
+    both = read_frames(FrameIndex(parts, np.array([(0, *last), (1, *first)], LOCATION)), atoms)
+    return np.array_equal(*both.positions) and np.array_equal(*both.box)
+
+
+def _format(source: Source) -> Format:
+    return FORMATS[source.path.suffix.lower()]
 
 
 def _whole_frames(source: Source, atoms: int, warn: Callable[[str], None]) -> Iterator[Header]:

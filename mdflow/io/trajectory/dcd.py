@@ -1,0 +1,154 @@
+"""The DCD trajectories of CHARMM, NAMD, OpenMM and others, in angstroms.
+
+A file is Fortran records, each between two copies of its length: settings, title, atom count, and then for each frame
+an optional cell, all x, all y and all z.
+"""
+
+import math
+import os
+import struct
+from collections.abc import Iterator
+from io import BufferedReader
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.io.trajectory import binary, cell
+from mdflow.model.arrays import Reals
+from mdflow.model.frames import Frames, Header
+
+_AKMA = 0.04888821  # ps
+_ORDERS = {struct.pack(f"{order}i", 84): order for order in "<>"}
+_WIDE_MARKERS = {struct.pack(f"{order}q4s", 84, b"CORD") for order in "<>"}
+_TITLE, _LINE_BYTES = 100, 80
+_HEAD_BYTES = _TITLE + _LINE_BYTES
+# Places among the twenty settings. X-PLOR's version is 0, and it has nothing after its time step, a double.
+_FIRST_STEP, _INTERVAL, _FIXED, _DELTA, _HAS_CELL, _FOURTH, _CHARGES, _VERSION = 1, 2, 8, 9, 10, 11, 12, 19
+_UNREAD = {_FIXED: "fixed atoms", _FOURTH: "a fourth dimension", _CHARGES: "fluctuating charges"}
+_FIRST_WITH_MATRIX, _IMITATED = 22, 24
+"""CHARMM's versions. The other programs claim the second, but write lengths and angles."""
+_LENGTHS, _ANGLES, _MATRIX = [0, 2, 5], [4, 3, 1], [[0, 1, 3], [1, 2, 4], [3, 4, 5]]
+
+
+class _Layout(NamedTuple):
+    start: int
+    """Of the first frame."""
+    frame: np.dtype[np.void]
+    version: int
+    by_charmm: bool
+    first_step: int
+    interval: int
+    """Steps between frames; 0 if unknown."""
+    period: float
+    """The same in ps; NaN if unknown."""
+
+
+def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
+    if not (end := os.fstat(file.fileno()).st_size):
+        return
+    layout = _layout(file, atoms)
+    size = layout.frame.itemsize
+    frames, rest = divmod(end - layout.start, size)
+    for frame in range(frames):
+        step = layout.first_step + frame * layout.interval if layout.interval else -1
+        time = step / layout.interval * layout.period if layout.interval else math.nan
+        yield Header(frame, layout.start + frame * size, size, step, time, double=True)
+    if rest:
+        raise binary.CutShort(frames)
+
+
+def _layout(file: BufferedReader, atoms: int) -> _Layout:
+    head = os.pread(file.fileno(), _HEAD_BYTES, 0).ljust(_HEAD_BYTES, b"\0")
+    order = _byte_order(head)
+    *settings, closing, title_bytes, lines = struct.unpack_from(f"{order}20i3I", head, 8)
+    title_end = _TITLE + lines * _LINE_BYTES  # Older versions of MDAnalysis misstate the title's bytes.
+    tail = os.pread(file.fileno(), 16, title_end)
+    if len(tail) < 16:
+        raise binary.BadFile("holds no whole frame: its DCD header is cut short, or damaged")
+    *markers, found, last = struct.unpack(f"{order}4I", tail)
+    if [closing, *markers, last] != [84, title_bytes, 4, 4]:
+        raise binary.BadFile("is damaged: the record lengths in its DCD header do not match")
+    if found != atoms:
+        raise binary.wrong_atom_count(0, found, atoms)
+    (delta,) = struct.unpack_from(order + ("f" if settings[_VERSION] else "d"), head, 8 + 4 * _DELTA)
+    if not settings[_VERSION]:
+        settings[_HAS_CELL:_VERSION] = [0] * (_VERSION - _HAS_CELL)
+    for place, feature in _UNREAD.items():
+        if settings[place]:
+            raise binary.BadFile(f"is a DCD with {feature}, which mdflow does not read")
+
+    def record(values: str, count: int) -> list[tuple]:
+        return [("before", f"{order}i4"), ("values", order + values, (count,)), ("after", f"{order}i4")]
+
+    frame = np.dtype([("cell", record("f8", 6), (1 if settings[_HAS_CELL] else 0,)), ("axes", record("f4", atoms), 3)])
+    title = head[_TITLE:]
+    clock = _clock(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
+    return _Layout(title_end + len(tail), frame, settings[_VERSION], title.startswith(b"*"), *clock)
+
+
+def _byte_order(head: bytes) -> str:
+    if head[:12] in _WIDE_MARKERS:
+        raise binary.BadFile("is a DCD with 64-bit record markers, which mdflow does not read")
+    if head[4:8] == b"VELD":
+        raise binary.BadFile("is a DCD of velocities, not of positions")
+    if head[4:8] != b"CORD" or head[:4] not in _ORDERS:
+        raise binary.no_header(0, "DCD")
+    return _ORDERS[head[:4]]
+
+
+def _clock(first_step: int, interval: int, delta: float, title: bytes) -> tuple[int, int, float]:
+    # VMD, catdcd and MDTraj write 0, 1 and 1, whatever the run was.
+    if first_step < 0 or interval <= 0 or (first_step, interval, delta) == (0, 1, 1):
+        return 0, 0, math.nan
+    # LAMMPS writes its time step in the run's own units, and does not say which they were.
+    if title.startswith(b"Written by LAMMPS") or not 0 < delta < 1e30:
+        return first_step, interval, math.nan
+    # A float32 in AKMA units holds 0.25 ps as 0.24999999.
+    period = interval * delta * _AKMA
+    rounded = float(f"{period:.6g}")
+    return first_step, interval, rounded if math.isclose(period, rounded, rel_tol=2e-7) else period
+
+
+@np.errstate(all="ignore")
+def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
+    layout = _layout(file, out.positions.shape[1])
+    frames = binary.read_ranges(file, locations)[0].view(layout.frame)
+    for records in frames["cell"], frames["axes"]:
+        length = records.dtype["values"].itemsize
+        damaged = ((records["before"] != length) | (records["after"] != length)).any(axis=1)
+        if damaged.any():
+            raise binary.BadFrame(locations["frame"][damaged.argmax()], "is damaged: its record lengths do not match")
+    for axis in range(3):
+        np.multiply(frames["axes"]["values"][:, axis], cell.ANGSTROM, out=out.positions[..., axis], dtype=float)
+    binary.check_finite(out.positions, locations)
+    if frames["cell"].size:
+        _read_cells(frames["cell"]["values"][:, 0].astype(float), layout, locations, out)
+    else:
+        out.box[:] = 0
+
+
+def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:
+    """The numbers are a, gamma, b, beta, alpha, c, or the lower triangle of a symmetric matrix of cell vectors."""
+    lengths, angles = numbers[:, _LENGTHS], numbers[:, _ANGLES]
+    skewed = angles.any(axis=1) & (angles != 90).any(axis=1) & lengths.any(axis=1)
+    in_degrees = np.abs(angles).max(axis=1) > 1
+    cosines = np.where(in_degrees[:, None], cell.cosines_of(angles), angles)
+    if layout.version < _FIRST_WITH_MATRIX and (skewed & in_degrees).any():
+        raise binary.BadFile(f"has a cell in the order of CHARMM {layout.version}, which mdflow does not read")
+    turned = np.flatnonzero(skewed & (layout.version >= _FIRST_WITH_MATRIX) & (layout.version != _IMITATED))
+    if len(turned) and not layout.by_charmm:
+        raise binary.BadFile(
+            "has a skewed cell as CHARMM's shape matrix, but no CHARMM title; other programs may leave the atoms "
+            "turned against such a cell, so write it with lengths and angles, or as NetCDF"
+        )
+    shapes = numbers[turned][:, _MATRIX]
+    lengths[turned] = np.linalg.norm(shapes, axis=2)
+    directions = shapes / lengths[turned, :, None]
+    cosines[turned] = (directions[:, [1, 0, 0]] * directions[:, [2, 2, 1]]).sum(axis=2)
+    out.box[:] = cell.boxes(lengths * cell.ANGSTROM, cosines, locations)
+    for row, shape in zip(turned, shapes * cell.ANGSTROM, strict=True):
+        if not np.linalg.eigvalsh(shape)[0] > 0:
+            raise binary.BadFrame(locations["frame"][row], "is damaged: no cell has its shape matrix")
+        # The atoms turn with the cell, and keep their fractional coordinates.
+        out.positions[row] = out.positions[row] @ np.linalg.solve(shape, out.box[row])

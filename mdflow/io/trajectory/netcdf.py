@@ -1,0 +1,112 @@
+"""Amber's NetCDF trajectories. A frame is one record, which holds a value of each variable."""
+
+import math
+import os
+from collections.abc import Iterator
+from io import BufferedReader
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.io.trajectory import binary, cell
+from mdflow.io.trajectory.netcdf_header import Variable, read_header
+from mdflow.model.arrays import Reals
+from mdflow.model.frames import Frames, Header
+
+_UNITS: dict[str, dict[str, float]] = {
+    "coordinates": {"angstrom": cell.ANGSTROM},
+    "velocities": {"angstrom/picosecond": cell.ANGSTROM, "angstrom/femtosecond": 1000 * cell.ANGSTROM},
+    "cell_lengths": {"angstrom": cell.ANGSTROM},
+    "cell_angles": {"degree": 1},
+    "time": {"picosecond": 1, "femtosecond": 0.001},
+}
+"""The variables that are read. The first unit is the convention's, and holds where none is stated."""
+_CELL = "cell_lengths", "cell_angles"
+_UNWRITTEN = 9e36
+"""NetCDF fills with 9.97e36."""
+
+
+class _Field(NamedTuple):
+    variable: Variable
+    place: int
+    """Within a record."""
+    scale: float
+    """From the stored numbers to mdflow's units."""
+
+
+class _Layout(NamedTuple):
+    start: int
+    size: int
+    fields: dict[str, _Field]
+
+
+def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
+    if not (end := os.fstat(file.fileno()).st_size):
+        return
+    start, size, fields = _layout(file, atoms)
+    frames, rest = divmod(max(end - start, 0), size)
+    for frame in range(frames):
+        offset = start + frame * size
+        time = _time(file, offset, fields["time"]) if "time" in fields else math.nan
+        yield Header(frame, offset, size, -1, time, double=True, velocities="velocities" in fields)
+    if rest:
+        raise binary.CutShort(frames)
+
+
+def _time(file: BufferedReader, offset: int, field: _Field) -> float:
+    stored = np.frombuffer(os.pread(file.fileno(), field.variable.size, offset + field.place), field.variable.type)
+    return stored.item() * field.scale if abs(stored.item()) < _UNWRITTEN else math.nan
+
+
+def _layout(file: BufferedReader, atoms: int) -> _Layout:
+    contents = read_header(file)
+    conventions, variables = str(contents.attributes.get("Conventions", "")), contents.variables
+    if "AMBERRESTART" in conventions:
+        raise binary.BadFile("is an Amber restart, not a trajectory; cpptraj converts it")
+    if "AMBER" not in conventions.replace(",", " ").split():
+        raise binary.BadFile(f"is not an Amber trajectory: its NetCDF attribute Conventions is {conventions!r}")
+    for name in ("coordinates", *(_CELL if variables.keys() & _CELL else ())):
+        if name not in variables:
+            raise binary.BadFile(f"has no variable '{name}' along an unlimited dimension of frames")
+    if len(shape := variables["coordinates"].shape) == 3 and shape[1] != atoms:
+        raise binary.wrong_atom_count(0, shape[1], atoms)
+
+    start, size, fields = min(variable.offset for variable in variables.values()), contents.record_bytes, {}
+    for name in filter(variables.__contains__, _UNITS):
+        variable = variables[name]
+        shape = (0,) if name == "time" else (0, 3) if name in _CELL else (0, atoms, 3)
+        if variable.shape != shape or variable.type.kind == "S" or variable.offset + variable.size > start + size:
+            raise binary.BadFile(f"is damaged: its variable '{name}' has the wrong shape, type or place")
+        fields[name] = _Field(variable, variable.offset - start, _scale(name, variable))
+    return _Layout(start, size, fields)
+
+
+def _scale(name: str, variable: Variable) -> float:
+    factor, known = variable.attributes.get("scale_factor", 1), _UNITS[name]
+    units = str(variable.attributes.get("units") or next(iter(known)))
+    if isinstance(factor, str) or not 0 < abs(factor) < math.inf:
+        raise binary.BadFile(f"has a scale_factor of {factor!r} for '{name}'")
+    if (unit := units.lower().removesuffix("s")) not in known:
+        raise binary.BadFile(f"has '{name}' in units of {units!r}, and mdflow reads only {' or '.join(known)}")
+    return factor * known[unit]
+
+
+@np.errstate(all="ignore")
+def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
+    fields = _layout(file, out.positions.shape[1]).fields
+
+    def values(name: str, into: Reals | None = None) -> Reals:
+        (variable, place, scale), ranges = fields[name], locations.copy()
+        ranges["offset"] += place
+        ranges["size"] = variable.size
+        stored = binary.read_ranges(file, ranges)[0].view(variable.type).reshape(-1, *variable.shape[1:])
+        return np.multiply(stored, scale, out=into, dtype=float)
+
+    binary.check_finite(values("coordinates", out.positions), locations)
+    if out.velocities is not None and "velocities" in fields:
+        binary.check_finite(values("velocities", out.velocities), locations, "velocity")
+    if "cell_lengths" in fields:
+        out.box[:] = cell.boxes(values("cell_lengths"), cell.cosines_of(values("cell_angles")), locations)
+    else:
+        out.box[:] = 0
