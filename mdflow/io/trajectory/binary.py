@@ -76,6 +76,20 @@ def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 
     return data, starts[:-1]
 
 
+def scale_into(out: Reals, stored: Reals, scale: float, locations: NDArray[np.void], what: str = "coordinate") -> None:
+    """Convert units in float64, so that a float32 far from the box keeps its digits. Spoils `stored`."""
+    if not stored.dtype.isnative:
+        stored = stored.byteswap(inplace=True).view(stored.dtype.newbyteorder())
+    if stored.strides[2] == stored.itemsize:
+        out[:] = stored
+    else:
+        for axis in range(3):  # NumPy's own transposition takes twice as long.
+            out[..., axis] = stored[..., axis]
+    out *= scale
+    if not max(-float(stored.min()), float(stored.max())) * abs(scale) < FARTHEST:
+        check_finite(out, locations, what)
+
+
 def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coordinate") -> None:
     if not -FARTHEST < vectors.min(initial=0) <= vectors.max(initial=0) < FARTHEST:
         frame, atom, axis = np.argwhere(~(np.abs(vectors) < FARTHEST))[0]

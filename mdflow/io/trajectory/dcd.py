@@ -119,9 +119,7 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None
         damaged = ((records["before"] != length) | (records["after"] != length)).any(axis=1)
         if damaged.any():
             raise binary.BadFrame(locations["frame"][damaged.argmax()], "is damaged: its record lengths do not match")
-    for axis in range(3):
-        np.multiply(frames["axes"]["values"][:, axis], cell.ANGSTROM, out=out.positions[..., axis], dtype=float)
-    binary.check_finite(out.positions, locations)
+    binary.scale_into(out.positions, frames["axes"]["values"].transpose(0, 2, 1), cell.ANGSTROM, locations)
     if frames["cell"].size:
         _read_cells(frames["cell"]["values"][:, 0].astype(float), layout, locations, out)
     else:

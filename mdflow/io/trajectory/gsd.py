@@ -1,8 +1,12 @@
 """HOOMD-blue's GSD files, whose frames hold named chunks. They have no units, and steps but no time."""
 
+import os
 import struct
+import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -44,7 +48,7 @@ def opened_gsd(path: Path) -> Iterator[Any]:
     """A `gsd.fl.GSDFile` of the hoomd schema. Faults, those of reading its chunks too, are reported with its path."""
     with reading(path), path.open("rb") as raw:
         try:
-            with closing(_open(path, raw)) as file:
+            with _open(path, raw) as file:
                 if file.schema != "hoomd" or not (1, 0) <= file.schema_version < (3, 0):
                     schema = f"'{file.schema}' {file.schema_version[0]}"
                     raise InputError(f"{path}: has the GSD schema {schema}, and mdflow reads only 'hoomd' 1 and 2")
@@ -57,19 +61,47 @@ def opened_gsd(path: Path) -> Iterator[Any]:
             raise InputError(f"{path}: is damaged or cut short: its GSD index or a chunk cannot be read") from None
 
 
-def _open(path: Path, raw: BufferedReader) -> Any:
+def _open(path: Path, raw: BufferedReader) -> AbstractContextManager[Any]:
     import gsd.fl
-    import gsd.pygsd
 
-    head = raw.read(_START.size)
+    head, status = raw.read(_START.size), path.stat()
     magic, index, entries = _START.unpack(head.ljust(_START.size))
     if magic != _MAGIC:
         raise InputError(f"{path}: {'is damaged, or is not in GSD format' if head else 'is empty'}")
-    if index < index + entries * _INDEX_ENTRY_BYTES <= path.stat().st_size:  # An absurd length crashes gsd.fl.
-        with suppress(RuntimeError):
-            return gsd.fl.open(str(path), "r")
-    # gsd.fl refuses a file that is cut short. Its slow twin, with the same methods, fails only at a missing chunk.
-    return gsd.pygsd.GSDFile(raw)
+    indexed = index < index + entries * _INDEX_ENTRY_BYTES <= status.st_size  # An absurd length crashes gsd.fl.
+    stand_in = _stand_in(path, indexed, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return gsd.fl.open(str(path), "r") if stand_in is None else nullcontext(stand_in)
+
+
+@lru_cache(maxsize=8)
+def _stand_in(path: Path, indexed: bool, version: tuple[int, ...]) -> Any:
+    """For a file that `gsd.fl` refuses, as it does a cut one, its Python twin, which fails only at a missing chunk.
+
+    The answer is kept: each refusal leaks 1.4 MB, and the twin takes a second to open 100,000 frames.
+    """
+    import gsd.fl
+    import gsd.pygsd
+
+    if indexed:
+        with suppress(RuntimeError), gsd.fl.open(str(path), "r"):
+            return None
+    return gsd.pygsd.GSDFile(_SharedFile(path))
+
+
+class _SharedFile:
+    """A file in which each thread has its own position."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor, self._size, self._own = os.open(path, os.O_RDONLY), path.stat().st_size, threading.local()
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
+        self._own.position = offset + (self._size if whence == os.SEEK_END else 0)
+
+    def read(self, size: int) -> bytes:
+        data = os.pread(self._descriptor, min(size, self._size), self._own.position)
+        self._own.position += len(data)
+        return data
 
 
 def scan(raw: BufferedReader, atoms: int) -> Iterator[Header]:

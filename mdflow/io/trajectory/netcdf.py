@@ -96,17 +96,17 @@ def _scale(name: str, variable: Variable) -> float:
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     fields = _layout(file, out.positions.shape[1]).fields
 
-    def values(name: str, into: Reals | None = None) -> Reals:
-        (variable, place, scale), ranges = fields[name], locations.copy()
+    def stored(name: str) -> Reals:
+        (variable, place, _), ranges = fields[name], locations.copy()
         ranges["offset"] += place
         ranges["size"] = variable.size
-        stored = binary.read_ranges(file, ranges)[0].view(variable.type).reshape(-1, *variable.shape[1:])
-        return np.multiply(stored, scale, out=into, dtype=float)
+        return binary.read_ranges(file, ranges)[0].view(variable.type).reshape(-1, *variable.shape[1:])
 
-    binary.check_finite(values("coordinates", out.positions), locations)
+    binary.scale_into(out.positions, stored("coordinates"), fields["coordinates"].scale, locations)
     if out.velocities is not None and "velocities" in fields:
-        binary.check_finite(values("velocities", out.velocities), locations, "velocity")
+        binary.scale_into(out.velocities, stored("velocities"), fields["velocities"].scale, locations, "velocity")
     if "cell_lengths" in fields:
-        out.box[:] = cell.boxes(values("cell_lengths"), cell.cosines_of(values("cell_angles")), locations)
+        lengths, angles = (stored(name).astype(float) * fields[name].scale for name in _CELL)
+        out.box[:] = cell.boxes(lengths, cell.cosines_of(angles), locations)
     else:
         out.box[:] = 0
