@@ -7,9 +7,11 @@ dependencies:
   - python>=3.11,<3.13
   - dask-core>=2025.1
   - distributed>=2025.1
+  - gsd>=3.4
   - mdanalysis>=2.10
   - numba>=0.61
   - numpy>=2.1
+  - openmm>=8.1
   - psutil>=5.8
   - rich>=13.7
   - scipy>=1.13

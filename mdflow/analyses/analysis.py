@@ -22,6 +22,7 @@ class Setup:
     """The workflow, as a message calls it."""
     topology: Source
     system: System
+    periodic: bool
     frames: FrameIndex
     analyses: tuple[str, ...]
     selector: Callable[[str], Ints]
@@ -72,7 +73,8 @@ class Analysis:
     variables: tuple[Variable, ...]
     wanted = Wanted()
     uses_velocities = False
-    uses_box = True
+    uses_box = False
+    """Whether it needs one even where the force field does not."""
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
         self.settings = keys

@@ -14,7 +14,7 @@ from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import Precision, Wanted
 from mdflow.model.variable import Variable
-from mdflow.physics.box import check_boxes
+from mdflow.physics.box import check_boxes, enclosure
 from mdflow.physics.force_field import Evaluator, Hamiltonian
 from mdflow.physics.rigid_water import LARGEST_MOVE, Restorer, RigidWater
 
@@ -56,8 +56,10 @@ class Plan:
         """Refuses frames that cannot serve."""
         velocities = any(analysis.uses_velocities for analysis in self.analyses)
         frames = read_frames(index, self.atoms, empty, velocities=velocities)
-        if self.rigid_water or any(analysis.uses_box for analysis in self.analyses):
-            check_boxes(index, frames.box, self.hamiltonian.cutoff if self.hamiltonian else 0.0)
+        if self.hamiltonian and self.hamiltonian.periodic:
+            check_boxes(index, frames.box, self.hamiltonian.cutoff)
+        elif any(analysis.uses_box for analysis in self.analyses) or (self.rigid_water and not self.hamiltonian):
+            check_boxes(index, frames.box, 0.0)
         return frames
 
 
@@ -99,20 +101,24 @@ class Pipeline:
 
     def _on_device(self, frames: Frames, index: FrameIndex) -> tuple[list[Reals], list[Fault]]:
         """The variables and the faults, on the host."""
-        backend = self._backend
+        backend, hamiltonian = self._backend, self._plan.hamiltonian
         batch = Batch(
             coordinates=backend.upload(frames.positions),
             box=backend.xp.asarray(frames.box),
             velocities=None if frames.velocities is None else backend.upload(frames.velocities),
-            has_velocities=index.locations["velocities"].copy(),
+            has_velocities=index.locations["velocities"] & (frames.velocities is not None),
             real=self._real,
         )
+        corner, box, host_box = None, batch.box, frames.box
+        if hamiltonian and not hamiltonian.periodic:
+            corner, host_box = enclosure(frames.positions, hamiltonian.cutoff)
+            corner, box = backend.xp.asarray(corner), backend.xp.asarray(host_box)
         if self._restore:
-            batch.coordinates, deformed = self._restore(batch.coordinates, batch.box)
+            batch.coordinates, deformed = self._restore(batch.coordinates, box)
             batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
         if self._evaluate:
-            near = backend.bring_near(batch.coordinates, batch.box)
-            batch.positions, batch.sums = self._evaluate(DeviceFrames(near, batch.box, frames.box))
+            near = backend.bring_near(batch.coordinates if corner is None else batch.coordinates - corner, box)
+            batch.positions, batch.sums = self._evaluate(DeviceFrames(near, box, host_box))
         for make in self._makers:
             batch.made |= make(batch)
         arrays = [self._as_stored(variable, batch.made[variable.name]) for variable in self._variables]

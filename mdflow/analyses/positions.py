@@ -25,6 +25,11 @@ class Positions(Analysis):
         self.variables = (Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_TREATMENTS[pbc]}"),)
         self.uses_box = pbc != "keep"
         self._molecules = _molecules(setup.system) if pbc == "whole" else None
+        if self._molecules and setup.system.guessed:
+            setup.warn(
+                f"{setup.topology.path.name}: has no bonds or masses, so each residue is made whole by itself, "
+                "with masses guessed from the names"
+            )
 
     def load(self, backend: Backend) -> Maker:
         if self._molecules:
@@ -36,7 +41,7 @@ class Positions(Analysis):
 
 
 def _molecules(system: System) -> Molecules:
-    anchored = (sites.atoms[:, :2] for sites in system.force_field.sites)
+    anchored = (sites.atoms[:, :2] for sites in system.sites)
     links, molecules = np.concatenate([system.links, *anchored]), system.atoms.molecules
     within = molecules[links[:, 0]] == molecules[links[:, 1]]
     return Molecules(span(links[within], len(molecules)), molecules, system.atoms.masses)

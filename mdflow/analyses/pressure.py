@@ -6,11 +6,13 @@ import numpy as np
 
 from mdflow.analyses.analysis import Analysis, Batch, Fault, Maker, Setup
 from mdflow.backends.protocol import Backend, open_backend
+from mdflow.io.topology.constraints import require_constraints
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
-from mdflow.model.arrays import Array
+from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
 from mdflow.model.sums import Wanted
+from mdflow.model.system import Dynamics
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.box import check_boxes, volumes
@@ -36,7 +38,6 @@ _SMALL_BODY = 5
 class Pressure(Analysis):
     keys: ClassVar[kinds.Table] = {"temperature": kinds.POSITIVE}
     implies = ("virial",)
-    uses_velocities = True
     variables = (
         Variable("pressure", _TENSOR, "bar", "pressure tensor", ESTIMATED),
         Variable("constraint_virial", _TENSOR, "kJ/mol", "virial of the constraints", ESTIMATED),
@@ -46,17 +47,24 @@ class Pressure(Analysis):
     )
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
-        moving = setup.frames.locations["velocities"]
-        self.step = _step(setup) if moving.any() else None
-        self.bodies = None if moving.all() else _bodies(keys, setup)
+        dynamics, name, moving = setup.system.dynamics, setup.topology.path.name, setup.frames.locations["velocities"]
+        if not setup.periodic:
+            raise InputError(f"{setup.topology.path}: its nonbonded method is not periodic, so there is no pressure")
+        require_constraints(setup.system, setup.topology.path, "[pressure]")
+        if moving.any() and not dynamics:
+            setup.warn(f"{name}: holds no time step, so the trajectory's velocities go unused in the pressure")
+            moving = np.zeros_like(moving)
+        self.step = _step(setup, dynamics) if dynamics and moving.any() else None
+        self.bodies = None if moving.all() else _bodies(keys, setup, ~moving)
+        self.uses_velocities = self.step is not None
         self.settings = {"temperature": self.bodies.temperature} if self.bodies else {}
         self._per_atom = "pressure_profile" in setup.analyses
         self.wanted = Wanted(virial=True, forces=bool(self.step or (self.bodies and self.bodies.largest > 1)))
-        if setup.system.dynamics.frozen.any():
-            setup.warn(f"{setup.topology.path.name}: freezes atoms, and what holds them is missing from the pressure")
+        if dynamics.frozen.any() if dynamics else self.bodies and not self.bodies.masses[self.bodies.real].all():
+            setup.warn(f"{name}: freezes atoms, and what holds them is missing from the pressure")
         if self._per_atom and self.bodies and self.bodies.largest > _SMALL_BODY:
             setup.warn(
-                f"{setup.topology.path.name}: constraints join up to {self.bodies.largest} atoms into one body, "
+                f"{name}: constraints join up to {self.bodies.largest} atoms into one body, "
                 "and in frames without velocities such large bodies smear the pressure profile"
             )
 
@@ -97,8 +105,8 @@ class Pressure(Analysis):
         return make
 
 
-def _step(setup: Setup) -> Step:
-    dynamics, locations = setup.system.dynamics, setup.frames.locations
+def _step(setup: Setup, dynamics: Dynamics) -> Step:
+    locations = setup.frames.locations
     if not dynamics.dt > 0:
         raise InputError(
             f"{setup.topology.path}: has a time step of {dynamics.dt:g} ps, so velocities give no pressure"
@@ -110,26 +118,29 @@ def _step(setup: Setup) -> Step:
                 f"{setup.topology.path.name}: uses {departure.feature}; mdflow does not reproduce that in a step, so "
                 f"the pressure of {affected:,} of the frames may differ from the engine's"
             )
-    return plan_step(setup.system, dynamics.scheme or "leap-frog")
+    return plan_step(setup.system, dynamics)
 
 
-def _bodies(keys: dict[str, Any], setup: Setup) -> Bodies:
-    dynamics, still = setup.system.dynamics, ~setup.frames.locations["velocities"]
-    own = sorted(set(dynamics.temperatures))
+def _bodies(keys: dict[str, Any], setup: Setup, still: Bools) -> Bodies:
+    dynamics = setup.system.dynamics
+    own = sorted(set(dynamics.temperatures if dynamics else ()))
     temperature = keys.get("temperature", own[0] if len(own) == 1 else 0)
     if not temperature > 0:
         found = f"has ref-t = {' '.join(f'{value:g}' for value in own)}" if own else "has no fixed ref-t"
-        raise InputError(
+        cause = (
             f"{setup.frames.describe(int(still.argmax()))} has no velocities, so its pressure needs one temperature, "
-            f"and {setup.topology.path} {found}; give 'pressure.temperature' in K: --set pressure.temperature=300"
+            f"and {setup.topology.path} {found}"
+            if dynamics
+            else f"{setup.topology.path}: holds no time step or temperature, and the pressure needs one of them"
         )
+        raise InputError(f"{cause}; give 'pressure.temperature' in K: --set pressure.temperature=300")
     setup.warn(f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
     if (rounding := float(setup.frames.locations["rounding"].max())) > 1.5 * _USUAL_ROUNDING:
         setup.warn(
             f"{setup.frames.describe(int(setup.frames.locations['rounding'].argmax()))} is rounded to {rounding:g} nm, "
             f"which raises the pressure of water by about {6 * (rounding / _USUAL_ROUNDING) ** 2:,.0f} bar"
         )
-    if not dynamics.checked:
+    if dynamics and not dynamics.checked:
         doubt = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
         setup.warn(f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}")
     bodies = plan_bodies(setup.system, temperature)

@@ -36,7 +36,8 @@ class Selector:
         with warnings.catch_warnings(action="ignore"):
             atoms = self._evaluate(text, self._parse(text))
         if len(atoms) == 0:
-            raise self._refusal(text, f"matches no atom{self._nearest_group(text, likeness=0.8)}")
+            nameless = "" if (self._system.atoms.names != "").any() else "; it has no names without a `structure`"
+            raise self._refusal(text, f"matches no atom{self._nearest_group(text, likeness=0.8)}{nameless}")
         return atoms
 
     def _parse(self, text: str) -> Any:
@@ -96,13 +97,14 @@ def _universe(system: System) -> Any:
         "names": atoms.names.astype(object),
         # Rounded as MDAnalysis rounds them, which decides a comparison with the very value.
         "masses": atoms.masses.astype(np.float32),
-        "charges": system.force_field.charges.astype(np.float32),
         "resnames": atoms.residue_names[first].astype(object),
         "resids": atoms.residue_numbers[first],
         "resnums": atoms.residues[first] + 1,
         "molnums": atoms.molecules[first],
         "segids": segments.names.astype(object),
     }
+    if atoms.charges is not None:
+        attributes["charges"] = atoms.charges.astype(np.float32)
     # Given insertion codes, MDAnalysis lists every number of a `resid` range, however wide.
     if (atoms.insertion_codes != "").any():
         attributes["icodes"] = atoms.insertion_codes[first].astype(object)

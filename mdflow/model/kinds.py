@@ -14,6 +14,8 @@ class Kind(NamedTuple):
 
 
 Table: TypeAlias = Mapping[str, "Kind | Table"]
+ANY_NAME = "NAME"
+"""As a table's only key, it stands for those that the user chooses."""
 
 
 def _is_a(value: object, kind: type, low: float, high: float = sys.maxsize) -> bool:
@@ -57,10 +59,10 @@ PATH = Kind("a path", _is_path, os.fsdecode)
 TEXT = Kind("text", lambda value: isinstance(value, str), str)
 INDEX = Kind("a whole number", lambda value: _is_a(value, Integral, -sys.maxsize), int)
 STEP = Kind("a whole number other than 0", lambda value: INDEX.accepts(value) and value != 0, int)
-TIME = Kind("a number", lambda value: _is_a(value, Real, -sys.maxsize), float)
 POSITIVE = Kind("a positive number", lambda value: _is_a(value, Real, 0) and value > 0, float)
 NOT_NEGATIVE = Kind("a number that is not negative", lambda value: _is_a(value, Real, 0), float)
 SWITCH = Kind("true or false", lambda value: isinstance(value, bool), bool)
+NUMBER = Kind("a number", lambda value: _is_a(value, Real, -sys.maxsize), float)
 GRID = Kind(
     "three positive whole numbers",
     lambda value: isinstance(value, list | tuple) and len(value) == 3 and all(_is_a(n, Integral, 1) for n in value),

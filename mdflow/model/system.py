@@ -10,12 +10,12 @@ import numpy as np
 
 from mdflow.model.arrays import Bools, Ints, Reals, Texts
 
-Method: TypeAlias = Literal["pme", "reaction-field", "cutoff"]
+Method: TypeAlias = Literal["pme", "reaction-field", "cutoff", "none"]
 LjModifier: TypeAlias = Literal["none", "potential-shift", "potential-switch", "force-switch"]
 CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
 Scheme: TypeAlias = Literal["leap-frog", "velocity-verlet"]
 """A leap-frog frame holds the velocities of half a step earlier, and a velocity Verlet frame its own."""
-SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn"]
+SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn", "local"]
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,18 @@ class Segments:
 
 @dataclass(frozen=True)
 class Atoms:
-    """Who each atom is. Every array has one entry for each atom."""
+    """Who each atom is. Every array has one entry for each atom, and a text is empty where the topology has none."""
 
     names: Texts
     types: Texts
     atomic_numbers: Ints
     """0 where the topology names no element."""
     masses: Reals
+    charges: Reals | None
     residue_names: Texts
     residue_numbers: Ints
     """As the engine's own tools print them."""
     insertion_codes: Texts
-    """Empty where a residue has none."""
     residues: Ints
     """Counts residues from 0 through the whole system."""
     molecules: Ints
@@ -99,6 +99,8 @@ class Sites:
     - 3fad: p unit(a) + q unit(the part of b - a that is normal to a)
     - 3out: p a + q b + s (a x b)
     - 4fdn: s unit((p b - a) x (q c - a))
+    - local: o + p unit(x) + q unit(z x x) + s unit(z), where z = x x y. The row goes on with the weights of a, b and c
+      in o, in x and in y.
 
     Parents may be sites themselves.
     """
@@ -122,14 +124,20 @@ class Dispersion:
 
     repulsion: bool
     virial: bool
+    pairs: Literal["unexcluded", "unordered", "ordered"] = "unexcluded"
+    """Those that the mean is over. The last two count an atom with itself: there are N (N + 1) / 2 and N^2."""
+    shifts: bool = True
+    """Whether it makes up for a shift or a force switch too, as it always does for a potential switch."""
 
 
 @dataclass(frozen=True)
 class Nonbonded:
     """How pairs are cut off and how the long range is treated."""
 
-    method: Method
+    method: Method | None
+    """None where the topology states none. The cutoff is then only the one that is usual with its engine."""
     cutoff: float
+    """Infinite where there is none."""
     lj_cutoff: float
     lj_modifier: LjModifier
     lj_switch: float
@@ -143,6 +151,12 @@ class Nonbonded:
     pme_grid: tuple[int, int, int]
     """Zeros where the topology has none."""
     pme_order: int
+    periodic: bool = True
+    usual_dispersion: Dispersion = Dispersion(repulsion=False, virial=True)
+    """The engine's kind, should the correction be turned on."""
+    strict_exclusions: bool = False
+    """Whether excluded pairs feel nothing at all. If not, they feel the reaction field within the cutoff, as each atom
+    feels its own, and the mesh beyond it."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +196,8 @@ class Constraints:
     """(water, 3): O, H, H."""
     water_lengths: Reals
     """(water, 2): O-H and H-H."""
+    known: bool = True
+    """False where neither the topology nor the workflow states them."""
 
 
 @dataclass(frozen=True)
@@ -222,10 +238,16 @@ class System:
     """(bond, 2): the chemical bonds, whether springs or constraints hold them. A pair may repeat."""
     tethers: Ints
     """(pair, 2): other springs and constraints within a molecule, such as an elastic network's."""
-    force_field: ForceField
+    force_field: ForceField | None
     constraints: Constraints
-    dynamics: Dynamics
+    dynamics: Dynamics | None = None
     unsupported: tuple[Unsupported, ...] = ()
+    guessed: bool = False
+    """Whether the file has names alone, so that the masses are guesses and residues stand for molecules."""
+
+    @property
+    def sites(self) -> tuple[Sites, ...]:
+        return self.force_field.sites if self.force_field else ()
 
     @property
     def links(self) -> Ints:

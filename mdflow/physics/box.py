@@ -1,4 +1,4 @@
-"""Which boxes a cutoff can be used in."""
+"""Which boxes a cutoff can be used in, and the box that stands for none."""
 
 import numpy as np
 
@@ -6,11 +6,21 @@ from mdflow.model.arrays import Array, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FARTHEST, FrameIndex
 
+ENDLESS = 10 * FARTHEST
+"""A cutoff that reaches every atom, and whose square float32 can hold."""
 _ROUNDING = 1e-6
+_MARGIN = 1.0
+"""In nm, for virtual sites, which may be rebuilt outside the atoms' bounds."""
 
 
 def volumes(box: Array) -> Array:
     return box[:, 0, 0] * box[:, 1, 1] * box[:, 2, 2]
+
+
+def enclosure(positions: Reals, cutoff: float) -> tuple[Reals, Reals]:
+    """The corner and the box in which a frame meets none of its images, within the cutoff or along a bond."""
+    low, high = positions.min(axis=1).astype(float) - _MARGIN, positions.max(axis=1).astype(float) + _MARGIN
+    return low[:, None], 2 * (high - low + cutoff)[:, None] * np.eye(3)
 
 
 def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:

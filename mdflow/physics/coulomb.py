@@ -12,6 +12,7 @@ from mdflow.model.system import Bonded, ForceField, Nonbonded
 from mdflow.model.work import Coulomb, Mesh, Pairs, Work
 from mdflow.physics import ewald
 from mdflow.physics.background import Background
+from mdflow.physics.box import ENDLESS
 from mdflow.physics.exclusions import excluded_pairs, localize
 
 # The largest Chebyshev coefficient that a fit may drop, relative to its first: about the rounding of the arithmetic.
@@ -44,6 +45,8 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
     if settings.method != "pme":
         k, c = _reaction_field(settings)
         polynomials = np.array([[-k * rc**2 / 2, c - k * rc**2 / 2], [0, -2 * k]])
+        if settings.strict_exclusions:
+            return Work(pairs=(pairs(polynomials),)), ()
         work = Work(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
         return work, (background("coulomb_sr", charges**2 / squares, -c * squares / 2),)
 
@@ -53,7 +56,8 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
         polynomials[0, -1] += settings.ewald_rtol / rc
     mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
     neutraliser = -math.pi * net**2 / (2 * alpha**2)
-    return Work(bonded=(correction("ewald_exclusion", alpha, rc),), pairs=(pairs(polynomials),), mesh=mesh), (
+    excluded_from_mesh = correction("ewald_exclusion", alpha, ENDLESS if settings.strict_exclusions else rc)
+    return Work(bonded=(excluded_from_mesh,), pairs=(pairs(polynomials),), mesh=mesh), (
         background("coulomb_sr", charges**2 / squares, -alpha / math.sqrt(math.pi) * squares),
         background("coulomb_recip", charges / (net or 1.0), 0.0, neutraliser, neutraliser),
     )
@@ -62,7 +66,7 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
 def _reaction_field(settings: Nonbonded) -> tuple[float, float]:
     """k and c of `1/r + k r^2 - c`. A plain cutoff is a field with k = 0."""
     rc = settings.cutoff
-    if settings.method == "cutoff":
+    if settings.method != "reaction-field":
         return 0.0, 1 / rc if settings.coulomb_modifier == "potential-shift" else 0.0
     ratio = settings.epsilon_r / settings.epsilon_rf
     k = (1 - ratio) / ((2 + ratio) * rc**3)

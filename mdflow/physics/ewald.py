@@ -7,10 +7,21 @@ import numpy as np
 
 from mdflow.model.arrays import Reals
 
+_SPACINGS = {3: 0.1, 4: 0.2, 5: 0.3, 6: 0.4, 7: 0.45, 8: 0.5}
+
 
 def alpha_for(rtol: float, cutoff: float) -> float:
     """Solve erfc(alpha cutoff) = rtol."""
     return -NormalDist().inv_cdf(rtol / 2) / (math.sqrt(2) * cutoff)
+
+
+def grid_for(box: Reals, alpha: float, order: int) -> tuple[int, int, int]:
+    """The coarsest grid that is accurate enough, among those that FFTs are quick on."""
+    from scipy.fft import next_fast_len
+
+    least = np.maximum(np.linalg.norm(box, axis=1) * alpha / _SPACINGS[min(order, max(_SPACINGS))], 2 * order)
+    a, b, c = (next_fast_len(math.ceil(points), real=True) for points in least)
+    return a, b, c
 
 
 def deconvolution(points: int, order: int) -> Reals:

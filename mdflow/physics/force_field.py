@@ -10,6 +10,7 @@ from mdflow.model.work import Work
 from mdflow.physics import cmap, lennard_jones
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.background import Background, background_operator
+from mdflow.physics.box import ENDLESS
 from mdflow.physics.coulomb import electrostatics
 from mdflow.physics.restraints import restraint_operator
 from mdflow.physics.sites import SiteGroup, in_building_order
@@ -22,6 +23,7 @@ class Hamiltonian:
     atoms: int
     cutoff: float
     """The longest."""
+    periodic: bool
     sites: tuple[Sites, ...]
     work: Work
     restraints: Restraints | None
@@ -29,6 +31,10 @@ class Hamiltonian:
 
 
 def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
+    settings = field.nonbonded
+    if settings.method == "none":
+        settings = replace(settings, cutoff=ENDLESS, lj_cutoff=ENDLESS)
+        field = replace(field, nonbonded=settings)
     coulomb, backgrounds = electrostatics(field, precision)
     work = Work(
         bonded=tuple(group for group in map(_active, (*field.bonded, *coulomb.bonded)) if len(group.atoms)),
@@ -38,7 +44,8 @@ def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
     )
     return Hamiltonian(
         atoms=len(field.charges),
-        cutoff=max(field.nonbonded.cutoff, field.nonbonded.lj_cutoff),
+        cutoff=max(settings.cutoff, settings.lj_cutoff),
+        periodic=settings.periodic,
         sites=in_building_order(field.sites, len(field.charges)),
         work=work,
         restraints=field.restraints,

@@ -1,4 +1,6 @@
-"""The Lennard-Jones pair pass, its modifiers and its tail, all as GROMACS defines them."""
+"""The Lennard-Jones pair pass, its modifiers and its tail."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,11 +44,13 @@ def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
 
 def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
     """What the modifier and the cutoff take from a uniform fluid of the mean pair."""
-    dispersion, atoms = field.nonbonded.dispersion, len(field.lj_types)
+    settings, dispersion, atoms = field.nonbonded, field.nonbonded.dispersion, len(field.lj_types)
     if dispersion is None:
         return ()
-    weights = _mean_pair(field) * [-1, dispersion.repulsion]
-    core, energy, virial = (float(weights @ integral) for integral in _missing_parts(field.nonbonded))
+    if not dispersion.shifts and settings.lj_modifier != "potential-switch":
+        settings = replace(settings, lj_modifier="none")
+    weights = _mean_pair(field, dispersion.pairs) * [-1, dispersion.repulsion]
+    core, energy, virial = (float(weights @ integral) for integral in _missing_parts(settings))
     return (
         Background(
             "dispersion_correction",
@@ -58,12 +62,14 @@ def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
     )
 
 
-def _mean_pair(field: ForceField) -> Reals:
-    """c6 and c12, averaged over the pairs that are not excluded."""
+def _mean_pair(field: ForceField, among: str) -> Reals:
+    """c6 and c12, averaged over `Dispersion.pairs`."""
     counts = np.bincount(field.lj_types, minlength=len(field.lj_table))
-    pairs = (np.outer(counts, counts) - np.diag(counts)) / 2
-    np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(np, field.exclusions)].T), 1)
-    return (pairs[..., None] * field.lj_table).sum(axis=(0, 1)) / max(pairs.sum(), 1)
+    selves = {"unexcluded": -1, "ordered": 0, "unordered": 1}[among]
+    pairs = (np.outer(counts, counts) + selves * np.diag(counts)) / 2
+    if among == "unexcluded":
+        np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(np, field.exclusions)].T), 1)
+    return (pairs[..., None] * field.lj_table).sum(axis=(0, 1)) / (pairs.sum() or 1)
 
 
 def _missing_parts(settings: Nonbonded) -> tuple[Reals, Reals, Reals]:

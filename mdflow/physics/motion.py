@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.model.system import Scheme, System
+from mdflow.model.system import Dynamics, Scheme, System
 from mdflow.physics.algebra import outer, symmetrised, total
 from mdflow.physics.constraints import Constrainer, Solvers, all_pairs, plan_solvers
 from mdflow.physics.molecules import Centres, Forest, Mender, mass_shares, span
@@ -36,11 +36,12 @@ class Step:
     solvers: Solvers
 
 
-def plan_step(system: System, scheme: Scheme) -> Step:
+def plan_step(system: System, dynamics: Dynamics) -> Step:
     masses = system.atoms.masses
-    mobile = ~system.dynamics.frozen & (masses > 0)[:, None]
+    mobile = ~dynamics.frozen & (masses > 0)[:, None]
     mobilities = mobile.any(axis=1) / np.where(masses > 0, masses, 1.0)
-    return Step(scheme, system.dynamics.dt, masses, mobile, plan_solvers(system.constraints, masses, mobilities))
+    solvers = plan_solvers(system.constraints, masses, mobilities)
+    return Step(dynamics.scheme or "leap-frog", dynamics.dt, masses, mobile, solvers)
 
 
 class Integrator:
@@ -88,7 +89,7 @@ class Bodies:
 
 def plan_bodies(system: System, temperature: float) -> Bodies:
     real = np.ones(len(system.atoms), bool)
-    for sites in system.force_field.sites:
+    for sites in system.sites:
         real[sites.atoms[:, 0]] = False
     return Bodies(span(all_pairs(system.constraints), len(real)), system.atoms.masses, real, temperature)
 

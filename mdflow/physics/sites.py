@@ -20,8 +20,8 @@ from mdflow.physics.algebra import dot, outer, total
 Built: TypeAlias = tuple[Array, Callable[[Array], list[Array]]]
 
 
-def _unit(vector: Array) -> tuple[Array, Callable[[Array], Array]]:
-    length = dot(vector, vector) ** 0.5
+def _unit(vector: Array, floor: float = 0.0) -> tuple[Array, Callable[[Array], Array]]:
+    length = dot(vector, vector) ** 0.5 + floor
     unit = vector / length
     return unit, lambda force: (force - unit * dot(unit, force)) / length
 
@@ -72,6 +72,22 @@ def _along_normal(xp: ModuleType, a: Array, b: Array, c: Array, p: Array, q: Arr
     return s * unit, adjoint
 
 
+def _in_local_axes(
+    xp: ModuleType, a: Array, b: Array, c: Array, p: Array, q: Array, s: Array, *weights: Array
+) -> Built:
+    origin, x, y = (weights[k] * a + weights[k + 1] * b + weights[k + 2] * c for k in (0, 3, 6))
+    # A site on the x axis needs no others, and its y may lie along x.
+    (along, back_along), (normal, back_normal) = _unit(x), _unit(xp.linalg.cross(x, y), floor=1e-100)
+
+    def adjoint(force: Array) -> list[Array]:
+        on_z = back_normal(s * force + q * xp.linalg.cross(along, force))
+        on_x = back_along(p * force + q * xp.linalg.cross(force, normal)) + xp.linalg.cross(y, on_z)
+        on_y = xp.linalg.cross(on_z, x)
+        return [weights[k] * force + weights[k + 3] * on_x + weights[k + 6] * on_y for k in range(3)]
+
+    return origin + p * along + q * xp.linalg.cross(normal, along) + s * normal, adjoint
+
+
 CONSTRUCTIONS: dict[SiteKind, Callable[..., Built]] = {
     "linear": _linear,
     "2fd": _along_bond,
@@ -79,6 +95,7 @@ CONSTRUCTIONS: dict[SiteKind, Callable[..., Built]] = {
     "3fad": _at_angle,
     "3out": _out_of_plane,
     "4fdn": _along_normal,
+    "local": _in_local_axes,
 }
 
 

@@ -52,10 +52,18 @@ class Contents:
             Variable("j", ("j",), "1", "tensor column"): axes,
             Variable("term", ("term",), "1", "energy term"): np.array(TERMS),
             Variable("atom", ("atom",), "1", "index in the topology, from 0"): stored.astype(np.int64),
-            Variable("atom_name", ("atom",), "1", "atom name"): self.atoms.names[stored],
-            Variable("resname", ("atom",), "1", "residue name"): self.atoms.residue_names[stored],
-            Variable("resid", ("atom",), "1", "residue number"): self.atoms.residue_numbers[stored].astype(np.int64),
+            **self._names(),
             **self.labels,
         }
         used = {dim for variable in self.variables for dim in variable.dims}
         return {variable: values for variable, values in known.items() if variable.dims[0] in used}
+
+    def _names(self) -> dict[Variable, NDArray[Any]]:
+        """Those that the topology knows."""
+        atoms, known = self.atoms, {}
+        if (atoms.names != "").any():
+            known[Variable("atom_name", ("atom",), "1", "atom name")] = atoms.names
+        if (atoms.residue_names != "").any():
+            known[Variable("resname", ("atom",), "1", "residue name")] = atoms.residue_names
+            known[Variable("resid", ("atom",), "1", "residue number")] = atoms.residue_numbers.astype(np.int64)
+        return {variable: values[self.stored_atoms] for variable, values in known.items()}

@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from typing import Any, get_args
 
 from mdflow.analyses import ANALYSES
+from mdflow.io.topology import hoomd
+from mdflow.io.topology.constraints import CHOICES
 from mdflow.io.topology.tpr import BIASES
 from mdflow.model import kinds
 from mdflow.model.errors import InputError
@@ -13,11 +15,23 @@ from mdflow.model.system import CoulombModifier, LjModifier, Method
 
 WORKFLOW: Table = {
     "topology": kinds.PATH,
+    "structure": kinds.PATH,
+    "parameter_files": kinds.some(kinds.PATH, least=1),
     "trajectory": kinds.some(kinds.PATH, least=1),
     "index": kinds.PATH,
     "output": kinds.PATH,
-    "frames": {"start": kinds.INDEX, "stop": kinds.INDEX, "step": kinds.STEP, "begin": kinds.TIME, "end": kinds.TIME},
-    "input": {"ignore": kinds.some(kinds.one_of(*BIASES), least=0), "rigid_water": kinds.SWITCH},
+    "frames": {
+        "start": kinds.INDEX,
+        "stop": kinds.INDEX,
+        "step": kinds.STEP,
+        "begin": kinds.NUMBER,
+        "end": kinds.NUMBER,
+    },
+    "input": {
+        "constraints": kinds.one_of(*CHOICES),
+        "ignore": kinds.some(kinds.one_of(*BIASES, hoomd.CHARGES), least=0),
+        "rigid_water": kinds.SWITCH,
+    },
     "nonbonded": {
         "method": kinds.one_of(*get_args(Method)),
         "cutoff": kinds.POSITIVE,
@@ -30,7 +44,9 @@ WORKFLOW: Table = {
         "pme_grid": kinds.GRID,
         "pme_order": kinds.integer(4, 8),
         "epsilon_rf": kinds.NOT_NEGATIVE,
+        "exclusions": kinds.some(kinds.one_of(*hoomd.GROUPS), least=0),
     },
+    "parameters": hoomd.PARAMETERS,
     **{name: analysis.keys for name, analysis in ANALYSES.items()},
     "store": {"atoms": kinds.TEXT},
 }
@@ -45,6 +61,8 @@ def checked(value: Any, kind: Kind | Table, key: str = "") -> Any:
     if not isinstance(value, Mapping):
         raise InputError(f"'{key}' must be a table, [{key}] in a file or {key}={{}} in one line, not {value!r}")
     prefix = f"{key}." if key else ""
+    if kinds.ANY_NAME in kind:
+        return {str(name): checked(item, kind[kinds.ANY_NAME], f'{prefix}"{name}"') for name, item in value.items()}
     for name in value:
         if name not in kind:
             raise InputError(f"unknown key '{prefix}{name}'; {_advice(str(name), kind, prefix)}")

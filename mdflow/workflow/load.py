@@ -50,8 +50,7 @@ def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments
         tables = checked(tables, WORKFLOW)
     for assignment in assignments:
         with blaming(f"--set {assignment}"):
-            for name, value in checked(_parse_assignment(assignment), WORKFLOW).items():
-                tables[name] = tables.get(name, {}) | value if isinstance(value, dict) else value
+            tables = _merged(tables, checked(_parse_assignment(assignment), WORKFLOW))
 
     workflow = Workflow(origin, folder, tables)
     for key in ("topology", "trajectory"):
@@ -60,6 +59,10 @@ def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments
     if not workflow.analyses:
         raise InputError(f"{origin}: asks for nothing; add one of {', '.join(f'[{name}]' for name in ANALYSES)}")
     return workflow
+
+
+def _merged(old: Any, new: Any) -> Any:
+    return old | {key: _merged(old.get(key, {}), value) for key, value in new.items()} if isinstance(new, dict) else new
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,30 +1,56 @@
 """`[nonbonded]` laid over a topology's own settings."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
+from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
-from mdflow.model.system import Dispersion, Nonbonded
-from mdflow.physics.ewald import alpha_for
+from mdflow.model.system import ForceField, Nonbonded
+from mdflow.physics.ewald import alpha_for, grid_for
 
 _ORDERS = range(3, 13)
 _MOST_MESH_POINTS = 1 << 30
 _LEAST_RTOL = 1e-16
+_ALL_PAIRS: dict[str, Any] = {
+    "method": "none",
+    "cutoff": math.inf,
+    "lj_cutoff": math.inf,
+    "lj_modifier": "none",
+    "coulomb_modifier": "none",
+    "dispersion": None,
+    "periodic": False,
+    "strict_exclusions": True,
+}
+
+
+def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable[[], Reals]) -> dict[str, Any]:
+    """Those that neither the topology nor the workflow gives, with values that would serve."""
+    own, missing = field.nonbonded, dict[str, Any]()
+    method = keys.get("method", own.method)
+    if method is None:
+        method = missing["method"] = "none" if not first_box().any() else "pme" if field.charges.any() else "cutoff"
+    if method != "none" and "cutoff" not in keys and own.method in (None, "none"):
+        room = np.floor(5 * first_box().diagonal().min()) / 10
+        missing["cutoff"] = min(own.cutoff if own.method is None else 1.0, float(room) or math.inf)
+    return missing
 
 
 def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
     """A new cutoff keeps the Ewald tolerance and the grid, and takes along a Lennard-Jones cutoff that equalled it."""
-    changes = dict(keys)
+    if keys.get("method", own.method) == "none":
+        return replace(own, **_ALL_PAIRS)
+    changes: dict[str, Any] = dict(keys) | ({"periodic": True} if "method" in keys else {})
     cutoff = changes.get("cutoff", own.cutoff)
     if own.lj_cutoff == own.cutoff:
         changes.setdefault("lj_cutoff", cutoff)
     if "ewald_alpha" in changes:
         changes["ewald_rtol"] = math.erfc(changes.pop("ewald_alpha") * cutoff)
     if "dispersion_correction" in changes:
-        tail = own.dispersion or Dispersion(repulsion=False, virial=True)
-        changes["dispersion"] = tail if changes.pop("dispersion_correction") else None
+        changes["dispersion"] = own.dispersion or own.usual_dispersion if changes.pop("dispersion_correction") else None
     if changes.get("epsilon_rf") == 0:
         changes["epsilon_rf"] = math.inf
     settings = replace(own, **changes)
@@ -40,33 +66,43 @@ def _check(settings: Nonbonded) -> None:
             f"'nonbonded.lj_switch' ({settings.lj_switch:g}) must be below the Lennard-Jones cutoff "
             f"({settings.lj_cutoff:g})"
         )
-    if settings.method != "pme":
-        return
-    if not any(settings.pme_grid):
-        raise InputError("has no PME grid; give 'nonbonded.pme_grid'")
-    if settings.pme_order not in _ORDERS:
+    if settings.dispersion and not settings.periodic:
+        raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
+    if settings.method == "pme" and settings.pme_order not in _ORDERS:
         raise InputError(f"the PME order is {settings.pme_order}, and must be from {_ORDERS[0]} to {_ORDERS[-1]}")
-    if min(settings.pme_grid) < settings.pme_order or math.prod(settings.pme_grid) > _MOST_MESH_POINTS:
-        raise InputError(
-            f"'nonbonded.pme_grid' is {list(settings.pme_grid)}, and must have at least {settings.pme_order} points "
-            f"(the order) along each axis and at most {_MOST_MESH_POINTS} in all"
-        )
-    if not _LEAST_RTOL <= settings.ewald_rtol < 1:
+    if settings.method == "pme" and not _LEAST_RTOL <= settings.ewald_rtol < 1:
         raise InputError(
             f"erfc(alpha cutoff) is {settings.ewald_rtol:g}, and must be from {_LEAST_RTOL:g} to below 1; "
             "see ewald-rtol and 'nonbonded.ewald_alpha'"
         )
 
 
+def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
+    """Check the PME grid or, given a box, choose one."""
+    if box is not None:
+        alpha = alpha_for(settings.ewald_rtol, settings.cutoff)
+        settings = replace(settings, pme_grid=grid_for(box, alpha, settings.pme_order))
+    if min(settings.pme_grid) < settings.pme_order or math.prod(settings.pme_grid) > _MOST_MESH_POINTS:
+        raise InputError(
+            f"'nonbonded.pme_grid' is {list(settings.pme_grid)}, and must have at least {settings.pme_order} points "
+            f"(the order) along each axis and at most {_MOST_MESH_POINTS} in all"
+        )
+    return settings
+
+
 def as_recorded(settings: Nonbonded) -> dict[str, Any]:
     """The settings in effect, as JSON. A dielectric constant of 0 stands for infinity, as in GROMACS."""
     record: dict[str, Any] = {key: 0.0 if value == math.inf else value for key, value in asdict(settings).items()}
+    if settings.method == "none":
+        return {key: record[key] for key in ("method", "epsilon_r")}
     tail = record.pop("dispersion") or {}
     record |= {"pme_grid": list(settings.pme_grid), "dispersion_correction": bool(tail)}
-    record |= {f"dispersion_{part}": included for part, included in tail.items()}
+    record |= {f"dispersion_{part}": included for part, included in tail.items() if part in ("repulsion", "virial")}
     if settings.method == "pme":
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
-    unused = [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
+    unused = ["periodic", "usual_dispersion", "strict_exclusions"]  # They follow from the topology.
+    unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
     unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]
-    return {key: value for key, value in record.items() if key not in unused}
+    kept = {key: value for key, value in record.items() if key not in unused}
+    return kept if settings.periodic else kept | {"periodic": False}

@@ -60,6 +60,7 @@ class Expansion:
             types=self.per_atom(lambda m: m.type_names),
             atomic_numbers=self.per_atom(lambda m: m.atomic_numbers),
             masses=self.per_atom(lambda m: m.masses),
+            charges=self.per_atom(lambda m: m.charges),
             residue_names=self.per_atom(lambda m: m.residue_names[m.residues]),
             residue_numbers=self._residue_numbers(residue_counts),
             insertion_codes=self.per_atom(lambda m: m.insertion_codes[m.residues]),

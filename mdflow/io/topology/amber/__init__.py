@@ -1,0 +1,102 @@
+"""Amber topologies, as tleap, ParmEd and chamber write them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.io.topology.amber import bonded
+from mdflow.io.topology.amber.extra_points import water_sites
+from mdflow.io.topology.amber.sections import Prmtop
+from mdflow.io.topology.assembly import ANGSTROM, KCAL, Labels, assemble, check_types, excluding, indices, unstated
+from mdflow.io.topology.given import Given
+from mdflow.io.topology.text import read_text
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.system import ForceField, System, Unsupported
+
+_CHARGE_UNIT = 18.2223
+_USUAL_CUTOFF = 0.8
+_POINTED_TO = {"NPARM": "locally enhanced sampling (LES)", "IFPERT": "perturbation (IFPERT)", "IFCAP": "a solvent cap"}
+_FLAGGED = {
+    "IPOL": "polarisation (IPOL)",
+    "LENNARD_JONES_CCOEF": "the 12-6-4 Lennard-Jones potential",
+    "LENNARD_JONES_DVALUE": "the 12-6-4 Lennard-Jones potential",
+    "HBOND_ACOEF": "10-12 hydrogen bonds",
+    "HBOND_BCOEF": "10-12 hydrogen bonds",
+}
+
+
+def read_prmtop(path: Path, given: Given) -> System:
+    text = read_text(path, "an Amber topology with %FLAG sections", r"\s*%(VERSION|FLAG|COMMENT)")
+    with blaming(path):
+        file = Prmtop(text)
+        labels, masses = _labels(file), file.numbers("MASS", file.atoms)
+        charges = file.numbers("CHARGE", file.atoms) / _CHARGE_UNIT
+        if "AMOEBA_FORCEFIELD" in file:
+            raise InputError("uses the AMOEBA force field, which mdflow does not evaluate")
+        extra = (labels.types == "EP") | (masses == 0)
+        masses = np.where(extra, 0.0, masses)
+        field = _force_field(file, charges)
+        bonds = field.bonded[0].atoms
+        sites, placed = water_sites(field.bonded, masses)
+        field = replace(field, sites=sites, bonded=bonded.without(field.bonded, extra))
+        unsupported = list(_unsupported(file))
+        if placed < extra.sum():
+            unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
+        return assemble(labels, masses, charges, bonds, field, unsupported=unsupported)
+
+
+def _labels(file: Prmtop) -> Labels:
+    atoms, residues = file.atoms, file.pointer("NRES")
+    starts = indices(file.numbers("RESIDUE_POINTER", residues) - 1, atoms, "a RESIDUE_POINTER")
+    residue = indices(np.searchsorted(np.sort(starts), np.arange(atoms), "right") - 1, residues, "a RESIDUE_POINTER")
+    return Labels(
+        names=file.texts("ATOM_NAME", atoms),
+        types=file.texts("AMBER_ATOM_TYPE", atoms),
+        atomic_numbers=file.numbers("ATOMIC_NUMBER", atoms).clip(0) if "ATOMIC_NUMBER" in file else 0,
+        residue_names=file.texts("RESIDUE_LABEL", residues)[residue],
+        residue_numbers=residue + 1,
+        chains=file.texts("RESIDUE_CHAINID", residues)[residue] if "RESIDUE_CHAINID" in file else "",
+    )
+
+
+def _force_field(file: Prmtop, charges: Reals) -> ForceField:
+    check_types(file.pointer("NTYPES"))
+    types = indices(file.numbers("ATOM_TYPE_INDEX", file.atoms) - 1, file.pointer("NTYPES"), "an ATOM_TYPE_INDEX")
+    table = _lj_table(file, "LENNARD_JONES")
+    one_four = _lj_table(file, "LENNARD_JONES_14") if file.chamber else table
+    torsions, pairs = bonded.dihedrals(file, charges, lambda pairs: one_four[*types[pairs].T])
+    return ForceField(
+        charges=charges,
+        lj_types=types,
+        lj_table=table,
+        exclusions=excluding(np.concatenate([_excluded(file), pairs]), file.atoms),
+        nonbonded=unstated(_USUAL_CUTOFF),
+        bonded=(*bonded.springs(file), *torsions),
+        cmap=bonded.corrections(file),
+    )
+
+
+def _lj_table(file: Prmtop, prefix: str) -> Reals:
+    """A negative index points to the 10-12 tables, which hold zeros or are refused."""
+    count = file.pointer("NTYPES")
+    entries, places = count * (count + 1) // 2, file.numbers("NONBONDED_PARM_INDEX", count**2).reshape(count, count)
+    if (places != places.T).any():
+        raise InputError("is damaged: its NONBONDED_PARM_INDEX is not symmetric")
+    columns = [file.numbers(f"{prefix}_{letter}COEF", entries) for letter in "BA"]
+    rows = np.vstack([np.zeros(2), np.column_stack(columns) * KCAL * ANGSTROM ** np.array([6, 12])])
+    return rows[indices(places.clip(0), len(rows), "a NONBONDED_PARM_INDEX")]
+
+
+def _excluded(file: Prmtop) -> Ints:
+    """An atom that excludes no later one lists a zero."""
+    counts = indices(file.numbers("NUMBER_EXCLUDED_ATOMS", file.atoms), file.atoms + 1, "a NUMBER_EXCLUDED_ATOMS")
+    partners = indices(file.numbers("EXCLUDED_ATOMS_LIST", counts.sum()), file.atoms + 1, "an excluded atom")
+    return np.column_stack([np.repeat(np.arange(file.atoms), counts), partners - 1])[partners > 0]
+
+
+def _unsupported(file: Prmtop) -> Iterator[Unsupported]:
+    yield from (Unsupported(feature) for name, feature in _POINTED_TO.items() if file.pointer(name))
+    yield from (Unsupported(feature) for flag, feature in _FLAGGED.items() if flag in file and file.numbers(flag).any())

@@ -1,0 +1,30 @@
+"""CHARMM's PSF, bare or with the parameter, stream and topology files that go with it."""
+
+from pathlib import Path
+
+from mdflow.io.topology.assembly import assemble
+from mdflow.io.topology.charmm.force_field import force_field
+from mdflow.io.topology.charmm.parameters import read_parameters
+from mdflow.io.topology.charmm.psf import Psf
+from mdflow.io.topology.given import Given
+from mdflow.io.topology.text import read_text
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.system import System
+
+
+def read_psf(path: Path, given: Given) -> System:
+    text = read_text(path, "a PSF file", r"\s*PSF")
+    with blaming(path):
+        psf, field = Psf(text), None
+        if given.force_field and "DRUDE" in psf.flags:
+            raise InputError("uses Drude polarisation, which mdflow does not evaluate")
+        if given.force_field and not given.parameter_files:
+            raise InputError(
+                "holds no parameters, which the job needs; list the run's .prm, .str and .rtf files as "
+                """'parameter_files': --set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
+            )
+    parameters = read_parameters(given.parameter_files) if given.force_field and given.parameter_files else None
+    with blaming(path):
+        if parameters:
+            field = force_field(psf, parameters)
+        return assemble(psf.labels, psf.masses, psf.charges, psf.links(), field)

@@ -1,0 +1,137 @@
+"""The first frame of a GSD file, with the parameters that the workflow gives in HOOMD-blue's own names and forms."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import combinations_with_replacement
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdflow.io.topology.assembly import (
+    NO_PAIRS,
+    Labels,
+    assemble,
+    check_types,
+    coefficients,
+    excluding,
+    indices,
+    terms,
+    unstated,
+)
+from mdflow.io.topology.constraints import as_constraints
+from mdflow.io.topology.given import Given
+from mdflow.io.trajectory.gsd import opened_gsd
+from mdflow.model import kinds
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.forms import COULOMB_CONSTANT
+from mdflow.model.system import Bonded, Dispersion, ForceField, System, Unsupported
+
+GROUPS = {"bond": 2, "angle": 3, "dihedral": 4}
+CHARGES = "charges"
+"""The entry of `[input] ignore` that leaves them out."""
+_FIELDS = {
+    "bond": {"k": kinds.NUMBER, "r0": kinds.NUMBER},
+    "angle": {"k": kinds.NUMBER, "t0": kinds.NUMBER},
+    "dihedral": {"k": kinds.NUMBER, "d": kinds.NUMBER, "n": kinds.integer(0, 100), "phi0": kinds.NUMBER},
+    "lj": {"epsilon": kinds.NUMBER, "sigma": kinds.NOT_NEGATIVE},
+}
+PARAMETERS: kinds.Table = {group: {kinds.ANY_NAME: fields} for group, fields in _FIELDS.items()}
+USUAL_EXCLUSIONS = ("bond",)
+_USUAL_CUTOFF = 2.5
+
+
+def read_gsd(path: Path, given: Given) -> System:
+    from gsd.hoomd import HOOMDTrajectory
+
+    with opened_gsd(path) as file:
+        if not file.nframes:
+            raise InputError(f"{path}: holds no frame")
+        frame = HOOMDTrajectory(file)[0]
+    with blaming(path):
+        particles = frame.particles
+        types = indices(particles.typeid, len(particles.types), "a particle's type")
+        names, masses, charges = (
+            np.array(particles.types, str)[types],
+            *np.array([particles.mass, particles.charge], float),
+        )
+        pairs, lengths = _members(frame, "constraint", 2), np.asarray(frame.constraints.value, float)
+        field = _force_field(frame, types, charges, given) if given.force_field else None
+        links = np.concatenate([_members(frame, "bond", 2), pairs])
+        constraints = as_constraints(pairs, lengths, masses)
+        return assemble(Labels(names, names), masses, charges, links, field, constraints, _unsupported(frame, given))
+
+
+def _members(frame: Any, group: str, width: int) -> Ints:
+    return indices(getattr(frame, f"{group}s").group, frame.particles.N, f"a particle of a {group}").reshape(-1, width)
+
+
+def _unsupported(frame: Any, given: Given) -> Iterator[Unsupported]:
+    found = {
+        "impropers": frame.impropers.N,
+        "special pairs": frame.pairs.N,
+        "rigid bodies": (frame.particles.body >= 0).any(),
+    }
+    yield from (Unsupported(feature) for feature, present in found.items() if present)
+    # HOOMD-blue has no plain Coulomb term, and a run need not have used its charges at all.
+    if frame.particles.charge.any() and given.method != "pme":
+        yield Unsupported("charges without PPPM (nonbonded.method = pme)", ignore=CHARGES)
+
+
+def _force_field(frame: Any, types: Ints, charges: Reals, given: Given) -> ForceField:
+    parameters = given.parameters or {}
+    members = {group: _members(frame, group, width) for group, width in GROUPS.items()}
+    ends = [
+        members[group][:, [0, -1]] for group in (USUAL_EXCLUSIONS if given.exclusions is None else given.exclusions)
+    ]
+    used, types = np.unique(types, return_inverse=True)
+    check_types(len(used))
+    return ForceField(
+        charges=charges * (given.method == "pme") / math.sqrt(COULOMB_CONSTANT),  # HOOMD-blue's constant is 1.
+        lj_types=types.astype(np.int32),
+        bonded=_bonded(
+            members, {group: _by_member(getattr(frame, f"{group}s"), group, parameters) for group in GROUPS}
+        ),
+        lj_table=_lj_table([frame.particles.types[number] for number in used], parameters),
+        exclusions=excluding(np.concatenate([NO_PAIRS, *ends]), len(types)),
+        nonbonded=unstated(_USUAL_CUTOFF, Dispersion(repulsion=True, virial=True, pairs="ordered", shifts=False)),
+    )
+
+
+def _values(parameters: Mapping[str, Any], group: str, name: str) -> list[float]:
+    entry = {"phi0": 0.0} | parameters.get(group, {}).get(name, {})
+    if lacking := [key for key in _FIELDS[group] if key not in entry]:
+        line = f'{group}."{name}" = {{ {", ".join(f"{key} = ..." for key in _FIELDS[group])} }}'
+        raise InputError(f"holds no parameters, and [parameters] lacks {', '.join(lacking)} in the line {line}")
+    return [entry[key] for key in _FIELDS[group]]
+
+
+def _by_member(listed: Any, group: str, parameters: Mapping[str, Any]) -> Reals:
+    """(parameter, member)"""
+    used, which = np.unique(indices(listed.typeid, len(listed.types), f"a {group}'s type"), return_inverse=True)
+    rows = [_values(parameters, group, listed.types[number]) for number in used]
+    return np.reshape(rows, (-1, len(_FIELDS[group])))[which].T
+
+
+def _bonded(members: dict[str, Ints], values: dict[str, Reals]) -> tuple[Bonded, ...]:
+    """A dihedral is `k/2 (1 + d cos(n phi - phi0))`: a wave and, unless d is 1 or -1, a constant. n = 0 drops phi0."""
+    k, d, n, phase = values["dihedral"]
+    phase = np.where(n == 0, 0.0, phase) + np.pi * (d < 0)
+    return (
+        terms("harmonic_bond", "bond", members["bond"], *values["bond"][::-1]),
+        terms("harmonic_angle", "angle", members["angle"], *values["angle"][::-1]),
+        terms("periodic_dihedral", "dihedral", members["dihedral"], phase, k / 2 * np.abs(d), n),
+        terms("periodic_dihedral", "dihedral", members["dihedral"], 0, k / 4 * (1 - np.abs(d)), 0),
+    )
+
+
+def _lj_table(names: list[str], parameters: Mapping[str, Any]) -> Reals:
+    values = np.empty((2, len(names), len(names)))
+    for i, j in combinations_with_replacement(range(len(names)), 2):
+        keys = f"{names[i]} {names[j]}", f"{names[j]} {names[i]}"
+        listed = [_values(parameters, "lj", key) for key in keys if key in parameters.get("lj", {})]
+        if listed[1:] not in ([], listed[:1]):
+            raise InputError(f'[parameters] gives lj."{keys[0]}" and lj."{keys[1]}" different values')
+        values[:, i, j] = values[:, j, i] = listed[0] if listed else _values(parameters, "lj", keys[0])
+    return coefficients(*values)

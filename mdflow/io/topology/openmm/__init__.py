@@ -1,0 +1,100 @@
+"""An OpenMM System, as `XmlSerializer` writes it. OpenMM reads it, and is imported only here and only then."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.parsers import expat
+
+import numpy as np
+
+from mdflow.io.topology.assembly import NO_PAIRS, Labels, assemble
+from mdflow.io.topology.constraints import as_constraints
+from mdflow.io.topology.given import Given
+from mdflow.io.topology.openmm.bonded import BONDED, cross_terms, with_urey_bradley
+from mdflow.io.topology.openmm.nonbonded import nonbonded_field
+from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, name_of
+from mdflow.io.topology.openmm.sites import virtual_sites
+from mdflow.io.topology.text import read_text
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.system import Bonded, Sites, System, Unsupported
+
+_WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
+_FAMILIES = {
+    "implicit solvent": ("GBSAOBCForce", "CustomGBForce", "AmoebaGeneralizedKirkwoodForce", "LCPOForce"),
+    "Drude polarisation": ("Drude",),
+    "the AMOEBA force field": ("Amoeba", "Hippo"),
+}
+
+
+def read_xml(path: Path, given: Given) -> System:
+    text = read_text(path, "an OpenMM System", r"\s*<")
+    with blaming(path):
+        _check(text)
+        return _convert(_deserialise(text))
+
+
+def _check(text: str) -> None:
+    """OpenMM would take a file that is cut short for a smaller System, and would run a PythonForce's pickled code."""
+    parser = expat.ParserCreate()
+
+    def check_root(tag: str, attributes: dict[str, str]) -> None:
+        if attributes.get("type") != "System":
+            raise InputError(f"is a <{tag}>, not an OpenMM System; save one with XmlSerializer.serialize(system)")
+        parser.StartElementHandler = None
+
+    parser.StartElementHandler = check_root
+    try:
+        parser.Parse(text.lstrip(), True)
+    except expat.ExpatError as error:
+        raise InputError(f"is damaged or cut short: {error}") from None
+    if "PythonForce" in text:
+        raise InputError("uses a PythonForce, which mdflow does not evaluate")
+
+
+def _deserialise(text: str) -> Any:
+    try:
+        import openmm
+    except ImportError:
+        raise InputError("is read through OpenMM, which is not installed: pip install 'mdflow[openmm]'") from None
+    try:
+        return openmm.XmlSerializer.deserializeSystem(text)
+    except (openmm.OpenMMException, ValueError) as error:
+        raise InputError(f"cannot be read by OpenMM {openmm.__version__}: {error}") from None
+
+
+def _convert(system: Any) -> System:
+    count, unsupported = system.getNumParticles(), list[Unsupported]()
+    masses = np.array([system.getParticleMass(atom)._value for atom in range(count)])
+    pairwise, maps, bonded = [], [], list[Bonded]()
+    for force in system.getForces():
+        kind = type(force).__name__
+        try:
+            if kind in ("NonbondedForce", "CustomNonbondedForce"):
+                pairwise.append(force)
+            elif kind == "CMAPTorsionForce":
+                maps.append(force)
+            elif kind in BONDED:
+                bonded.append(BONDED[kind](force, count))
+            elif not kind.endswith(_WITHOUT_ENERGY):
+                raise Unrecognised(_described(force))
+        except Unrecognised as feature:
+            unsupported.append(Unsupported(str(feature)))
+
+    field, cmap, sites = None, None, tuple[Sites, ...]()
+    try:
+        field, cmap, sites = nonbonded_field(system, pairwise), cross_terms(maps, count), virtual_sites(system)
+    except Unrecognised as feature:
+        unsupported.append(Unsupported(str(feature)))
+    pairs, (lengths,) = atoms_and_values(system, "Constraint", count, 2, 1)
+    constraints, bonded = as_constraints(pairs, lengths, masses), with_urey_bradley(bonded)
+    springs = [group.atoms for group in bonded if group.term == "bond"]
+    bonds = np.concatenate([NO_PAIRS, *springs, constraints.pairs, constraints.waters[:, [0, 1, 0, 2]].reshape(-1, 2)])
+    field = field and replace(field, bonded=(*bonded, *field.bonded), cmap=cmap, sites=sites)
+    return assemble(Labels(), masses, field.charges if field else None, bonds, field, constraints, unsupported)
+
+
+def _described(force: Any) -> str:
+    for family, kinds in _FAMILIES.items():
+        if type(force).__name__.startswith(kinds):
+            return f"{family} ({type(force).__name__})"
+    return name_of(force)

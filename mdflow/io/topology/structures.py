@@ -1,0 +1,97 @@
+"""GRO and PDB files, which name the atoms and hold no force field."""
+
+import re
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.io.topology.assembly import Labels, assemble
+from mdflow.io.topology.given import Given
+from mdflow.io.topology.text import read_text
+from mdflow.model.arrays import Reals
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.system import System
+
+_NUMBER = re.compile(r"\s*-?\d+\s*", re.ASCII)
+_IONS = {"SOD": "NA", "POT": "K", "CLA": "CL", "CAL": "CA", "CES": "CS", "LIT": "LI", "RUB": "RB", "BAR": "BA"}
+"""CHARMM's names."""
+_LAST_DECIMAL = 9999
+"""Of a PDB's residue numbers."""
+
+
+def read_gro(path: Path, given: Given) -> System:
+    _refuse_energies(path, given)
+    _, count, *lines = read_text(path, "a GRO file", r".*\n *\d{1,10}\s*\n").split("\n")
+    rows = lines[: int(count)]
+    with blaming(path):
+        if len(lines) <= int(count):
+            raise InputError(f"is cut short: it should list {int(count)} atoms and a box")
+        for number, row in enumerate(rows, 3):
+            if not _NUMBER.fullmatch(row[:5]) or row[20:].count(".") < 3:
+                raise InputError(f"line {number} is not an atom in GRO's fixed columns")
+        names, residue_names = _column(rows, 10, 15), _column(rows, 5, 10)
+        return _system(names, [""] * len(rows), residue_names, [int(row[:5]) for row in rows], Labels())
+
+
+def read_pdb(path: Path, given: Given) -> System:
+    """The first model."""
+    _refuse_energies(path, given)
+    text = re.split(r"^END(?:MDL)?\b", read_text(path, "a PDB file"), maxsplit=1, flags=re.MULTILINE)[0]
+    rows = re.findall(r"^(?:ATOM|HETATM).*", text, re.MULTILINE)
+    with blaming(path):
+        if not rows:
+            raise InputError("is not a PDB file: it has no ATOM or HETATM line")
+        for row in rows:
+            if row[30:54].count(".") != 3:
+                raise InputError(f"is cut short, or has an atom that is not in PDB's fixed columns: {row.strip()!r}")
+        chains, segments = _column(rows, 21, 22), _column(rows, 72, 76)
+        # A fifth digit takes the place of the insertion code.
+        fields = [row[22:27] if row[26].isdigit() else row[22:26] for row in rows]
+        labels = Labels(
+            insertion_codes=[row[26] if row[26].isalpha() else "" for row in rows],
+            segments=[segment or chain or "SYSTEM" for segment, chain in zip(segments, chains, strict=True)],
+            chains=chains,
+        )
+        return _system(_column(rows, 12, 16), _column(rows, 76, 78), _column(rows, 17, 21), _counted(fields), labels)
+
+
+def _refuse_energies(path: Path, given: Given) -> None:
+    if given.force_field:
+        raise InputError(f"{path}: holds no force field, which the job needs; use a .tpr, .xml, .prmtop, .psf or .gsd")
+
+
+def _column(rows: list[str], start: int, stop: int) -> list[str]:
+    return [row[start:stop].strip() for row in rows]
+
+
+def _counted(fields: list[str]) -> list[int]:
+    """Programs spell numbers past 9999 with letters, each in its own way. Such a residue follows the one before."""
+    numbers, last, number = [], None, 0
+    for field in fields:
+        if field != last:
+            # Hexadecimal starts at 2710, and often has no letter.
+            hexadecimal = number >= _LAST_DECIMAL and field.strip().lower() == f"{number + 1:x}"
+            last, number = field, int(field) if _NUMBER.fullmatch(field) and not hexadecimal else number + 1
+        numbers.append(number)
+    return numbers
+
+
+def _system(names: list[str], elements: list[str], resnames: list[str], numbers: list[int], labels: Labels) -> System:
+    from MDAnalysis.guesser import DefaultGuesser, tables
+
+    guess = cache(DefaultGuesser(None).guess_atom_element)
+    weights = {symbol.upper(): mass for symbol, mass in tables.masses.items()}
+    sizes = [len(list(run)) for _, run in groupby(zip(resnames, numbers, strict=True))]
+    symbols = []
+    for name, element, size in zip(names, elements, np.repeat(sizes, sizes), strict=True):
+        # CA is a carbon, unless it is a residue of its own.
+        ion = name.upper().rstrip("+-0123456789") if size == 1 else ""
+        symbols.append(element.upper() or _IONS.get(ion) or (ion if ion in weights else guess(name).upper()))
+    masses: Reals = np.array([weights.get(symbol, 0.0) for symbol in symbols])
+    atomic_numbers = [tables.SYMB2Z.get(symbol.capitalize(), 0) for symbol in symbols]
+    labels = labels._replace(
+        names=names, types=symbols, atomic_numbers=atomic_numbers, residue_names=resnames, residue_numbers=numbers
+    )
+    return assemble(labels, masses, None, None)

@@ -1,0 +1,77 @@
+"""Settle which force field a job evaluates: the topology's, less what is ignored, under `[nonbonded]`."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.sums import Precision
+from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
+from mdflow.physics.force_field import Hamiltonian, plan_hamiltonian
+from mdflow.workflow import nonbonded
+from mdflow.workflow.inputs import Inputs
+from mdflow.workflow.load import Workflow
+
+
+def resolve_hamiltonian(
+    workflow: Workflow,
+    inputs: Inputs,
+    system: System,
+    precision: Precision,
+    settings: dict[str, Any],
+    warn: Callable[[str], None],
+) -> Hamiltonian:
+    """Also notes in `settings` what is in effect."""
+    path, tables, field = inputs.topology.path, workflow.tables, system.force_field
+    settings["input"]["ignore"] = _ignored(path, system.unsupported, tables.get("input", {}).get("ignore", []), warn)
+    assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
+    in_effect = _nonbonded(workflow, inputs, field, warn)
+    settings["nonbonded"] = nonbonded.as_recorded(in_effect)
+    if "exclusions" in tables.get("nonbonded", {}):
+        settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
+    if "parameters" in tables:
+        settings["parameters"] = tables["parameters"]
+    with blaming(path):
+        return plan_hamiltonian(replace(field, nonbonded=in_effect), precision)
+
+
+def _nonbonded(workflow: Workflow, inputs: Inputs, field: ForceField, warn: Callable[[str], None]) -> Nonbonded:
+    keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key != "exclusions"}
+    path, first_box = inputs.topology.path, partial(inputs.first_box, len(field.charges))
+    if missing := nonbonded.missing_keys(field, keys, first_box):
+        flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
+        advice = (
+            "for a vacuum (mdflow has no implicit solvent), add" if "none" in flags else "add the run's own, such as"
+        )
+        raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}")
+
+    culprit = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
+    with blaming(culprit):
+        in_effect = nonbonded.overridden(field.nonbonded, keys)
+        if field.restraints and not in_effect.periodic:
+            raise InputError("has position restraints, which mdflow evaluates only with a periodic method")
+    if in_effect.method == "pme":
+        box = None if any(in_effect.pme_grid) else first_box(in_effect.cutoff)
+        with blaming(culprit):
+            return nonbonded.with_grid(in_effect, box)
+    if in_effect.method == "none" and (idle := [key for key in keys if key != "method"]):
+        warn(f"{workflow.origin}: the nonbonded method none makes no use of {', '.join(idle)}")
+    if keys.get("method") == "none" and first_box().any():
+        warn(f"{workflow.origin}: the nonbonded method none ignores the frames' box, so molecules must be whole")
+    return in_effect
+
+
+def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn: Callable[[str], None]) -> list[str]:
+    """Refuse the physics that mdflow lacks, but for the biases that the user has chosen to leave out."""
+    keys = sorted({item.ignore for item in found if item.ignore})
+    if refused := [item for item in found if item.ignore not in allowed]:
+        message = f"{path}: uses {'; '.join(item.feature for item in refused)}, which mdflow does not evaluate"
+        if all(item.ignore for item in refused):
+            message += f". To leave it out, add [input] ignore to the workflow: --set 'input.ignore={json.dumps(keys)}'"
+        raise InputError(message)
+    for item in found:
+        warn(f"{path.name}: the results leave out {item.feature}, as [input] ignore asks")
+    return keys
