@@ -149,6 +149,6 @@ def test_rigid_water_makes_another_job_only_if_there_is_some(monkeypatch):
     assert job_of(plain).contents.identity != job_of(rigid).contents.identity
     system = read_topology(plain["topology"])
     dry = replace(system, constraints=replace(system.constraints, waters=np.empty((0, 3), int)))
-    monkeypatch.setattr("mdflow.workflow.job.read_topology", lambda path: dry)
+    monkeypatch.setattr("mdflow.workflow.inputs.read_topology", lambda *_: dry)
     assert job_of(plain).contents.identity == job_of(rigid).contents.identity
     assert "changes nothing" in job_of(rigid).contents.warnings[0]

@@ -126,7 +126,7 @@ def test_a_velocity_that_is_not_finite_is_refused_only_where_it_is_used(tmp_path
 def with_system(monkeypatch, case, **changes):
     system = read_topology(RUNS / case / "topol.tpr")
     parts = {name: replace(getattr(system, name), **fields) for name, fields in changes.items()}
-    monkeypatch.setattr("mdflow.workflow.job.read_topology", lambda path: replace(system, **parts))
+    monkeypatch.setattr("mdflow.workflow.inputs.read_topology", lambda *_: replace(system, **parts))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,9 @@ import numpy as np
 
 from mdflow.model.arrays import Reals
 
-_SPACINGS = {3: 0.1, 4: 0.2, 5: 0.3, 6: 0.4, 7: 0.45, 8: 0.5}
+_SPACINGS = {3: 0.06, 4: 0.14, 5: 0.25, 6: 0.29, 7: 0.34, 8: 0.37}
+"""Alpha times the grid's spacing, for each order. With erfc(alpha cutoff) = 1e-5, the Coulomb energy is then good to
+1e-5 in the hardest case measured: OPC water, whose charges are large, at a cutoff of 0.7 nm."""
 
 
 def alpha_for(rtol: float, cutoff: float) -> float:

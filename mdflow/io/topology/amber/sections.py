@@ -22,8 +22,9 @@ _POINTERS = {
     "IFCAP": 29,
 }
 _FORMAT = re.compile(r"^%FORMAT\s*\(\s*([1-9]\d?)?\(?[AIEF]([1-9]\d?)", re.MULTILINE | re.IGNORECASE)
-_UNUSED = ("JOIN_ARRAY", "IROTAT", "RADII", "SCREEN")
-"""Numbers for each atom. CMAP follows them, and a file that is cut among them would seem to have none."""
+# mdflow has no use for these, but CMAP follows them, and a file that is cut among them would seem to have none.
+_NEVER_LAST = ("TREE_CHAIN_CLASSIFICATION", "JOIN_ARRAY", "SOLVENT_POINTERS", "ATOMS_PER_MOLECULE", "RADIUS_SET")
+_FOR_EACH_ATOM = ("IROTAT", "RADII", "SCREEN")
 
 
 class Prmtop:
@@ -34,7 +35,9 @@ class Prmtop:
         if len(self._pointers) <= max(_POINTERS.values()) or not (np.abs(self._pointers) < len(text)).all():
             raise InputError("is damaged or cut short: its POINTERS do not fit the file")
         self.atoms, self.chamber = self.pointer("NATOM"), "LENNARD_JONES_14_ACOEF" in self or "CTITLE" in self
-        if parts[-2] in _UNUSED:
+        if parts[-2] in _NEVER_LAST:
+            raise InputError(f"is cut short, at its section {parts[-2]}")
+        if parts[-2] in _FOR_EACH_ATOM:
             self.numbers(parts[-2], self.atoms)
 
     def __contains__(self, flag: str) -> bool:

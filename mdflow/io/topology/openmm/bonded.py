@@ -68,12 +68,17 @@ BONDED = {
 
 
 def with_urey_bradley(groups: list[Bonded]) -> list[Bonded]:
-    """A spring across an angle counts towards `angle`, unless it is a side of one too, as in a ring of three."""
+    """A spring across an angle counts towards `angle`, unless it is a side of one too, as in a ring of three.
+
+    There, only a force that holds nothing but such springs tells them from the bonds.
+    """
     angles = np.concatenate([np.empty((0, 3), np.int32), *(group.atoms for group in groups if group.term == "angle")])
     sorted_out = [group for group in groups if group.term != "bond"]
     for group in (group for group in groups if group.term == "bond"):
         side = find_pairs(angles[:, [0, 1, 1, 2]].reshape(-1, 2), group.atoms) >= 0
-        across = (find_pairs(angles[:, ::2], group.atoms) >= 0) & ~side
+        across = find_pairs(angles[:, ::2], group.atoms) >= 0
+        if side.all() or not across.all():
+            across &= ~side
         for term, rows in (("bond", ~across), ("angle", across)):
             sorted_out.append(replace(group, term=term, atoms=group.atoms[rows], parameters=group.parameters[rows]))
     return sorted_out
