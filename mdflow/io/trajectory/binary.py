@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.frames import FARTHEST, Header
 
+_PIECE_BYTES = 4 << 20
+
 Parser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
 """From a frame's first bytes, its number and its offset, to its size and, if it holds positions, its header."""
 
@@ -76,17 +78,17 @@ def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 
     return data, starts[:-1]
 
 
+def pieces(locations: NDArray[np.void]) -> Iterator[slice]:
+    """Runs of frames that stay in the processor's cache from being read until they are converted."""
+    count = max(_PIECE_BYTES // int(locations["size"][0]), 1)
+    return (slice(first, first + count) for first in range(0, len(locations), count))
+
+
 def scale_into(out: Reals, stored: Reals, scale: float, locations: NDArray[np.void], what: str = "coordinate") -> None:
-    """Convert units in float64, so that a float32 far from the box keeps its digits. Spoils `stored`."""
-    if not stored.dtype.isnative:
-        stored = stored.byteswap(inplace=True).view(stored.dtype.newbyteorder())
-    if stored.strides[2] == stored.itemsize:
-        out[:] = stored
-    else:
-        for axis in range(3):  # NumPy's own transposition takes twice as long.
-            out[..., axis] = stored[..., axis]
-    out *= scale
-    if not max(-float(stored.min()), float(stored.max())) * abs(scale) < FARTHEST:
+    """Convert units in float64, so that a float32 far from the box keeps its digits."""
+    from mdflow.backends.cpu import units  # Numba is slow to import, and scanning does without it.
+
+    if not units.scale_into(out, stored.astype(stored.dtype.newbyteorder("="), copy=False), scale, FARTHEST):
         check_finite(out, locations, what)
 
 

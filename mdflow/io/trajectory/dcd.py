@@ -113,17 +113,23 @@ def _clock(first_step: int, interval: int, delta: float, title: bytes) -> tuple[
 @np.errstate(all="ignore")
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     layout = _layout(file, out.positions.shape[1])
+    cells = [_read_piece(file, layout, locations[piece], out.positions[piece]) for piece in binary.pieces(locations)]
+    if cells[0].size:
+        _read_cells(np.concatenate(cells)[:, 0], layout, locations, out)
+    else:
+        out.box[:] = 0
+
+
+def _read_piece(file: BufferedReader, layout: _Layout, locations: NDArray[np.void], positions: Reals) -> Reals:
+    """Fills the positions, and returns the cells' numbers."""
     frames = binary.read_ranges(file, locations)[0].view(layout.frame)
     for records in frames["cell"], frames["axes"]:
         length = records.dtype["values"].itemsize
         damaged = ((records["before"] != length) | (records["after"] != length)).any(axis=1)
         if damaged.any():
             raise binary.BadFrame(locations["frame"][damaged.argmax()], "is damaged: its record lengths do not match")
-    binary.scale_into(out.positions, frames["axes"]["values"].transpose(0, 2, 1), cell.ANGSTROM, locations)
-    if frames["cell"].size:
-        _read_cells(frames["cell"]["values"][:, 0].astype(float), layout, locations, out)
-    else:
-        out.box[:] = 0
+    binary.scale_into(positions, frames["axes"]["values"].transpose(0, 2, 1), cell.ANGSTROM, locations)
+    return frames["cell"]["values"].astype(float)
 
 
 def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:

@@ -1,0 +1,16 @@
+"""Convert a trajectory's vectors in one pass. NumPy needs several, and would leave a GPU waiting."""
+
+from mdflow.backends.cpu.jit import kernel
+from mdflow.model.arrays import Reals
+
+
+@kernel
+def scale_into(out: Reals, stored: Reals, scale: float, limit: float) -> bool:
+    """Whether all results lie within the limit. `stored` may have any strides."""
+    within = True
+    for frame in range(len(out)):
+        for atom in range(out.shape[1]):
+            for axis in range(3):
+                out[frame, atom, axis] = value = scale * stored[frame, atom, axis]
+                within &= abs(value) < limit
+    return within
