@@ -183,7 +183,12 @@ def test_the_terms_that_chamber_adds(tmp_path):
     def chamber(text):
         tables = re.findall(r"%FLAG LENNARD_JONES_.COEF.*?(?=%FLAG)", text, re.DOTALL)
         text += "".join(table.replace("JONES", "JONES_14").replace("E+0", "E-0") for table in tables)
-        integers = {"UREY_BRADLEY_COUNT": [1, 1], "UREY_BRADLEY": [1, 7, 1], "NUM_IMPROPERS": [1]}
+        integers = {
+            "UREY_BRADLEY_COUNT": [1, 1],
+            "UREY_BRADLEY": [1, 7, 1],
+            "NUM_IMPROPERS": [1],
+            "NUM_IMPR_TYPES": [1],
+        }
         reals = {"UREY_BRADLEY_FORCE_CONSTANT": 20, "UREY_BRADLEY_EQUIL_VALUE": 2.1, "IMPROPER_FORCE_CONSTANT": 40}
         for flag, values in (integers | {"IMPROPERS": [5, 1, 7, 6, 1]}).items():
             text += section(f"CHARMM_{flag}", "10I8", "".join(f"{value:8}" for value in values))
@@ -209,6 +214,7 @@ def test_the_terms_that_chamber_adds(tmp_path):
         (lambda text: text.replace("  1.00800000E+00", "  0.00000000E+00", 1), "extra points"),
         (lambda text: text.replace("  1.00800000E+00", "             nan", 1), "a mass that is"),
         (lambda text: text.replace("  1.00800000E+00", " 1.008", 1), "MASS is not numbers"),
+        (lambda text: re.sub(r"(SCEE.*\n.*\n).*\n", r"\1", text), "SCEE_SCALE_FACTOR has"),
         (lambda text: without(text, "CHARGE"), "no section CHARGE"),
         (lambda text: with_pointer(text, 2), "BONDS_INC_HYDROGEN has"),
         (lambda text: text[400:], "is not an Amber topology"),

@@ -190,3 +190,19 @@ def test_refusals(dcd, spoil, cause):
     spoil(dcd)
     with pytest.raises(InputError, match=rf"traj\.dcd: .*{cause}"):
         frames_of(dcd, atoms=5)
+
+
+def test_hoomds_lengths_pass_unscaled(dcd, tmp_path):
+    path, atoms = tmp_path / "hoomd.dcd", ANGSTROMS.shape[1]
+    write(path, remarks="Created by HOOMD")
+    unscaled, scaled = frames_of(path, atoms=atoms), frames_of(dcd, atoms=atoms)
+    np.testing.assert_array_equal(unscaled.positions, ANGSTROMS)
+    np.testing.assert_allclose(unscaled.box, 10 * scaled.box)
+
+
+def test_frames_larger_than_one_read(tmp_path):
+    angstroms = np.random.default_rng(1).uniform(0, 50, (5, 500_000, 3)).astype(np.float32)
+    write(tmp_path / "large.dcd", angstroms)
+    frames = frames_of(tmp_path / "large.dcd", atoms=500_000)
+    np.testing.assert_array_equal(frames.positions, 0.1 * angstroms.astype(float))
+    np.testing.assert_array_equal(frames.box, frames.box[[0] * 5])

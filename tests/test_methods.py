@@ -52,7 +52,7 @@ def test_what_needs_a_volume_is_refused_in_a_vacuum(tmp_path):
             demo(topology=restrained / "topol.tpr", trajectory=restrained / "traj.trr", nonbonded={"method": "none"})
         )
     idle = job_of(workflow_in(VACUUM, nonbonded={"cutoff": 1.0})).contents.warnings
-    assert "makes no use of cutoff" in idle[0]
+    assert "make no use of cutoff" in idle[0]
 
 
 def test_a_tpr_in_a_vacuum_is_the_same_as_its_prmtop(tmp_path):
@@ -80,3 +80,23 @@ def test_the_chosen_grid_does_not_depend_on_the_chosen_frames(tmp_path):
     whole, late = (job_of(workflow | {"frames": {"start": start}}).contents.settings["nonbonded"] for start in (0, 2))
     assert whole == late
     assert (whole["pme_grid"], whole["pme_order"]) == ([30, 30, 30], 5)
+
+
+def test_a_switch_needs_its_start():
+    workflow = workflow_in(DATA / "amber" / "opc", nonbonded={"lj_modifier": "potential-switch"})
+    with pytest.raises(InputError, match=r"records no nonbonded lj_switch.*--set nonbonded\.lj_switch=0\.56$"):
+        job_of(workflow)
+    workflow["nonbonded"] |= {"lj_switch": 0, "dispersion_correction": True}
+    with pytest.raises(InputError, match="dispersion correction infinite"):
+        job_of(workflow)
+    workflow["nonbonded"] |= {"lj_modifier": "none", "epsilon_rf": 2}
+    assert "make no use of lj_switch, epsilon_rf" in job_of(workflow).contents.warnings[0]
+
+
+def test_a_stray_atom_in_a_vacuum_is_warned_of_in_mixed_precision(device, tmp_path):
+    shift = np.zeros((3, 95, 3))
+    shift[1, 0, 2] = -40
+    assert not results_of(moved(tmp_path, shift), device, "double").faults
+    ((cause, frame),) = results_of(moved(tmp_path, shift), device, "mixed").faults.items()
+    assert "--precision double" in cause
+    assert frame.endswith("frame 1")

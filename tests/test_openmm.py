@@ -50,7 +50,7 @@ def fluid(method=NonbondedForce.PME, *forces):
 @pytest.mark.parametrize("switched", [False, True])
 @pytest.mark.parametrize("method", ["NoCutoff", "CutoffNonPeriodic", "CutoffPeriodic", "PME"])
 def test_each_method_with_its_own_settings(method, switched, device, tmp_path):
-    system = fluid(getattr(NonbondedForce, method), openmm.CMMotionRemover())
+    system = fluid(getattr(NonbondedForce, method), openmm.CMMotionRemover(), openmm.CustomExternalForce("x"))
     system.getForce(0).setUseSwitchingFunction(switched)
     system.getForce(0).setSwitchingDistance(0.6)
     assert_agrees(evaluated(saved(system, tmp_path), POSITIONS, BOX, device), system, POSITIONS, BOX, atol=1e-6)
@@ -122,6 +122,20 @@ def test_the_custom_forces_of_its_own_charmm36(tmp_path):
     assert_agrees(evaluated(saved(system, tmp_path), POSITIONS, BOX), system, POSITIONS, BOX)
 
 
+def test_a_new_cutoff_gets_the_grid_that_openmm_would_derive(tmp_path):
+    system = fluid()
+    values = evaluated(saved(system, tmp_path), POSITIONS, BOX, nonbonded={"cutoff": 0.7})
+    system.getForce(0).setCutoffDistance(0.7)
+    assert_agrees(values, system, POSITIONS, BOX, atol=1e-6)
+
+
+def test_molecules_hold_together_under_forces_that_are_refused(tmp_path):
+    system = fluid(NonbondedForce.LJPME, custom("Bond", "k*r", (0, 1), k=1))
+    system.setParticleMass(2, 0)
+    system.setVirtualSite(2, openmm.TwoParticleAverageSite(0, 1, 0.4, 0.6))
+    assert read_topology(saved(system, tmp_path)).atoms.molecules[:4].tolist() == [0, 0, 0, 1]
+
+
 def test_virtual_sites(device, tmp_path):
     system, local = fluid(NonbondedForce.NoCutoff), openmm.LocalCoordinatesSite
     sites = [
@@ -183,7 +197,10 @@ def changed(force, method, *arguments):
         (openmm.CustomGBForce, "implicit solvent"),
         (openmm.DrudeForce, "Drude"),
         (openmm.AmoebaMultipoleForce, "AMOEBA"),
-        (lambda: openmm.CustomExternalForce("x^2"), r"CustomExternalForce with the energy 'x\^2'"),
+        (
+            lambda: changed(openmm.CustomExternalForce("x^2"), "addParticle", 0),
+            r"CustomExternalForce with the energy 'x\^2'",
+        ),
         (lambda: custom("Bond", "k*r", (0, 1), k=1), r"CustomBondForce with the energy 'k\*r'"),
         (lambda: custom("Torsion", "k*(theta-theta0)^2", range(4), theta0=3.1, k=1), "CustomTorsionForce"),
         (lambda: table_force("acoef(type1, type2)/r^10"), "CustomNonbondedForce"),

@@ -24,6 +24,11 @@ _DEFORMED = (
     f"has a water that is more than {LARGEST_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
     "repair; is the trajectory from this topology?"
 )
+_WIDEST_VACUUM = 16.0
+_SPREAD = (
+    f"has atoms over {_WIDEST_VACUUM:g} nm from its centre in a vacuum, which leaves float32 too few digits for stiff "
+    "bonds, in this frame and in any other; use --precision double"
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class Plan:
 class Results(NamedTuple):
     values: dict[str, Reals]
     faults: dict[str, str]
-    """For each reason why a value reads NaN, the first such frame."""
+    """For each reason why a value reads NaN or is in doubt, the first such frame."""
 
 
 class Pipeline:
@@ -101,7 +106,7 @@ class Pipeline:
 
     def _on_device(self, frames: Frames, index: FrameIndex) -> tuple[list[Reals], list[Fault]]:
         """The variables and the faults, on the host."""
-        backend, hamiltonian = self._backend, self._plan.hamiltonian
+        backend = self._backend
         batch = Batch(
             coordinates=backend.upload(frames.positions),
             box=backend.xp.asarray(frames.box),
@@ -109,10 +114,7 @@ class Pipeline:
             has_velocities=index.locations["velocities"] & (frames.velocities is not None),
             real=self._real,
         )
-        corner, box, host_box = None, batch.box, frames.box
-        if hamiltonian and not hamiltonian.periodic:
-            corner, host_box = enclosure(frames.positions, hamiltonian.cutoff)
-            corner, box = backend.xp.asarray(corner), backend.xp.asarray(host_box)
+        corner, box, host_box = self._space(frames, batch)
         if self._restore:
             batch.coordinates, deformed = self._restore(batch.coordinates, box)
             batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
@@ -125,6 +127,17 @@ class Pipeline:
         copies = backend.download(arrays + [fault.frames for fault in batch.faults])
         faults = zip(batch.faults, copies[len(arrays) :], strict=True)
         return copies[: len(arrays)], [fault._replace(frames=flags) for fault, flags in faults]
+
+    def _space(self, frames: Frames, batch: Batch) -> tuple[Array | None, Array, Reals]:
+        """The corner and the box that the force field sees, which are the frames' own unless they are in a vacuum."""
+        xp, hamiltonian = self._backend.xp, self._plan.hamiltonian
+        if not hamiltonian or hamiltonian.periodic:
+            return None, batch.box, frames.box
+        corner, box = enclosure(frames.positions, hamiltonian.cutoff)
+        if self._plan.precision == "mixed":
+            spread = (frames.positions.mean(axis=1, keepdims=True) - corner).max(axis=(1, 2)) > _WIDEST_VACUUM
+            batch.faults.append(Fault(xp.asarray(spread), _SPREAD))
+        return xp.asarray(corner), xp.asarray(box), box
 
     def _as_stored(self, variable: Variable, array: Array) -> Array:
         if "atom" not in variable.dims:

@@ -27,8 +27,8 @@ class Positions(Analysis):
         self._molecules = _molecules(setup.system) if pbc == "whole" else None
         if self._molecules and setup.system.guessed:
             setup.warn(
-                f"{setup.topology.path.name}: has no bonds or masses, so each residue is made whole by itself, "
-                "with masses guessed from the names"
+                f"{setup.topology.path.name}: has no bonds, so each residue is made whole by itself; "
+                "masses that it lacks are guessed from the names"
             )
 
     def load(self, backend: Backend) -> Maker:

@@ -141,6 +141,7 @@ class Nonbonded:
     lj_cutoff: float
     lj_modifier: LjModifier
     lj_switch: float
+    """NaN where the topology has none."""
     coulomb_modifier: CoulombModifier
     dispersion: Dispersion | None
     epsilon_r: float
@@ -151,6 +152,8 @@ class Nonbonded:
     pme_grid: tuple[int, int, int]
     """Zeros where the topology has none."""
     pme_order: int
+    pme_points: tuple[float, float, float] | None = None
+    """Where the engine derives its grid from alpha: the points along each axis, divided by alpha."""
     periodic: bool = True
     usual_dispersion: Dispersion = Dispersion(repulsion=False, virial=True)
     """The engine's kind, should the correction be turned on."""
@@ -243,7 +246,7 @@ class System:
     dynamics: Dynamics | None = None
     unsupported: tuple[Unsupported, ...] = ()
     guessed: bool = False
-    """Whether the file has names alone, so that the masses are guesses and residues stand for molecules."""
+    """Whether the file lists no bonds, so that residues stand for molecules. It may lack masses too."""
 
     @property
     def sites(self) -> tuple[Sites, ...]:

@@ -44,7 +44,9 @@ def _nonbonded(workflow: Workflow, inputs: Inputs, field: ForceField, warn: Call
     if missing := nonbonded.missing_keys(field, keys, first_box):
         flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
         advice = (
-            "for a vacuum (mdflow has no implicit solvent), add" if "none" in flags else "add the run's own, such as"
+            "for a vacuum (mdflow has no implicit solvent), add"
+            if missing.get("method") == "none"
+            else "add the run's own, such as"
         )
         raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}")
 
@@ -56,9 +58,9 @@ def _nonbonded(workflow: Workflow, inputs: Inputs, field: ForceField, warn: Call
     if in_effect.method == "pme":
         box = None if any(in_effect.pme_grid) else first_box(in_effect.cutoff)
         with blaming(culprit):
-            return nonbonded.with_grid(in_effect, box)
-    if in_effect.method == "none" and (idle := [key for key in keys if key != "method"]):
-        warn(f"{workflow.origin}: the nonbonded method none makes no use of {', '.join(idle)}")
+            in_effect = nonbonded.with_grid(in_effect, box)
+    if idle := [key for key in keys if key not in nonbonded.as_recorded(in_effect)]:
+        warn(f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}")
     if keys.get("method") == "none" and first_box().any():
         warn(f"{workflow.origin}: the nonbonded method none ignores the frames' box, so molecules must be whole")
     return in_effect

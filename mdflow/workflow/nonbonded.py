@@ -14,6 +14,7 @@ from mdflow.physics.ewald import alpha_for, grid_for
 
 _ORDERS = range(3, 13)
 _MOST_MESH_POINTS = 1 << 30
+_LEAST_POINTS = 6
 _LEAST_RTOL = 1e-16
 _ALL_PAIRS: dict[str, Any] = {
     "method": "none",
@@ -36,6 +37,14 @@ def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable
     if method != "none" and "cutoff" not in keys and own.method in (None, "none"):
         room = np.floor(5 * first_box().diagonal().min()) / 10
         missing["cutoff"] = min(own.cutoff if own.method is None else 1.0, float(room) or math.inf)
+    if (
+        method != "none"
+        and keys.get("lj_modifier", "").endswith("switch")
+        and math.isnan(keys.get("lj_switch", own.lj_switch))
+    ):
+        missing["lj_switch"] = round(
+            0.8 * keys.get("lj_cutoff", (missing | dict(keys)).get("cutoff", own.lj_cutoff)), 2
+        )
     return missing
 
 
@@ -55,6 +64,10 @@ def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
         changes["epsilon_rf"] = math.inf
     settings = replace(own, **changes)
     _check(settings)
+    if settings.pme_points and not any(settings.pme_grid):
+        alpha = alpha_for(settings.ewald_rtol, cutoff) if settings.method == "pme" else 0.0
+        a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
+        settings = replace(settings, pme_grid=(a, b, c))
     return settings
 
 
@@ -65,6 +78,10 @@ def _check(settings: Nonbonded) -> None:
         raise InputError(
             f"'nonbonded.lj_switch' ({settings.lj_switch:g}) must be below the Lennard-Jones cutoff "
             f"({settings.lj_cutoff:g})"
+        )
+    if settings.dispersion and settings.lj_modifier == "potential-switch" and not settings.lj_switch:
+        raise InputError(
+            "a potential switch from 0 makes the dispersion correction infinite; see 'nonbonded.lj_switch'"
         )
     if settings.dispersion and not settings.periodic:
         raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
@@ -100,7 +117,7 @@ def as_recorded(settings: Nonbonded) -> dict[str, Any]:
     record |= {f"dispersion_{part}": included for part, included in tail.items() if part in ("repulsion", "virial")}
     if settings.method == "pme":
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
-    unused = ["periodic", "usual_dispersion", "strict_exclusions"]  # They follow from the topology.
+    unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions"]  # They follow from the topology.
     unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
     unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]

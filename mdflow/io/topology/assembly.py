@@ -1,12 +1,13 @@
 """The parts of a `System`, from the plain lists that all topologies but a TPR hold."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import (
@@ -56,12 +57,12 @@ def assemble(
     constraints: Constraints = UNKNOWN_CONSTRAINTS,
     unsupported: Iterable[Unsupported] = (),
 ) -> System:
-    """A residue ends where any of its labels changes. Without bonds, residues stand for molecules."""
+    """A residue ends where any of its labels changes. Bonds hold virtual sites too; without any, residues stand for
+    molecules."""
     if not len(masses):
         raise InputError("has no atoms")
     _check_numbers(masses, field, constraints)
-    anchors = [sites.atoms[:, :2] for sites in field.sites] if field else []
-    molecules = None if bonds is None else span(np.concatenate([bonds, *anchors]), len(masses)).trees
+    molecules = None if bonds is None else span(bonds, len(masses)).trees
     if labels.residue_numbers is None and molecules is not None:
         labels = labels._replace(residue_numbers=molecules + 1)
     names, types, elements, resnames, numbers, codes, segments, chains = (
@@ -121,6 +122,15 @@ def indices(values: ArrayLike, count: int, what: str) -> Ints:
     return array.astype(np.int32)
 
 
+def distinct_rows(rows: Array) -> tuple[Array, Ints]:
+    """And which of them each row is. `numpy.unique` takes ten times as long."""
+    order = np.lexsort(rows.T)
+    first, which = np.ones(len(rows), bool), np.empty(len(rows), np.int32)
+    first[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    which[order] = np.cumsum(first) - 1
+    return rows[order[first]], which
+
+
 def check_types(count: int) -> None:
     if count > MOST_TYPES:
         raise InputError(f"has {count:,} Lennard-Jones types, and mdflow takes at most {MOST_TYPES:,}")
@@ -178,7 +188,7 @@ def unstated(usual_cutoff: float, tail: Dispersion = _OPENMM_TAIL) -> Nonbonded:
         cutoff=usual_cutoff,
         lj_cutoff=usual_cutoff,
         lj_modifier="none",
-        lj_switch=0.0,
+        lj_switch=math.nan,
         coulomb_modifier="none",
         dispersion=None,
         epsilon_r=1.0,

@@ -76,11 +76,12 @@ def constrained(system: System, choice: str, path: Path) -> System:
         hydrogen = np.where(atoms.atomic_numbers > 0, atoms.atomic_numbers == 1, atoms.masses < _HEAVIEST_HYDROGEN)
         waters = find_waters(bonds.atoms, atoms.masses)
         held = (choice == "all-bonds") | ((choice == "h-bonds") & hydrogen[bonds.atoms].any(axis=1))
-        held &= ~np.isin(bonds.atoms[:, 0], waters)
+        in_water = np.isin(bonds.atoms, waters).any(axis=1)  # The bonds to its extra points too.
+        held &= ~in_water
         with blaming(path):
             lengths = np.concatenate([bonds.parameters[held, 0], water_sides(waters, bonded).ravel()])
         pairs = np.concatenate([bonds.atoms[held], waters[:, WATER_SIDES].reshape(-1, 2)])
-        bonded = tuple(_unheld(group, pairs) for group in bonded)
+        bonded = tuple(_unheld(group, np.concatenate([pairs, bonds.atoms[in_water]])) for group in bonded)
     field = replace(system.force_field, bonded=bonded)
     return replace(system, force_field=field, constraints=as_constraints(pairs, lengths, atoms.masses))
 

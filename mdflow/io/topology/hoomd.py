@@ -28,7 +28,7 @@ from mdflow.model.errors import InputError, blaming
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import Bonded, Dispersion, ForceField, System, Unsupported
 
-GROUPS = {"bond": 2, "angle": 3, "dihedral": 4}
+GROUPS = {"bond": 2, "angle": 3, "dihedral": 4, "constraint": 2}
 CHARGES = "charges"
 """The entry of `[input] ignore` that leaves them out."""
 _FIELDS = {
@@ -38,7 +38,7 @@ _FIELDS = {
     "lj": {"epsilon": kinds.NUMBER, "sigma": kinds.NOT_NEGATIVE},
 }
 PARAMETERS: kinds.Table = {group: {kinds.ANY_NAME: fields} for group, fields in _FIELDS.items()}
-USUAL_EXCLUSIONS = ("bond",)
+_USUAL_EXCLUSIONS = ("bond",)
 _USUAL_CUTOFF = 2.5
 
 
@@ -83,16 +83,14 @@ def _force_field(frame: Any, types: Ints, charges: Reals, given: Given) -> Force
     parameters = given.parameters or {}
     members = {group: _members(frame, group, width) for group, width in GROUPS.items()}
     ends = [
-        members[group][:, [0, -1]] for group in (USUAL_EXCLUSIONS if given.exclusions is None else given.exclusions)
+        members[group][:, [0, -1]] for group in (_USUAL_EXCLUSIONS if given.exclusions is None else given.exclusions)
     ]
     used, types = np.unique(types, return_inverse=True)
     check_types(len(used))
     return ForceField(
         charges=charges * (given.method == "pme") / math.sqrt(COULOMB_CONSTANT),  # HOOMD-blue's constant is 1.
         lj_types=types.astype(np.int32),
-        bonded=_bonded(
-            members, {group: _by_member(getattr(frame, f"{group}s"), group, parameters) for group in GROUPS}
-        ),
+        bonded=_bonded(frame, members, parameters),
         lj_table=_lj_table([frame.particles.types[number] for number in used], parameters),
         exclusions=excluding(np.concatenate([NO_PAIRS, *ends]), len(types)),
         nonbonded=unstated(_USUAL_CUTOFF, Dispersion(repulsion=True, virial=True, pairs="ordered", shifts=False)),
@@ -114,13 +112,13 @@ def _by_member(listed: Any, group: str, parameters: Mapping[str, Any]) -> Reals:
     return np.reshape(rows, (-1, len(_FIELDS[group])))[which].T
 
 
-def _bonded(members: dict[str, Ints], values: dict[str, Reals]) -> tuple[Bonded, ...]:
+def _bonded(frame: Any, members: dict[str, Ints], parameters: Mapping[str, Any]) -> tuple[Bonded, ...]:
     """A dihedral is `k/2 (1 + d cos(n phi - phi0))`: a wave and, unless d is 1 or -1, a constant. n = 0 drops phi0."""
-    k, d, n, phase = values["dihedral"]
+    k, d, n, phase = _by_member(frame.dihedrals, "dihedral", parameters)
     phase = np.where(n == 0, 0.0, phase) + np.pi * (d < 0)
     return (
-        terms("harmonic_bond", "bond", members["bond"], *values["bond"][::-1]),
-        terms("harmonic_angle", "angle", members["angle"], *values["angle"][::-1]),
+        terms("harmonic_bond", "bond", members["bond"], *_by_member(frame.bonds, "bond", parameters)[::-1]),
+        terms("harmonic_angle", "angle", members["angle"], *_by_member(frame.angles, "angle", parameters)[::-1]),
         terms("periodic_dihedral", "dihedral", members["dihedral"], phase, k / 2 * np.abs(d), n),
         terms("periodic_dihedral", "dihedral", members["dihedral"], 0, k / 4 * (1 - np.abs(d)), 0),
     )

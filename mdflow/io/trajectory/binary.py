@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.frames import FARTHEST, Header
 
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 16 << 20
 
 Parser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
 """From a frame's first bytes, its number and its offset, to its size and, if it holds positions, its header."""
@@ -79,7 +79,7 @@ def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 
 
 
 def pieces(locations: NDArray[np.void]) -> Iterator[slice]:
-    """Runs of frames that stay in the processor's cache from being read until they are converted."""
+    """Runs of frames whose buffer the allocator reuses. Shorter ones would wait more often for Python's lock."""
     count = max(_PIECE_BYTES // int(locations["size"][0]), 1)
     return (slice(first, first + count) for first in range(0, len(locations), count))
 

@@ -37,6 +37,8 @@ class _Layout(NamedTuple):
     frame: np.dtype[np.void]
     version: int
     by_charmm: bool
+    unit: float
+    """Of length, in nm."""
     first_step: int
     interval: int
     """Steps between frames; 0 if unknown."""
@@ -84,7 +86,8 @@ def _layout(file: BufferedReader, atoms: int) -> _Layout:
     frame = np.dtype([("cell", record("f8", 6), (1 if settings[_HAS_CELL] else 0,)), ("axes", record("f4", atoms), 3)])
     title = head[_TITLE:]
     clock = _clock(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
-    return _Layout(title_end + len(tail), frame, settings[_VERSION], title.startswith(b"*"), *clock)
+    unit = 1.0 if title.startswith(b"Created by HOOMD") else cell.ANGSTROM  # Like its GSD files, these have no units.
+    return _Layout(title_end + len(tail), frame, settings[_VERSION], title.startswith(b"*"), unit, *clock)
 
 
 def _byte_order(head: bytes) -> str:
@@ -128,7 +131,7 @@ def _read_piece(file: BufferedReader, layout: _Layout, locations: NDArray[np.voi
         damaged = ((records["before"] != length) | (records["after"] != length)).any(axis=1)
         if damaged.any():
             raise binary.BadFrame(locations["frame"][damaged.argmax()], "is damaged: its record lengths do not match")
-    binary.scale_into(positions, frames["axes"]["values"].transpose(0, 2, 1), cell.ANGSTROM, locations)
+    binary.scale_into(positions, frames["axes"]["values"].transpose(0, 2, 1), layout.unit, locations)
     return frames["cell"]["values"].astype(float)
 
 
@@ -150,8 +153,8 @@ def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], ou
     lengths[turned] = np.linalg.norm(shapes, axis=2)
     directions = shapes / lengths[turned, :, None]
     cosines[turned] = (directions[:, [1, 0, 0]] * directions[:, [2, 2, 1]]).sum(axis=2)
-    out.box[:] = cell.boxes(lengths * cell.ANGSTROM, cosines, locations)
-    for row, shape in zip(turned, shapes * cell.ANGSTROM, strict=True):
+    out.box[:] = cell.boxes(lengths * layout.unit, cosines, locations)
+    for row, shape in zip(turned, shapes * layout.unit, strict=True):
         if not np.linalg.eigvalsh(shape)[0] > 0:
             raise binary.BadFrame(locations["frame"][row], "is damaged: no cell has its shape matrix")
         # The atoms turn with the cell, and keep their fractional coordinates.

@@ -96,21 +96,27 @@ def _scale(name: str, variable: Variable) -> float:
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     fields = _layout(file, out.positions.shape[1]).fields
 
-    def stored(name: str, piece: slice = slice(None)) -> Reals:
-        (variable, place, _), ranges = fields[name], locations[piece].copy()
-        ranges["offset"] += place
-        ranges["size"] = variable.size
-        return binary.read_ranges(file, ranges)[0].view(variable.type).reshape(-1, *variable.shape[1:])
+    if out.velocities is None:
+        fields.pop("velocities", None)
+    first = min(field.place for field in fields.values())
+    size = max(field.place + field.variable.size for field in fields.values()) - first
+    ranges = locations.copy()
+    ranges["offset"], ranges["size"] = locations["offset"] + first, size
+    for piece in binary.pieces(ranges):
+        records = binary.read_ranges(file, ranges[piece])[0].reshape(-1, size)
+        stored = {
+            name: records[:, place - first :][:, : variable.size].view(variable.type).reshape(-1, *variable.shape[1:])
+            for name, (variable, place, _) in fields.items()
+        }
+        _convert(stored, fields, ranges[piece], out[piece])
 
-    for name, vectors, what in (
-        ("coordinates", out.positions, "coordinate"),
-        ("velocities", out.velocities, "velocity"),
-    ):
-        if vectors is not None and name in fields:
-            for piece in binary.pieces(locations):
-                binary.scale_into(vectors[piece], stored(name, piece), fields[name].scale, locations[piece], what)
+
+def _convert(stored: dict[str, Reals], fields: dict[str, _Field], locations: NDArray[np.void], out: Frames) -> None:
+    binary.scale_into(out.positions, stored["coordinates"], fields["coordinates"].scale, locations)
+    if out.velocities is not None and "velocities" in fields:
+        binary.scale_into(out.velocities, stored["velocities"], fields["velocities"].scale, locations, "velocity")
     if "cell_lengths" in fields:
-        lengths, angles = (stored(name).astype(float) * fields[name].scale for name in _CELL)
+        lengths, angles = (stored[name].astype(float) * fields[name].scale for name in _CELL)
         out.box[:] = cell.boxes(lengths, cell.cosines_of(angles), locations)
     else:
         out.box[:] = 0

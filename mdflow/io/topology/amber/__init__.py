@@ -29,7 +29,7 @@ _FLAGGED = {
 
 
 def read_prmtop(path: Path, given: Given) -> System:
-    text = read_text(path, "an Amber topology with %FLAG sections", r"\s*%(VERSION|FLAG|COMMENT)")
+    text = read_text(path, "an Amber topology (Amber 7 or later)", r"\s*%(VERSION|FLAG|COMMENT)")
     with blaming(path):
         file = Prmtop(text)
         labels, masses = _labels(file), file.numbers("MASS", file.atoms)
@@ -39,26 +39,28 @@ def read_prmtop(path: Path, given: Given) -> System:
         extra = (labels.types == "EP") | (masses == 0)
         masses = np.where(extra, 0.0, masses)
         field = _force_field(file, charges)
-        bonds = field.bonded[0].atoms
         sites, placed = water_sites(field.bonded, masses)
-        field = replace(field, sites=sites, bonded=bonded.without(field.bonded, extra))
         unsupported = list(_unsupported(file))
         if placed < extra.sum():
             unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
-        return assemble(labels, masses, charges, bonds, field, unsupported=unsupported)
+        return assemble(
+            labels, masses, charges, field.bonded[0].atoms, replace(field, sites=sites), unsupported=unsupported
+        )
 
 
 def _labels(file: Prmtop) -> Labels:
     atoms, residues = file.atoms, file.pointer("NRES")
     starts = indices(file.numbers("RESIDUE_POINTER", residues) - 1, atoms, "a RESIDUE_POINTER")
     residue = indices(np.searchsorted(np.sort(starts), np.arange(atoms), "right") - 1, residues, "a RESIDUE_POINTER")
+    chains = file.texts("RESIDUE_CHAINID", residues)[residue] if "RESIDUE_CHAINID" in file else np.array("")
     return Labels(
         names=file.texts("ATOM_NAME", atoms),
         types=file.texts("AMBER_ATOM_TYPE", atoms),
         atomic_numbers=file.numbers("ATOMIC_NUMBER", atoms).clip(0) if "ATOMIC_NUMBER" in file else 0,
         residue_names=file.texts("RESIDUE_LABEL", residues)[residue],
         residue_numbers=residue + 1,
-        chains=file.texts("RESIDUE_CHAINID", residues)[residue] if "RESIDUE_CHAINID" in file else "",
+        segments=np.where(chains == "", "SYSTEM", chains),
+        chains=chains,
     )
 
 

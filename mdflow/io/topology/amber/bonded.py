@@ -1,14 +1,15 @@
 """A prmtop's lists of bonded terms. Its springs are `k (..)^2`, in kcal/mol, angstroms and radians."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
 from mdflow.io.topology.amber.sections import Prmtop
 from mdflow.io.topology.assembly import ANGSTROM, KCAL, cmap, indices, listed_pairs, terms
-from mdflow.model.arrays import Bools, Ints, Reals
+from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded, Cmap
+
+_TYPE_COUNTS = {"BOND": "NUMBND", "ANGLE": "NUMANG", "DIHEDRAL": "NPTRA", "SCEE": "NPTRA", "SCNB": "NPTRA"}
 
 
 def _rows(file: Prmtop, name: str, width: int, *counts: str) -> Reals:
@@ -29,7 +30,9 @@ def _numbered(file: Prmtop, flag: str, count_flag: str, width: int) -> tuple[Int
 
 
 def _by_type(file: Prmtop, rows: Reals, flag: str) -> Reals:
-    values = file.numbers(flag)
+    pointer = _TYPE_COUNTS.get(flag.partition("_")[0])
+    count_flag = "CHARMM_NUM_IMPR_TYPES" if "IMPROPER" in flag else "CHARMM_UREY_BRADLEY_COUNT"
+    values = file.numbers(flag, file.pointer(pointer) if pointer else int(file.numbers(count_flag)[-1:].sum()))
     return values[indices(rows[:, -1] - 1, len(values), f"an index into {flag}")]
 
 
@@ -90,12 +93,3 @@ def corrections(file: Prmtop) -> Cmap | None:
     sizes = 1 + indices(file.numbers(f"{prefix}_RESOLUTION") - 1, 360, "a CMAP resolution")
     grids = [file.numbers(f"{prefix}_PARAMETER_{k:02}", n * n).reshape(n, n) * KCAL for k, n in enumerate(sizes, 1)]
     return cmap(atoms, indices(rows[:, -1] - 1, len(grids), "a CMAP type"), grids)
-
-
-def without(groups: Sequence[Bonded], extra: Bools) -> tuple[Bonded, ...]:
-    """Bonds and angles to extra points only say where those lie."""
-    kept = [~extra[group.atoms].any(axis=1) | group.term.endswith("14") for group in groups]
-    return tuple(
-        replace(group, atoms=group.atoms[rows], parameters=group.parameters[rows])
-        for group, rows in zip(groups, kept, strict=True)
-    )

@@ -18,6 +18,9 @@ _POINTERS = {
     "NBONA": 12,
     "NTHETA": 13,
     "NPHIA": 14,
+    "NUMBND": 15,
+    "NUMANG": 16,
+    "NPTRA": 17,
     "IFPERT": 20,
     "IFCAP": 29,
 }
@@ -37,8 +40,8 @@ class Prmtop:
         self.atoms, self.chamber = self.pointer("NATOM"), "LENNARD_JONES_14_ACOEF" in self or "CTITLE" in self
         if parts[-2] in _NEVER_LAST:
             raise InputError(f"is cut short, at its section {parts[-2]}")
-        if parts[-2] in _FOR_EACH_ATOM:
-            self.numbers(parts[-2], self.atoms)
+        if parts[-2] in (*_FOR_EACH_ATOM, "BOX_DIMENSIONS"):
+            self.numbers(parts[-2], self.atoms if parts[-2] in _FOR_EACH_ATOM else 4)
 
     def __contains__(self, flag: str) -> bool:
         return flag in self._sections

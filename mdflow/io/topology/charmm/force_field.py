@@ -12,6 +12,7 @@ from mdflow.io.topology.assembly import (
     check_types,
     cmap,
     coefficients,
+    distinct_rows,
     excluding,
     listed_pairs,
     terms,
@@ -83,12 +84,12 @@ def _look_up(parameters: Parameters, names: list[str], lists: dict[str, Ints]) -
     """For each section, the entries for its distinct rows of types, and which of them each term takes."""
     found, missing = dict[str, tuple[list[Any], Ints]](), dict[str, None]()
     for section, types in lists.items():
-        distinct, which = np.unique(types, axis=0, return_inverse=True)
+        distinct, which = distinct_rows(types)
         keys = [tuple(names[number] for number in row) for row in distinct.tolist()]
         entries = [parameters.find(section, key) for key in keys]
         lacking = (min(key, key[::-1]) for key, entry in zip(keys, entries, strict=True) if entry is None)
         missing |= dict.fromkeys(f"{section} {' '.join(key)}" for key in lacking)
-        found[section] = entries, which.ravel()
+        found[section] = entries, which
     if missing:
         listed = "; ".join(list(missing)[:_MOST_NAMED])
         more = f"; and {len(missing) - _MOST_NAMED:,} more" if len(missing) > _MOST_NAMED else ""

@@ -112,7 +112,7 @@ class _Reader:
         elif words[0] in ("STREAM", "OPEN") or (keyword == "READ" and "NAME" in words):
             raise InputError("reads another file, which mdflow does not follow; list that one in its place")
         elif keyword == "READ":
-            self._section, self._scripted = "ignored", True
+            self._section, self._scripted, self.known = "ignored", True, True
         elif words[0] == "END":
             self._section = "script" if self._scripted else "ignored"
         elif keyword == "MASS" and len(words) > 2:

@@ -9,7 +9,7 @@ from mdflow.io.topology.assembly import NO_PAIRS, Labels, indices
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
 
-_HEADING = re.compile(r"^[ \t]*(\d{1,10})[ \t\d]*![ \t]*([A-Z]+).*", re.MULTILINE | re.IGNORECASE | re.ASCII)
+_HEADING = re.compile(r"\n(?=.*!)[ \t]*(\d{1,10})[ \t\d]*![ \t]*([A-Z]+).*", re.IGNORECASE | re.ASCII)
 _REAL = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _ATOM = re.compile(
     rf"\s*\S+\s+(?:(\S+)\s+)?(-?\d{{1,9}})([A-Za-z]?)\s+(\S+)\s+(\S+)\s+(\S+)\s+{_REAL}\s+{_REAL}(?:\s|$)", re.ASCII
@@ -46,8 +46,10 @@ class Psf:
         count, _ = self._section(name)
         return indices(self._integers(name, count * width) - 1, self.atoms, f"an atom of !{name}").reshape(-1, width)
 
-    def links(self) -> Ints:
-        """The bonds, and each lone pair with its host."""
+    def links(self) -> Ints | None:
+        """The bonds, and each lone pair with its host. A file may hold atoms alone."""
+        if "NBOND" not in self:
+            return None
         hosted = np.array([(pair.atom, pair.hosts[0]) for pair in self.lone_pairs()], np.int32).reshape(-1, 2)
         return np.concatenate([self.terms("NBOND", 2), hosted])
 
@@ -73,6 +75,8 @@ class Psf:
                 pairs.append(LonePair(atom, [host, *others], distance, angle, dihedral))
         except (ValueError, OverflowError):
             raise InputError("is damaged or cut short: its lone pairs (!NUMLP) cannot be read") from None
+        if sum(1 + len(pair.hosts) for pair in pairs) != len(listed):
+            raise InputError("is damaged: its lone pairs (!NUMLP) list too few or too many atoms")
         indices(listed, self.atoms, "an atom of !NUMLP")
         return pairs
 

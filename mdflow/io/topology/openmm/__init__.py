@@ -7,18 +7,25 @@ from xml.parsers import expat
 
 import numpy as np
 
-from mdflow.io.topology.assembly import NO_PAIRS, Labels, assemble
+from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.io.topology.constraints import as_constraints
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.openmm.bonded import BONDED, cross_terms, with_urey_bradley
 from mdflow.io.topology.openmm.nonbonded import nonbonded_field
-from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, name_of
-from mdflow.io.topology.openmm.sites import virtual_sites
+from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, bare, name_of
+from mdflow.io.topology.openmm.sites import site_anchors, virtual_sites
 from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.system import Bonded, Sites, System, Unsupported
+from mdflow.model.system import Bonded, System, Unsupported
 
 _WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
+_COUNTS = {
+    "CustomBondForce": "getNumBonds",
+    "CustomAngleForce": "getNumAngles",
+    "CustomTorsionForce": "getNumTorsions",
+    "CustomExternalForce": "getNumParticles",
+}
+"""Set-up scripts add these for restraints, and often leave them empty."""
 _FAMILIES = {
     "implicit solvent": ("GBSAOBCForce", "CustomGBForce", "AmoebaGeneralizedKirkwoodForce", "LCPOForce"),
     "Drude polarisation": ("Drude",),
@@ -64,9 +71,9 @@ def _deserialise(text: str) -> Any:
 
 def _convert(system: Any) -> System:
     count, unsupported = system.getNumParticles(), list[Unsupported]()
-    masses = np.array([system.getParticleMass(atom)._value for atom in range(count)])
-    pairwise, maps, bonded = [], [], list[Bonded]()
-    for force in system.getForces():
+    masses = np.array([bare(system.getParticleMass(atom)) for atom in range(count)])
+    pairwise, maps, bonded, links = [], [], list[Bonded](), [site_anchors(system)]
+    for force in filter(_has_energy, system.getForces()):
         kind = type(force).__name__
         try:
             if kind in ("NonbondedForce", "CustomNonbondedForce"):
@@ -75,22 +82,30 @@ def _convert(system: Any) -> System:
                 maps.append(force)
             elif kind in BONDED:
                 bonded.append(BONDED[kind](force, count))
-            elif not kind.endswith(_WITHOUT_ENERGY):
+            else:
                 raise Unrecognised(_described(force))
         except Unrecognised as feature:
             unsupported.append(Unsupported(str(feature)))
+            if kind == "CustomBondForce":  # It still tells which atoms belong together.
+                links.append(atoms_and_values(force, "Bond", count, 2, force.getNumPerBondParameters())[0])
 
-    field, cmap, sites = None, None, tuple[Sites, ...]()
+    bonded, field = with_urey_bradley(bonded), None
     try:
-        field, cmap, sites = nonbonded_field(system, pairwise), cross_terms(maps, count), virtual_sites(system)
+        own, cmap, sites = nonbonded_field(system, pairwise), cross_terms(maps, count), virtual_sites(system)
+        field = replace(own, bonded=(*bonded, *own.bonded), cmap=cmap, sites=sites)
     except Unrecognised as feature:
         unsupported.append(Unsupported(str(feature)))
     pairs, (lengths,) = atoms_and_values(system, "Constraint", count, 2, 1)
-    constraints, bonded = as_constraints(pairs, lengths, masses), with_urey_bradley(bonded)
-    springs = [group.atoms for group in bonded if group.term == "bond"]
-    bonds = np.concatenate([NO_PAIRS, *springs, constraints.pairs, constraints.waters[:, [0, 1, 0, 2]].reshape(-1, 2)])
-    field = field and replace(field, bonded=(*bonded, *field.bonded), cmap=cmap, sites=sites)
-    return assemble(Labels(), masses, field.charges if field else None, bonds, field, constraints, unsupported)
+    constraints = as_constraints(pairs, lengths, masses)
+    links += [group.atoms for group in bonded if group.term == "bond"]
+    links += [constraints.pairs, constraints.waters[:, [0, 1, 0, 2]].reshape(-1, 2)]
+    charges = field.charges if field else None
+    return assemble(Labels(), masses, charges, np.concatenate(links), field, constraints, unsupported)
+
+
+def _has_energy(force: Any) -> bool:
+    kind = type(force).__name__
+    return getattr(force, _COUNTS[kind])() > 0 if kind in _COUNTS else not kind.endswith(_WITHOUT_ENERGY)
 
 
 def _described(force: Any) -> str:

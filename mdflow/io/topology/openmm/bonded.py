@@ -13,12 +13,14 @@ from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded, Cmap
 
 _PI = r"3\.14159\d*"
-_WRAPPED_IMPROPER = re.compile(
-    rf"k\*min\(dtheta,2\*pi-dtheta\)\^2;dtheta=abs\(theta-theta0\);pi={_PI}"
-    rf"|k\*min\(dtheta,2\*{_PI}-dtheta\)\^2;dtheta=abs\(theta-theta0\)"
-    rf"|k\*dtheta_torus\^2;dtheta_torus=dtheta-floor\(dtheta/\(2\*pi\)\+0\.5\)\*\(2\*pi\);dtheta=theta-theta0;pi={_PI}"
-)
-_PLAIN_IMPROPER = "k*(theta-theta0)^2"
+_IMPROPERS = {
+    rf"k\*min\(dtheta,2\*pi-dtheta\)\^2;dtheta=abs\(theta-theta0\);pi={_PI}": 3.1416,
+    rf"k\*min\(dtheta,2\*{_PI}-dtheta\)\^2;dtheta=abs\(theta-theta0\)": 3.1416,
+    rf"k\*dtheta_torus\^2;dtheta_torus=dtheta-floor\(dtheta/\(2\*pi\)\+0\.5\)\*\(2\*pi\);"
+    rf"dtheta=theta-theta0;pi={_PI}": np.inf,
+    r"k\*\(theta-theta0\)\^2": np.pi / 2,
+}
+"""The spellings of k (phi - phi0)^2, and the largest phi0 for which each wraps the difference or need not."""
 _ONE_FOUR = re.compile(r"(\d+\.?\d*)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)")
 
 
@@ -41,12 +43,11 @@ def _custom(force: Any, what: str, count: int, width: int, *names: str) -> tuple
 
 
 def _improper(force: Any, count: int) -> Bonded:
-    plain = expression(force) == _PLAIN_IMPROPER
-    if plain or _WRAPPED_IMPROPER.fullmatch(expression(force)):
-        atoms, (rest, k) = _custom(force, "Torsion", count, 4, "theta0", "k")
-        # The plain form does not wrap, which matters only where its minimum lies near the seam at pi.
-        if not plain or (np.abs(rest) < np.pi / 2).all():
-            return terms("harmonic_improper", "improper", atoms, rest, 2 * k)
+    for pattern, farthest in _IMPROPERS.items():
+        if re.fullmatch(pattern, expression(force)):
+            atoms, (rest, k) = _custom(force, "Torsion", count, 4, "theta0", "k")
+            if (np.abs(rest) <= farthest).all():
+                return terms("harmonic_improper", "improper", atoms, rest, 2 * k)
     raise Unrecognised(name_of(force))
 
 

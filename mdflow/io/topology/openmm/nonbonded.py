@@ -10,6 +10,7 @@ from mdflow.io.topology.assembly import (
     NO_PAIRS,
     check_types,
     coefficients,
+    distinct_rows,
     excluding,
     indices,
     listed_pairs,
@@ -24,6 +25,7 @@ from mdflow.physics.exclusions import excluded_pairs
 _NO_CUTOFF, _CUTOFF, _PERIODIC, _EWALD, _PME, _LJ_PME = range(6)
 _TABLES = {
     "(a/r6)^2-b/r6;r6=r^6;a=acoef(type1,type2);b=bcoef(type1,type2)": 2,
+    "(a/r6)^2-b/r6;r6=r2*r2*r2;r2=r^2;a=acoef(type1,type2);b=bcoef(type1,type2)": 2,
     "acoef(type1,type2)/r^12-bcoef(type1,type2)/r^6": 1,
 }
 """The power of `acoef` that gives c12."""
@@ -62,10 +64,10 @@ def _excluded(force: Any, count: int) -> Ints:
 
 
 def _mixed(sigma: Reals, epsilon: Reals) -> tuple[Ints, Reals]:
-    distinct, types = np.unique(np.column_stack([sigma, epsilon]), axis=0, return_inverse=True)
+    distinct, types = distinct_rows(np.column_stack([sigma, epsilon]))
     check_types(len(distinct))
     sigma, epsilon = distinct.T
-    return types.ravel(), coefficients(np.sqrt(np.outer(epsilon, epsilon)), np.add.outer(sigma, sigma) / 2)
+    return types, coefficients(np.sqrt(np.outer(epsilon, epsilon)), np.add.outer(sigma, sigma) / 2)
 
 
 def _tabulated(force: Any) -> tuple[Ints, Reals]:
@@ -89,12 +91,12 @@ def _tabulated(force: Any) -> tuple[Ints, Reals]:
 def _added(parts: list[tuple[Ints, Reals]], count: int) -> tuple[Ints, Reals]:
     """One table for the sum of several, each with its own types."""
     columns = np.column_stack([np.zeros(count, int), *(types for types, _ in parts)])
-    distinct, types = np.unique(columns, axis=0, return_inverse=True)
+    distinct, types = distinct_rows(columns)
     check_types(len(distinct))
     table = np.zeros((len(distinct), len(distinct), 2))
     for own, (_, part) in zip(distinct.T[1:], parts, strict=True):
         table += part[np.ix_(own, own)]
-    return types.ravel().astype(np.int32), table
+    return types, table
 
 
 def _settings(system: Any, plain: list[Any], with_lj: list[Any]) -> Nonbonded:
@@ -115,7 +117,7 @@ def _settings(system: Any, plain: list[Any], with_lj: list[Any]) -> Nonbonded:
         cutoff=bare(forces[0].getCutoffDistance()),
         lj_cutoff=cutoff,
         lj_modifier="none" if switch is None else "potential-switch",
-        lj_switch=switch or 0.0,
+        lj_switch=math.nan if switch is None else switch,
         dispersion=settings.usual_dispersion if tail and ranges == {_PERIODIC} else None,
         periodic=ranges == {_PERIODIC},
     )
@@ -148,8 +150,8 @@ def _electrostatics(system: Any, force: Any, settings: Nonbonded) -> Nonbonded:
     if not alpha:
         tolerance = force.getEwaldErrorTolerance()
         edges = np.diagonal([bare(row) for row in system.getDefaultPeriodicBoxVectors()])
-        if not (0 < tolerance < 0.5 and settings.cutoff > 0):
-            raise InputError(f"has an Ewald error tolerance of {tolerance:g} and a cutoff of {settings.cutoff:g} nm")
+        if not (0 < tolerance < 0.5 and settings.cutoff > 0 and np.isfinite(edges).all()):
+            raise InputError("has an Ewald error tolerance, a cutoff or a box that is out of range")
         alpha = math.sqrt(-math.log(2 * tolerance)) / settings.cutoff
-        grid = np.ceil(2 * alpha * edges / (3 * tolerance**0.2)).clip(6, 2**31).astype(int).tolist()
+        settings, grid = replace(settings, pme_points=tuple(2 * edges / (3 * tolerance**0.2))), [0, 0, 0]
     return replace(settings, method="pme", ewald_rtol=math.erfc(alpha * settings.cutoff), pme_grid=tuple(grid))

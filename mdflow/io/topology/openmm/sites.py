@@ -8,9 +8,17 @@ import numpy as np
 
 from mdflow.io.topology.assembly import indices
 from mdflow.io.topology.openmm.records import Unrecognised, bare
+from mdflow.model.arrays import Ints
 from mdflow.model.system import SiteKind, Sites
 
 _MOST_PARENTS = 4
+
+
+def site_anchors(system: Any) -> Ints:
+    """(site, 2): each with its first parent, whatever its kind."""
+    sites = filter(system.isVirtualSite, range(system.getNumParticles()))
+    pairs = [(atom, system.getVirtualSite(atom).getParticle(0)) for atom in sites]
+    return indices(np.reshape(pairs, (-1, 2)), system.getNumParticles(), "a site's parent")
 
 
 def virtual_sites(system: Any) -> tuple[Sites, ...]:
