@@ -70,7 +70,7 @@ def test_agrees_with_sander(case, device, precision):
     assert_allclose(members @ values["forces"], members @ expected["forces"], rtol=0, atol=0.3)
 
 
-def test_the_split_of_torsions_and_the_dispersion_correction_follow_openmm():
+def test_forces_and_the_dispersion_correction_follow_openmm():
     from openmm import app
 
     folder = CASES / "vacuum"

@@ -34,17 +34,14 @@ def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable
     method = keys.get("method", own.method)
     if method is None:
         method = missing["method"] = "none" if not first_box().any() else "pme" if field.charges.any() else "cutoff"
-    if method != "none" and "cutoff" not in keys and own.method in (None, "none"):
+    if method == "none":
+        return missing
+    if "cutoff" not in keys and own.method in (None, "none"):
         room = np.floor(5 * first_box().diagonal().min()) / 10
         missing["cutoff"] = min(own.cutoff if own.method is None else 1.0, float(room) or math.inf)
-    if (
-        method != "none"
-        and keys.get("lj_modifier", "").endswith("switch")
-        and math.isnan(keys.get("lj_switch", own.lj_switch))
-    ):
-        missing["lj_switch"] = round(
-            0.8 * keys.get("lj_cutoff", (missing | dict(keys)).get("cutoff", own.lj_cutoff)), 2
-        )
+    if keys.get("lj_modifier", "").endswith("switch") and math.isnan(keys.get("lj_switch", own.lj_switch)):
+        reach = keys.get("lj_cutoff") or keys.get("cutoff") or missing.get("cutoff", own.lj_cutoff)
+        missing["lj_switch"] = round(0.8 * reach, 2)
     return missing
 
 
@@ -64,8 +61,8 @@ def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
         changes["epsilon_rf"] = math.inf
     settings = replace(own, **changes)
     _check(settings)
-    if settings.pme_points and not any(settings.pme_grid):
-        alpha = alpha_for(settings.ewald_rtol, cutoff) if settings.method == "pme" else 0.0
+    if settings.method == "pme" and settings.pme_points and not any(settings.pme_grid):
+        alpha = alpha_for(settings.ewald_rtol, cutoff)
         a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
         settings = replace(settings, pme_grid=(a, b, c))
     return settings
@@ -80,9 +77,7 @@ def _check(settings: Nonbonded) -> None:
             f"({settings.lj_cutoff:g})"
         )
     if settings.dispersion and settings.lj_modifier == "potential-switch" and not settings.lj_switch:
-        raise InputError(
-            "a potential switch from 0 makes the dispersion correction infinite; see 'nonbonded.lj_switch'"
-        )
+        raise InputError("a potential switch from an 'lj_switch' of 0 makes the dispersion correction infinite")
     if settings.dispersion and not settings.periodic:
         raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
     if settings.method == "pme" and settings.pme_order not in _ORDERS:

@@ -52,10 +52,8 @@ def read_gsd(path: Path, given: Given) -> System:
     with blaming(path):
         particles = frame.particles
         types = indices(particles.typeid, len(particles.types), "a particle's type")
-        names, masses, charges = (
-            np.array(particles.types, str)[types],
-            *np.array([particles.mass, particles.charge], float),
-        )
+        names = np.array(particles.types, str)[types]
+        masses, charges = np.array([particles.mass, particles.charge], float)
         pairs, lengths = _members(frame, "constraint", 2), np.asarray(frame.constraints.value, float)
         field = _force_field(frame, types, charges, given) if given.force_field else None
         links = np.concatenate([_members(frame, "bond", 2), pairs])
@@ -82,9 +80,8 @@ def _unsupported(frame: Any, given: Given) -> Iterator[Unsupported]:
 def _force_field(frame: Any, types: Ints, charges: Reals, given: Given) -> ForceField:
     parameters = given.parameters or {}
     members = {group: _members(frame, group, width) for group, width in GROUPS.items()}
-    ends = [
-        members[group][:, [0, -1]] for group in (_USUAL_EXCLUSIONS if given.exclusions is None else given.exclusions)
-    ]
+    excluded = _USUAL_EXCLUSIONS if given.exclusions is None else given.exclusions
+    ends = [members[group][:, [0, -1]] for group in excluded]
     used, types = np.unique(types, return_inverse=True)
     check_types(len(used))
     return ForceField(
