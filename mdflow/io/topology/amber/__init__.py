@@ -95,7 +95,7 @@ def _lj_table(file: Prmtop, prefix: str) -> Reals:
 def _excluded(file: Prmtop) -> Ints:
     """An atom that excludes no later one lists a zero."""
     counts = indices(file.numbers("NUMBER_EXCLUDED_ATOMS", file.atoms), file.atoms + 1, "a NUMBER_EXCLUDED_ATOMS")
-    partners = indices(file.numbers("EXCLUDED_ATOMS_LIST", counts.sum()), file.atoms + 1, "an excluded atom")
+    partners = indices(file.numbers("EXCLUDED_ATOMS_LIST", int(counts.sum())), file.atoms + 1, "an excluded atom")
     return np.column_stack([np.repeat(np.arange(file.atoms), counts), partners - 1])[partners > 0]
 
 
