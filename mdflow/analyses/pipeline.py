@@ -14,7 +14,7 @@ from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import Precision, Wanted
 from mdflow.model.variable import Variable
-from mdflow.physics.box import check_boxes, enclosure
+from mdflow.physics.box import Enclosure, check_boxes, enclosure
 from mdflow.physics.force_field import Evaluator, Hamiltonian
 from mdflow.physics.rigid_water import LARGEST_MOVE, Restorer, RigidWater
 
@@ -88,8 +88,13 @@ class Pipeline:
 
     def __call__(self, index: FrameIndex) -> Results:
         frames = self._plan.read(index, self._backend.staging)
+        hamiltonian = self._plan.hamiltonian
+        vacuum = enclosure(frames.positions, hamiltonian.cutoff) if hamiltonian and not hamiltonian.periodic else None
         with np.errstate(all="ignore"), self._backend.queue():
-            arrays, faults = self._on_device(frames, index)
+            arrays, faults = self._on_device(frames, index, vacuum)
+        if vacuum and self._plan.precision == "mixed":
+            centres = frames.positions.mean(axis=1, keepdims=True) - vacuum.corner
+            faults.append(Fault(centres.max(axis=(1, 2)) > _WIDEST_VACUUM, _SPREAD))
         values = {
             variable.name: np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
             for variable, array in zip(self._variables, arrays, strict=True)
@@ -104,7 +109,9 @@ class Pipeline:
                     raise InputError(f"{found[cause]} {cause}")
         return Results(values | {_BOX.name: frames.box}, found)
 
-    def _on_device(self, frames: Frames, index: FrameIndex) -> tuple[list[Reals], list[Fault]]:
+    def _on_device(
+        self, frames: Frames, index: FrameIndex, vacuum: Enclosure | None
+    ) -> tuple[list[Reals], list[Fault]]:
         """The variables and the faults, on the host."""
         backend = self._backend
         batch = Batch(
@@ -114,12 +121,13 @@ class Pipeline:
             has_velocities=index.locations["velocities"] & (frames.velocities is not None),
             real=self._real,
         )
-        corner, box, host_box = self._space(frames, batch)
+        box, host_box = (backend.xp.asarray(vacuum.box), vacuum.box) if vacuum else (batch.box, frames.box)
         if self._restore:
             batch.coordinates, deformed = self._restore(batch.coordinates, box)
             batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
         if self._evaluate:
-            near = backend.bring_near(batch.coordinates if corner is None else batch.coordinates - corner, box)
+            inside = batch.coordinates - backend.xp.asarray(vacuum.corner) if vacuum else batch.coordinates
+            near = backend.bring_near(inside, box)
             batch.positions, batch.sums = self._evaluate(DeviceFrames(near, box, host_box))
         for make in self._makers:
             batch.made |= make(batch)
@@ -127,17 +135,6 @@ class Pipeline:
         copies = backend.download(arrays + [fault.frames for fault in batch.faults])
         faults = zip(batch.faults, copies[len(arrays) :], strict=True)
         return copies[: len(arrays)], [fault._replace(frames=flags) for fault, flags in faults]
-
-    def _space(self, frames: Frames, batch: Batch) -> tuple[Array | None, Array, Reals]:
-        """The corner and the box that the force field sees, which are the frames' own unless they are in a vacuum."""
-        xp, hamiltonian = self._backend.xp, self._plan.hamiltonian
-        if not hamiltonian or hamiltonian.periodic:
-            return None, batch.box, frames.box
-        corner, box = enclosure(frames.positions, hamiltonian.cutoff)
-        if self._plan.precision == "mixed":
-            spread = (frames.positions.mean(axis=1, keepdims=True) - corner).max(axis=(1, 2)) > _WIDEST_VACUUM
-            batch.faults.append(Fault(xp.asarray(spread), _SPREAD))
-        return xp.asarray(corner), xp.asarray(box), box
 
     def _as_stored(self, variable: Variable, array: Array) -> Array:
         if "atom" not in variable.dims:

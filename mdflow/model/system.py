@@ -3,7 +3,7 @@
 Atom indices are 0-based, int32 and global; reals are float64.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -63,6 +63,9 @@ class Bonded:
     parameters: Reals
     """(interaction, parameter), in the form's order."""
 
+    def only(self, rows: Bools | np.bool_) -> "Bonded":
+        return replace(self, atoms=self.atoms[rows], parameters=self.parameters[rows])
+
 
 @dataclass(frozen=True)
 class Cmap:
@@ -108,6 +111,9 @@ class Sites:
     kind: SiteKind
     atoms: Ints
     parameters: Reals
+
+    def only(self, rows: Bools) -> "Sites":
+        return Sites(self.kind, self.atoms[rows], self.parameters[rows])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Which boxes a cutoff can be used in, and the box that stands for none."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mdflow.model.arrays import Array, Reals
@@ -17,10 +19,16 @@ def volumes(box: Array) -> Array:
     return box[:, 0, 0] * box[:, 1, 1] * box[:, 2, 2]
 
 
-def enclosure(positions: Reals, cutoff: float) -> tuple[Reals, Reals]:
-    """The corner and the box in which a frame meets none of its images, within the cutoff or along a bond."""
+class Enclosure(NamedTuple):
+    """For each frame, a box in which it meets none of its images, within the cutoff or along a bond."""
+
+    corner: Reals
+    box: Reals
+
+
+def enclosure(positions: Reals, cutoff: float) -> Enclosure:
     low, high = positions.min(axis=1).astype(float) - _MARGIN, positions.max(axis=1).astype(float) + _MARGIN
-    return low[:, None], 2 * (high - low + cutoff)[:, None] * np.eye(3)
+    return Enclosure(low[:, None], 2 * (high - low + cutoff)[:, None] * np.eye(3))
 
 
 def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:

@@ -23,6 +23,11 @@ def all_pairs(constraints: Constraints) -> Ints:
     return np.concatenate([constraints.pairs, constraints.waters[:, WATER_SIDES].reshape(-1, 2)])
 
 
+def water_bonds(constraints: Constraints) -> Ints:
+    """From each oxygen to its hydrogens."""
+    return constraints.waters[:, WATER_SIDES[:2]].reshape(-1, 2)
+
+
 def kinds_of_water(waters: Ints, lengths: Reals, masses: Reals) -> tuple[Waters, ...]:
     """Like GROMACS, give both hydrogens the mass of the first."""
     table, kinds = np.column_stack([lengths, masses[waters[:, :2]]]), []

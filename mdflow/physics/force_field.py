@@ -56,7 +56,7 @@ def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
 def _active(group: Bonded) -> Bonded:
     """Without the rows that are all zeros, whose atoms may coincide."""
     kept = group.parameters.any(axis=1)
-    return group if kept.all() else replace(group, atoms=group.atoms[kept], parameters=group.parameters[kept])
+    return group if kept.all() else group.only(kept)
 
 
 class Evaluator:

@@ -63,8 +63,8 @@ class Mender:
         leaps = [forest.parents]
         while not np.array_equal(further := leaps[-1][leaps[-1]], leaps[-1]):
             leaps.append(further)
-        self._parents = backend.xp.asarray(forest.parents)
-        *self._leaps, self.roots = map(backend.xp.asarray, leaps)
+        resident = [backend.xp.asarray(leap) for leap in leaps]
+        self._parents, self._leaps, self.roots = resident[0], resident[:-1], resident[-1]
 
     def offsets(self, positions: Array, box: Array) -> Array:
         """From each atom's root to the atom, in the whole tree, in float64."""

@@ -100,7 +100,8 @@ class Estimator:
     def __init__(self, backend: Backend, bodies: Bodies, *, per_atom: bool) -> None:
         xp, trees, thermal = backend.xp, bodies.forest.trees, BOLTZMANN * bodies.temperature * np.eye(3)
         self._xp, self._per_atom, self._rigid = xp, per_atom, bodies.largest > 1
-        self._mender, self._centres = Mender(backend, bodies.forest), Centres(backend, bodies.masses, trees)
+        if self._rigid:
+            self._mender, self._centres = Mender(backend, bodies.forest), Centres(backend, bodies.masses, trees)
         self._kinetic = xp.asarray(len(np.unique(trees[bodies.real])) * thermal / 2)
         shares = mass_shares(bodies.masses, trees) * bodies.real
         self._thermal = xp.asarray(np.multiply.outer(shares, thermal)) if per_atom else None

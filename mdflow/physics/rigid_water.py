@@ -25,8 +25,7 @@ class RigidWater:
 
 def plan_rigid_water(system: System) -> RigidWater:
     waters, atoms = system.constraints.waters, len(system.atoms)
-    own = [(group, np.isin(group.atoms[:, 1], waters)) for group in system.sites]
-    sites = in_building_order([Sites(g.kind, g.atoms[kept], g.parameters[kept]) for g, kept in own], atoms)
+    sites = in_building_order([group.only(np.isin(group.atoms[:, 1], waters)) for group in system.sites], atoms)
     return RigidWater(atoms, kinds_of_water(waters, system.constraints.water_lengths, system.atoms.masses), sites)
 
 

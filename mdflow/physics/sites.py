@@ -113,8 +113,8 @@ def in_building_order(groups: Sequence[Sites], atoms: int) -> tuple[Sites, ...]:
         for number, group in enumerate(waiting):
             later = blocked[group.atoms[:, 0]]
             if not later.all():
-                ordered.append(Sites(group.kind, group.atoms[~later], group.parameters[~later]))
-            waiting[number] = Sites(group.kind, group.atoms[later], group.parameters[later])
+                ordered.append(group.only(~later))
+            waiting[number] = group.only(later)
     return tuple(ordered)
 
 

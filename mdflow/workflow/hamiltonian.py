@@ -56,10 +56,11 @@ def _nonbonded(workflow: Workflow, inputs: Inputs, field: ForceField, warn: Call
         if field.restraints and not in_effect.periodic:
             raise InputError("has position restraints, which mdflow evaluates only with a periodic method")
     if in_effect.method == "pme":
-        box = None if any(in_effect.pme_grid) else first_box(in_effect.cutoff)
+        box = None if any(in_effect.pme_grid) or in_effect.pme_points else first_box(in_effect.cutoff)
         with blaming(culprit):
             in_effect = nonbonded.with_grid(in_effect, box)
-    if idle := [key for key in keys if key not in nonbonded.as_recorded(in_effect)]:
+    used = nonbonded.as_recorded(in_effect)
+    if idle := [key for key in keys if key not in used]:
         warn(f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}")
     if keys.get("method") == "none" and first_box().any():
         warn(f"{workflow.origin}: the nonbonded method none ignores the frames' box, so molecules must be whole")

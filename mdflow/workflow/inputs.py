@@ -66,7 +66,9 @@ class Inputs:
         """Of every file with its name; and those that identify a job. An index counts by the atoms taken from it."""
         long = {*self.trajectory, *([self.topology] if reader_for(self.topology.path).holds_frames else [])}
         sources = self.topology, *self.trajectory, self.structure, *self.parameter_files, self.index
-        prints = {source: fingerprint(source.path, sampled=source in long) for source in sources if source}
+        prints = {
+            source: fingerprint(source.path, sampled=source in long) for source in dict.fromkeys(sources) if source
+        }
         identity = {
             "topology": prints[self.topology],
             "trajectory": [prints[part] for part in self.trajectory],

@@ -61,10 +61,6 @@ def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
         changes["epsilon_rf"] = math.inf
     settings = replace(own, **changes)
     _check(settings)
-    if settings.method == "pme" and settings.pme_points and not any(settings.pme_grid):
-        alpha = alpha_for(settings.ewald_rtol, cutoff)
-        a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
-        settings = replace(settings, pme_grid=(a, b, c))
     return settings
 
 
@@ -80,9 +76,11 @@ def _check(settings: Nonbonded) -> None:
         raise InputError("a potential switch from an 'lj_switch' of 0 makes the dispersion correction infinite")
     if settings.dispersion and not settings.periodic:
         raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
-    if settings.method == "pme" and settings.pme_order not in _ORDERS:
+    if settings.method != "pme":
+        return
+    if settings.pme_order not in _ORDERS:
         raise InputError(f"the PME order is {settings.pme_order}, and must be from {_ORDERS[0]} to {_ORDERS[-1]}")
-    if settings.method == "pme" and not _LEAST_RTOL <= settings.ewald_rtol < 1:
+    if not _LEAST_RTOL <= settings.ewald_rtol < 1:
         raise InputError(
             f"erfc(alpha cutoff) is {settings.ewald_rtol:g}, and must be from {_LEAST_RTOL:g} to below 1; "
             "see ewald-rtol and 'nonbonded.ewald_alpha'"
@@ -90,10 +88,13 @@ def _check(settings: Nonbonded) -> None:
 
 
 def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
-    """Check the PME grid or, given a box, choose one."""
+    """Check the PME grid. One that is missing is chosen for the box or, without a box, as the engine would."""
+    alpha = alpha_for(settings.ewald_rtol, settings.cutoff)
     if box is not None:
-        alpha = alpha_for(settings.ewald_rtol, settings.cutoff)
         settings = replace(settings, pme_grid=grid_for(box, alpha, settings.pme_order))
+    elif settings.pme_points and not any(settings.pme_grid):
+        a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
+        settings = replace(settings, pme_grid=(a, b, c))
     if min(settings.pme_grid) < settings.pme_order or math.prod(settings.pme_grid) > _MOST_MESH_POINTS:
         raise InputError(
             f"'nonbonded.pme_grid' is {list(settings.pme_grid)}, and must have at least {settings.pme_order} points "

@@ -26,7 +26,6 @@ from mdflow.model.system import (
 from mdflow.physics.exclusions import tabulate
 from mdflow.physics.molecules import span
 
-KCAL, ANGSTROM = 4.184, 0.1
 MOST_TYPES = 2048
 """Of Lennard-Jones parameters, whose table is dense."""
 NO_PAIRS: Ints = np.empty((0, 2), np.int32)

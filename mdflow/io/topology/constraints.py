@@ -38,7 +38,7 @@ def find_waters(links: Ints, masses: Reals) -> Ints:
 
 def water_sides(waters: Ints, bonded: Sequence[Bonded]) -> Reals:
     """(water, side) at rest, as `WATER_SIDES` lists them. Where no bond joins the hydrogens, the angle does."""
-    bonds, angles = _group(bonded, "harmonic_bond", "bond"), _group(bonded, "harmonic_angle", "angle")
+    bonds, angles = group_of(bonded, "harmonic_bond", "bond"), group_of(bonded, "harmonic_angle", "angle")
     first, second, across = _value_of(waters[:, WATER_SIDES], bonds.atoms, bonds.parameters[:, 0]).T
     angle = _value_of(waters[:, 1:], angles.atoms[:, ::2], angles.parameters[:, 0])
     opposite = np.sqrt(first**2 + second**2 - 2 * first * second * np.cos(angle))
@@ -48,7 +48,7 @@ def water_sides(waters: Ints, bonded: Sequence[Bonded]) -> Reals:
     return sides
 
 
-def _group(bonded: Sequence[Bonded], form: str, term: str) -> Bonded:
+def group_of(bonded: Sequence[Bonded], form: str, term: str) -> Bonded:
     return next(group for group in bonded if (group.form, group.term) == (form, term))
 
 
@@ -72,7 +72,7 @@ def constrained(system: System, choice: str, path: Path) -> System:
     bonded, atoms = system.force_field.bonded, system.atoms
     pairs, lengths = NO_PAIRS, np.empty(0)
     if choice != "none":
-        bonds = _group(bonded, "harmonic_bond", "bond")
+        bonds = group_of(bonded, "harmonic_bond", "bond")
         hydrogen = np.where(atoms.atomic_numbers > 0, atoms.atomic_numbers == 1, atoms.masses < _HEAVIEST_HYDROGEN)
         waters = find_waters(bonds.atoms, atoms.masses)
         held = (choice == "all-bonds") | ((choice == "h-bonds") & hydrogen[bonds.atoms].any(axis=1))
@@ -81,7 +81,8 @@ def constrained(system: System, choice: str, path: Path) -> System:
         with blaming(path):
             lengths = np.concatenate([bonds.parameters[held, 0], water_sides(waters, bonded).ravel()])
         pairs = np.concatenate([bonds.atoms[held], waters[:, WATER_SIDES].reshape(-1, 2)])
-        bonded = tuple(_unheld(group, np.concatenate([pairs, bonds.atoms[in_water]])) for group in bonded)
+        idle = np.concatenate([pairs, bonds.atoms[in_water]])
+        bonded = tuple(_unheld(group, idle) for group in bonded)
     field = replace(system.force_field, bonded=bonded)
     return replace(system, force_field=field, constraints=as_constraints(pairs, lengths, atoms.masses))
 
@@ -90,5 +91,4 @@ def _unheld(group: Bonded, pairs: Ints) -> Bonded:
     if group.form not in ("harmonic_bond", "harmonic_angle"):
         return group
     sides = WATER_SIDES[: 1 if group.form == "harmonic_bond" else 3]
-    free = (find_pairs(pairs, group.atoms[:, sides]) < 0).any(axis=1)
-    return replace(group, atoms=group.atoms[free], parameters=group.parameters[free])
+    return group.only((find_pairs(pairs, group.atoms[:, sides]) < 0).any(axis=1))

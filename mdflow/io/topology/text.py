@@ -8,7 +8,7 @@ from mdflow.model.errors import InputError, reading
 _HEAD = 1 << 16
 
 
-def read_text(path: Path, kind: str, start: str = r"[^\0]*\Z") -> str:
+def read_text(path: Path, kind: str, start: str = "") -> str:
     """The file's beginning must match `start`, so that a large file of another kind is never loaded."""
     with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD)

@@ -7,7 +7,6 @@ from mdflow.io.trajectory.binary import BadFrame
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FARTHEST
 
-ANGSTROM = 0.1
 _RIGHT = 2e-7
 """A smaller cosine is a right angle's: float32 holds 90 degrees in steps of 1.3e-7 radians."""
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.io.trajectory import binary, cell
+from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Frames, Header
 
@@ -86,7 +87,7 @@ def _layout(file: BufferedReader, atoms: int) -> _Layout:
     frame = np.dtype([("cell", record("f8", 6), (1 if settings[_HAS_CELL] else 0,)), ("axes", record("f4", atoms), 3)])
     title = head[_TITLE:]
     clock = _clock(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
-    unit = 1.0 if title.startswith(b"Created by HOOMD") else cell.ANGSTROM  # Like its GSD files, these have no units.
+    unit = 1.0 if title.startswith(b"Created by HOOMD") else ANGSTROM  # Like its GSD files, these have no units.
     return _Layout(title_end + len(tail), frame, settings[_VERSION], title.startswith(b"*"), unit, *clock)
 
 

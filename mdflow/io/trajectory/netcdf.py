@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from mdflow.io.trajectory import binary, cell
 from mdflow.io.trajectory.netcdf_header import Variable, read_header
+from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Frames, Header
 
 _UNITS: dict[str, dict[str, float]] = {
-    "coordinates": {"angstrom": cell.ANGSTROM},
-    "velocities": {"angstrom/picosecond": cell.ANGSTROM, "angstrom/femtosecond": 1000 * cell.ANGSTROM},
-    "cell_lengths": {"angstrom": cell.ANGSTROM},
+    "coordinates": {"angstrom": ANGSTROM},
+    "velocities": {"angstrom/picosecond": ANGSTROM, "angstrom/femtosecond": 1000 * ANGSTROM},
+    "cell_lengths": {"angstrom": ANGSTROM},
     "cell_angles": {"degree": 1},
     "time": {"picosecond": 1, "femtosecond": 0.001},
 }

@@ -9,9 +9,11 @@ import numpy as np
 from mdflow.io.topology.amber import bonded
 from mdflow.io.topology.amber.extra_points import water_sites
 from mdflow.io.topology.amber.sections import Prmtop
-from mdflow.io.topology.assembly import ANGSTROM, KCAL, Labels, assemble, check_types, excluding, indices, unstated
+from mdflow.io.topology.assembly import Labels, assemble, check_types, excluding, indices, unstated
+from mdflow.io.topology.constraints import group_of
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.text import read_text
+from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import ForceField, System, Unsupported
@@ -43,9 +45,8 @@ def read_prmtop(path: Path, given: Given) -> System:
         unsupported = list(_unsupported(file))
         if placed < extra.sum():
             unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
-        return assemble(
-            labels, masses, charges, field.bonded[0].atoms, replace(field, sites=sites), unsupported=unsupported
-        )
+        bonds = group_of(field.bonded, "harmonic_bond", "bond").atoms
+        return assemble(labels, masses, charges, bonds, replace(field, sites=sites), unsupported=unsupported)
 
 
 def _labels(file: Prmtop) -> Labels:

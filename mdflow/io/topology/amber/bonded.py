@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from mdflow.io.topology.amber.sections import Prmtop
-from mdflow.io.topology.assembly import ANGSTROM, KCAL, cmap, indices, listed_pairs, terms
+from mdflow.io.topology.assembly import cmap, indices, listed_pairs, terms
+from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded, Cmap
-
-_TYPE_COUNTS = {"BOND": "NUMBND", "ANGLE": "NUMANG", "DIHEDRAL": "NPTRA", "SCEE": "NPTRA", "SCNB": "NPTRA"}
 
 
 def _rows(file: Prmtop, name: str, width: int, *counts: str) -> Reals:
@@ -29,32 +28,36 @@ def _numbered(file: Prmtop, flag: str, count_flag: str, width: int) -> tuple[Int
     return indices(np.abs(rows[:, :-1]) - 1, file.atoms, f"an atom of {flag}"), rows
 
 
-def _by_type(file: Prmtop, rows: Reals, flag: str) -> Reals:
-    pointer = _TYPE_COUNTS.get(flag.partition("_")[0])
-    count_flag = "CHARMM_NUM_IMPR_TYPES" if "IMPROPER" in flag else "CHARMM_UREY_BRADLEY_COUNT"
-    values = file.numbers(flag, file.pointer(pointer) if pointer else int(file.numbers(count_flag)[-1:].sum()))
+def _by_type(file: Prmtop, rows: Reals, flag: str, types: int) -> Reals:
+    values = file.numbers(flag, types)
     return values[indices(rows[:, -1] - 1, len(values), f"an index into {flag}")]
 
 
-def _bonds(file: Prmtop, term: str, atoms: Ints, rows: Reals, prefix: str) -> Bonded:
-    length, k = (_by_type(file, rows, f"{prefix}_{name}") for name in ("EQUIL_VALUE", "FORCE_CONSTANT"))
+def _last(file: Prmtop, flag: str) -> int:
+    return int(file.numbers(flag)[-1:].sum())
+
+
+def _bonds(file: Prmtop, term: str, atoms: Ints, rows: Reals, prefix: str, types: int) -> Bonded:
+    length, k = (_by_type(file, rows, f"{prefix}_{name}", types) for name in ("EQUIL_VALUE", "FORCE_CONSTANT"))
     return terms("harmonic_bond", term, atoms, length * ANGSTROM, 2 * KCAL / ANGSTROM**2 * k)
 
 
 def springs(file: Prmtop) -> list[Bonded]:
-    """The bonds come first."""
     bonds, angles = _rows(file, "BONDS", 2, "NBONH", "NBONA"), _rows(file, "ANGLES", 3, "NTHETH", "NTHETA")
-    rest, k = (_by_type(file, angles, f"ANGLE_{name}") for name in ("EQUIL_VALUE", "FORCE_CONSTANT"))
+    types = file.pointer("NUMANG")
+    rest, k = (_by_type(file, angles, f"ANGLE_{name}", types) for name in ("EQUIL_VALUE", "FORCE_CONSTANT"))
     groups = [
-        _bonds(file, "bond", _atoms(file, bonds), bonds, "BOND"),
+        _bonds(file, "bond", _atoms(file, bonds), bonds, "BOND", file.pointer("NUMBND")),
         terms("harmonic_angle", "angle", _atoms(file, angles), rest, 2 * KCAL * k),
     ]
     if "CHARMM_UREY_BRADLEY" in file:
         atoms, rows = _numbered(file, "CHARMM_UREY_BRADLEY", "CHARMM_UREY_BRADLEY_COUNT", 2)
-        groups.append(_bonds(file, "angle", atoms, rows, "CHARMM_UREY_BRADLEY"))
+        types = _last(file, "CHARMM_UREY_BRADLEY_COUNT")
+        groups.append(_bonds(file, "angle", atoms, rows, "CHARMM_UREY_BRADLEY", types))
     if "CHARMM_IMPROPERS" in file:
         atoms, rows = _numbered(file, "CHARMM_IMPROPERS", "CHARMM_NUM_IMPROPERS", 4)
-        rest, k = (_by_type(file, rows, f"CHARMM_IMPROPER_{name}") for name in ("PHASE", "FORCE_CONSTANT"))
+        types = _last(file, "CHARMM_NUM_IMPR_TYPES")
+        rest, k = (_by_type(file, rows, f"CHARMM_IMPROPER_{name}", types) for name in ("PHASE", "FORCE_CONSTANT"))
         rest = np.radians(rest) if (np.abs(rest) > 2 * np.pi).any() else rest  # Some versions of ParmEd wrote degrees.
         groups.append(terms("harmonic_improper", "improper", atoms, rest, 2 * KCAL * k))
     return groups
@@ -65,9 +68,11 @@ def dihedrals(file: Prmtop, charges: Reals, lennard_jones: Callable[[Ints], Real
 
     A negative third atom means that there is no pair, and a negative fourth marks an improper.
     """
-    rows = _rows(file, "DIHEDRALS", 4, "NPHIH", "NPHIA")
+    rows, types = _rows(file, "DIHEDRALS", 4, "NPHIH", "NPHIA"), file.pointer("NPTRA")
     atoms, improper, paired = _atoms(file, rows), rows[:, 3] < 0, (rows[:, 2:4] >= 0).all(axis=1)
-    phase, k, n = (_by_type(file, rows, f"DIHEDRAL_{name}") for name in ("PHASE", "FORCE_CONSTANT", "PERIODICITY"))
+    phase, k, n = (
+        _by_type(file, rows, f"DIHEDRAL_{name}", types) for name in ("PHASE", "FORCE_CONSTANT", "PERIODICITY")
+    )
     groups = [
         terms("periodic_dihedral", term, atoms[chosen], phase[chosen], KCAL * k[chosen], np.abs(n[chosen]).round())
         for term, chosen in (("dihedral", ~improper), ("improper", improper))
@@ -76,7 +81,7 @@ def dihedrals(file: Prmtop, charges: Reals, lennard_jones: Callable[[Ints], Real
     def scale(flag: str, usual: float) -> Reals:
         if flag not in file:
             return np.full(paired.sum(), 1.0 if file.chamber else 1 / usual)
-        divisors = _by_type(file, rows[paired], flag)
+        divisors = _by_type(file, rows[paired], flag, types)
         return np.where(divisors == 0, 0.0, 1 / divisors)
 
     pairs = atoms[paired][:, ::3]

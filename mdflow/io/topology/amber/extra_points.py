@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdflow.io.topology.constraints import find_waters, water_sides
+from mdflow.io.topology.constraints import find_waters, group_of, water_sides
 from mdflow.model.arrays import Reals
 from mdflow.model.system import Bonded, Sites
 
@@ -13,10 +13,10 @@ _TILT = np.radians(54.735)
 
 
 def water_sites(bonded: Sequence[Bonded], masses: Reals) -> tuple[tuple[Sites, ...], int]:
-    """The sites, and how many there are. The first of `bonded` holds the bonds."""
-    bonds = bonded[0]
+    """The sites, and how many there are."""
     if masses.all():
         return (), 0
+    bonds = group_of(bonded, "harmonic_bond", "bond")
     waters, water_of = find_waters(bonds.atoms, masses), np.full(len(masses), -1)
     water_of[waters[:, 0]] = np.arange(len(waters))
     ends, lengths = np.concatenate([bonds.atoms, bonds.atoms[:, ::-1]]), np.tile(bonds.parameters[:, 0], 2)

@@ -9,22 +9,26 @@ from mdflow.io.topology.charmm.psf import Psf
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.system import System
+from mdflow.model.system import ForceField, System
 
 
 def read_psf(path: Path, given: Given) -> System:
     text = read_text(path, "a PSF file", r"\s*PSF")
     with blaming(path):
-        psf, field = Psf(text), None
-        if given.force_field and "DRUDE" in psf.flags:
-            raise InputError("uses Drude polarisation, which mdflow does not evaluate")
-        if given.force_field and not given.parameter_files:
-            raise InputError(
-                "holds no parameters, which the job needs; list the run's .prm, .str and .rtf files as "
-                """'parameter_files': --set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
-            )
-    parameters = read_parameters(given.parameter_files) if given.force_field and given.parameter_files else None
+        psf = Psf(text)
+    field = _force_field(path, psf, given) if given.force_field else None
     with blaming(path):
-        if parameters:
-            field = force_field(psf, parameters)
         return assemble(psf.labels, psf.masses, psf.charges, psf.links(), field)
+
+
+def _force_field(path: Path, psf: Psf, given: Given) -> ForceField:
+    if "DRUDE" in psf.flags:
+        raise InputError(f"{path}: uses Drude polarisation, which mdflow does not evaluate")
+    if not given.parameter_files:
+        raise InputError(
+            f"{path}: holds no parameters, which the job needs; list the run's .prm, .str and .rtf files as "
+            """'parameter_files': --set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
+        )
+    parameters = read_parameters(given.parameter_files)
+    with blaming(path):
+        return force_field(psf, parameters)

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from mdflow.io.topology.assembly import (
-    ANGSTROM,
-    KCAL,
     check_types,
     cmap,
     coefficients,
@@ -21,6 +19,7 @@ from mdflow.io.topology.assembly import (
 from mdflow.io.topology.charmm.lone_pairs import lone_pair_sites
 from mdflow.io.topology.charmm.parameters import Parameters
 from mdflow.io.topology.charmm.psf import Psf
+from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.system import Bonded, ForceField
@@ -36,11 +35,11 @@ def force_field(psf: Psf, parameters: Parameters) -> ForceField:
     written, types = np.unique(np.strings.upper(psf.types), return_inverse=True)
     names = [parameters.numbered.get(name, name) for name in written.tolist()]
     check_types(len(names))
-    sites, hosts = lone_pair_sites(psf.lone_pairs(), psf.masses)
-    bonds = psf.terms("NBOND", 2)
+    sites, hosts = lone_pair_sites(psf.lone_pairs, psf.masses)
+    bonds = psf.bonds[(hosts[psf.bonds] == psf.bonds).all(axis=1)]
     lists = {
         "nonbonded": np.arange(psf.atoms)[:, None],
-        "bond": (bonds := bonds[(hosts[bonds] == bonds).all(axis=1)]),
+        "bond": bonds,
         "angle": psf.terms("NTHETA", 3),
         "dihedral": psf.terms("NPHI", 4),
         "improper": psf.terms("NIMPHI", 4),

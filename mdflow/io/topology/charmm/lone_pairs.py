@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mdflow.io.topology.assembly import ANGSTROM
 from mdflow.io.topology.charmm.psf import LonePair
+from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.system import Sites

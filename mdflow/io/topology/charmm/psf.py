@@ -1,6 +1,7 @@
 """The sections of a PSF, as CHARMM, psfgen and ParmEd write them: a line of counts with a !NAME, and then the data."""
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,12 +47,16 @@ class Psf:
         count, _ = self._section(name)
         return indices(self._integers(name, count * width) - 1, self.atoms, f"an atom of !{name}").reshape(-1, width)
 
+    @cached_property
+    def bonds(self) -> Ints:
+        return self.terms("NBOND", 2)
+
     def links(self) -> Ints | None:
         """The bonds, and each lone pair with its host. A file may hold atoms alone."""
         if "NBOND" not in self:
             return None
-        hosted = np.array([(pair.atom, pair.hosts[0]) for pair in self.lone_pairs()], np.int32).reshape(-1, 2)
-        return np.concatenate([self.terms("NBOND", 2), hosted])
+        hosted = np.array([(pair.atom, pair.hosts[0]) for pair in self.lone_pairs], np.int32).reshape(-1, 2)
+        return np.concatenate([self.bonds, hosted])
 
     def excluded(self) -> Ints:
         """Pairs that are excluded by name: each atom's partners end to end, and then where each atom's list ends."""
@@ -62,6 +67,7 @@ class Psf:
         pairs = np.column_stack([np.searchsorted(ends, np.arange(count), side="right"), partners - 1])
         return indices(pairs, self.atoms, "an atom of !NNB")
 
+    @cached_property
     def lone_pairs(self) -> list[LonePair]:
         """A record for each: hosts, place in the list of atoms that follows the records, weighting and geometry."""
         count, body = self._section("NUMLP") if "NUMLP" in self else (0, "")

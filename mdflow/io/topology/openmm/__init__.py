@@ -17,6 +17,7 @@ from mdflow.io.topology.openmm.sites import site_anchors, virtual_sites
 from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import Bonded, System, Unsupported
+from mdflow.physics.constraints import water_bonds
 
 _WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
 _COUNTS = {
@@ -98,7 +99,7 @@ def _convert(system: Any) -> System:
     pairs, (lengths,) = atoms_and_values(system, "Constraint", count, 2, 1)
     constraints = as_constraints(pairs, lengths, masses)
     links += [group.atoms for group in bonded if group.term == "bond"]
-    links += [constraints.pairs, constraints.waters[:, [0, 1, 0, 2]].reshape(-1, 2)]
+    links += [constraints.pairs, water_bonds(constraints)]
     charges = field.charges if field else None
     return assemble(Labels(), masses, charges, np.concatenate(links), field, constraints, unsupported)
 

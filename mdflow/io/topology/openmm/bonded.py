@@ -80,8 +80,7 @@ def with_urey_bradley(groups: list[Bonded]) -> list[Bonded]:
         across = find_pairs(angles[:, ::2], group.atoms) >= 0
         if side.all() or not across.all():
             across &= ~side
-        for term, rows in (("bond", ~across), ("angle", across)):
-            sorted_out.append(replace(group, term=term, atoms=group.atoms[rows], parameters=group.parameters[rows]))
+        sorted_out += [group.only(~across), replace(group.only(across), term="angle")]
     return sorted_out
 
 

@@ -16,6 +16,7 @@ from mdflow.io.topology.tpr.topology import Topology, members
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import Cmap, Constraints, ForceField, Restraints, System
+from mdflow.physics.constraints import water_bonds
 
 # These generate exclusions.
 _CHEMICAL_BONDS = (
@@ -44,7 +45,7 @@ def to_system(topology: Topology, inputrec: Inputrec) -> System:
     return System(
         atoms=atoms,
         segments=expansion.segments(),
-        bonds=np.concatenate([_pairs(lists, _CHEMICAL_BONDS), constraints.waters[:, [0, 1, 0, 2]].reshape(-1, 2)]),
+        bonds=np.concatenate([_pairs(lists, _CHEMICAL_BONDS), water_bonds(constraints)]),
         tethers=tethers[np.equal(*atoms.molecules[tethers.T])],
         force_field=force_field,
         constraints=constraints,
