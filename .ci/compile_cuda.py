@@ -28,10 +28,16 @@ AXES: dict[str, list[list[Setting]]] = {
         [(("OUTPUT", "double"), ("FRESH", False)), (("OUTPUT", "REAL"), ("FRESH", True))],
     ],
     "cmap.cu": COMMON,
-    "mesh.cu": [*COMMON, [(("ORDER", order), ("LANES", 1 << (order - 1).bit_length())) for order in range(3, 13)]],
+    "mesh.cu": [
+        *COMMON,
+        [(("ORDER", order), ("LANES", 1 << (order - 1).bit_length())) for order in range(3, 13)],
+        axis("GROUPS", False, True),
+    ],
     "pairs.cu": [
         *COMMON,
         axis("POTENTIAL", "Coulomb<2>", "Coulomb<14>", "Coulomb<22>", "LennardJones<0>", "LennardJones<1>"),
+        axis("SINK", "Totals", "ByGroup"),
+        axis("SPLIT", False, True),
     ],
     "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],
     "settle.cu": COMMON,

@@ -17,6 +17,9 @@ class _LibraryReporter:
     def note(self, message: str) -> None:
         logging.getLogger("mdflow").info(message)
 
+    def show(self, title: str, lines: list[str]) -> None:
+        print(title, *lines, sep="\n  ")
+
     def warn(self, message: str) -> None:
         warnings.warn(message, stacklevel=4)
 
@@ -34,6 +37,7 @@ def run(
     chunk_frames: int | None = None,
     overwrite: bool = False,
     set: str | Sequence[str] = (),
+    dry_run: bool = False,
 ) -> "xarray.Dataset":
     """Evaluate a workflow, or finish one that was stopped, and open its store.
 
@@ -48,10 +52,16 @@ def run(
         chunk_frames: Frames in a task. It does not change the results.
         overwrite: Replace an existing mdflow store.
         set: Lines of TOML to lay over the workflow, such as "frames.step = 10".
+        dry_run: Check everything, print the selections and the store's size, and write nothing. The result has the
+            store's shapes and labels, and no frame done.
     """
-    from mdflow.execution.run import run_workflow
+    from mdflow.execution.run import rehearse_workflow, run_workflow
+    from mdflow.store.create import in_memory
+    from mdflow.store.read import as_dataset
 
     options = Options(output, device, precision, workers, chunk_frames, overwrite, set)
+    if dry_run:
+        return as_dataset(in_memory(rehearse_workflow(workflow, options, _LibraryReporter())))
     return open(run_workflow(workflow, options, _LibraryReporter()))
 
 

@@ -123,7 +123,7 @@ def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velociti
 
 
 def job_of(workflow, precision="double"):
-    return resolve(load_workflow(workflow), "unused.zarr", precision)
+    return resolve(load_workflow(workflow), precision)
 
 
 def results_of(workflow, device, precision="double", frames=slice(None)):

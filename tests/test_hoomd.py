@@ -47,7 +47,7 @@ def test_bonds_alone_are_excluded_by_default():
 
 def test_a_changed_parameter_keeps_the_others_and_makes_another_job():
     plain, stiffer, fewer = (
-        resolve(load_workflow(CASES / "excluded" / "workflow.toml", lines), "unused.zarr", "mixed").contents
+        resolve(load_workflow(CASES / "excluded" / "workflow.toml", lines), "mixed").contents
         for lines in ([], ["parameters.bond.short.k=300"], ["nonbonded.exclusions=[]"])
     )
     assert stiffer.settings["parameters"]["bond"] == {"short": {"k": 300, "r0": 1}, "long": {"k": 180, "r0": 1.1}}

@@ -21,7 +21,7 @@ def test_python_names():
     assert signature(mdflow.open) == "(store, *, partial=False)"
     assert signature(mdflow.run) == (
         "(workflow, *, output=None, device='auto', precision='mixed', workers=None, chunk_frames=None, "
-        "overwrite=False, set=())"
+        "overwrite=False, set=(), dry_run=False)"
     )
 
 
@@ -44,7 +44,17 @@ def test_commands_and_flags():
         for name, command in typer.main.get_command(app).commands.items()
     }
     assert flags == {
-        "run": {"-o", "--output", "--set", "--device", "--precision", "--workers", "--chunk-frames", "--overwrite"},
+        "run": {
+            "-o",
+            "--output",
+            "--set",
+            "--device",
+            "--precision",
+            "--workers",
+            "--chunk-frames",
+            "--overwrite",
+            "--dry-run",
+        },
         "info": {"--json"},
     }
 

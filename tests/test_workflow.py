@@ -20,8 +20,8 @@ def load(tmp_path, content, *assignments):
     return load_workflow(path, assignments)
 
 
-def job(tmp_path, *assignments, **keys):
-    return resolve(load_workflow(demo(**keys), assignments), str(tmp_path / "out.zarr"), "mixed")
+def job(*assignments, **keys):
+    return resolve(load_workflow(demo(**keys), assignments), "mixed")
 
 
 def test_paths_are_relative_to_the_file(tmp_path):
@@ -71,8 +71,8 @@ def test_a_bad_set_is_quoted(assignment, tmp_path):
     assert f"--set {assignment}:" in str(refusal.value)
 
 
-def test_a_new_cutoff_keeps_the_ewald_tolerance(tmp_path):
-    settings = job(tmp_path, "nonbonded.cutoff=1.1").contents.settings["nonbonded"]
+def test_a_new_cutoff_keeps_the_ewald_tolerance():
+    settings = job("nonbonded.cutoff=1.1").contents.settings["nonbonded"]
     assert settings["lj_cutoff"] == 1.1
     assert math.erfc(1.1 * settings["ewald_alpha"]) == pytest.approx(1e-5)
 
@@ -87,23 +87,23 @@ def test_a_new_cutoff_keeps_the_ewald_tolerance(tmp_path):
         ({"ewald_alpha": 50}, "ewald_alpha"),
     ],
 )
-def test_nonbonded_settings_that_cannot_work(keys, cause, tmp_path):
+def test_nonbonded_settings_that_cannot_work(keys, cause):
     with pytest.raises(InputError, match=cause):
-        job(tmp_path, nonbonded=keys)
+        job(nonbonded=keys)
 
 
-def test_missing_physics_is_refused_by_name(tmp_path):
+def test_missing_physics_is_refused_by_name():
     with pytest.raises(InputError, match=r"free-energy-2026\.tpr: uses free-energy"):
-        job(tmp_path, 'input.ignore=["pull"]', topology=DATA / "tpr" / "free-energy-2026.tpr")
+        job('input.ignore=["pull"]', topology=DATA / "tpr" / "free-energy-2026.tpr")
 
 
 def test_a_bias_can_be_left_out(tmp_path):
     topology = DATA / "tpr" / "awh-2026.tpr"
     with pytest.raises(InputError, match=r"""uses awh.*input.ignore=\["awh", "pull"\]"""):
-        job(tmp_path, "input.ignore=pull", topology=topology)
+        job("input.ignore=pull", topology=topology)
 
     atoms = len(read_topology(topology).atoms)
     positions = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=1).positions[:, :atoms]
     trajectory = write_trr(tmp_path / "traj.trr", positions, 5 * np.eye(3))
-    warnings = job(tmp_path, 'input.ignore=["pull", "awh"]', topology=topology, trajectory=trajectory).contents.warnings
+    warnings = job('input.ignore=["pull", "awh"]', topology=topology, trajectory=trajectory).contents.warnings
     assert ["leave out pull" in warnings[0], "leave out awh" in warnings[1]] == [True, True]

@@ -1,15 +1,14 @@
 """What a table of the workflow file turns on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from mdflow.backends.protocol import Backend
+from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Ints
-from mdflow.model.errors import blaming
 from mdflow.model.frames import FrameIndex, Source
 from mdflow.model.kinds import Table
-from mdflow.model.sums import Sums, Wanted
+from mdflow.model.sums import Precision, Sums, Wanted
 from mdflow.model.system import System
 from mdflow.model.variable import Variable
 
@@ -22,15 +21,15 @@ class Setup:
     """The workflow, as a message calls it."""
     topology: Source
     system: System
-    periodic: bool
+    """The trajectory's atoms, under the nonbonded settings in effect."""
+    whole: System
+    """The same object, unless the trajectory is stripped."""
+    precision: Precision
     frames: FrameIndex
     analyses: tuple[str, ...]
-    selector: Callable[[str], Ints]
+    select: Callable[[str, str], Ints]
+    """From a key and its selection to atoms of `system`."""
     warn: Callable[[str], None]
-
-    def select(self, key: str, selection: str) -> Ints:
-        with blaming(f"{self.origin}: '{key}'"):
-            return self.selector(selection)
 
 
 class Fault(NamedTuple):
@@ -53,12 +52,16 @@ class Batch:
     """(frame,), on the host."""
     real: Any
     """The type of stored variables that have an atom dimension."""
-    positions: Array = None
-    """Those of the sums: in working precision, near the box, and with the virtual sites rebuilt."""
+    frames: DeviceFrames = field(init=False)
+    """Those of the sums: in working precision, near the box, and with the virtual sites rebuilt. A vacuum has a box."""
     sums: Sums = field(init=False)
     made: dict[str, Array] = field(default_factory=dict)
     """By name. Those that are no analysis's variable never leave the device."""
     faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def positions(self) -> Array:
+        return self.frames.positions
 
 
 Maker: TypeAlias = Callable[[Batch], dict[str, Array]]
@@ -70,6 +73,8 @@ class Analysis:
     keys: ClassVar[Table] = {}
     implies: ClassVar[tuple[str, ...]] = ()
     uses_force_field: ClassVar[bool] = True
+    uses_sums: ClassVar[bool] = True
+    """Whether it needs the whole force field's, and so all the atoms."""
     variables: tuple[Variable, ...]
     wanted = Wanted()
     uses_velocities = False
@@ -87,6 +92,10 @@ class Analysis:
     def labels(self) -> dict[Variable, Any]:
         """The coordinates of its own dimensions."""
         return {}
+
+    def describe(self) -> Iterable[tuple[str, list[str]]]:
+        """What a dry run says of it: titles, each with its lines."""
+        return ()
 
     def load(self, backend: Backend) -> Maker:
         """Threads may share the result."""

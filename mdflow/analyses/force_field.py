@@ -1,4 +1,4 @@
-"""The force field's own totals: `[energy]`, `[virial]` and `[forces]`."""
+"""The force field's own sums: `[energy]`, `[virial]`, `[forces]` and `[per_atom]`."""
 
 from mdflow.analyses.analysis import Analysis, Maker
 from mdflow.backends.protocol import Backend
@@ -31,3 +31,14 @@ class Forces(Analysis):
 
     def load(self, backend: Backend) -> Maker:
         return lambda batch: {"forces": batch.sums.forces}
+
+
+class PerAtom(Analysis):
+    variables = (
+        Variable("atom_energy", ("frame", "atom"), "kJ/mol", "atom's share of the potential energy"),
+        Variable("atom_virial", ("frame", "atom", "i", "j"), "kJ/mol", "atom's share of the force-field virial"),
+    )
+    wanted = Wanted(virial=True, per_atom=True)
+
+    def load(self, backend: Backend) -> Maker:
+        return lambda batch: {"atom_energy": batch.sums.atom_energy, "atom_virial": batch.sums.atom_virial}

@@ -53,7 +53,7 @@ class Plan:
 
     @property
     def frame_bytes(self) -> int:
-        """The device memory that a frame takes, as measured for a protein in water, with some to spare."""
+        """The device memory that a frame takes besides its variables: that of a protein in water, and some to spare."""
         rows = self.atoms + sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
         return rows * (1200 if self.wanted.per_atom else 600 if self.wanted.forces or self.rigid_water else 300)
 
@@ -95,11 +95,11 @@ class Pipeline:
         if vacuum and self._plan.precision == "mixed":
             centres = frames.positions.mean(axis=1, keepdims=True) - vacuum.corner
             faults.append(Fault(centres.max(axis=(1, 2)) > _WIDEST_VACUUM, _SPREAD))
-        values = {
-            variable.name: np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
-            for variable, array in zip(self._variables, arrays, strict=True)
-        }
-        lost = np.any([np.isnan(array).reshape(len(index), -1).any(axis=1) for array in values.values()], axis=0)
+        values, lost = {}, np.zeros(len(index), bool)
+        for variable, array in zip(self._variables, arrays, strict=True):
+            spoilt = ~np.isfinite(array).reshape(len(index), -1).all(axis=1)
+            values[variable.name] = np.where(np.isinf(array), np.nan, array) if spoilt.any() else array
+            lost |= spoilt
         explained = np.any([fault.frames for fault in faults], axis=0)
         found = {}
         for flags, cause, fatal in (*faults, Fault(lost & ~explained, _OVERFLOW)):
@@ -127,8 +127,8 @@ class Pipeline:
             batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
         if self._evaluate:
             inside = batch.coordinates - backend.xp.asarray(vacuum.corner) if vacuum else batch.coordinates
-            near = backend.bring_near(inside, box)
-            batch.positions, batch.sums = self._evaluate(DeviceFrames(near, box, host_box))
+            positions, batch.sums = self._evaluate(DeviceFrames(backend.bring_near(inside, box), box, host_box))
+            batch.frames = DeviceFrames(positions, box, host_box)
         for make in self._makers:
             batch.made |= make(batch)
         arrays = [self._as_stored(variable, batch.made[variable.name]) for variable in self._variables]

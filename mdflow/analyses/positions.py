@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.analyses.analysis import Analysis, Maker, Setup
 from mdflow.backends.protocol import Backend
 from mdflow.model import kinds
-from mdflow.model.system import System
+from mdflow.model.errors import InputError
 from mdflow.model.variable import Variable
 from mdflow.physics.cell import wrap
 from mdflow.physics.molecules import Molecules, Whole, span
@@ -17,14 +17,14 @@ _TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", 
 
 class Positions(Analysis):
     keys: ClassVar[kinds.Table] = {"pbc": kinds.one_of(*_TREATMENTS)}
-    uses_force_field = False
+    uses_force_field = uses_sums = False
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
         self.settings = {"pbc": "keep"} | keys
         pbc = self.settings["pbc"]
         self.variables = (Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_TREATMENTS[pbc]}"),)
         self.uses_box = pbc != "keep"
-        self._molecules = _molecules(setup.system) if pbc == "whole" else None
+        self._molecules = _molecules(setup) if pbc == "whole" else None
         if self._molecules and setup.system.guessed:
             setup.warn(
                 f"{setup.topology.path.name}: has no bonds, so each residue is made whole by itself; "
@@ -40,8 +40,15 @@ class Positions(Analysis):
         return lambda batch: {"positions": batch.coordinates}
 
 
-def _molecules(system: System) -> Molecules:
+def _molecules(setup: Setup) -> Molecules:
+    system = setup.system
+    numbers, molecules, sizes = np.unique(system.atoms.molecules, return_inverse=True, return_counts=True)
+    if (partial := sizes < np.bincount(setup.whole.atoms.molecules)[numbers]).any():
+        raise InputError(
+            f"{setup.origin}: 'positions.pbc': whole needs all of a molecule's atoms, and 'input.trajectory_atoms' "
+            f"leaves out some of molnum {numbers[partial][0]}; keep and wrap do without them"
+        )
     anchored = (sites.atoms[:, :2] for sites in system.sites)
-    links, molecules = np.concatenate([system.links, *anchored]), system.atoms.molecules
+    links = np.concatenate([system.links, *anchored])
     within = molecules[links[:, 0]] == molecules[links[:, 1]]
     return Molecules(span(links[within], len(molecules)), molecules, system.atoms.masses)

@@ -48,7 +48,7 @@ class Pressure(Analysis):
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
         dynamics, name, moving = setup.system.dynamics, setup.topology.path.name, setup.frames.locations["velocities"]
-        if not setup.periodic:
+        if setup.system.force_field and not setup.system.force_field.nonbonded.periodic:
             raise InputError(f"{setup.topology.path}: its nonbonded method is not periodic, so there is no pressure")
         require_constraints(setup.system, setup.topology.path, "[pressure]")
         if moving.any() and not dynamics:

@@ -39,13 +39,17 @@ def run(
     workers: Annotated[int | None, typer.Option(metavar="N", help="Local Dask workers.")] = None,
     chunk_frames: Annotated[int | None, typer.Option(metavar="N", help="Frames in a task.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store, instead of resuming it.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and describe the job, and write nothing.")] = False,
 ) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
     from mdflow.cli.progress import ConsoleReporter
     from mdflow.cli.tables import print_means
-    from mdflow.execution.run import run_workflow
+    from mdflow.execution.run import rehearse_workflow, run_workflow
 
     options = Options(output, device, precision, workers, chunk_frames, overwrite, assignments)
+    if dry_run:
+        rehearse_workflow(_workflow(files), options, ConsoleReporter())
+        return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ConsoleReporter() as reporter:

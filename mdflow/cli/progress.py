@@ -40,6 +40,9 @@ class ConsoleReporter:
         with suppress(BrokenPipeError):  # A pager that has quit is no reason to end the run.
             print(message, flush=True)
 
+    def show(self, title: str, lines: list[str]) -> None:
+        self.note("\n  ".join([title, *lines]))
+
     def warn(self, message: str) -> None:
         print(f"mdflow: warning: {message}", file=sys.stderr)
 

@@ -1,10 +1,13 @@
 """What a store holds, as plain text."""
 
+import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mdflow.model.forms import TERMS
-from mdflow.store.read import means
+from mdflow.store.read import describe, means
 
 
 def print_means(store: Path) -> None:
@@ -17,7 +20,16 @@ def print_means(store: Path) -> None:
             rows += [(f"{name} {2 * axis}", found[name][k, k], units) for k, axis in enumerate("xyz")]
     if rows:
         print("\nMeans over all frames", *(f"{row[0]:<22}{row[1]:>16.3f} {row[2]}" for row in rows), sep="\n  ")
-    print(f"\nResults are in {store}")
+    print(f"\nResults are in {store}", *_compressed(describe(store)), sep="\n  ")
+
+
+def _compressed(description: dict[str, Any]) -> list[str]:
+    return [
+        f"{name} takes {variable['stored_bytes'] // description['frames_done']:,} bytes a frame, "
+        f"and {math.prod(variable['shape'][1:]) * np.dtype(variable['dtype']).itemsize:,} uncompressed"
+        for name, variable in description["variables"].items()
+        if "stored_bytes" in variable and description["frames_done"]
+    ]
 
 
 def print_description(store: str, description: dict[str, Any]) -> None:
@@ -29,6 +41,7 @@ def print_description(store: str, description: dict[str, Any]) -> None:
             f"{name:<19}{_shape(variable):<38}{variable['units']:<11}{variable['long_name']}"
             for name, variable in description["variables"].items()
         ],
+        "On disk": _compressed(description),
         "Inputs": [f"{item['file']} ({item['bytes']:,} bytes)" for item in description["inputs"]],
         "Nonbonded": [f"{key} = {value}" for key, value in description["settings"].get("nonbonded", {}).items()],
         "Devices": description["devices"],

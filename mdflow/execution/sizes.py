@@ -10,6 +10,8 @@ MOST_CHUNK_FRAMES = 1 << 20
 _CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
 _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
+_BATCH_RESULT_BYTES = 128 << 20
+"""Each thread holds two batches' results on the host: one is written while the next is evaluated."""
 
 
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
@@ -21,7 +23,7 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
     return math.ceil(even / unit) * unit
 
 
-def batch_frames_for(device: Device, atoms: int, room: int, chunk_frames: int) -> int:
-    """`room` frames fit in memory. A chunk's batches are about equal, so that they can use the same buffers."""
-    most = max(min(_BATCH[device] // atoms, _MOST_BATCH_FRAMES, room), 1)
+def batch_frames_for(device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int) -> int:
+    """`room` frames fit on the device. A chunk's batches are about equal, so that they can use the same buffers."""
+    most = max(min(_BATCH[device] // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))

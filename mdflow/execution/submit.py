@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Generator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from distributed import Client, Future, KilledWorker
@@ -19,7 +20,13 @@ _FETCH_SECONDS = _STOP_SECONDS = 5
 
 
 def evaluate_chunks(
-    client: Client, job: Job, device: Device, chunks: Sequence[range], threads: int, tick: Callable[[int], None]
+    client: Client,
+    job: Job,
+    output: Path,
+    device: Device,
+    chunks: Sequence[range],
+    threads: int,
+    tick: Callable[[int], None],
 ) -> Generator[Outcome, None, None]:
     """Yield each chunk's outcome. `tick` is called several times a second with the number of frames evaluated."""
     name, waiting = f"mdflow-{uuid.uuid4().hex[:8]}", iter(chunks)
@@ -31,7 +38,7 @@ def evaluate_chunks(
         begun.update((first, frames) for first, frames in event[1] if first in begun)
 
     client.subscribe_topic(name, hear)
-    client.register_plugin(JobPlugin(name, job.output, job.plan, device), name=name)
+    client.register_plugin(JobPlugin(name, output, job, device), name=name)
     try:
         while True:
             for chunk in islice(waiting, 2 * threads - len(running)):

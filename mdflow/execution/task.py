@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Worker, WorkerPlugin, get_worker
+from distributed.system import MEMORY_LIMIT
 
-from mdflow.analyses.pipeline import Pipeline, Plan
+from mdflow.analyses.pipeline import Pipeline
 from mdflow.backends.protocol import Backend, Device, open_backend
 from mdflow.execution.sizes import batch_frames_for
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import FrameIndex
 from mdflow.model.version import VERSION
 from mdflow.store.write import ChunkWriter, open_arrays
+from mdflow.workflow.job import Job
 
 _REPORT_SECONDS = 0.25
 _CLOSED = "a worker was closed before it had finished its chunk"
@@ -32,14 +34,17 @@ class Outcome:
 class JobPlugin(WorkerPlugin):
     """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
 
-    def __init__(self, name: str, output: Path, plan: Plan, device: Device):
-        self.name, self._output, self._plan, self._device = name, output, plan, device
+    def __init__(self, name: str, output: Path, job: Job, device: Device):
+        self.name, self._output, self._plan, self._device = name, output, job.plan, device
+        self._result_bytes = sum(layout.frame_bytes for layout in job.contents.layouts.values())
 
     def setup(self, worker: Worker) -> None:
         self._worker, self._lock, self._stopped = worker, threading.Lock(), False
         self._loaded: tuple[Backend, Pipeline, dict[str, Any]] | None = None
         self._news: dict[int, int] = {}
         self._reported = 0.0
+        # A task holds up to three frames' results however large they are, and tasks may fill half the memory.
+        self._turns = threading.Semaphore(max(MEMORY_LIMIT // (6 * self._result_bytes), 1))
 
     def teardown(self, worker: Worker) -> None:
         self._stopped = True
@@ -64,19 +69,17 @@ class JobPlugin(WorkerPlugin):
 
     def evaluate(self, first: int, chunk: FrameIndex) -> Outcome:
         backend, pipeline, arrays = self._load()
-        writer, faults = ChunkWriter(arrays, range(first, first + len(chunk))), dict[str, str]()
-        size = batch_frames_for(
-            self._device, self._plan.atoms, backend.batch_bytes // self._plan.frame_bytes, len(chunk)
-        )
-        for start in range(0, len(chunk), size):
-            batch = chunk[start : start + size]
-            results = pipeline(batch)
-            faults = results.faults | faults
-            if self._stopped:
-                raise RunError(_CLOSED)
-            writer.append(results.values)
-            self._report(first, start + len(batch))
-        writer.finish()
+        faults, room = dict[str, str](), backend.batch_bytes // (self._plan.frame_bytes + 2 * self._result_bytes)
+        size = batch_frames_for(self._device, self._plan.atoms, room, self._result_bytes, len(chunk))
+        with self._turns, ChunkWriter(arrays, range(first, first + len(chunk))) as writer:
+            for start in range(0, len(chunk), size):
+                batch = chunk[start : start + size]
+                results = pipeline(batch)
+                faults = results.faults | faults
+                if self._stopped:
+                    raise RunError(_CLOSED)
+                writer.append(results.values)
+                self._report(first, start + len(batch))
         return Outcome(f"{backend.describe()}, mdflow {VERSION}", faults)
 
 

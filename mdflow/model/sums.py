@@ -35,6 +35,8 @@ class Sums:
     """(frame, atom). Like the virial, an interaction's energy goes in equal shares to its atoms."""
     atom_virial: Array = None
     """(frame, atom, i, j)"""
+    by_group: Array = None
+    """(frame, row, column), for work with `Groups`."""
 
     @classmethod
     def zeros(cls, xp: Any, frames: int, atoms: int, wanted: Wanted) -> "Sums":

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.system import Bonded, Exclusions
@@ -45,6 +46,14 @@ class Pairs:
     exclusions: Exclusions
     cutoff: float
     potential: Coulomb | LennardJones
+    split: int = 0
+    """Unless it is 0, only the pairs between the first `split` atoms and the others. The larger side goes first."""
+
+    @property
+    def sides(self) -> tuple[range, ...]:
+        """The first side's clusters look for neighbours among the last side's atoms."""
+        count = len(self.atoms)
+        return (range(self.split), range(self.split, count)) if self.split else (range(count),)
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,22 @@ class Mesh:
     shape: tuple[int, int, int]
     deconvolution: Reals
     """1 / |b(k)|^2 of the B-splines, the three axes end to end."""
+    sources: tuple[int, ...] = ()
+    """With `Groups`: the bounds of runs of `atoms` that have one label. Each run gets a mesh of its own, whose
+    potential is read at its own atoms and at all later ones."""
+
+
+class Groups(NamedTuple):
+    """Where pairs count in a matrix. Atoms with the same row and the same column share a *label*.
+
+    A pair counts in the row of each atom and the column of the other: once, if that is one entry.
+    """
+
+    labels: Ints
+    """(atom,)"""
+    places: Ints
+    """(label, 2): its row and its column, or -1 for none."""
+    shape: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -80,6 +105,8 @@ class Work:
     patches: Patches | None = None
     pairs: tuple[Pairs, ...] = ()
     mesh: Mesh | None = None
+    groups: Groups | None = None
+    """If given, energies go to `Sums.by_group` and nowhere else, and all interactions are between two atoms."""
 
 
 @dataclass(frozen=True)

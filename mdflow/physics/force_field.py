@@ -1,6 +1,8 @@
 """A whole force field: planned once on the host, then evaluated batch by batch on a device."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array
@@ -26,15 +28,20 @@ class Hamiltonian:
     periodic: bool
     sites: tuple[Sites, ...]
     work: Work
-    restraints: Restraints | None
-    backgrounds: tuple[Background, ...]
+    restraints: Restraints | None = None
+    backgrounds: tuple[Background, ...] = ()
+
+
+def plan_sites(field: ForceField) -> Hamiltonian:
+    """For a job that wants no totals: it has no terms, and only prepares the positions."""
+    settings, atoms = field.nonbonded, len(field.charges)
+    cutoff = ENDLESS if settings.method == "none" else max(settings.cutoff, settings.lj_cutoff)
+    return Hamiltonian(atoms, cutoff, settings.periodic, in_building_order(field.sites, atoms), Work())
 
 
 def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
-    settings = field.nonbonded
-    if settings.method == "none":
-        settings = replace(settings, cutoff=ENDLESS, lj_cutoff=ENDLESS)
-        field = replace(field, nonbonded=settings)
+    if field.nonbonded.method == "none":
+        field = replace(field, nonbonded=replace(field.nonbonded, cutoff=ENDLESS, lj_cutoff=ENDLESS))
     coulomb, backgrounds = electrostatics(field, precision)
     work = Work(
         bonded=tuple(group for group in map(_active, (*field.bonded, *coulomb.bonded)) if len(group.atoms)),
@@ -42,15 +49,8 @@ def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
         pairs=coulomb.pairs + lennard_jones.pair_passes(field),
         mesh=coulomb.mesh,
     )
-    return Hamiltonian(
-        atoms=len(field.charges),
-        cutoff=max(settings.cutoff, settings.lj_cutoff),
-        periodic=settings.periodic,
-        sites=in_building_order(field.sites, len(field.charges)),
-        work=work,
-        restraints=field.restraints,
-        backgrounds=backgrounds + lennard_jones.dispersion_correction(field),
-    )
+    backgrounds += lennard_jones.dispersion_correction(field)
+    return replace(plan_sites(field), work=work, restraints=field.restraints, backgrounds=backgrounds)
 
 
 def _active(group: Bonded) -> Bonded:
@@ -87,7 +87,10 @@ class Evaluator:
             for sites in reversed(self._sites):
                 sites.spread(positions, box, sums)
         if self._sites:
-            # Parents that coincide leave a site nowhere, and the pair search would not notice.
-            placed = xp.all(xp.isfinite(positions), axis=(1, 2))
-            sums = sums.map(lambda array: xp.where(by_frame(placed, array), array, xp.nan))
+            sums = sums.map(partial(unless_misplaced, xp, positions))
         return positions, sums
+
+
+def unless_misplaced(xp: Any, positions: Array, values: Array) -> Array:
+    """Parents that coincide leave a site nowhere, and the pair search would not notice. Such frames read NaN."""
+    return xp.where(by_frame(xp.all(xp.isfinite(positions), axis=(1, 2)), values), values, xp.nan)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import ZstdCodec
 from zarr.errors import ZarrUserWarning
 
 from mdflow.model.errors import InputError, accessing
-from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
 from mdflow.store.read import open_group
-from mdflow.store.schema import DONE, FORMAT_VERSION, Contents
+from mdflow.store.schema import FORMAT_VERSION, Contents, Layout
 
 _ROOT, _DRAFT = "zarr.json", ".mdflow-draft"
 _FILE_BYTES = 32 << 20
@@ -48,7 +48,7 @@ def take_up(path: Path) -> None:
     with accessing(path, "written"):
         (path / _DRAFT).mkdir(exist_ok=True)
         shutil.rmtree(path / _DRAFT)
-        for array in _arrays(path):
+        for array in arrays_in(path):
             for leftover in array.rglob("*.partial"):
                 leftover.unlink()
 
@@ -62,14 +62,14 @@ def create(path: Path, contents: Contents, chunk_frames: int) -> None:
     with accessing(path, "written"):
         _lay_out(draft, contents, chunk_frames)
         (path / _ROOT).unlink(missing_ok=True)
-        for array in _arrays(path):
+        for array in arrays_in(path):
             array.rename(draft / f".old-{array.name}")
-        for entry in [*_arrays(draft), draft / _ROOT]:
+        for entry in [*arrays_in(draft), draft / _ROOT]:
             entry.rename(path / entry.name)
         shutil.rmtree(draft)
 
 
-def _arrays(folder: Path) -> list[Path]:
+def arrays_in(folder: Path) -> list[Path]:
     nodes = folder.glob(f"[!.]*/{_ROOT}")
     return [node.parent for node in nodes if json.loads(node.read_bytes())["node_type"] == "array"]
 
@@ -83,17 +83,15 @@ def record(path: Path, attribute: str, entry: str) -> list[str]:
     return entries
 
 
-def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
-    coordinates = contents.coordinates()
-    sizes = {variable.dims[0]: len(values) for variable, values in coordinates.items()}
-    shapes = {variable.name: [sizes[dim] for dim in variable.dims] for variable in (*contents.variables, DONE)}
+def _lay_out(path: Path | zarr.storage.MemoryStore, contents: Contents, chunk_frames: int) -> None:
+    coordinates = contents.coordinates
     attributes = {
         "creator": "mdflow",
         "format_version": FORMAT_VERSION,
         "settings": contents.settings,
         "inputs": contents.inputs,
         "identity": contents.identity,
-        "shapes": shapes,
+        "shapes": {variable.name: layout.shape for variable, layout in contents.layouts.items()},
         "warnings": list(contents.warnings),
         "devices": [],
         "coordinates": " ".join(variable.name for variable in coordinates if variable.name not in variable.dims),
@@ -111,20 +109,25 @@ def _lay_out(path: Path, contents: Contents, chunk_frames: int) -> None:
         for start in range(0, len(values), chunk):
             array[start : start + chunk] = values[start : start + chunk]
 
-    for variable in (*contents.variables, DONE):
-        dtype = np.dtype(bool if variable.flag else REAL[contents.precision] if "atom" in variable.dims else np.float64)
-        shape, fill = shapes[variable.name], False if variable.flag else np.nan
-        chunks = _file_shape(shape, chunk_frames, dtype.itemsize)
-        # Compression shrinks real forces by a tenth, and halves the speed of writing.
-        declare(variable, shape=shape, chunks=chunks, dtype=dtype, fill_value=fill, compressors=None)
+    for variable, layout in contents.layouts.items():
+        fill, chunks = False if variable.flag else np.nan, _file_shape(layout, chunk_frames)
+        # Compression shrinks real forces by only a tenth, and halves the speed of writing.
+        codec = None if variable.compressed_bytes is None else ZstdCodec(level=1)
+        declare(variable, shape=layout.shape, chunks=chunks, dtype=layout.dtype, fill_value=fill, compressors=codec)
 
     with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
         zarr.consolidate_metadata(path)
 
 
-def _file_shape(shape: list[int], chunk_frames: int, itemsize: int) -> tuple[int, ...]:
+def in_memory(contents: Contents) -> zarr.storage.MemoryStore:
+    """A store in which no frame is done."""
+    _lay_out(store := zarr.storage.MemoryStore(), contents, min(len(contents.frames), _COORDINATE_CHUNK))
+    return store
+
+
+def _file_shape(layout: Layout, chunk_frames: int) -> tuple[int, ...]:
     """Cut a task's share of an array into files. Their frames divide the task's, so no two tasks share a file."""
-    frame_bytes, lone_task = itemsize * math.prod(shape[1:]), chunk_frames == shape[0]
+    shape, frame_bytes, lone_task = layout.shape, layout.frame_bytes, chunk_frames == layout.shape[0]
     if frame_bytes > _FILE_BYTES:
         return 1, math.ceil(shape[1] / math.ceil(frame_bytes / _FILE_BYTES)), *shape[2:]
     most = min(chunk_frames, _FILE_BYTES // frame_bytes)

@@ -48,15 +48,20 @@ def _completion(path: Path, group: Any) -> tuple[Bools, int]:
         raise InputError(f"{path}: is damaged: '{DONE.name}' cannot be read; replace it with --overwrite") from None
 
 
-def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
+def as_dataset(store: Any) -> "xarray.Dataset":
     import xarray  # Slow to import, and the command line does without it.
 
-    done, _ = completion(path)
-    dataset = xarray.open_zarr(zarr.storage.LocalStore(path, read_only=True))
+    dataset = xarray.open_zarr(store)
     # xarray selects and groups only by coordinates that are in memory. The frames' texts could be large.
     for name, coordinate in dataset.coords.items():
         if name not in (*dataset.indexes, "replica", "source_file"):
             coordinate.variable.load(scheduler="synchronous")
+    return dataset
+
+
+def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
+    done, _ = completion(path)
+    dataset = as_dataset(zarr.storage.LocalStore(path, read_only=True))
     if done.all():
         return dataset
     if not partial:
@@ -86,6 +91,7 @@ def describe(path: Path) -> dict[str, Any]:
                 "shape": array.shape,
                 "dtype": str(array.dtype),
                 **array.attrs,
+                **({"stored_bytes": array.nbytes_stored()} if array.compressors else {}),
             }
             for name, array in arrays.items()
         },

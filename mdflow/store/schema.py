@@ -1,7 +1,9 @@
 """What every store holds, whatever its analyses."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +11,22 @@ from numpy.typing import NDArray
 from mdflow.model.arrays import Ints
 from mdflow.model.forms import TERMS
 from mdflow.model.frames import FrameIndex
-from mdflow.model.sums import Precision
+from mdflow.model.sums import REAL, Precision
 from mdflow.model.system import Atoms
 from mdflow.model.variable import Variable
 
 FORMAT_VERSION = 1
 
 DONE = Variable("done", ("frame",), "1", "whether the frame has been evaluated", flag=True)
+
+
+class Layout(NamedTuple):
+    shape: list[int]
+    dtype: np.dtype[Any]
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,18 @@ class Contents:
     """Equal for the same job. Each key names, for a message, something that may differ."""
     warnings: tuple[str, ...]
 
+    @cached_property
+    def layouts(self) -> dict[Variable, Layout]:
+        sizes = {variable.dims[0]: len(values) for variable, values in self.coordinates.items()}
+        return {
+            variable: Layout(
+                [sizes[dim] for dim in variable.dims],
+                np.dtype(bool if variable.flag else REAL[self.precision] if "atom" in variable.dims else np.float64),
+            )
+            for variable in (*self.variables, DONE)
+        }
+
+    @cached_property
     def coordinates(self) -> dict[Variable, NDArray[Any]]:
         """Those of the dimensions in use."""
         locations, stored, axes = self.frames.locations, self.stored_atoms, np.array(["x", "y", "z"])

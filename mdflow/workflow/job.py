@@ -1,7 +1,7 @@
 """Open a workflow's inputs, and check all that can be checked before any frame is evaluated."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +14,29 @@ from mdflow.io.fingerprint import digest
 from mdflow.io.selection import Selector
 from mdflow.io.topology.constraints import require_constraints
 from mdflow.io.trajectory.index import FrameChoice, index_frames
-from mdflow.model.errors import InputError
-from mdflow.model.paths import located
+from mdflow.model.errors import blaming
 from mdflow.model.sums import Precision
 from mdflow.model.system import System
+from mdflow.physics.force_field import plan_hamiltonian, plan_sites
 from mdflow.physics.rigid_water import RigidWater, plan_rigid_water
 from mdflow.store.schema import Contents
-from mdflow.workflow.hamiltonian import resolve_hamiltonian
+from mdflow.workflow.force_field import resolve_force_field
 from mdflow.workflow.inputs import Inputs
 from mdflow.workflow.load import Workflow
+from mdflow.workflow.selections import Selections
+from mdflow.workflow.stripped import stripped_system
 
 
 @dataclass(frozen=True)
 class Job:
-    output: Path
     plan: Plan
     contents: Contents
+    selections: tuple[str, ...]
+    """A line for each."""
 
 
-def resolve(workflow: Workflow, output: str | None, precision: Precision) -> Job:
-    tables, warnings = workflow.tables, list[str]()
-    if output is None and "output" not in tables:
-        raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
-    store = located(output) if output else located(tables["output"], workflow.folder)
-    inputs = Inputs.of(workflow)
+def resolve(workflow: Workflow, precision: Precision) -> Job:
+    tables, warnings, inputs = workflow.tables, list[str](), Inputs.of(workflow)
     settings = {
         **inputs.names(),
         "precision": precision,
@@ -46,36 +45,37 @@ def resolve(workflow: Workflow, output: str | None, precision: Precision) -> Job
         "store": tables.get("store", {}),
     }
 
-    topology, parts, index = inputs.topology, inputs.trajectory, inputs.index
+    topology, index, warn = inputs.topology, inputs.index, warnings.append
     energies = any(ANALYSES[name].uses_force_field for name in workflow.analyses)
-    system, hamiltonian = inputs.read_system(tables, force_field=energies or settings["input"]["rigid_water"]), None
+    whole = inputs.read_system(tables, force_field=energies or settings["input"]["rigid_water"])
+    selector = Selector(whole, topology.path, index.path if index else None)
+    select = Selections(workflow.origin, selector, len(whole.atoms), settings["input"].get("trajectory_atoms"))
+    atoms, hamiltonian = len(select.present), None
     if energies:
-        hamiltonian = resolve_hamiltonian(workflow, inputs, system, precision, settings, warnings.append)
-    rigid_water = _rigid_water(system, topology.path, warnings.append) if settings["input"]["rigid_water"] else None
-    selector = Selector(system, topology.path, index.path if index else None)
-    frames = index_frames(parts, len(system.atoms), FrameChoice(**tables.get("frames", {})), warnings.append)
-    periodic = hamiltonian is None or hamiltonian.periodic
-    setup = Setup(workflow.origin, topology, system, periodic, frames, workflow.analyses, selector, warnings.append)
+        whole = replace(whole, force_field=resolve_force_field(workflow, inputs, whole, atoms, settings, warn))
+    system = stripped_system(workflow, topology.path, whole, select.present, warn) if select.stripped else whole
+    if energies and (field := system.force_field):
+        sums = any(ANALYSES[name].uses_sums for name in workflow.analyses)
+        with blaming(topology.path):
+            hamiltonian = plan_hamiltonian(field, precision) if sums else plan_sites(field)
+    rigid_water = _rigid_water(system, topology.path, warn) if settings["input"]["rigid_water"] else None
+
+    frames = index_frames(inputs.trajectory, atoms, FrameChoice(**tables.get("frames", {})), warn)
+    setup = Setup(workflow.origin, topology, system, whole, precision, frames, workflow.analyses, select, warn)
     analyses = {name: ANALYSES[name](tables.get(name, {}), setup) for name in workflow.analyses}
     settings |= {name: analysis.settings for name, analysis in analyses.items()}
 
-    chosen = setup.select("store.atoms", settings["store"]["atoms"]) if settings["store"] else None
-    plan = Plan(
-        atoms=len(system.atoms),
-        precision=precision,
-        rigid_water=rigid_water,
-        hamiltonian=hamiltonian,
-        analyses=tuple(analyses.values()),
-        stored_atoms=None if chosen is None or len(chosen) == len(system.atoms) else chosen,
-    )
+    chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
+    stored = None if len(chosen) == atoms else chosen
+    plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored)
     # A fault that all frames share is found here, before --overwrite has replaced anything.
     plan.read(frames[:1])
 
     listed, prints = inputs.fingerprints()
     contents = Contents(
         frames=frames,
-        atoms=system.atoms,
-        stored_atoms=np.arange(plan.atoms) if chosen is None else chosen,
+        atoms=whole.atoms,
+        stored_atoms=select.present[chosen],
         variables=plan.variables,
         labels={variable: values for analysis in plan.analyses for variable, values in analysis.labels().items()},
         precision=precision,
@@ -86,17 +86,18 @@ def resolve(workflow: Workflow, output: str | None, precision: Precision) -> Job
             "frames": digest([frames.locations["file"], frames.locations["frame"]]),
             "analyses": {name: analysis.identity() for name, analysis in analyses.items()},
             **_identity(settings, plan),
+            **({"trajectory atoms": digest(select.present)} if select.stripped else {}),
         },
         warnings=tuple(warnings),
     )
-    return Job(store, plan, contents)
+    return Job(plan, contents, tuple(select.listed))
 
 
 def _rigid_water(system: System, path: Path, warn: Callable[[str], None]) -> RigidWater | None:
     require_constraints(system, path, "'input.rigid_water'")
     if len(system.constraints.waters):
         return plan_rigid_water(system)
-    warn(f"{path.name}: has no [ settles ] or other rigid waters, so 'input.rigid_water' changes nothing")
+    warn(f"{path.name}: has no [ settles ] or other rigid waters in use, so 'input.rigid_water' changes nothing")
     return None
 
 

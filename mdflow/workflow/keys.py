@@ -28,6 +28,7 @@ WORKFLOW: Table = {
         "end": kinds.NUMBER,
     },
     "input": {
+        "trajectory_atoms": kinds.TEXT,
         "constraints": kinds.one_of(*CHOICES),
         "ignore": kinds.some(kinds.one_of(*BIASES, hoomd.CHARGES), least=0),
         "rigid_water": kinds.SWITCH,

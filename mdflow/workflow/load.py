@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from mdflow.analyses import ANALYSES
 from mdflow.io.topology import READERS
@@ -15,6 +15,8 @@ from mdflow.model.frames import Source
 from mdflow.model.kinds import PATH
 from mdflow.model.paths import located
 from mdflow.workflow.keys import WORKFLOW, checked
+
+Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 _LARGEST_FILE = 16 << 20
 
@@ -33,6 +35,12 @@ class Workflow:
         shown = os.fsencode(name).decode(errors="replace")
         return Source(shown, located(name, self.folder))
 
+    def output(self, flag: str | None) -> Path | None:
+        """The store, where the flag or the workflow names one."""
+        if flag:
+            return located(flag)
+        return located(self.tables["output"], self.folder) if "output" in self.tables else None
+
     @property
     def analyses(self) -> tuple[str, ...]:
         """Those asked for, and those that they turn on."""
@@ -40,7 +48,7 @@ class Workflow:
         return tuple(name for name in ANALYSES if name in self.tables or name in implied)
 
 
-def load_workflow(given: str | os.PathLike[str] | Mapping[str, Any], assignments: Iterable[str] = ()) -> Workflow:
+def load_workflow(given: Given, assignments: Iterable[str] = ()) -> Workflow:
     if isinstance(given, Mapping):
         origin, folder, tables = "workflow", Path(), dict(given)
     else:

@@ -12,7 +12,7 @@ import scipy
 
 from mdflow.backends.cpu import scatter, settle, shake, space
 from mdflow.backends.cpu.bonded import bonded_operator, cmap_operator
-from mdflow.backends.cpu.mesh import mesh_operator
+from mdflow.backends.cpu.mesh import mesh_operator, sources_operator
 from mdflow.backends.cpu.pairs import pair_operator
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Reals
@@ -62,10 +62,11 @@ class Backend:
         return replace(sums.map(lambda array: array.astype(self._real, copy=False)), energy=sums.energy)
 
     def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]:
-        operators = [bonded_operator(group) for group in work.bonded]
-        operators += [pair_operator(pairs, self._real) for pairs in work.pairs]
+        operators = [bonded_operator(group, work.groups) for group in work.bonded]
+        operators += [pair_operator(pairs, self._real, work.groups) for pairs in work.pairs]
         if work.patches:
             operators.append(cmap_operator(work.patches))
         if work.mesh:
-            operators.append(mesh_operator(work.mesh, self._real))
+            mesh, real = work.mesh, self._real
+            operators.append(sources_operator(mesh, real, work.groups) if work.groups else mesh_operator(mesh, real))
         return operators

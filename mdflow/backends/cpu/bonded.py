@@ -11,20 +11,22 @@ import numpy as np
 from mdflow.backends.cpu import forms
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import Vector, add_outer, cross, dot, nearest, plus, row, scaled
-from mdflow.backends.cpu.totals import Totals, totals
+from mdflow.backends.cpu.totals import Totals, book, totals
 from mdflow.backends.protocol import Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded
-from mdflow.model.work import Patches
+from mdflow.model.work import Groups, Patches
 
 _COLLINEAR = 1e-11
 """The squared sine below which three atoms span no plane, and a dihedral exerts no force."""
 
 
-def bonded_operator(group: Bonded) -> Operator:
-    form = forms.NAMES.index(group.form)
+def bonded_operator(group: Bonded, groups: Groups | None = None) -> Operator:
+    form, term = forms.NAMES.index(group.form), group.term
     atoms, parameters = np.array(group.atoms, np.int32, order="C"), np.array(group.parameters, np.float64, order="C")
-    return lambda frames, sums: _bonded(frames.positions, frames.box, form, atoms, parameters, totals(sums, group.term))
+    return lambda frames, sums: _bonded(
+        frames.positions, frames.box, form, atoms, parameters, totals(sums, term, groups)
+    )
 
 
 def cmap_operator(patches: Patches) -> Operator:
@@ -116,6 +118,8 @@ def _bonded_frame(x: Reals, box: Reals, form: int, chains: Ints, parameters: Rea
             r, along = _distance(a)
             energy, slope = forms.of_distance(form, r, p)
             _pull(out, frame, atoms, 0, (a,), along, slope)
+            if out.ledger.matrix.size:
+                book(out.ledger, frame, out.ledger.labels[atoms[0]], out.ledger.labels[atoms[1]], energy)
         elif len(atoms) == 3:
             b = _link(x, box, atoms, 1)
             theta, opening = _angle(a, b)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,26 +12,22 @@ from numpy.typing import NDArray
 
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import fractional, row
-from mdflow.backends.cpu.totals import UPPER, Totals, totals
+from mdflow.backends.cpu.totals import UPPER, Ledger, Totals, book_each, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
-from mdflow.model.work import Mesh
+from mdflow.model.work import Groups, Mesh
 
 Waves: TypeAlias = NDArray[np.complexfloating]
 
 
 def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
-    atoms, charges, deconvolution = np.array(mesh.atoms, np.int32), np.array(mesh.charges), np.array(mesh.deconvolution)
+    atoms, charges = np.array(mesh.atoms, np.int32), np.array(mesh.charges)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         out, inverses = totals(sums, "coulomb_recip"), np.linalg.inv(frames.box)
-        # One transform for each frame: the library would round a batch differently.
         for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
-            density = np.zeros(mesh.shape, real)
-            _spread(x, box, atoms, charges, mesh.order, density)
-            waves = scipy.fft.rfftn(density)
-            _solve(waves, inverse, mesh.shape, mesh.alpha, deconvolution, out, frame)
+            waves = _potential(x, box, atoms, charges, mesh, out, frame)
             sample = partial(_sample, x, box, atoms, mesh, waves)
             if sums.forces is not None or sums.atom_energy is not None:
                 potentials, slopes = sample(real(1))
@@ -44,6 +41,36 @@ def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
                         sums.atom_virial[frame, atoms, a, b] += shares
 
     return add
+
+
+def sources_operator(mesh: Mesh, real: type[np.floating], groups: Groups) -> Operator:
+    atoms, charges = np.array(mesh.atoms, np.int32), np.array(mesh.charges)
+    labels = groups.labels[atoms].astype(np.int32)
+
+    def add(frames: DeviceFrames, sums: Sums) -> None:
+        out = totals(sums, "coulomb_recip", groups)
+        for frame, (x, box) in enumerate(zip(frames.positions, frames.box, strict=True)):
+            for first, stop in pairwise(mesh.sources):
+                waves = _potential(x, box, atoms[first:stop], charges[first:stop], mesh, out, frame)
+                energies = charges[first:] * _sample(x, box, atoms[first:], mesh, waves, real(1))[0]
+                energies[: stop - first] /= 2
+                _book_source(out.ledger, frame, labels[first:], energies)
+
+    return add
+
+
+def _potential(x: Reals, box: Reals, atoms: Ints, charges: Reals, mesh: Mesh, out: Totals, frame: int) -> Waves:
+    """Also adds the energy and the virial. A transform is of one frame: the library would round a batch differently."""
+    density = np.zeros(mesh.shape, x.dtype)
+    _spread(x, box, atoms, charges, mesh.order, density)
+    waves = scipy.fft.rfftn(density)
+    _solve(waves, np.linalg.inv(box), mesh.shape, mesh.alpha, np.array(mesh.deconvolution), out, frame)
+    return waves
+
+
+@kernel
+def _book_source(ledger: Ledger, frame: int, labels: Ints, energies: Reals) -> None:
+    book_each(ledger, frame, labels[0], labels, energies, len(labels))
 
 
 def _strains(inverse: Reals, mesh: Mesh, real: type[np.floating]) -> Iterator[Reals]:

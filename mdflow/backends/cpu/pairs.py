@@ -9,11 +9,11 @@ from mdflow.backends.columns import CLUSTER, grid_shapes, most_cells
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
 from mdflow.backends.cpu.search import VECTOR, Grid, Neighbours, find_neighbours, sort_frame
-from mdflow.backends.cpu.totals import UPPER, Totals, totals
+from mdflow.backends.cpu.totals import UPPER, Totals, book, book_each, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
-from mdflow.model.work import Pairs
+from mdflow.model.work import Groups, Pairs
 
 _FIRST_CAPACITY = 2064
 """Neighbours of a cluster. Not a power of two, so that the buffers do not compete for the same cache sets."""
@@ -21,7 +21,7 @@ _ENERGY, _HELD = 3, 10
 """Until its cluster is finished, a neighbour's sums are held in rows: force, energy and the virial's upper triangle."""
 
 
-def pair_operator(pairs: Pairs, real: type[np.floating]) -> Operator:
+def pair_operator(pairs: Pairs, real: type[np.floating], groups: Groups | None) -> Operator:
     atoms, offsets, partners = (
         np.array(array, np.int32) for array in (pairs.atoms, pairs.exclusions.offsets, pairs.exclusions.indices)
     )
@@ -29,17 +29,18 @@ def pair_operator(pairs: Pairs, real: type[np.floating]) -> Operator:
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         grid = Grid(np.empty((len(atoms), 4), real), *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
-        shapes, out = grid_shapes(frames.box, len(atoms), pairs.cutoff), totals(sums, pairs.term)
-        _pairs(frames.positions, frames.box, shapes, atoms, (offsets, partners), pairs.cutoff, potential, grid, out)
+        shapes = np.stack([grid_shapes(frames.box, len(side), pairs.cutoff) for side in pairs.sides], axis=1)
+        arguments = shapes, atoms, pairs.split, (offsets, partners), pairs.cutoff, potential, grid
+        _pairs(frames.positions, frames.box, *arguments, totals(sums, pairs.term, groups))
 
     return add
 
 
 @kernel
-def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Scratch, Ints, Reals]:
-    reals = np.zeros((8 + _HELD, capacity), like.dtype)
-    near = Neighbours(reals[0], reals[1], reals[2], reals[3], np.zeros(capacity, np.int32))
-    return near, Scratch(reals[4], reals[5], reals[6], reals[7]), np.zeros(capacity, np.int32), reals[8:]
+def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Scratch, Ints, Ints, Reals]:
+    reals, ints = np.zeros((8 + _HELD, capacity), like.dtype), np.zeros((3, capacity), np.int32)
+    near = Neighbours(reals[0], reals[1], reals[2], reals[3], ints[0])
+    return near, Scratch(reals[4], reals[5], reals[6], reals[7]), ints[1], ints[2], reals[8:]
 
 
 @kernel
@@ -48,23 +49,33 @@ def _pairs(
     boxes: Reals,
     shapes: Ints,
     atoms: Ints,
+    split: int,
     exclusions: tuple[Ints, Ints],
     cutoff: float,
     potential: Potential,
     grid: Grid,
     out: Totals,
 ) -> None:
-    near, work, earlier, held = _buffers(_FIRST_CAPACITY, positions)
-    latest = np.full(len(atoms), -1, np.int32)
+    near, work, earlier, labels, held = _buffers(_FIRST_CAPACITY, positions)
+    latest, owned = np.full(len(atoms), -1, np.int32), split or len(atoms)
     for frame in range(len(positions)):
-        box, shape = boxes[frame], shapes[frame]
-        sort_frame(positions[frame], box, shape, atoms, potential.values, grid)
-        for first in range(0, len(atoms), CLUSTER):
-            count = find_neighbours(grid, box, shape, cutoff, first, near)
+        box, searched = boxes[frame], shapes[frame, -1]
+        for number in range(shapes.shape[1]):
+            side = range(owned, len(atoms)) if number else range(owned)
+            sort_frame(positions[frame], box, shapes[frame, number], atoms, side, potential.values, grid)
+        for first in range(0, owned, CLUSTER):
+            cluster = range(first, min(first + CLUSTER, owned))
+            count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
             while count == len(near.x):
-                near, work, earlier, held = _buffers(2 * count + VECTOR, positions)
-                count = find_neighbours(grid, box, shape, cutoff, first, near)
-            _cluster(grid, first, near, count, (latest, earlier), exclusions, cutoff, potential, work, held, out, frame)
+                near, work, earlier, labels, held = _buffers(2 * count + VECTOR, positions)
+                count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
+            if split and count == len(cluster):
+                continue
+            if out.ledger.matrix.size:
+                for j in range(count):
+                    labels[j] = out.ledger.labels[np.uint32(atoms[np.uint32(grid.atom[np.uint32(near.slot[j])])])]
+            found = near, count, labels, split > 0
+            _cluster(grid, cluster, found, (latest, earlier), exclusions, cutoff, potential, work, held, out, frame)
             if out.forces.size or out.atom_energy.size:
                 _hand_in(held, near.slot[:count], grid.atom, atoms, out, frame)
 
@@ -72,9 +83,8 @@ def _pairs(
 @inner
 def _cluster(
     grid: Grid,
-    first: int,
-    near: Neighbours,
-    count: int,
+    cluster: range,
+    found: tuple[Neighbours, int, Ints, bool],
     chains: tuple[Ints, Ints],
     exclusions: tuple[Ints, Ints],
     cutoff: float,
@@ -84,6 +94,8 @@ def _cluster(
     out: Totals,
     frame: int,
 ) -> None:
+    near, count, labels, split = found
+    alike = out.ledger.matrix.size > 0 and _all_equal(labels, count)
     # An excluded atom may be among the neighbours as several images: chain the places that hold each slot.
     (latest, earlier), (offsets, partners) = chains, exclusions
     for j in range(count):
@@ -91,21 +103,26 @@ def _cluster(
         earlier[j], latest[slot] = latest[slot], j
 
     padded, cutoff2 = -(-count // VECTOR) * VECTOR, near.x.dtype.type(cutoff * cutoff)
-    for i in range(min(CLUSTER, len(grid.atom) - first)):
+    for i in range(len(cluster)):
         _distances(near, i, cutoff2, work.r2, padded)
         # A pair is dropped by moving it to the cutoff.
-        for j in range(i + 1):
+        for j in range(len(cluster) if split else i + 1):
             work.r2[j] = cutoff2
         for j in range(count, padded):
             work.r2[j] = cutoff2
-        atom = grid.atom[first + i]
+        atom = grid.atom[cluster.start + i]
         for entry in range(offsets[atom], offsets[atom + 1]):
             j = latest[grid.slot[partners[entry]]]
             while j >= 0:
                 work.r2[j] = cutoff2
                 j = earlier[j]
 
-        out.energy[frame, out.term] += evaluate(potential, cutoff2, near.value[i], near.value, work, padded)
+        energy = evaluate(potential, cutoff2, near.value[i], near.value, work, padded)
+        out.energy[frame, out.term] += energy
+        if alike:
+            book(out.ledger, frame, labels[i], labels[i], energy)
+        elif out.ledger.matrix.size:
+            book_each(out.ledger, frame, labels[i], labels, work.first, count)
         if out.virial.size:
             _add_virial(near, i, work.scale, padded, out.virial[frame])
         if out.forces.size:
@@ -119,6 +136,14 @@ def _cluster(
 
     for j in range(count):
         latest[np.uint32(near.slot[j])] = -1
+
+
+@inner
+def _all_equal(labels: Ints, count: int) -> bool:
+    differences = 0
+    for j in range(count):
+        differences |= labels[j] ^ labels[0]
+    return differences == 0
 
 
 @inner

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.backends.columns import CLUSTER
 from mdflow.backends.cpu.jit import inner
 from mdflow.backends.cpu.space import Vector, dot, into_brick, plus, row, scaled
 from mdflow.model.arrays import Ints, Reals
@@ -24,7 +23,7 @@ class Grid(NamedTuple):
     slot: Ints
     """Of each atom."""
     start: Ints
-    """Each cell's first slot, and then the number of slots."""
+    """Each cell's first slot, and then the last's end. In a split pass, these are the second side's cells."""
 
 
 class Neighbours(NamedTuple):
@@ -58,19 +57,19 @@ def _densities(box: Reals, shape: Ints) -> Vector:
 
 
 @inner
-def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, values: Reals, grid: Grid) -> None:
-    """A counting sort, which keeps the atoms of a cell in order."""
+def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, side: range, values: Reals, grid: Grid) -> None:
+    """A counting sort of one side's atoms into the slots of the same range. It keeps the atoms of a cell in order."""
     density, cells = _densities(box, shape), shape[0] * shape[1] * shape[2]
     for cell in range(cells + 1):
-        grid.start[cell] = 0
-    for atom in range(len(atoms)):
+        grid.start[cell] = 0 if cell else side.start
+    for atom in side:
         x, y, z = into_brick(row(positions, atoms[atom]), box)
         column = _column(shape, _bin(x, density[0], shape[0]), _bin(y, density[1], shape[1]))
         cell = grid.slot[atom] = _cell(shape, column, _bin(z, density[2], shape[2]))
         grid.start[cell] += 1
     for cell in range(cells):
         grid.start[cell + 1] += grid.start[cell]
-    for atom in range(len(atoms) - 1, -1, -1):
+    for atom in range(side.stop - 1, side.start - 1, -1):
         grid.start[grid.slot[atom]] -= 1
         slot = grid.slot[atom] = grid.start[grid.slot[atom]]
         grid.atom[slot] = atom
@@ -140,9 +139,14 @@ def _images(low: float, high: float, edge: float, forward_only: bool) -> range:
 
 
 @inner
-def find_neighbours(grid: Grid, box: Reals, shape: Ints, cutoff: float, first: int, near: Neighbours) -> int:
-    """Fill `near` for the cluster that starts at slot `first`. The count is `len(near.x)` if they do not fit."""
-    stop = min(first + CLUSTER, len(grid.points))
+def find_neighbours(
+    grid: Grid, box: Reals, shape: Ints, cutoff: float, cluster: range, split: bool, near: Neighbours
+) -> int:
+    """Fill `near` for the cluster in these slots. The count is `len(near.x)` if they do not fit.
+
+    Among the cluster's own side it searches forwards only, and across a split in all directions.
+    """
+    first, stop, half = cluster.start, cluster.stop, not split
     low = high = row(grid.points, first)
     for slot in range(first + 1, stop):
         x, y, z = row(grid.points, slot)
@@ -153,11 +157,11 @@ def find_neighbours(grid: Grid, box: Reals, shape: Ints, cutoff: float, first: i
     count = _append(grid, range(first, stop), (0.0, 0.0, 0.0), low, high, cutoff, near, 0)
 
     reach = cutoff + 1e-6 * max(box[0, 0], box[1, 1], box[2, 2])  # Atoms were binned before they were rounded.
-    for c in _images(low[2] - reach, high[2] + reach, box[2, 2], True):
+    for c in _images(low[2] - reach, high[2] + reach, box[2, 2], half):
         layer = scaled(float(c), row(box, 2))
-        for b in _images(low[1] - reach - layer[1], high[1] + reach - layer[1], box[1, 1], c == 0):
+        for b in _images(low[1] - reach - layer[1], high[1] + reach - layer[1], box[1, 1], half and c == 0):
             line = plus(layer, float(b), row(box, 1))
-            for a in _images(low[0] - reach - line[0], high[0] + reach - line[0], box[0, 0], c == 0 and b == 0):
+            for a in _images(low[0] - reach - line[0], high[0] + reach - line[0], box[0, 0], half and c == b == 0):
                 lowest = 0 if a or b or c else stop
                 shift = plus(line, float(a), row(box, 0))
                 count = _append_image(grid, box, shape, (low, high), reach, shift, lowest, near, count)

@@ -4,12 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.model.arrays import Reals
+from mdflow.backends.cpu.jit import inner
+from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums
+from mdflow.model.work import Groups
 
 UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
 """The entries that make up a symmetric virial."""
+
+
+class Ledger(NamedTuple):
+    """`Sums.by_group`, and the tables of its `Groups`."""
+
+    matrix: Reals
+    labels: Ints
+    places: Ints
 
 
 class Totals(NamedTuple):
@@ -20,9 +30,38 @@ class Totals(NamedTuple):
     forces: Reals
     atom_energy: Reals
     atom_virial: Reals
+    ledger: Ledger
 
 
-def totals(sums: Sums, term: str) -> Totals:
+def totals(sums: Sums, term: str, groups: Groups | None = None) -> Totals:
+    if groups:
+        energy = np.zeros((len(sums.by_group), len(TERMS)))  # Kernels add to it regardless.
+        ledger = Ledger(sums.by_group, *(np.require(table, np.int32, ["C", "W"]) for table in groups[:2]))
+    else:
+        energy, ledger = sums.energy, Ledger(np.empty((0, 0, 0)), np.empty(0, np.int32), np.empty((0, 2), np.int32))
     arrays = zip((sums.virial, sums.forces, sums.atom_energy, sums.atom_virial), ((3,), (3,), (), (3, 3)), strict=True)
-    given = (np.empty((len(sums.energy), 0, *shape)) if array is None else array for array, shape in arrays)
-    return Totals(sums.energy, TERMS.index(term), *given)
+    virial, forces, atom_energy, atom_virial = (
+        np.empty((len(energy), 0, *shape)) if array is None else array for array, shape in arrays
+    )
+    return Totals(energy, TERMS.index(term), virial, forces, atom_energy, atom_virial, ledger)
+
+
+@inner
+def book(ledger: Ledger, frame: int, label: int, other: int, energy: float) -> None:
+    """Enter the energy of pairs of atoms with these two labels."""
+    places = ledger.places
+    if places[label, 0] >= 0 and places[other, 1] >= 0:
+        ledger.matrix[frame, places[label, 0], places[other, 1]] += energy
+    if label != other and places[other, 0] >= 0 and places[label, 1] >= 0:
+        ledger.matrix[frame, places[other, 0], places[label, 1]] += energy
+
+
+@inner
+def book_each(ledger: Ledger, frame: int, label: int, others: Ints, energies: Reals, count: int) -> None:
+    """Partners with the same label mostly come in runs, and a run is entered at once."""
+    total = 0.0
+    for j in range(count):
+        total += energies[j]
+        if j + 1 == count or others[j + 1] != others[j]:
+            book(ledger, frame, label, others[j], total)
+            total = 0.0

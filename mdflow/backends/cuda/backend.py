@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from queue import Queue
 from typing import Any
 
 import cupy
 import cupyx
+import numpy as np
 
 from mdflow.backends.cuda import constraints, scatter
 from mdflow.backends.cuda.batch import Batch, Stage
-from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, cmap_stage
+from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
 from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
@@ -20,7 +22,7 @@ from mdflow.model.arrays import Array, Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import REAL, Precision, Sums, Wanted
 from mdflow.model.system import Bonded
-from mdflow.model.work import Work
+from mdflow.model.work import Groups, Work
 
 _STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all decode together."""
@@ -93,10 +95,13 @@ class Backend:
         return sums
 
     def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]:
-        stages: list[Stage] = [
-            by_atom_stage(group, self._real, atoms, fresh=False) if wanted.per_atom else bonded_stage(group, self._real)
-            for group in work.bonded
-        ]
+        groups, bonded = work.groups, bonded_stage
+        if groups:
+            labels, places = (cupy.asarray(table, np.int32, "C") for table in groups[:2])
+            groups, bonded = Groups(labels, places, groups.shape), by_group_stage
+        elif wanted.per_atom:
+            bonded = partial(by_atom_stage, atoms=atoms, fresh=False)
+        stages: list[Stage] = [bonded(group, self._real) for group in work.bonded]
         stages += [PairStage(pairs, self._real) for pairs in work.pairs]
         if work.patches:
             stages.append(cmap_stage(work.patches, self._real))
@@ -104,7 +109,7 @@ class Backend:
             stages.append(MeshStage(work.mesh, self._real))
 
         def add(frames: DeviceFrames, sums: Sums) -> None:
-            batch = Batch(frames, sums, wanted)
+            batch = Batch(frames, sums, wanted, groups)
             for stage in stages:
                 stage(batch)
             batch.finish()

@@ -1,5 +1,6 @@
 """A batch as the kernels see it, and the way from their partial sums to `Sums`."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -8,11 +9,13 @@ import cupy
 import numpy as np
 
 from mdflow.backends.cuda.launch import Kernels, blocks_for, struct
+from mdflow.backends.cuda.scatter import wide_sums
 from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums, Wanted
+from mdflow.model.work import Groups
 
 WARP = 32
 COMPONENTS = 7
@@ -20,17 +23,19 @@ COMPONENTS = 7
 
 
 class Batch:
-    """`wanted` says which of the sums the kernels add to through the batch."""
+    """`wanted` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU."""
 
-    def __init__(self, frames: DeviceFrames, sums: Sums, wanted: Wanted) -> None:
+    def __init__(self, frames: DeviceFrames, sums: Sums, wanted: Wanted, groups: Groups | None = None) -> None:
         positions, box, self.host_box = frames
         self.frames, self.atoms, _ = positions.shape
-        self.sums, self.wanted, self.real = sums, wanted, positions.dtype.type
+        self.sums, self.wanted, self.groups, self.real = sums, wanted, groups, positions.dtype.type
         self._fixed = [
             cupy.zeros((self.frames, self.atoms, count + 1), np.int64) if needed else None
             for count, needed in ((3, wanted.forces), (COMPONENTS, wanted.per_atom))
         ]
-        self.argument = struct(positions, box, *self._fixed, self.atoms)
+        self._entries = wide_sums(self.frames, *groups.shape) if groups else None
+        labels, places, shape = groups or (None, None, (0, 0))
+        self.argument = struct(positions, box, *self._fixed, self._entries, labels, places, *shape, self.atoms)
 
     def kernels(self, file: str, **options: object) -> Kernels:
         flags = {name.upper(): value for name, value in self.wanted._asdict().items()}
@@ -39,6 +44,9 @@ class Batch:
     @contextmanager
     def partials(self, term: str | None, threads: int) -> Iterator[Array]:
         """Room for each warp's sums in a launch of `threads`. On leaving, they are added to the term and the virial."""
+        if self.groups:
+            yield None
+            return
         components, warps = COMPONENTS if self.wanted.virial else 1, blocks_for(threads) * THREADS // WARP
         partials = cupy.empty((self.frames, components, warps))
         yield partials
@@ -51,6 +59,8 @@ class Batch:
             totals.launch("add_forces", 3 * self.atoms, self.frames, self.argument, sums.forces)
         if self.wanted.per_atom:
             totals.launch("add_shares", 9 * self.atoms, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
+        if self.groups:
+            totals.launch("add_entries", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)
 
 
 Stage: TypeAlias = Callable[[Batch], None]

@@ -20,6 +20,16 @@ def bonded_stage(group: Bonded, real: type[np.floating]) -> Stage:
     return _stage("bonded", group.term, tables, **_options(group))
 
 
+def by_group_stage(group: Bonded, real: type[np.floating]) -> Stage:
+    tables, count = _tables(group, real), len(group.atoms)
+
+    def run(batch: Batch) -> None:
+        kernels = batch.kernels("bonded.cu", **_options(group))
+        kernels.launch("bonded_by_group", count, batch.frames, batch.argument, count, *tables)
+
+    return run
+
+
 def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, fresh: bool) -> Stage:
     """Writes forces and shares straight to the sums. `fresh` ones are in working precision, and hold nothing yet."""
     chains, parameters = _tables(group, real)

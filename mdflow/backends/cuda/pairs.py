@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 from mdflow.backends.columns import CLUSTER, grid_shapes
 from mdflow.backends.cuda.batch import WARP, Batch
 from mdflow.backends.cuda.launch import struct
+from mdflow.model.arrays import Array
 from mdflow.model.system import Exclusions
 from mdflow.model.work import Coulomb, Pairs
 
 
 class PairStage:
     def __init__(self, pairs: Pairs, real: type[np.floating]) -> None:
-        self._term, self._cutoff, self._real = pairs.term, pairs.cutoff, real
+        self._term, self._cutoff, self._sides, self._real = pairs.term, pairs.cutoff, pairs.sides, real
         self._atoms = cupy.asarray(pairs.atoms, np.int32)
         table = pairs.exclusions.offsets, pairs.exclusions.indices
         self._tables = [cupy.asarray(_windows(pairs.exclusions)), *(cupy.asarray(part, np.int32) for part in table)]
@@ -32,25 +33,31 @@ class PairStage:
             self._potential = struct(self._tables[-1], len(potential.table), *shape)
 
     def __call__(self, batch: Batch) -> None:
-        count, frames = len(self._atoms), batch.frames
+        sides = [self._sorted(batch, side) for side in self._sides]
+        threads = -(-len(self._sides[0]) // CLUSTER) * WARP
+        options = {"POTENTIAL": self._potential_type, "SINK": "ByGroup" if batch.groups else "Totals"}
+        with batch.partials(self._term, threads) as partials:
+            grids = struct(*sides[0]), struct(*sides[-1])
+            arguments = *grids, self._atoms, self._exclusions, self._potential, self._real(self._cutoff)
+            kernels = batch.kernels("pairs.cu", **options, SPLIT=len(sides) > 1)
+            kernels.launch("pairs", threads, batch.frames, batch.argument, partials, *arguments)
+
+    def _sorted(self, batch: Batch, side: range) -> tuple[Array, ...]:
+        """The fields of a `Grid`."""
+        count, frames, atoms, values = len(side), batch.frames, self._atoms[side.start :], self._values[side.start :]
         host_shapes = grid_shapes(batch.host_box, count, self._cutoff)
         shapes, cells = cupy.asarray(host_shapes), int(host_shapes.prod(axis=1).max())
         counts, starts = cupy.zeros(frames * cells + 1, np.int32), cupy.empty(frames * cells + 1, np.int32)
         points, members = cupy.empty((frames, count, 4), self._real), cupy.empty((frames, count), np.int32)
         tickets, arrivals = cupy.empty((frames, count, 2), np.int32), cupy.empty((frames, count), np.int32)
-        grid = struct(shapes, starts, points, members, count, cells)
+        grid = struct(*(fields := (shapes, starts, points, members, count, cells)))
 
         sort = batch.kernels("sort.cu", VIRIAL=False, FORCES=False, PER_ATOM=False)
-        sort.launch("count_cells", count, frames, batch.argument, grid, self._atoms, counts, tickets)
+        sort.launch("count_cells", count, frames, batch.argument, grid, atoms, counts, tickets)
         cupy.cumsum(counts, dtype=np.int32, out=starts)
         sort.launch("fill_cells", count, frames, grid, tickets, arrivals)
-        sort.launch("order_cells", count, frames, batch.argument, grid, self._atoms, self._values, tickets, arrivals)
-
-        threads = -(-count // CLUSTER) * WARP
-        with batch.partials(self._term, threads) as partials:
-            arguments = grid, self._atoms, self._exclusions, self._potential, self._real(self._cutoff)
-            kernels = batch.kernels("pairs.cu", POTENTIAL=self._potential_type)
-            kernels.launch("pairs", threads, frames, batch.argument, partials, *arguments)
+        sort.launch("order_cells", count, frames, batch.argument, grid, atoms, values, side.start, tickets, arrivals)
+        return fields
 
 
 def _windows(exclusions: Exclusions) -> NDArray[np.uint64]:

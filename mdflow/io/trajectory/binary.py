@@ -42,7 +42,10 @@ def no_header(frame: int, kind: str) -> BadFrame:
 
 
 def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
-    return BadFrame(frame, f"has {found} atoms, but the topology has {expected}")
+    return BadFrame(
+        frame,
+        f"has {found} atoms, but the topology has {expected}, counting only those of any 'input.trajectory_atoms'",
+    )
 
 
 def gone(frame: int) -> BadFrame:

@@ -1,7 +1,8 @@
-// What every kernel with an energy reads, and where it leaves its sums for each atom.
+// What every kernel with an energy reads, and where it leaves its sums for each atom or pair of groups.
 
 #include "box.cuh"
 #include "fixed_point.cuh"
+#include "ledger.cuh"
 #include "tally.cuh"
 
 // Mirrored in batch.py.
@@ -10,6 +11,7 @@ struct Batch {
     const Box* boxes;
     Fixed<3>* forces;               // (frame, atom), if FORCES
     Fixed<ALL_COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
+    Ledger ledger;                  // for work with groups
     int atoms;
 
     __device__ int64 index(int frame, int atom) const { return int64(frame) * atoms + atom; }

@@ -27,6 +27,14 @@ extern "C" __global__ void bonded(Batch batch, double* partials, int count, cons
     tally.store(partials, frame);
 }
 
+// For energies between groups: a thread for each interaction, which is between two atoms.
+extern "C" __global__ void bonded_by_group(Batch batch, int count, const int* chains, const FORM* forms) {
+    const int frame = blockIdx.y, index = min(thread_in_frame(), count - 1);
+    const int* atoms = chains + int64(index) * ATOMS;
+    const real energy = thread_in_frame() < count ? evaluate(batch, frame, atoms, forms[index]).whole.sums[0] : 0;
+    batch.ledger.book(frame, batch.ledger.labels[atoms[0]], batch.ledger.labels[atoms[1]], energy);
+}
+
 // The interactions that touch each span of THREADS consecutive atoms. Mirrored in bonded.py.
 struct Spans {
     const int* starts;        // (span) and one more, into `interactions`

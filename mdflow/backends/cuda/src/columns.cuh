@@ -31,12 +31,13 @@ private:
     __device__ static int bin(real place, int bins) { return min(int(fmin(fmax(place, real(0)), real(bins))), bins - 1); }
 };
 
-// A batch in snake order. A slot is a place in that order, and counts through all the frames. Mirrored in pairs.py.
+// One side of a pass, for a whole batch, in snake order.
+// A slot is a place in that order, and counts through all the frames. Mirrored in pairs.py.
 struct Grid {
     const Vector<int>* shapes;  // (frame)
     const int* starts;          // (frame, cell) and one more: each cell's first slot
     Point* points;              // (slot)
     int* members;               // (slot): the atom, in the numbering of the pass
-    int count;                  // atoms in the pass
+    int count;                  // atoms on this side
     int cells;                  // room for each frame in `starts`
 };

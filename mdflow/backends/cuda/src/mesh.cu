@@ -99,13 +99,13 @@ extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* wav
         const Wave wave(mesh, cell, index);
         Complex& place = waves[int64(blockIdx.y) * mesh.waves() + index];
         const Complex charge = place;
-        if constexpr (FORCES || PER_ATOM) place = {charge.re * wave.weight, charge.im * wave.weight};
+        if constexpr (FORCES || PER_ATOM || GROUPS) place = {charge.re * wave.weight, charge.im * wave.weight};
         tally.add(wave.share(wave.weight * (charge.re * charge.re + charge.im * charge.im) * wave.copies / 2));
     }
     if (overflowed[frame]) {
         for (real& sum : tally.sums) sum = nan("");
     }
-    tally.store(partials, frame);
+    if constexpr (!GROUPS) tally.store(partials, frame);
 }
 
 // From the waves of the potential, those whose value at an atom gives one component of its virial.
@@ -120,7 +120,7 @@ extern "C" __global__ void strain(Batch batch, int first, Mesh mesh, const Compl
 
 // Component 0 is the potential, which gives the forces and the energies. The others are `strain`'s.
 // As in `spread`, an atom's threads lie along z. They are LANES, ORDER rounded up to a power of two,
-// so that they can sum by shuffles.
+// so that they can sum by shuffles. With GROUPS, the potential is that of the atoms with the first one's label.
 extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
                                   const int* overflowed) {
     const int index = min(thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;
@@ -142,9 +142,11 @@ extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real*
     }
     const real charge = overflowed[frame] ? real(nan("")) : mesh.charges[index], weight = pick(z.weights, k);
     const bool leads = thread_in_frame() == index * LANES;
-    if constexpr (PER_ATOM) {
-        const real value = warp_sum<LANES>(level * weight);
-        if (leads) batch.shares[batch.index(frame, atom)].add(component, charge * value / 2);
+    const real energy = charge * warp_sum<LANES>(level * weight);
+    if (PER_ATOM && leads) batch.shares[batch.index(frame, atom)].add(component, energy / 2);
+    if constexpr (GROUPS) {
+        const int source = batch.ledger.labels[mesh.atoms[0]], label = batch.ledger.labels[atom];
+        batch.ledger.book(frame, source, label, !leads ? 0 : label == source ? energy / 2 : energy);
     }
     if (FORCES && component == 0) {
         const real a = warp_sum<LANES>(slope_x * weight), b = warp_sum<LANES>(slope_y * weight);

@@ -1,5 +1,6 @@
 // The neighbour search of one warp, which owns one cluster. No list is stored: neighbours are handed to a visitor
-// 32 at a time, as they are found. A pair is found from one side only.
+// 32 at a time, as they are found. A pair is found from one side only: the search looks forwards among the cluster's
+// own side or, if the pass is SPLIT, in all directions among the other side.
 
 #include "columns.cuh"
 
@@ -19,7 +20,8 @@ __device__ inline real gap(real low, real high, real other_low, real other_high)
 template <class Visitor>
 class Search {
 public:
-    // The cluster is `size` slots from `first`, and each lane brings the position of one of them.
+    // The cluster is `size` slots from `first` on its side, and each lane brings the position of one of them.
+    // `grid` is the side to search.
     __device__ Search(const Grid& grid, const Box& box, int frame, int first, int size, Vec own, real cutoff,
                       Queue& queue, Visitor& visit)
         : grid(grid), columns(box, grid.shapes[frame]), starts(grid.starts + frame * grid.cells), first(first),
@@ -34,16 +36,18 @@ public:
     }
 
     __device__ void run(const Box& box) {
-        if (lane() < size) enqueue(lane(), grid.points[first + lane()], first + lane());
-        held = size;
+        if constexpr (!SPLIT) {
+            if (lane() < size) enqueue(lane(), grid.points[first + lane()], first + lane());
+            held = size;
+        }
 
         const Vec a = box.a.as<real>(), b = box.b.as<real>(), c = box.c.as<real>();
-        for (int k = 0; k * c.z < high.z + reach; k++) {
+        for (int k = SPLIT ? lowest_image(low.z, c.z) : 0; k * c.z < high.z + reach; k++) {
             const Vec layer = c * real(k);
-            for (int j = k ? lowest_image(low.y - layer.y, b.y) : 0; j * b.y + layer.y < high.y + reach; j++) {
+            for (int j = SPLIT || k ? lowest_image(low.y - layer.y, b.y) : 0; j * b.y + layer.y < high.y + reach; j++) {
                 const Vec line = layer + b * real(j);
-                for (int i = k || j ? lowest_image(low.x - line.x, a.x) : 0; i * a.x + line.x < high.x + reach; i++) {
-                    search_image(line + a * real(i), !(i || j || k));
+                for (int i = SPLIT || k || j ? lowest_image(low.x - line.x, a.x) : 0; i * a.x + line.x < high.x + reach; i++) {
+                    search_image(line + a * real(i), !(SPLIT || i || j || k));
                 }
             }
         }
@@ -60,7 +64,7 @@ private:
     Queue& queue;
     Visitor& visit;
     int head = 0, held = 0;
-    bool begun = false;  // Until then, the queue starts with the cluster's own atoms.
+    bool begun = SPLIT;  // Until then, the queue starts with the cluster's own atoms.
 
     __device__ int lowest_image(real coordinate, real edge) const { return int(floor((coordinate - reach) / edge)); }
 

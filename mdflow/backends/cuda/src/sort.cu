@@ -1,4 +1,5 @@
 // A counting sort of every frame's atoms into its grid. Between the first two kernels, the counts are summed up.
+// `atoms` and `values` begin at the grid's side of the pass.
 
 #include "batch.cuh"
 #include "columns.cuh"
@@ -31,12 +32,12 @@ extern "C" __global__ void fill_cells(Grid grid, const Ticket* tickets, int* arr
 
 // The order of arrival changes from run to run, so each cell's atoms are put in the order of their indices.
 extern "C" __global__ void order_cells(Batch batch, Grid grid, const int* atoms, const real* values,
-                                       const Ticket* tickets, const int* arrivals) {
+                                       int first_member, const Ticket* tickets, const int* arrivals) {
     const int member = thread_in_frame(), frame = blockIdx.y;
     if (member >= grid.count) return;
     const int cell = tickets[frame * grid.count + member].cell, first = grid.starts[cell], stop = grid.starts[cell + 1];
     int slot = first;
     for (int other = first; other < stop; other++) slot += arrivals[other] < member;
     grid.points[slot] = {wrapped(batch, frame, atoms[member]), values[member]};
-    grid.members[slot] = member;
+    grid.members[slot] = first_member + member;
 }

@@ -38,3 +38,11 @@ extern "C" __global__ void add_shares(Batch batch, double* energies, double* vir
     if (entry == 0) energies[index] += batch.shares[index][0];
     virials[9 * index + entry] += batch.shares[index][component_of(entry)];
 }
+
+// A thread for each entry of the matrix.
+extern "C" __global__ void add_entries(Batch batch, double* matrix) {
+    const int count = batch.ledger.rows * batch.ledger.columns;
+    if (thread_in_frame() >= count) return;
+    const int64 index = int64(blockIdx.y) * count + thread_in_frame();
+    matrix[index] += batch.ledger.entries[index].value(Ledger::LIMIT);
+}

@@ -8,39 +8,38 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.sums import Precision
 from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
-from mdflow.physics.force_field import Hamiltonian, plan_hamiltonian
 from mdflow.workflow import nonbonded
 from mdflow.workflow.inputs import Inputs
 from mdflow.workflow.load import Workflow
 
 
-def resolve_hamiltonian(
+def resolve_force_field(
     workflow: Workflow,
     inputs: Inputs,
     system: System,
-    precision: Precision,
+    atoms: int,
     settings: dict[str, Any],
     warn: Callable[[str], None],
-) -> Hamiltonian:
-    """Also notes in `settings` what is in effect."""
+) -> ForceField:
+    """The trajectory holds `atoms` atoms. Also notes in `settings` what is in effect."""
     path, tables, field = inputs.topology.path, workflow.tables, system.force_field
     settings["input"]["ignore"] = _ignored(path, system.unsupported, tables.get("input", {}).get("ignore", []), warn)
     assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
-    in_effect = _nonbonded(workflow, inputs, field, warn)
+    in_effect = _nonbonded(workflow, inputs, field, atoms, warn)
     settings["nonbonded"] = nonbonded.as_recorded(in_effect)
     if "exclusions" in tables.get("nonbonded", {}):
         settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
     if "parameters" in tables:
         settings["parameters"] = tables["parameters"]
-    with blaming(path):
-        return plan_hamiltonian(replace(field, nonbonded=in_effect), precision)
+    return replace(field, nonbonded=in_effect)
 
 
-def _nonbonded(workflow: Workflow, inputs: Inputs, field: ForceField, warn: Callable[[str], None]) -> Nonbonded:
+def _nonbonded(
+    workflow: Workflow, inputs: Inputs, field: ForceField, atoms: int, warn: Callable[[str], None]
+) -> Nonbonded:
     keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key != "exclusions"}
-    path, first_box = inputs.topology.path, partial(inputs.first_box, len(field.charges))
+    path, first_box = inputs.topology.path, partial(inputs.first_box, atoms)
     if missing := nonbonded.missing_keys(field, keys, first_box):
         flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
         advice = (

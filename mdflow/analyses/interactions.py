@@ -1,0 +1,152 @@
+"""`[interactions]`: nonbonded energies between groups, as a matrix for each frame."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any, ClassVar, get_args
+
+import numpy as np
+
+from mdflow.analyses import groups
+from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
+from mdflow.analyses.groups import Side, select_side
+from mdflow.backends.protocol import Backend
+from mdflow.io.fingerprint import digest
+from mdflow.io.trajectory.read import read_frames
+from mdflow.model import kinds
+from mdflow.model.arrays import Array
+from mdflow.model.errors import InputError
+from mdflow.model.system import Nonbonded
+from mdflow.model.variable import Variable
+from mdflow.physics.force_field import unless_misplaced
+from mdflow.physics.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
+
+MOST_ENTRIES = 1 << 25
+"""Rows times columns. A frame's matrix then takes 1 GiB."""
+
+_MEANINGS: dict[Electrostatics, str] = {
+    "ewald": "the share of coulomb_sr + coulomb_recip, which is the whole Ewald energy",
+    "real-space": "the share of coulomb_sr, as in GROMACS's energygrps; with PME that is screened",
+    "direct": "plain f qi qj / r of the pairs within the cutoff that are not excluded",
+}
+_COSTLY_MESHES = 10
+
+
+class Interactions(Analysis):
+    keys: ClassVar[kinds.Table] = {
+        "electrostatics": kinds.one_of(*get_args(Electrostatics)),
+        **groups.KEYS,
+        "against": groups.KEYS,
+    }
+    uses_sums = False
+
+    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+        field = setup.system.force_field
+        assert field
+        electrostatics = _electrostatics(keys, field.nonbonded, setup)
+        self.settings = keys | {"electrostatics": electrostatics}
+        self._rows, self._columns = rows, columns = _sides(keys, setup)
+        matrix = grouped(rows.of_atom, columns.of_atom, (len(rows.names), len(columns.names)))
+        self._plan, self._sites = decompose(field, matrix, electrostatics, setup.precision), bool(field.sites)
+        self.variables = (
+            Variable(
+                "interaction",
+                ("frame", "group_a", "group_b", "kind"),
+                "kJ/mol",
+                "nonbonded energy between groups",
+                f"coulomb is {_MEANINGS[electrostatics]}",
+                compressed_bytes=self._compressed_bytes(field.nonbonded, setup),
+            ),
+        )
+
+    def identity(self) -> dict[str, Any]:
+        sides = {"rows": self._rows, "columns": self._columns}
+        return {"electrostatics": self.settings["electrostatics"]} | {
+            key: [hashlib.sha256(json.dumps(side.names).encode()).hexdigest(), digest(side.of_atom)]
+            for key, side in sides.items()
+        }
+
+    def labels(self) -> dict[Variable, Any]:
+        return {
+            Variable("group_a", ("group_a",), "1", "group of the row"): np.array(self._rows.names, object),
+            Variable("group_b", ("group_b",), "1", "group of the column"): np.array(self._columns.names, object),
+            Variable("kind", ("kind",), "1", "kind of interaction"): np.array(list(KINDS)),
+        }
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        square = self._rows is self._columns
+        for title, side in (
+            {"Groups": self._rows}.items() if square else (("Rows", self._rows), ("Columns", self._columns))
+        ):
+            yield title, [f"{name}: {size:,} atoms" for name, size in zip(side.names, side.sizes(), strict=True)]
+        if mesh := self._plan.mesh:
+            count, grid = len(mesh.sources) - 1, " x ".join(map(str, mesh.shape))
+            lines = [f"ewald takes {count:,} {'mesh' if count == 1 else 'meshes'} of {grid} points for each frame"]
+            if count >= _COSTLY_MESHES:
+                lines.append(
+                    "That is costly: a frame's whole energy takes one. Few rows with [interactions.against] take few, "
+                    "and real-space or direct none"
+                )
+            yield "Cost", lines
+
+    def load(self, backend: Backend) -> Maker:
+        decomposer = Decomposer(backend, self._plan)
+
+        def make(batch: Batch) -> dict[str, Array]:
+            energies = decomposer(batch.frames)
+            return {"interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._sites else energies}
+
+        return make
+
+    def _compressed_bytes(self, settings: Nonbonded, setup: Setup) -> int:
+        """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
+        from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
+
+        positions = read_frames(setup.frames[:1], len(setup.system.atoms)).positions[0].astype(float)
+        # About as many groups share a cube as lie within the cutoff, if the cube has the volume of the cutoff's sphere.
+        corners = (positions - positions.min(axis=0)) // (1.6 * settings.cutoff)
+        cubes = np.unique(np.ravel_multi_index(corners.T.astype(int), (1 << 20,) * 3, "wrap"), return_inverse=True)[1]
+        rows, columns = (
+            coo_array((np.ones(len(cubes)), (side.of_atom + 1, cubes))).tocsr()[1:]
+            for side in (self._rows, self._columns)
+        )
+        near, entries = (rows @ columns.T).nnz, len(self._rows.names) * len(self._columns.names)
+        return 8 * (near + (entries if self._plan.mesh else near))
+
+
+def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> Electrostatics:
+    if settings.method == "pme" and "electrostatics" not in keys:
+        choices = "; ".join(f"{name} is {meaning}" for name, meaning in _MEANINGS.items())
+        raise InputError(
+            f"{setup.origin}: {setup.topology.name} uses PME, so give 'interactions.electrostatics': {choices}"
+        )
+    chosen: Electrostatics = keys.get("electrostatics", "real-space")
+    if chosen == "ewald" and setup.system is not setup.whole:
+        raise InputError(
+            f"{setup.origin}: 'interactions.electrostatics': ewald needs all the atoms, and 'input.trajectory_atoms' "
+            "leaves some out; real-space and direct do without them"
+        )
+    if chosen == "ewald" and settings.method != "pme":
+        setup.warn(f"{setup.topology.path.name}: does not use PME, so ewald interactions are the real-space ones")
+    return chosen
+
+
+def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
+    rows = select_side("interactions", keys, setup)
+    if not rows.names:
+        raise InputError(f"{setup.origin}: [interactions] has no group; give 'groups', 'residues' or both")
+    if "against" in keys:
+        columns = select_side("interactions.against", keys["against"], setup)
+        columns = columns.with_rest((rows.of_atom < 0) & (columns.of_atom < 0))
+        if not columns.names:
+            raise InputError(
+                f"{setup.origin}: [interactions.against] has no group, and the rows leave no atom for rest"
+            )
+    else:
+        rows = columns = rows.with_rest(rows.of_atom < 0)
+    if len(rows.names) * len(columns.names) > MOST_ENTRIES:
+        raise InputError(
+            f"{setup.origin}: [interactions] has {len(rows.names):,} rows and {len(columns.names):,} columns, and "
+            f"their product may be at most {MOST_ENTRIES:,}; select fewer residues, or use [interactions.against]"
+        )
+    return rows, columns

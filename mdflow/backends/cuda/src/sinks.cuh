@@ -1,0 +1,115 @@
+// Where the pair traversal's terms go. A sink is a lane's, and all its functions but `add_pair` are called by whole
+// warps. In `begin_cluster`, lane n brings the cluster's atom n % CLUSTER.
+
+#include "batch.cuh"
+#include "cluster.cuh"
+#include "potentials.cuh"
+
+// Sums the totals, and the forces and shares that are wanted. A lane adds its hundred or so pairs in working precision.
+struct Totals {
+    static constexpr int STAGE = PER_ATOM ? WARP * ALL_COMPONENTS : 1;
+
+    const Batch& batch;
+    const int* atoms;
+    const int frame;
+    real* stage;
+    double* partials;
+    Tally<real> tally = {};
+    Vec on_own[CLUSTER] = {}, on_neighbour = {};
+    Share of_own[CLUSTER] = {}, of_neighbour = {};
+
+    __device__ void begin_cluster(int member) {}
+
+    __device__ void add_pair(int own, Vec separation, PairTerm term) {
+        const Vec force = separation * term.scale;
+        const auto add = [&](Share& share) {
+            share.add_energy(term.energy);
+            share.add_virial(separation, force);
+        };
+        add(PER_ATOM ? of_neighbour : tally);
+        if constexpr (PER_ATOM) add(of_own[own]);
+        if constexpr (FORCES) {
+            on_own[own] += force;
+            on_neighbour += -force;
+        }
+    }
+
+    __device__ void finish_neighbour(int member) {
+        if constexpr (PER_ATOM) tally.add(of_neighbour);
+        hand_in(member, on_neighbour, of_neighbour);
+        on_neighbour = {};
+        of_neighbour = {};
+    }
+
+    __device__ void finish_cluster(const Cluster& cluster) {
+        Vec force = {};
+        Share share;
+        #pragma unroll
+        for (int own = 0; own < CLUSTER; own++) {
+            const auto collect = [&](real& mine, real part) {
+                const real total = warp_sum(part);
+                if (lane() == own) mine = total;
+            };
+            if constexpr (FORCES) {
+                collect(force.x, on_own[own].x);
+                collect(force.y, on_own[own].y);
+                collect(force.z, on_own[own].z);
+            }
+            if constexpr (PER_ATOM) {
+                #pragma unroll
+                for (int k = 0; k < ALL_COMPONENTS; k++) collect(share.sums[k], of_own[own].sums[k]);
+            }
+        }
+        hand_in(cluster.members[lane() % CLUSTER], force, share);
+    }
+
+    __device__ void finish_warp() const { tally.store(partials, frame); }
+
+    // Whole warps call this. A pair's energy and virial go in halves to its atoms.
+    __device__ void hand_in(int member, Vec force, const Share& of_pairs) {
+        batch.add_force(frame, atoms[member], force);
+        if constexpr (PER_ATOM) add_together(batch.shares + batch.index(frame, 0), atoms[member], of_pairs.part(0.5).sums, stage);
+    }
+};
+
+// Sums energies by the atoms' labels. Most pairs lie within one large group, so a lane keeps those whose atoms both
+// have the cluster's first label until the end, and books only the others as they come.
+struct ByGroup {
+    static constexpr int STAGE = 1;
+
+    const Batch& batch;
+    const int* atoms;
+    const int frame;
+    real* stage;
+    double* partials;
+    int own_label = 0, home = 0;
+    real energies[CLUSTER] = {}, at_home = 0;
+
+    __device__ void begin_cluster(int member) {
+        own_label = batch.ledger.labels[atoms[member]];
+        home = __shfl_sync(ALL_LANES, own_label, 0);
+    }
+
+    __device__ void add_pair(int own, Vec separation, PairTerm term) { energies[own] = term.energy; }
+
+    __device__ void finish_neighbour(int member) {
+        const int other = batch.ledger.labels[atoms[member]];
+        for (unsigned left = (1u << CLUSTER) - 1; left;) {
+            const int label = __shfl_sync(ALL_LANES, own_label, __ffs(left) - 1);
+            const unsigned alike = __ballot_sync(ALL_LANES, own_label == label);
+            real energy = 0;
+            #pragma unroll
+            for (int own = 0; own < CLUSTER; own++) energy += alike >> own & 1 ? energies[own] : 0;
+            const bool kept = label == home && other == home;
+            if (kept) at_home += energy;
+            if (!__all_sync(ALL_LANES, kept)) batch.ledger.book(frame, label, other, kept ? 0 : energy);
+            left &= ~alike;
+        }
+        #pragma unroll
+        for (int own = 0; own < CLUSTER; own++) energies[own] = 0;
+    }
+
+    __device__ void finish_cluster(const Cluster& cluster) const { batch.ledger.book(frame, home, home, at_home); }
+
+    __device__ void finish_warp() const {}
+};

@@ -1,0 +1,18 @@
+// A sum with room for very many numbers. Whole parts and fractions are summed as integers, whose order does not matter.
+
+#include "vector.cuh"
+
+// `limit` is a power of two, so small that all the numbers together cannot overflow a word. It is both the largest
+// number and the scale of the fractions.
+struct WideSum {
+    uint64 whole, fraction, spoilt;
+
+    __device__ void add(double value, double limit) {
+        const double rounded = rint(value);
+        if (!(fabs(value) < limit)) spoilt = 1;
+        if (rounded != 0) atomicAdd(&whole, uint64(llrint(rounded)));
+        if (value != rounded) atomicAdd(&fraction, uint64(llrint((value - rounded) * limit)));
+    }
+
+    __device__ double value(double limit) const { return spoilt ? nan("") : int64(whole) + int64(fraction) / limit; }
+};

@@ -1,0 +1,44 @@
+"""What `--dry-run` says of a job."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from rich.filesize import decimal
+
+from mdflow.model.arrays import Bools
+from mdflow.model.frames import FrameIndex
+from mdflow.store.schema import Contents
+from mdflow.store.space import store_bytes
+from mdflow.workflow.job import Job
+
+
+def preview(job: Job, output: Path | None, done: Bools | None, venue: str) -> Iterator[tuple[str, list[str]]]:
+    """Titles, each with its lines."""
+    yield "Selections", list(job.selections)
+    for analysis in job.plan.analyses:
+        yield from analysis.describe()
+    yield "Frames", list(_frames(job.contents.frames))
+    yield "Variables", list(_variables(job.contents))
+    size = f"about {decimal(store_bytes(job.contents))}"
+    store = (
+        f"{output}: {size}, which fits on its disk" if output else f"{size}; no output is named, so no disk is checked"
+    )
+    frames = f"{len(job.contents.frames):,} frames of {job.plan.atoms:,} atoms, on {venue}"
+    yield "Dry run, which has written nothing", [frames + ("" if done is None else f"; {done.sum():,} are done"), store]
+
+
+def _frames(frames: FrameIndex) -> Iterator[str]:
+    for number, source in enumerate(frames.files):
+        times = frames.locations["time"][frames.locations["file"] == number]
+        timed = len(times) and not np.isnan(times).any()
+        yield f"{source.name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} ps" if timed else "")
+
+
+def _variables(contents: Contents) -> Iterator[str]:
+    for variable, layout in contents.layouts.items():
+        shape = ", ".join(f"{dim} {size}" for dim, size in zip(variable.dims, layout.shape, strict=True))
+        size = f"{decimal(layout.frame_bytes)} a frame"
+        if variable.compressed_bytes is not None:
+            size += f", or about {decimal(variable.compressed_bytes)} compressed"
+        yield f"{variable.name} ({shape}): {size}"

@@ -1,0 +1,55 @@
+"""The part of a system that a stripped trajectory holds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdflow.model.arrays import Ints
+from mdflow.model.system import Bonded, Constraints, ForceField, Sites, System
+from mdflow.physics.exclusions import localize
+
+
+def restricted(system: System, atoms: Ints) -> System:
+    """These atoms, numbered from 0, and what needs no others. Residues and molecules keep their numbers."""
+    local = np.full(len(system.atoms), -1, np.int32)
+    local[atoms] = np.arange(len(atoms))
+    columns = {name: column[atoms] for name, column in vars(system.atoms).items() if column is not None}
+    held = system.constraints
+    pairs, waters = ((local[rows] >= 0).all(axis=1) for rows in (held.pairs, held.waters))
+    bonds, tethers = (local[links[(local[links] >= 0).all(axis=1)]] for links in (system.bonds, system.tethers))
+    return replace(
+        system,
+        atoms=replace(system.atoms, **columns),
+        bonds=bonds,
+        tethers=tethers,
+        force_field=system.force_field and _pair_terms(system.force_field, atoms, local),
+        constraints=Constraints(
+            local[held.pairs[pairs]],
+            held.lengths[pairs],
+            local[held.waters[waters]],
+            held.water_lengths[waters],
+            held.known,
+        ),
+        dynamics=None,
+    )
+
+
+def _pair_terms(field: ForceField, atoms: Ints, local: Ints) -> ForceField:
+    """Only energies between groups can do without some atoms, so terms of more than two are left out."""
+
+    def inside(group: Bonded) -> Bonded:
+        return replace(group, atoms=local[group.atoms]).only((local[group.atoms] >= 0).all(axis=1))
+
+    def buildable(sites: Sites) -> Sites:
+        lacking = sites.atoms[(local[sites.atoms] < 0).any(axis=1), 0]
+        return replace(sites, atoms=local[sites.atoms]).only(~np.isin(sites.atoms[:, 0], lacking))
+
+    return ForceField(
+        charges=field.charges[atoms],
+        lj_types=field.lj_types[atoms],
+        lj_table=field.lj_table,
+        exclusions=localize(np, field.exclusions, atoms),
+        nonbonded=field.nonbonded,
+        bonded=tuple(inside(group) for group in field.bonded if group.atoms.shape[1] == 2),
+        sites=tuple(map(buildable, field.sites)),
+    )
