@@ -11,8 +11,11 @@ SMALLEST_SHARE = 1e-3
 
 
 def check(ours: Energies, peer: Energies, frames: int, period: int) -> dict[str, float]:
-    """Each term's largest relative difference over mdflow's `frames` frames, which repeat with `period`."""
-    if len(ours["potential"]) != frames or len(peer["potential"]) < period:
+    """The largest relative difference in each term that both have, over `frames` frames that repeat with `period`."""
+    peer = {term: values for term, values in peer.items() if term in ours}
+    if not peer:
+        raise BenchmarkError("a run gave no energy that can be checked")
+    if any(len(ours[term]) != frames or len(values) < min(period, frames) for term, values in peer.items()):
         raise BenchmarkError("a run gave energies for the wrong number of frames")
     sizes = {term: float(np.abs(values).max()) for term, values in peer.items()}
     floor = SMALLEST_SHARE * max(sizes.values())

@@ -23,7 +23,8 @@ GROMACS_NAMES = {
     "coulomb_sr": ("Coulomb (SR)",),
     "coulomb_recip": ("Coul. recip.",),
 }
-EVERY_COLUMN = "".join(f"{number}\n" for number in range(1, 100))
+GROUP_NAMES = {"lj": "LJ-SR", "coulomb": "Coul-SR", "lj14": "LJ-14", "coulomb14": "Coul-14"}
+EVERY_COLUMN = "".join(f"{number}\n" for number in range(1, 300))
 """The answer to `gmx energy`'s question."""
 
 

@@ -30,8 +30,12 @@ class Program:
     def command(self, trajectory: Path) -> list[str]:
         raise NotImplementedError
 
-    def energies(self, trajectory: Path) -> Energies:
-        """Each term and the potential, from the last run on this trajectory."""
+    def checked_frames(self, frames: int, period: int) -> range:
+        """Of a trajectory that repeats with this period. The n-th of them is a copy of frame n."""
+        return range(frames)
+
+    def energies(self, trajectory: Path, frames: range) -> Energies:
+        """From the last run on this trajectory."""
         raise NotImplementedError
 
 
@@ -40,7 +44,7 @@ class Mdflow(Program):
         files = [str(self.topology), str(trajectory), "-o", str(trajectory.with_suffix(".zarr"))]
         return [*self.executable, "run", *files, "--overwrite", *self.options]
 
-    def energies(self, trajectory: Path) -> Energies:
+    def energies(self, trajectory: Path, frames: range) -> Energies:
         with xr.open_zarr(trajectory.with_suffix(".zarr"), chunks=None, consolidated=False) as store:
             terms = dict(zip(store.term.values.tolist(), store.energy.values.T, strict=True))
             return terms | {"potential": store.potential.values}
@@ -56,12 +60,15 @@ class Gromacs(Program):
         files = ["-s", str(self.topology), "-rerun", str(trajectory), "-deffnm", self.prefix(trajectory)]
         return [*self.executable, "-nobackup", "mdrun", *files, *self.options]
 
-    def energies(self, trajectory: Path) -> Energies:
+    def energies(self, trajectory: Path, frames: range) -> Energies:
+        columns = self.columns(trajectory)
+        return by_term(columns) | {"potential": columns["Potential"]}
+
+    def columns(self, trajectory: Path) -> Energies:
         table = trajectory.with_suffix(".xvg")
         files = ["-f", f"{self.prefix(trajectory)}.edr", "-o", table]
         output_of(*self.executable, "-nobackup", "energy", *files, "-xvg", "xmgrace", "-dp", stdin=EVERY_COLUMN)
-        columns = read_xvg(table)
-        return by_term(columns) | {"potential": columns["Potential"]}
+        return read_xvg(table)
 
     def version(self) -> str:
         match = re.search(r"GROMACS version:\s*(\S+)", output_of(*self.executable, "--version"))

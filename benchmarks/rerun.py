@@ -4,152 +4,24 @@ Arguments after `--` go to mdflow. Long trajectories are written under $TMPDIR.
 """
 
 import argparse
-import itertools
-import json
-import os
-import shlex
-import sys
-import tempfile
-from dataclasses import asdict, dataclass
-from pathlib import Path
 
-import agreement
-from programs import Gromacs, Mdflow, Program, output_of
-from timing import BenchmarkError, Run, Speed, measure, speed
-from trajectories import read_frames, write_repeated
+import race
+from programs import Gromacs, Mdflow
 
-CORES = len(os.sched_getaffinity(0))
-# Sized for 100,000 atoms, so that the long run outlasts the short one by several seconds.
-FRAMES = {"gpu": (2_000, 20_000), "cpu": (5 * CORES, 30 * CORES)}
-PEER_FRAMES = {"gpu": (100, 600), "cpu": FRAMES["cpu"]}
-PEER_OPTIONS = {"gpu": ["-nb", "gpu", "-pme", "gpu"], "cpu": ["-nb", "cpu", "-nt", str(CORES)]}
+PEER_OPTIONS = {"gpu": ["-nb", "gpu", "-pme", "gpu"], "cpu": ["-nb", "cpu", "-nt", str(race.CORES)]}
 
 
-@dataclass(frozen=True)
-class Result:
-    topology: str
-    device: str
-    hardware: str
-    gromacs_version: str
-    options: dict[str, list[str]]
-    speeds: dict[str, Speed]
-    ratios: dict[str, float]
-    relative_differences: dict[str, float]
-    runs: dict[str, list[Run]]
-
-
-def parse_arguments(words: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("tpr", type=Path)
-    add("xtc", type=Path, help="its frames are repeated as often as needed")
-    add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
-    add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
-    add("--mdrun-options", type=shlex.split, default="", metavar="WORDS", help="more for mdrun, such as '-nstlist 1'")
-    add("--also", action="append", default=[], metavar="KEY=VALUE", help="time mdflow with this --set too; repeatable")
-    add("--mdflow", type=shlex.split, metavar="CMD", help="default: this interpreter with -m mdflow")
-    add("--frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of mdflow's runs; default: {FRAMES}")
-    add("--peer-frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of GROMACS's; default: {PEER_FRAMES}")
-    add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
-    add("--json", type=Path, metavar="FILE", help="also write the result here, with every run")
-
-    split = words.index("--") if "--" in words else len(words)
-    arguments = parser.parse_args(words[:split])
-    arguments.mdflow_options = ["--device", arguments.device, *words[split + 1 :]]
-    arguments.mdflow = arguments.mdflow or [sys.executable, "-m", "mdflow"]
-    arguments.frames = arguments.frames or FRAMES[arguments.device]
-    arguments.peer_frames = arguments.peer_frames or PEER_FRAMES[arguments.device]
-    if not all(0 < short < long for short, long in (arguments.frames, arguments.peer_frames)):
-        parser.error("frame counts must be positive, and SHORT less than LONG")
-    if arguments.repeats < 1:
-        parser.error("--repeats must be at least 1")
-    return arguments
-
-
-def hardware(device: str) -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "unknown CPU")
-    gpus = output_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines() if device == "gpu" else []
-    return ", ".join([*gpus, f"{CORES} cores of {model}"])
-
-
-def trajectory(folder: Path, frames: int) -> Path:
-    return folder / f"frames-{frames}.xtc"
-
-
-def run(program: Program, folder: Path, frames: int, label: str) -> Run:
-    timed = measure(program.command(trajectory(folder, frames)), frames, folder / "output.txt")
-    print(f"{label}: {program.name}, {frames} frames, {timed.seconds:.2f} s", file=sys.stderr)
-    return timed
-
-
-def benchmark(arguments: argparse.Namespace, folder: Path) -> Result:
+def programs(arguments: argparse.Namespace) -> race.Field:
     jobs = {"mdflow": [], **{f"+ {line}": ["--set", line] for line in arguments.also}}
-    ours = [
+    peer = Gromacs("GROMACS", arguments.gmx, arguments.tpr, PEER_OPTIONS[arguments.device] + arguments.mdrun_options)
+    return peer, [
         Mdflow(name, arguments.mdflow, arguments.tpr, arguments.mdflow_options + more) for name, more in jobs.items()
     ]
-    peer = Gromacs("GROMACS", arguments.gmx, arguments.tpr, PEER_OPTIONS[arguments.device] + arguments.mdrun_options)
-    plan = [(peer, arguments.peer_frames), *((mdflow, arguments.frames) for mdflow in ours)]
-    long, peer_long = arguments.frames[1], arguments.peer_frames[1]
-    machine, version = hardware(arguments.device), peer.version()
-
-    # No more distinct frames than the peer sees, so that each of mdflow's can be checked.
-    source = list(itertools.islice(read_frames(arguments.xtc), peer_long))
-    if not source:
-        raise ValueError(f"{arguments.xtc}: holds no frame")
-    for frames in {*arguments.frames, *arguments.peer_frames}:
-        write_repeated(trajectory(folder, frames), source, frames)
-
-    for program, (short, _) in plan:
-        run(program, folder, short, "warm-up")
-    runs: dict[str, list[Run]] = {program.name: [] for program, _ in plan}
-    for repeat in range(1, arguments.repeats + 1):
-        for program, lengths in plan:
-            runs[program.name] += [run(program, folder, frames, f"repeat {repeat}") for frames in lengths]
-            energies = program.energies(trajectory(folder, lengths[1]))
-            if program is peer:
-                theirs = energies
-            else:
-                differences = agreement.check(energies, theirs, long, period=len(source))
-
-    speeds = {name: speed(timed) for name, timed in runs.items()}
-    return Result(
-        topology=arguments.tpr.name,
-        device=arguments.device,
-        hardware=machine,
-        gromacs_version=version,
-        options={program.name: program.options for program, _ in plan},
-        speeds=speeds,
-        ratios={name: speeds[name].frames_per_second / speeds[peer.name].frames_per_second for name in jobs},
-        relative_differences=differences,
-        runs=runs,
-    )
-
-
-def report(result: Result) -> None:
-    print(f"{result.topology} on {result.hardware}; GROMACS {result.gromacs_version}\n")
-    print(f"{'':24}  ratio  frames/s  start-up s   frames  seconds  peak MB  largest process")
-    for name, found in result.speeds.items():
-        lead = (
-            f"{name:24}{result.ratios.get(name, 1):7.2f}{found.frames_per_second:10.1f}{found.start_up_seconds:12.1f}"
-        )
-        for start, timed in ((lead, found.short), (" " * len(lead), found.long)):
-            print(f"{start}{timed.frames:9}{timed.seconds:9.2f}{timed.total_mb:9.0f}{timed.largest_process_mb:17.0f}")
-    term, difference = max(result.relative_differences.items(), key=lambda item: item[1])
-    print(f"\nEnergies agree to {difference:.1e} (worst: {term}; allowed: {agreement.TOLERANCE:g}).")
-
-
-def main() -> None:
-    arguments = parse_arguments(sys.argv[1:])
-    try:
-        with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
-            result = benchmark(arguments, Path(folder))
-        report(result)
-        if arguments.json:
-            arguments.json.write_text(json.dumps(asdict(result), indent=2) + "\n")
-    except (BenchmarkError, OSError, ValueError) as error:
-        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":
-    main()
+    parser = race.common_arguments(__doc__)
+    parser.add_argument(
+        "--also", action="append", default=[], metavar="KEY=VALUE", help="time mdflow with this --set too; repeatable"
+    )
+    race.main(parser, programs)

@@ -29,7 +29,7 @@ def mixture(**settings):
     rng = np.random.default_rng(8)
     return force_field(
         64,
-        charges=rng.choice([-0.8, 0, 0.4, 0.6], 64),
+        charges=rng.choice([-0.7, 0, 0.4, 0.6], 64),
         lj_types=rng.integers(0, 3, 64).astype(np.int32),
         lj_table=LJ_TABLE,
         exclusions=exclusions(64, [(i, i + 1) for i in range(0, 40)]),

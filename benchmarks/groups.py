@@ -1,0 +1,126 @@
+"""Time three kinds of `[interactions]` beside GROMACS's `energygrps`, which runs on the CPU only.
+
+Arguments after `--` go to mdflow. Long trajectories are written under $TMPDIR.
+"""
+
+import argparse
+import itertools
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import race
+import xarray as xr
+from energies import GROUP_NAMES, Energies
+from programs import Gromacs, Program
+
+LEAST_STRIDE = 100
+"""Between the frames that are checked. Reading all of a residue matrix would take as long as making it."""
+
+
+@dataclass(frozen=True)
+class GromacsGroups(Gromacs):
+    groups: list[str]
+
+    def energies(self, trajectory: Path, frames: range) -> Energies:
+        columns, (solute, *others) = self.columns(trajectory), self.groups
+        pairs = itertools.combinations_with_replacement(self.groups, 2)
+        found = {f"{kind} {a}-{b}": columns[f"{name}:{a}-{b}"] for a, b in pairs for kind, name in GROUP_NAMES.items()}
+        return found | {
+            f"{kind} {solute}-rest": sum(found[f"{kind} {solute}-{b}"] for b in others) for kind in GROUP_NAMES
+        }
+
+
+@dataclass(frozen=True)
+class Interactions(Program):
+    """Its options set the whole workflow but for the files."""
+
+    solute: str
+    residue: int
+
+    def command(self, trajectory: Path) -> list[str]:
+        workflow = trajectory.with_suffix(".toml")
+        files = {
+            "topology": self.topology.resolve(),
+            "trajectory": trajectory,
+            "output": trajectory.with_suffix(".zarr"),
+        }
+        workflow.write_text("".join(f"{key} = {quoted(path)}\n" for key, path in files.items()), encoding="utf-8")
+        return [*self.executable, "run", str(workflow), "--overwrite", *self.options]
+
+    def checked_frames(self, frames: int, period: int) -> range:
+        return range(0, frames, 1 + period * math.ceil(LEAST_STRIDE / period))
+
+    def energies(self, trajectory: Path, frames: range) -> Energies:
+        with xr.open_zarr(trajectory.with_suffix(".zarr"), chunks=None, consolidated=False) as store:
+            matrix = store.interaction.isel(frame=slice(frames.start, frames.stop, frames.step)).load()
+        return {
+            f"{kind} {name}": values
+            for kind in GROUP_NAMES
+            for name, values in self.terms(matrix.sel(kind=kind)).items()
+        }
+
+    def terms(self, matrix: xr.DataArray) -> Energies:
+        pairs = itertools.product(matrix.group_a.values, repeat=2)
+        return {f"{a}-{b}": matrix.sel(group_a=a, group_b=b).values for a, b in pairs}
+
+
+class Matrix(Interactions):
+    def terms(self, matrix: xr.DataArray) -> Energies:
+        residues = matrix.drop_sel(group_a="rest")
+        return {
+            f"{self.solute}-{self.solute}": np.triu(residues.drop_sel(group_b="rest").values).sum(axis=(1, 2)),
+            f"{self.solute}-rest": residues.sel(group_b="rest").values.sum(axis=1),
+        } | {f"row-{b}": matrix.sel(group_b=b).values[:, self.residue] for b in matrix.group_b.values}
+
+
+class Row(Interactions):
+    def terms(self, matrix: xr.DataArray) -> Energies:
+        """Nothing else here has the Ewald energy."""
+        columns = [] if matrix.kind == "coulomb" else matrix.group_b.values
+        return {f"row-{b}": matrix.sel(group_b=b).values[:, 0] for b in columns}
+
+
+def quoted(text: object) -> str:
+    return json.dumps(str(text), ensure_ascii=False)
+
+
+def programs(arguments: argparse.Namespace) -> race.Field:
+    solute, named = arguments.groups[0], ", ".join(f"{quoted(name)} = {quoted(name)}" for name in arguments.groups)
+    jobs = {
+        "groups, real-space": (Interactions, f"electrostatics = 'real-space', groups = {{ {named} }}"),
+        "residues, real-space": (Matrix, f"electrostatics = 'real-space', residues = {quoted(solute)}"),
+        "one residue, ewald": (
+            Row,
+            f"electrostatics = 'ewald', residues = 'resnum {arguments.residue}', against.residues = {quoted(solute)}",
+        ),
+    }
+    options = [*arguments.mdflow_options, "--set", f"index = {quoted(arguments.index.resolve())}", "--set"]
+    peer_options = ["-nb", "cpu", "-nt", str(race.CORES), *arguments.mdrun_options]
+    return GromacsGroups("GROMACS", arguments.gmx, arguments.peer_tpr, peer_options, arguments.groups), [
+        job(
+            name,
+            arguments.mdflow,
+            arguments.tpr,
+            [*options, f"interactions = {{ {keys} }}"],
+            solute,
+            arguments.residue - 1,
+        )
+        for name, (job, keys) in jobs.items()
+    ]
+
+
+if __name__ == "__main__":
+    parser = race.common_arguments(__doc__)
+    add = parser.add_argument
+    add("peer_tpr", type=Path, help="the same system with energygrps")
+    add("index", type=Path, help="the index file that holds those groups")
+    add(
+        "groups",
+        nargs="+",
+        help="its energygrps, in order. They cover the system, whose first residues are the first's",
+    )
+    add("--residue", type=int, default=1, metavar="N", help="the row: the first group's N-th residue; default: 1")
+    race.main(parser, programs)
