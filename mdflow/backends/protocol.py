@@ -64,7 +64,8 @@ class Backend(Protocol):
     def upload(self, array: Reals) -> Array:
         """From `staging`."""
 
-    def download(self, arrays: Sequence[Array]) -> list[Reals]: ...
+    def download(self, arrays: Sequence[Array]) -> list[Reals]:
+        """Host arrays, which are filled by the end of the turn."""
 
     def bring_near(self, positions: Array, box: Array) -> Array:
         """In working precision. Atoms far from the box are wrapped before they are rounded."""

@@ -14,7 +14,9 @@ from mdflow.store.schema import DONE
 
 def open_arrays(path: Path) -> dict[str, Any]:
     """Opening an array costs as much as writing to it, so a worker keeps these."""
-    return dict(zarr.open_group(path, mode="r+").arrays())
+    # Else Zarr searches each file for a value that is not NaN, on its one thread for all the writers of a process.
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        return dict(zarr.open_group(path, mode="r+").arrays())
 
 
 class _Rows:

@@ -1,5 +1,6 @@
 """The first visible GPU behind the `Backend` protocol."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -44,6 +45,8 @@ class Backend:
         self._streams: Queue[Any] = Queue()
         for _ in range(_STREAMS):
             self._streams.put(cupy.cuda.Stream())
+        # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
+        self._launching = threading.Lock()
 
     def describe(self) -> str:
         return self._description
@@ -52,8 +55,10 @@ class Backend:
     def queue(self) -> Iterator[None]:
         stream = self._streams.get()
         try:
-            with stream:
+            with self._launching, stream:
                 yield
+            # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
+            stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
         finally:
             self._streams.put(stream)
 
@@ -69,12 +74,7 @@ class Backend:
         return resident
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
-        copies = [array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False) for array in arrays]
-        # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
-        arrived = cupy.cuda.Event(block=True, disable_timing=True)
-        arrived.record()
-        arrived.synchronize()
-        return copies
+        return [array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False) for array in arrays]
 
     def bring_near(self, positions: Array, box: Array) -> Array:
         (frames, atoms, _), out = positions.shape, cupy.empty(positions.shape, self._real)
