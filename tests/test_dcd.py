@@ -174,7 +174,7 @@ def test_damage_names_its_frame(dcd, place, content, cause):
         (lambda path: path.write_text("some text"), "not in DCD format"),
         (lambda path: path.write_bytes(path.read_bytes()[:200]), "header is cut short"),
         (lambda path: path.write_bytes(path.read_bytes()[:400]), "no whole frame"),
-        (lambda path: write(path, ANGSTROMS[:, :4]), "has 4 atoms, but the topology has 5"),
+        (lambda path: write(path, ANGSTROMS[:, :4]), "has 4 atoms, but should have 5"),
         (lambda path: patch(path, 88, b"\1"), "record lengths in its DCD header"),
         (lambda path: patch(path, 4, b"VELD"), "of velocities"),
         (lambda path: write_fortran(path, marker="u8"), "64-bit record markers"),

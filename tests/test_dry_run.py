@@ -32,22 +32,22 @@ def test_it_describes_the_job_and_writes_nothing(tmp_path):
     )
     assert (run.returncode, run.stderr, list(tmp_path.iterdir())) == (0, "", [])
     for line in (
-        "interactions.residues = 'resid 1:11': 132 atoms",
-        "[b]salt: 5 atoms",
-        "ARG3: 24 atoms",
-        "rest: 2,040 atoms",
+        "interactions.residues = 'resid 1:11': 132\n",
+        "[b]salt: 5\n",
+        "ARG3: 24\n",
+        "rest: 2040\n",
         "ewald takes 13 meshes",
         "That is costly",
         "traj.xtc: 50 frames",
         "interaction (frame 50, group_a 13, group_b 13, kind 4): 5.4 kB a frame",
-        "b.zarr: about",
+        "b.zarr fits on its disk, and would be created",
     ):
         assert line in run.stdout
 
 
 def test_in_python_it_gives_the_store_s_outline(tmp_path, capsys):
     outline = mdflow.run(FORCES, dry_run=True)
-    assert "no output is named" in capsys.readouterr().out
+    assert "No output is named" in capsys.readouterr().out
     real = mdflow.run(FORCES, output=tmp_path / "out.zarr", device="cpu")
     assert (outline.sizes, outline.coords.to_dataset().equals(real.coords.to_dataset())) == (real.sizes, True)
     assert not outline.done.any()
@@ -64,8 +64,9 @@ def test_it_refuses_what_a_run_would_and_replaces_nothing(tmp_path, capsys):
     with pytest.raises(mdflow.InputError, match="cannot be written"):
         mdflow.run(FORCES, output=store / "zarr.json" / "inside.zarr", dry_run=True)
     mdflow.run(FORCES, output=store, dry_run=True, overwrite=True)
+    assert "would be replaced" in capsys.readouterr().out
     mdflow.run(demo(frames={"stop": 2}), output=store, dry_run=True)
-    assert "2 are done" in capsys.readouterr().out
+    assert "resumed with 2 frames done" in capsys.readouterr().out
     assert {file: status.st_mtime_ns for file, status in files_in(store).items()} == before
 
 

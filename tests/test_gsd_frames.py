@@ -86,7 +86,7 @@ def test_a_topology_that_is_only_repeated(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"particles/N": 4, "particles/position": POSITIONS[0, :4]}, "has 4 atoms, but the topology has 5"),
+        ({"particles/N": 4, "particles/position": POSITIONS[0, :4]}, "has 4 atoms, but should have 5"),
         ({"configuration/dimensions": 2}, "2D system"),
         ({"particles/typeid": [0, 0, 1, 0, 0]}, "changes 'particles/typeid'"),
         ({"particles/types": ["B", "A"]}, "changes 'particles/types'"),

@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
 
 import mdflow
-from mdflow.analyses.groups import residue_labels
+from mdflow.analyses.groups import residue_labels, select_sides
 from mdflow.io.topology import read_topology
 from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.model.forms import TERMS
@@ -116,7 +117,9 @@ def test_labels_that_collide_get_a_prefix(labels, bonds, expected):
         ({"residues": "protein"}, "uses PME, so give 'interactions.electrostatics'"),
         ({"electrostatics": "ewald"}, "has no group"),
         (MATRIX | {"groups": {"rest": "resname SOL"}}, "'rest' names the atoms in no group"),
-        (MATRIX | {"groups": {"ASP1": "resname SOL"}}, "'ASP1' is a residue's label too"),
+        (MATRIX | {"groups": {"ASP1": "resname SOL"}}, "'ASP1' has a residue's label"),
+        (MATRIX | {"groups": {" ": "resname SOL"}}, "is blank"),
+        (MATRIX | {"groups": {"a\udcff": "resname SOL"}}, "is not UTF-8"),
         (MATRIX | {"groups": {"tip": "resid 8"}}, "'tip' and 'TYR8' share atoms"),
         (MATRIX | {"against": {"groups": {"a": "all", "b": "resid 1"}}}, r"against\]: the groups 'a' and 'b' share"),
         (MATRIX | {"groups": {"water": "resname TIP3"}}, "'interactions.groups.water': .*'resname TIP3'.* no atom"),
@@ -127,6 +130,23 @@ def test_labels_that_collide_get_a_prefix(labels, bonds, expected):
 def test_refusals(keys, cause):
     with pytest.raises(mdflow.InputError, match=cause):
         job_of(workflow(keys))
+
+
+def test_a_label_means_one_residue_on_both_sides():
+    labels = Labels(residue_names="ALA", residue_numbers=[1, 2, 1, 3], chains=list("AABB"))
+    setup = SimpleNamespace(origin="", system=assemble(labels, np.ones(4), None, None), select=lambda key, atoms: atoms)
+    rows, columns = select_sides({"a": {"residues": np.array([2])}, "b": {"residues": np.array([0, 1, 3])}}, setup)
+    assert (rows.names, columns.names) == (["B:ALA1"], ["A:ALA1", "ALA2", "ALA3"])
+
+
+def test_the_size_is_estimated_from_wrapped_atoms(tmp_path):
+    frames = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=1)
+    far = frames.positions + np.random.default_rng(1).integers(-9, 9, (DEMO_ATOMS, 3)) @ frames.box
+    near, scattered = (
+        job_of(workflow({"electrostatics": "direct", "residues": "all"}, trajectory=path)).plan.variables[0]
+        for path in (DEMO / "traj.xtc", write_trr(tmp_path / "far.trr", far, frames.box, real=">f8"))
+    )
+    assert scattered.compressed_bytes == pytest.approx(near.compressed_bytes, rel=0.01)
 
 
 def test_too_many_entries_are_refused(monkeypatch):

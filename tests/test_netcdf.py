@@ -119,5 +119,5 @@ def test_refusals(spoil, cause, tmp_path):
 
 
 def test_wrong_atom_count_names_both(tmp_path):
-    with pytest.raises(InputError, match="has 5 atoms, but the topology has 4"):
+    with pytest.raises(InputError, match="has 5 atoms, but should have 4"):
         index(write(tmp_path / "traj.nc"), atoms=4)

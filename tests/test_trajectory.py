@@ -109,7 +109,7 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
 
 
 def test_wrong_atom_count_names_both(trr):
-    with pytest.raises(InputError, match="has 4 atoms, but the topology has 5"):
+    with pytest.raises(InputError, match="has 4 atoms, but should have 5"):
         index(trr, atoms=5)
 
 

@@ -24,38 +24,48 @@ class Side(NamedTuple):
     def with_rest(self, atoms: Bools) -> "Side":
         return Side([*self.names, REST], np.where(atoms, len(self.names), self.of_atom)) if atoms.any() else self
 
-    def sizes(self) -> Ints:
-        return np.bincount(self.of_atom + 1)[1:]
+    def sizes(self) -> list[str]:
+        return [f"{name}: {size}" for name, size in zip(self.names, np.bincount(self.of_atom + 1)[1:], strict=True)]
 
 
-def select_side(table: str, keys: dict[str, Any], setup: Setup) -> Side:
-    """The named groups in the workflow's order, and then the residues in the topology's."""
-    names, of_atom = list[str](), np.full(len(setup.system.atoms), -1)
+def select_sides(tables: dict[str, dict[str, Any]], setup: Setup) -> list[Side]:
+    """For each table, its named groups in the workflow's order, and then its residues in the topology's."""
+    residues, named, chosen = setup.system.atoms.residues, {}, {}
+    for table, keys in tables.items():
+        named[table] = {
+            _checked(name, f"{setup.origin}: '{table}.groups'"): setup.select(f"{table}.groups.{name}", selection)
+            for name, selection in keys.get("groups", {}).items()
+        }
+        chosen[table] = setup.select(f"{table}.residues", keys["residues"]) if "residues" in keys else np.empty(0, int)
+    # A label means the same residue on every side.
+    atoms = np.concatenate(list(chosen.values()))
+    numbers, firsts = np.unique(residues[atoms], return_index=True)
+    labels = dict(zip(numbers.tolist(), residue_labels(setup.system, atoms[firsts]), strict=True))
+    return [_side(f"{setup.origin}: [{table}]", named[table], chosen[table], residues, labels) for table in tables]
 
-    def add(more: list[str], atoms: Ints, numbers: Ints) -> None:
-        if (taken := of_atom[atoms] >= 0).any():
-            first = taken.argmax()
+
+def _checked(name: str, culprit: str) -> str:
+    if name == REST:
+        raise InputError(f"{culprit}: {REST!r} names the atoms in no group; choose another name")
+    if not name.strip() or name.encode(errors="replace").decode() != name:
+        raise InputError(f"{culprit}: the name {name!r} is blank, or is not UTF-8")
+    return name
+
+
+def _side(culprit: str, named: dict[str, Ints], chosen: Ints, residues: Ints, labels: dict[int, str]) -> Side:
+    numbers, places = np.unique(residues[chosen], return_inverse=True)
+    names, of_atom = [*named, *(labels[number] for number in numbers.tolist())], np.full(len(residues), -1)
+    if twice := named.keys() & names[len(named) :]:
+        raise InputError(f"{culprit}: the group {min(twice)!r} has a residue's label; rename it")
+    for groups, atoms in (*enumerate(named.values()), (len(named) + places, chosen)):
+        earlier = of_atom[atoms]
+        of_atom[atoms] = groups
+        if (earlier >= 0).any():
+            first = (earlier >= 0).argmax()
             raise InputError(
-                f"{setup.origin}: [{table}]: the groups {names[of_atom[atoms[first]]]!r} and {more[numbers[first]]!r} "
-                "share atoms, and groups on one side may not; a row may share atoms with a column of "
-                "[interactions.against]"
+                f"{culprit}: the groups {names[earlier[first]]!r} and {names[of_atom[atoms[first]]]!r} share atoms, "
+                "and groups on one side may not; a row may share atoms with a column of [interactions.against]"
             )
-        of_atom[atoms] = len(names) + numbers
-        names.extend(more)
-
-    named = keys.get("groups", {})
-    if REST in named:
-        raise InputError(f"{setup.origin}: '{table}.groups': {REST!r} names the atoms in no group; choose another name")
-    for name, selection in named.items():
-        atoms = setup.select(f"{table}.groups.{name}", selection)
-        add([name], atoms, np.zeros_like(atoms))
-    if "residues" in keys:
-        atoms = setup.select(f"{table}.residues", keys["residues"])
-        _, firsts, numbers = np.unique(setup.system.atoms.residues[atoms], return_index=True, return_inverse=True)
-        labels = residue_labels(setup.system, atoms[firsts])
-        if twice := named.keys() & labels:
-            raise InputError(f"{setup.origin}: '{table}.groups': {min(twice)!r} is a residue's label too; rename it")
-        add(labels, atoms, numbers)
     return Side(names, of_atom)
 
 

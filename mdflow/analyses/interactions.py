@@ -9,7 +9,7 @@ import numpy as np
 
 from mdflow.analyses import groups
 from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
-from mdflow.analyses.groups import Side, select_side
+from mdflow.analyses.groups import Side, select_sides
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
 from mdflow.io.trajectory.read import read_frames
@@ -18,6 +18,8 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.system import Nonbonded
 from mdflow.model.variable import Variable
+from mdflow.physics.box import check_boxes
+from mdflow.physics.cell import wrap
 from mdflow.physics.force_field import unless_misplaced
 from mdflow.physics.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
 
@@ -27,7 +29,7 @@ MOST_ENTRIES = 1 << 25
 _MEANINGS: dict[Electrostatics, str] = {
     "ewald": "the share of coulomb_sr + coulomb_recip, which is the whole Ewald energy",
     "real-space": "the share of coulomb_sr, as in GROMACS's energygrps; with PME that is screened",
-    "direct": "plain f qi qj / r of the pairs within the cutoff that are not excluded",
+    "direct": "plain f qi qj / (epsilon_r r) of the pairs within the cutoff that are not excluded",
 }
 _COSTLY_MESHES = 10
 
@@ -74,11 +76,11 @@ class Interactions(Analysis):
         }
 
     def describe(self) -> Iterator[tuple[str, list[str]]]:
-        square = self._rows is self._columns
-        for title, side in (
-            {"Groups": self._rows}.items() if square else (("Rows", self._rows), ("Columns", self._columns))
-        ):
-            yield title, [f"{name}: {size:,} atoms" for name, size in zip(side.names, side.sizes(), strict=True)]
+        if self._rows is self._columns:
+            yield "Atoms in each group", self._rows.sizes()
+        else:
+            yield "Atoms in each row", self._rows.sizes()
+            yield "Atoms in each column", self._columns.sizes()
         if mesh := self._plan.mesh:
             count, grid = len(mesh.sources) - 1, " x ".join(map(str, mesh.shape))
             lines = [f"ewald takes {count:,} {'mesh' if count == 1 else 'meshes'} of {grid} points for each frame"]
@@ -102,9 +104,12 @@ class Interactions(Analysis):
         """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
         from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
 
-        positions = read_frames(setup.frames[:1], len(setup.system.atoms)).positions[0].astype(float)
+        first, reach = read_frames(setup.frames[:1], len(setup.system.atoms)), max(settings.cutoff, settings.lj_cutoff)
+        if settings.periodic:
+            check_boxes(setup.frames, first.box, reach)
+        (positions,) = wrap(np, first.positions, first.box, np.float64) if settings.periodic else first.positions
         # About as many groups share a cube as lie within the cutoff, if the cube has the volume of the cutoff's sphere.
-        corners = (positions - positions.min(axis=0)) // (1.6 * settings.cutoff)
+        corners = (positions - positions.min(axis=0)) // (1.6 * reach)
         cubes = np.unique(np.ravel_multi_index(corners.T.astype(int), (1 << 20,) * 3, "wrap"), return_inverse=True)[1]
         rows, columns = (
             coo_array((np.ones(len(cubes)), (side.of_atom + 1, cubes))).tocsr()[1:]
@@ -132,12 +137,12 @@ def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> 
 
 
 def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
-    rows = select_side("interactions", keys, setup)
+    tables = {"interactions": keys} | ({"interactions.against": keys["against"]} if "against" in keys else {})
+    rows, *against = select_sides(tables, setup)
     if not rows.names:
         raise InputError(f"{setup.origin}: [interactions] has no group; give 'groups', 'residues' or both")
-    if "against" in keys:
-        columns = select_side("interactions.against", keys["against"], setup)
-        columns = columns.with_rest((rows.of_atom < 0) & (columns.of_atom < 0))
+    if against:
+        columns = against[0].with_rest((rows.of_atom < 0) & (against[0].of_atom < 0))
         if not columns.names:
             raise InputError(
                 f"{setup.origin}: [interactions.against] has no group, and the rows leave no atom for rest"

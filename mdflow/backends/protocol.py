@@ -65,7 +65,7 @@ class Backend(Protocol):
         """From `staging`."""
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
-        """Host arrays, which are filled by the end of the turn."""
+        """Host arrays, which are filled by the end of the turn. Like those uploaded, they must live until then."""
 
     def bring_near(self, positions: Array, box: Array) -> Array:
         """In working precision. Atoms far from the box are wrapped before they are rounded."""

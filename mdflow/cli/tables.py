@@ -36,9 +36,10 @@ def print_description(store: str, description: dict[str, Any]) -> None:
     state = "complete" if description["complete"] else "unfinished; the same run command resumes it"
     print(f"{store}: {description['frames_done']:,} of {description['frames']:,} frames done ({state})")
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")
+    width = 2 + max(len(_shape(variable)) for variable in description["variables"].values())
     sections = {
         "Variables": [
-            f"{name:<19}{_shape(variable):<38}{variable['units']:<11}{variable['long_name']}"
+            f"{name:<19}{_shape(variable):<{width}}{variable['units']:<11}{variable['long_name']}"
             for name, variable in description["variables"].items()
         ],
         "On disk": _compressed(description),

@@ -8,6 +8,7 @@ from rich.filesize import decimal
 
 from mdflow.model.arrays import Bools
 from mdflow.model.frames import FrameIndex
+from mdflow.store.create import arrays_in
 from mdflow.store.schema import Contents
 from mdflow.store.space import store_bytes
 from mdflow.workflow.job import Job
@@ -15,17 +16,22 @@ from mdflow.workflow.job import Job
 
 def preview(job: Job, output: Path | None, done: Bools | None, venue: str) -> Iterator[tuple[str, list[str]]]:
     """Titles, each with its lines."""
-    yield "Selections", list(job.selections)
+    yield "Atoms in each selection", list(job.selections)
     for analysis in job.plan.analyses:
         yield from analysis.describe()
     yield "Frames", list(_frames(job.contents.frames))
     yield "Variables", list(_variables(job.contents))
-    size = f"about {decimal(store_bytes(job.contents))}"
-    store = (
-        f"{output}: {size}, which fits on its disk" if output else f"{size}; no output is named, so no disk is checked"
-    )
-    frames = f"{len(job.contents.frames):,} frames of {job.plan.atoms:,} atoms, on {venue}"
-    yield "Dry run, which has written nothing", [frames + ("" if done is None else f"; {done.sum():,} are done"), store]
+    yield "Dry run, which has written nothing", [*_outcome(job, output, done), f"It would run on {venue}"]
+
+
+def _outcome(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]:
+    yield f"The store takes about {decimal(store_bytes(job.contents))} for {len(job.contents.frames):,} frames"
+    if output is None:
+        yield "No output is named, so no disk is checked"
+    elif done is not None:
+        yield f"{output} fits on its disk, and would be resumed with {done.sum():,} frames done"
+    else:
+        yield f"{output} fits on its disk, and would be {'replaced' if arrays_in(output) else 'created'}"
 
 
 def _frames(frames: FrameIndex) -> Iterator[str]:

@@ -38,7 +38,7 @@ def evaluate_chunks(
         begun.update((first, frames) for first, frames in event[1] if first in begun)
 
     client.subscribe_topic(name, hear)
-    client.register_plugin(JobPlugin(name, output, job, device), name=name)
+    client.register_plugin(JobPlugin(name, output, job, device, threads), name=name)
     try:
         while True:
             for chunk in islice(waiting, 2 * threads - len(running)):

@@ -34,7 +34,9 @@ class Outcome:
 class JobPlugin(WorkerPlugin):
     """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
 
-    def __init__(self, name: str, output: Path, job: Job, device: Device):
+    def __init__(self, name: str, output: Path, job: Job, device: Device, threads: int):
+        """`threads` counts those of all the workers."""
+        self._threads = threads
         self.name, self._output, self._plan, self._device = name, output, job.plan, device
         self._result_bytes = sum(layout.frame_bytes for layout in job.contents.layouts.values())
 
@@ -43,8 +45,9 @@ class JobPlugin(WorkerPlugin):
         self._loaded: tuple[Backend, Pipeline, dict[str, Any]] | None = None
         self._news: dict[int, int] = {}
         self._reported = 0.0
-        # A task holds up to three frames' results however large they are, and tasks may fill half the memory.
-        self._turns = threading.Semaphore(max(MEMORY_LIMIT // (6 * self._result_bytes), 1))
+        # A task holds up to three frames' results however large they are. Together, tasks may fill half the memory.
+        share = MEMORY_LIMIT / 2 * min(worker.state.nthreads / self._threads, 1)
+        self._turns = threading.Semaphore(max(int(share / (3 * self._result_bytes)), 1))
 
     def teardown(self, worker: Worker) -> None:
         self._stopped = True

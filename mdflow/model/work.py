@@ -80,8 +80,8 @@ class Mesh:
     deconvolution: Reals
     """1 / |b(k)|^2 of the B-splines, the three axes end to end."""
     sources: tuple[int, ...] = ()
-    """With `Groups`: the bounds of runs of `atoms` that have one label. Each run gets a mesh of its own, whose
-    potential is read at its own atoms and at all later ones."""
+    """With `Groups`: the bounds of runs of `atoms` that have one label, longest first. Each run gets a mesh of its
+    own, whose potential is read at its own atoms and at all later ones."""
 
 
 class Groups(NamedTuple):

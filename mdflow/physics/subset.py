@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdflow.model.arrays import Ints
+from mdflow.model.arrays import Bools, Ints
 from mdflow.model.system import Bonded, Constraints, ForceField, Sites, System
 from mdflow.physics.exclusions import localize
 
@@ -15,8 +15,8 @@ def restricted(system: System, atoms: Ints) -> System:
     local[atoms] = np.arange(len(atoms))
     columns = {name: column[atoms] for name, column in vars(system.atoms).items() if column is not None}
     held = system.constraints
-    pairs, waters = ((local[rows] >= 0).all(axis=1) for rows in (held.pairs, held.waters))
-    bonds, tethers = (local[links[(local[links] >= 0).all(axis=1)]] for links in (system.bonds, system.tethers))
+    pairs, waters = _present(held.pairs, local), _present(held.waters, local)
+    bonds, tethers = (local[links[_present(links, local)]] for links in (system.bonds, system.tethers))
     return replace(
         system,
         atoms=replace(system.atoms, **columns),
@@ -34,14 +34,18 @@ def restricted(system: System, atoms: Ints) -> System:
     )
 
 
+def _present(rows: Ints, local: Ints) -> Bools:
+    return local[rows].min(axis=1) >= 0
+
+
 def _pair_terms(field: ForceField, atoms: Ints, local: Ints) -> ForceField:
     """Only energies between groups can do without some atoms, so terms of more than two are left out."""
 
     def inside(group: Bonded) -> Bonded:
-        return replace(group, atoms=local[group.atoms]).only((local[group.atoms] >= 0).all(axis=1))
+        return replace(group, atoms=local[group.atoms]).only(_present(group.atoms, local))
 
     def buildable(sites: Sites) -> Sites:
-        lacking = sites.atoms[(local[sites.atoms] < 0).any(axis=1), 0]
+        lacking = sites.atoms[~_present(sites.atoms, local), 0]
         return replace(sites, atoms=local[sites.atoms]).only(~np.isin(sites.atoms[:, 0], lacking))
 
     return ForceField(

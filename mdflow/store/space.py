@@ -23,7 +23,7 @@ def store_bytes(contents: Contents) -> int:
 def check_room(path: Path, needed: int, *, replacing: bool) -> None:
     """Refuse a store that cannot be written, or cannot fit."""
     with accessing(path, "written"):
-        folder = next(place for place in (path, *path.absolute().parents) if place.exists())
+        folder = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise InputError(
                 f"{path}: cannot be written: {folder} is {'read-only' if folder.is_dir() else 'no folder'}"

@@ -57,7 +57,7 @@ class ChunkWriter:
         self._arrays, self._frames = arrays, frames
         self._rows: dict[str, _Rows] = {}
         self._thread = ThreadPoolExecutor(1)
-        self._writing = self._thread.submit(self._append, {})
+        self._writing = self._thread.submit(lambda: None)
 
     def __enter__(self) -> Self:
         return self

@@ -28,5 +28,5 @@ class Selections:
                     f"the selection {selection!r} has {missing.sum():,} atoms that 'input.trajectory_atoms' leaves out "
                     f"of the trajectory, the first with index {atoms[missing][0]}"
                 )
-        self.listed.append(f"{key} = {selection!r}: {len(atoms):,} atoms")
+        self.listed.append(f"{key} = {selection!r}: {len(atoms)}")
         return places

@@ -28,7 +28,8 @@ def stripped_system(
         raise InputError(
             f"{workflow.origin}: 'input.rigid_water' needs whole waters, and 'input.trajectory_atoms' splits some"
         )
-    if loose := np.isin(_sites(whole), present).sum() - len(_sites(system)):
+    loose = np.isin(_sites(whole), present).sum() - len(_sites(system))
+    if loose and any(ANALYSES[name].uses_force_field for name in workflow.analyses):
         warn(f"{path.name}: the trajectory lacks parents of {loose:,} virtual sites, so those are taken as it has them")
     return system
 

@@ -25,9 +25,9 @@ def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
     atoms, charges = np.array(mesh.atoms, np.int32), np.array(mesh.charges)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
-        out, inverses = totals(sums, "coulomb_recip"), np.linalg.inv(frames.box)
-        for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
-            waves = _potential(x, box, atoms, charges, mesh, out, frame)
+        out = totals(sums, "coulomb_recip")
+        for frame, (x, box) in enumerate(zip(frames.positions, frames.box, strict=True)):
+            waves, inverse = _potential(x, box, atoms, charges, mesh, out, frame), np.linalg.inv(box)
             sample = partial(_sample, x, box, atoms, mesh, waves)
             if sums.forces is not None or sums.atom_energy is not None:
                 potentials, slopes = sample(real(1))

@@ -57,10 +57,12 @@ class Backend:
         try:
             with self._launching, stream:
                 yield
-            # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
-            stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
         finally:
-            self._streams.put(stream)
+            try:
+                # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
+                stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
+            finally:
+                self._streams.put(stream)
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return cupyx.empty_pinned(shape, dtype)
@@ -114,4 +116,4 @@ class Backend:
                 stage(batch)
             batch.finish()
 
-        return [add]
+        return [add] if stages else []

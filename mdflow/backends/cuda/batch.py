@@ -36,7 +36,7 @@ class Batch:
         self._entries = wide_sums(self.frames, *groups.shape) if groups else None
         labels, places, shape = groups or (None, None, (0, 0))
         self.argument = struct(
-            positions, box, *self._fixed, self._entries, labels, places, *map(int, shape), self.atoms
+            positions, box, *self._fixed, self._entries, labels, places, *map(int, shape), self.frames, self.atoms
         )
 
     def kernels(self, file: str, **options: object) -> Kernels:

@@ -42,10 +42,8 @@ def no_header(frame: int, kind: str) -> BadFrame:
 
 
 def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
-    return BadFrame(
-        frame,
-        f"has {found} atoms, but the topology has {expected}, counting only those of any 'input.trajectory_atoms'",
-    )
+    whose = "those of the topology or, for a stripped trajectory, of 'input.trajectory_atoms'"
+    return BadFrame(frame, f"has {found} atoms, but should have {expected}: {whose}")
 
 
 def gone(frame: int) -> BadFrame:

@@ -12,7 +12,7 @@ struct Batch {
     Fixed<3>* forces;               // (frame, atom), if FORCES
     Fixed<ALL_COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
     Ledger ledger;                  // for work with groups
-    int atoms;
+    int frames, atoms;
 
     __device__ int64 index(int frame, int atom) const { return int64(frame) * atoms + atom; }
 

@@ -1,4 +1,5 @@
-// The mesh sum, for a group of frames from `first` on. Between the kernels, the meshes are Fourier transformed.
+// The mesh sum, for a group of meshes from number `first` on. Between the kernels, they are Fourier transformed.
+// A batch has a mesh for each frame or, with GROUPS, for each source and frame.
 
 #include "batch.cuh"
 #include "splines.cuh"
@@ -24,6 +25,7 @@ struct Mesh {
     const int* atoms;
     const real* charges;
     const real* deconvolution;  // the three axes end to end
+    const int* sources;         // their bounds in `atoms`
     int count;
     Vector<int> shape;
     real alpha;
@@ -34,10 +36,24 @@ struct Mesh {
     __device__ int row(int x, int y) const { return (x * shape.y + y) * shape.z; }
 };
 
+// What a block's mesh holds: one frame's atoms from `begin` to `end`.
+struct Source {
+    int frame, begin, end;
+
+    __device__ Source(const Batch& batch, const Mesh& mesh, int number) : frame(number), begin(0), end(mesh.count) {
+        if constexpr (GROUPS) {
+            frame = number % batch.frames;
+            begin = mesh.sources[number / batch.frames];
+            end = mesh.sources[number / batch.frames + 1];
+        }
+    }
+};
+
 // ORDER threads for each atom, along z, so that neighbouring threads add to neighbouring addresses.
 extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Counter* counters) {
-    const int index = thread_in_frame() / ORDER, k = thread_in_frame() % ORDER, frame = first + blockIdx.y;
-    if (index >= mesh.count) return;
+    const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
+    const int index = begin + thread_in_frame() / ORDER, k = thread_in_frame() % ORDER;
+    if (index >= end) return;
     const Exact place = batch.boxes[frame].fractional(batch.position(frame, mesh.atoms[index]).as<double>());
     const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
     const real share = mesh.charges[index] * (MOST_CHARGE / mesh.charge_limit) * pick(z.weights, k);
@@ -51,7 +67,7 @@ extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Counter* co
     }
 }
 
-// Also clears the counters for the next group. A frame whose charge overflowed is marked in `overflowed`.
+// Also clears the counters for the next group. A mesh whose charge overflowed is marked in `overflowed`.
 extern "C" __global__ void to_density(int first, Mesh mesh, Charge* counters, real* density, int* overflowed) {
     for (int point = thread_in_frame(); point < mesh.points(); point += gridDim.x * blockDim.x) {
         const int64 index = blockIdx.y * mesh.points() + point;
@@ -92,7 +108,7 @@ struct Wave {
 // Sums each wave's energy and virial. For the gathers, it turns the waves of the charge into those of the potential.
 extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* waves, const int* overflowed,
                                  double* partials) {
-    const int frame = first + blockIdx.y;
+    const int number = first + blockIdx.y, frame = Source(batch, mesh, number).frame;
     const Reciprocal cell(batch.boxes[frame]);
     Tally<real> tally;
     for (int index = thread_in_frame(); index < mesh.waves(); index += gridDim.x * blockDim.x) {
@@ -102,7 +118,7 @@ extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* wav
         if constexpr (FORCES || PER_ATOM || GROUPS) place = {charge.re * wave.weight, charge.im * wave.weight};
         tally.add(wave.share(wave.weight * (charge.re * charge.re + charge.im * charge.im) * wave.copies / 2));
     }
-    if (overflowed[frame]) {
+    if (overflowed[number]) {
         for (real& sum : tally.sums) sum = nan("");
     }
     if constexpr (!GROUPS) tally.store(partials, frame);
@@ -120,11 +136,12 @@ extern "C" __global__ void strain(Batch batch, int first, Mesh mesh, const Compl
 
 // Component 0 is the potential, which gives the forces and the energies. The others are `strain`'s.
 // As in `spread`, an atom's threads lie along z. They are LANES, ORDER rounded up to a power of two,
-// so that they can sum by shuffles. With GROUPS, the potential is that of the atoms with the first one's label.
+// so that they can sum by shuffles. A source's potential is read at its own atoms and all later ones.
 extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
                                   const int* overflowed) {
-    const int index = min(thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;
-    const int frame = first + blockIdx.y, atom = mesh.atoms[index];
+    const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
+    const int index = min(begin + thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;
+    const int atom = mesh.atoms[index];
     const Box& box = batch.boxes[frame];
     const Exact place = box.fractional(batch.position(frame, atom).as<double>());
     const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
@@ -140,13 +157,14 @@ extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real*
             slope_y += x.weights[i] * y.slopes[j] * value;
         }
     }
-    const real charge = overflowed[frame] ? real(nan("")) : mesh.charges[index], weight = pick(z.weights, k);
-    const bool leads = thread_in_frame() == index * LANES;
-    const real energy = charge * warp_sum<LANES>(level * weight);
+    const real charge = overflowed[first + blockIdx.y] ? real(nan("")) : mesh.charges[index];
+    const real weight = pick(z.weights, k);
+    const bool leads = thread_in_frame() == (index - begin) * LANES;
+    const real energy = PER_ATOM || GROUPS ? charge * warp_sum<LANES>(level * weight) : 0;
     if (PER_ATOM && leads) batch.shares[batch.index(frame, atom)].add(component, energy / 2);
     if constexpr (GROUPS) {
-        const int source = batch.ledger.labels[mesh.atoms[0]], label = batch.ledger.labels[atom];
-        batch.ledger.book(frame, source, label, !leads ? 0 : label == source ? energy / 2 : energy);
+        const int* labels = batch.ledger.labels;
+        batch.ledger.book(frame, labels[mesh.atoms[begin]], labels[atom], !leads ? 0 : index < end ? energy / 2 : energy);
     }
     if (FORCES && component == 0) {
         const real a = warp_sum<LANES>(slope_x * weight), b = warp_sum<LANES>(slope_y * weight);

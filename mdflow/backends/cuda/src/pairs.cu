@@ -29,6 +29,7 @@ pairs(Batch batch, double* partials, Grid grid, Grid searched, const int* atoms,
             cluster.members[lane()] = grid.members[slot];
             cluster.windows[lane()] = exclusions.windows[grid.members[slot]];
         }
+        __syncwarp();
         sink.begin_cluster(grid.members[slot]);
 
         const real cutoff2 = cutoff * cutoff;
