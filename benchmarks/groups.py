@@ -48,7 +48,7 @@ class Interactions(Program):
             "output": trajectory.with_suffix(".zarr"),
         }
         workflow.write_text("".join(f"{key} = {quoted(path)}\n" for key, path in files.items()), encoding="utf-8")
-        return [*self.executable, "run", str(workflow), "--overwrite", *self.options]
+        return [*self.executable, "run", str(workflow), *self.options]
 
     def checked_frames(self, frames: int, period: int) -> range:
         return range(0, frames, 1 + period * math.ceil(LEAST_STRIDE / period))

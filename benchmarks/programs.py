@@ -42,7 +42,7 @@ class Program:
 class Mdflow(Program):
     def command(self, trajectory: Path) -> list[str]:
         files = [str(self.topology), str(trajectory), "-o", str(trajectory.with_suffix(".zarr"))]
-        return [*self.executable, "run", *files, "--overwrite", *self.options]
+        return [*self.executable, "run", *files, *self.options]
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
         with xr.open_zarr(trajectory.with_suffix(".zarr"), chunks=None, consolidated=False) as store:

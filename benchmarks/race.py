@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -82,6 +83,9 @@ def trajectory(folder: Path, frames: int) -> Path:
 
 
 def run(program: Program, folder: Path, frames: int, label: str) -> Run:
+    # No run is to pay for removing or flushing what another has written.
+    shutil.rmtree(trajectory(folder, frames).with_suffix(".zarr"), ignore_errors=True)
+    os.sync()
     timed = measure(program.command(trajectory(folder, frames)), frames, folder / "output.txt")
     print(f"{label}: {program.name}, {frames} frames, {timed.seconds:.2f} s", file=sys.stderr)
     return timed

@@ -25,21 +25,21 @@ def free(monkeypatch):
 
 def test_it_describes_the_job_and_writes_nothing(tmp_path):
     keys = (
-        "interactions = { electrostatics = 'ewald', residues = 'resid 1:11', groups = { '[b]salt' = 'resname NA CL' } }"
+        "interactions = { electrostatics = 'ewald', residues = 'resid 1:13', groups = { '[b]salt' = 'resname NA CL' } }"
     )
     run = shell(
         "run", DEMO / "topol.tpr", DEMO / "traj.xtc", "-o", "a/b.zarr", "--set", keys, "--dry-run", cwd=tmp_path
     )
     assert (run.returncode, run.stderr, list(tmp_path.iterdir())) == (0, "", [])
     for line in (
-        "interactions.residues = 'resid 1:11': 132\n",
+        "interactions.residues = 'resid 1:13': 138\n",
         "[b]salt: 5\n",
         "ARG3: 24\n",
-        "rest: 2040\n",
-        "ewald takes 13 meshes",
+        "rest: 2034\n",
+        "ewald takes 15 meshes",
         "That is costly",
         "traj.xtc: 50 frames",
-        "interaction (frame 50, group_a 13, group_b 13, kind 4): 5.4 kB a frame",
+        "interaction (frame 50, group_a 15, group_b 15, kind 4): 7.2 kB a frame",
         "b.zarr fits on its disk, and would be created",
     ):
         assert line in run.stdout

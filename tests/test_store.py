@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -193,6 +194,21 @@ def test_a_store_of_the_first_release_resumes(tmp_path):
     with pytest.warns(UserWarning, match="releases that round differently"):
         resumed = mdflow.run(workflow | {"energy": {}, "virial": {}, "forces": {}}, output=store, precision="double")
     np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
+
+
+def test_a_store_with_groups_opens_whole_and_resumes(tmp_path):
+    kept, folder = DATA / "stores" / "version-1-groups.zarr", DATA / "gromacs" / "coarse-grained"
+    old, store = mdflow.open(kept).load(), shutil.copytree(kept, tmp_path / "old.zarr")
+    lj = np.triu(old.interaction.sel(kind="lj")).sum(axis=(1, 2))
+    np.testing.assert_allclose(lj, old.energy.sel(term="lj_sr"), rtol=1e-12)
+    np.testing.assert_allclose(old.atom_energy.sum("atom"), old.potential, rtol=1e-12)
+    for name in ("done", "interaction"):
+        shutil.rmtree(store / name / "c")
+    workflow = {"topology": folder / "topol.tpr", "trajectory": folder / "traj.trr", "energy": {}, "virial": {}}
+    workflow |= {"per_atom": {}, "interactions": {"residues": "index 0:9"}}
+    with warnings.catch_warnings(action="ignore"):  # On another kind of device.
+        resumed = mdflow.run(workflow, output=store, precision="double")
+    np.testing.assert_allclose(resumed.interaction, old.interaction, rtol=0, atol=1e-6)
 
 
 def test_a_store_from_the_future_is_refused(store):

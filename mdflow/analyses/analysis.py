@@ -80,6 +80,8 @@ class Analysis:
     uses_velocities = False
     uses_box = False
     """Whether it needs one even where the force field does not."""
+    effort = 0
+    """What it adds to a frame's time, where that is several times the whole force field's."""
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
         self.settings = keys

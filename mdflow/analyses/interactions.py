@@ -31,7 +31,8 @@ _MEANINGS: dict[Electrostatics, str] = {
     "real-space": "the share of coulomb_sr, as in GROMACS's energygrps; with PME that is screened",
     "direct": "plain f qi qj / (epsilon_r r) of the pairs within the cutoff that are not excluded",
 }
-_COSTLY_MESHES = 10
+_MESHES_TO_A_FRAME = 6
+"""So many take about as long as a frame's whole energy, on either device."""
 
 
 class Interactions(Analysis):
@@ -50,6 +51,8 @@ class Interactions(Analysis):
         self._rows, self._columns = rows, columns = _sides(keys, setup)
         matrix = grouped(rows.of_atom, columns.of_atom, (len(rows.names), len(columns.names)))
         self._plan, self._sites = decompose(field, matrix, electrostatics, setup.precision), bool(field.sites)
+        self._meshes = len(self._plan.mesh.sources) - 1 if self._plan.mesh else 0
+        self.effort = self._meshes // _MESHES_TO_A_FRAME
         self.variables = (
             Variable(
                 "interaction",
@@ -82,12 +85,12 @@ class Interactions(Analysis):
             yield "Atoms in each row", self._rows.sizes()
             yield "Atoms in each column", self._columns.sizes()
         if mesh := self._plan.mesh:
-            count, grid = len(mesh.sources) - 1, " x ".join(map(str, mesh.shape))
+            count, grid = self._meshes, " x ".join(map(str, mesh.shape))
             lines = [f"ewald takes {count:,} {'mesh' if count == 1 else 'meshes'} of {grid} points for each frame"]
-            if count >= _COSTLY_MESHES:
+            if self.effort > 1:
                 lines.append(
-                    "That is costly: a frame's whole energy takes one. Few rows with [interactions.against] take few, "
-                    "and real-space or direct none"
+                    f"That is costly: roughly {self.effort} times a frame's whole energy. With [interactions.against], "
+                    "few rows take few meshes; real-space and direct take none"
                 )
             yield "Cost", lines
 

@@ -75,7 +75,8 @@ def run_workflow(workflow: Given, options: Options, reporter: Reporter) -> Path:
     assert output
     frames, asked = len(job.contents.frames), flags["chunk_frames"]
     if done is None:
-        chosen = asked or chunk_frames_for(venue.choice.device, job.plan.atoms, frames, venue.threads)
+        weight = job.plan.atoms * (1 + sum(analysis.effort for analysis in job.plan.analyses))
+        chosen = asked or chunk_frames_for(venue.choice.device, weight, frames, venue.threads)
         create(output, job.contents, min(chosen, frames))
     done, size = completion(output)
     missing = [range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first]]

@@ -45,7 +45,7 @@ class MeshStage:
             for first in range(0, meshes, self._group):
                 size, common = min(self._group, meshes - first), (batch.argument, first, self._mesh)
                 # Of the group's sources, the first has the most atoms.
-                begin, end = self._sources[first // batch.frames :][:2]
+                begin, end = (self._sources[first // batch.frames + step] for step in (0, 1))
                 kernels.launch("spread", (end - begin) * self._order, size, *common, counters)
                 kernels.launch("to_density", threads, size, first, self._mesh, counters, density, overflowed)
                 waves = cupy.fft.rfftn(density, axes=_AXES)
