@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -21,13 +22,20 @@ from mdflow.model.work import Groups, Mesh
 Waves: TypeAlias = NDArray[np.complexfloating]
 
 
+def _for_kernels(mesh: Mesh) -> Mesh:
+    """Numba would compile again for another integer type, or for a read-only array."""
+    atoms, charges, deconvolution = np.array(mesh.atoms, np.int32), np.array(mesh.charges), np.array(mesh.deconvolution)
+    return replace(mesh, atoms=atoms, charges=charges, deconvolution=deconvolution)
+
+
 def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
-    atoms, charges = np.array(mesh.atoms, np.int32), np.array(mesh.charges)
+    mesh = _for_kernels(mesh)
+    atoms, charges = mesh.atoms, mesh.charges
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
-        out = totals(sums, "coulomb_recip")
-        for frame, (x, box) in enumerate(zip(frames.positions, frames.box, strict=True)):
-            waves, inverse = _potential(x, box, atoms, charges, mesh, out, frame), np.linalg.inv(box)
+        out, inverses = totals(sums, "coulomb_recip"), np.linalg.inv(frames.box)
+        for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
+            waves = _potential(x, box, inverse, mesh, slice(None), out, frame)
             sample = partial(_sample, x, box, atoms, mesh, waves)
             if sums.forces is not None or sums.atom_energy is not None:
                 potentials, slopes = sample(real(1))
@@ -44,14 +52,14 @@ def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
 
 
 def sources_operator(mesh: Mesh, real: type[np.floating], groups: Groups) -> Operator:
-    atoms, charges = np.array(mesh.atoms, np.int32), np.array(mesh.charges)
-    labels = groups.labels[atoms].astype(np.int32)
+    mesh = _for_kernels(mesh)
+    atoms, charges, labels = mesh.atoms, mesh.charges, groups.labels[mesh.atoms].astype(np.int32)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
-        out = totals(sums, "coulomb_recip", groups)
-        for frame, (x, box) in enumerate(zip(frames.positions, frames.box, strict=True)):
+        out, inverses = totals(sums, "coulomb_recip", groups), np.linalg.inv(frames.box)
+        for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
             for first, stop in pairwise(mesh.sources):
-                waves = _potential(x, box, atoms[first:stop], charges[first:stop], mesh, out, frame)
+                waves = _potential(x, box, inverse, mesh, slice(first, stop), out, frame)
                 energies = charges[first:] * _sample(x, box, atoms[first:], mesh, waves, real(1))[0]
                 energies[: stop - first] /= 2
                 _book_source(out.ledger, frame, labels[first:], energies)
@@ -59,12 +67,12 @@ def sources_operator(mesh: Mesh, real: type[np.floating], groups: Groups) -> Ope
     return add
 
 
-def _potential(x: Reals, box: Reals, atoms: Ints, charges: Reals, mesh: Mesh, out: Totals, frame: int) -> Waves:
+def _potential(x: Reals, box: Reals, inverse: Reals, mesh: Mesh, source: slice, out: Totals, frame: int) -> Waves:
     """Also adds the energy and the virial. A transform is of one frame: the library would round a batch differently."""
     density = np.zeros(mesh.shape, x.dtype)
-    _spread(x, box, atoms, charges, mesh.order, density)
+    _spread(x, box, mesh.atoms[source], mesh.charges[source], mesh.order, density)
     waves = scipy.fft.rfftn(density)
-    _solve(waves, np.linalg.inv(box), mesh.shape, mesh.alpha, np.array(mesh.deconvolution), out, frame)
+    _solve(waves, inverse, mesh.shape, mesh.alpha, mesh.deconvolution, out, frame)
     return waves
 
 
