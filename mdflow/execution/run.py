@@ -43,6 +43,8 @@ class _Checked(NamedTuple):
     output: Path | None
     done: Bools | None
     """None unless the output holds this job's store."""
+    chunk_frames: int
+    """That store's."""
 
 
 def _check(workflow: Given, options: Options, *, needs_output: bool) -> _Checked:
@@ -52,15 +54,17 @@ def _check(workflow: Given, options: Options, *, needs_output: bool) -> _Checked
     if needs_output and not output:
         raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
     job = resolve(loaded, flags["precision"])
-    done = completion(output)[0] if output and resumable(output, job.contents, overwrite=flags["overwrite"]) else None
+    done, size = None, 0
+    if output and resumable(output, job.contents, overwrite=flags["overwrite"]):
+        done, size = completion(output)
     if output and (missing := 1.0 if done is None else 1 - float(done.mean())):
         check_room(output, round(missing * store_bytes(job.contents)), replacing=done is None)
-    return _Checked(job, venue, flags, output, done)
+    return _Checked(job, venue, flags, output, done, size)
 
 
 def rehearse_workflow(workflow: Given, options: Options, reporter: Reporter) -> Contents:
     """Check all that a run checks, say what it would do, and write nothing."""
-    job, venue, _, output, done = _check(workflow, options, needs_output=False)
+    job, venue, _, output, done, _ = _check(workflow, options, needs_output=False)
     for warning in job.contents.warnings:
         reporter.warn(warning)
     for title, lines in preview(job, output, done, venue.description):
@@ -71,14 +75,14 @@ def rehearse_workflow(workflow: Given, options: Options, reporter: Reporter) -> 
 
 def run_workflow(workflow: Given, options: Options, reporter: Reporter) -> Path:
     """Return the finished store."""
-    job, venue, flags, output, done = _check(workflow, options, needs_output=True)
+    job, venue, flags, output, done, size = _check(workflow, options, needs_output=True)
     assert output
     frames, asked = len(job.contents.frames), flags["chunk_frames"]
     if done is None:
         weight = job.plan.atoms * (1 + sum(analysis.effort for analysis in job.plan.analyses))
         chosen = asked or chunk_frames_for(venue.choice.device, weight, frames, venue.threads)
         create(output, job.contents, min(chosen, frames))
-    done, size = completion(output)
+        done, size = completion(output)
     missing = [range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first]]
     if missing:
         take_up(output)
