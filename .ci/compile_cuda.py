@@ -18,6 +18,18 @@ def axis(name: str, *values: object) -> list[Setting]:
     return [((name, value),) for value in values]
 
 
+def pairs(
+    potential: str, *, counting: bool = False, layers: int = 0, rows: int = 0, stretched: bool = False
+) -> Setting:
+    return (
+        ("POTENTIAL", potential),
+        ("COUNTING", counting),
+        ("LAYERS", layers),
+        ("ROWS", rows),
+        ("STRETCHED", stretched),
+    )
+
+
 ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
 REAL = axis("REAL", "float", "double")
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
@@ -35,7 +47,15 @@ AXES: dict[str, list[list[Setting]]] = {
     ],
     "pairs.cu": [
         *COMMON,
-        axis("POTENTIAL", "Coulomb<2>", "Coulomb<14>", "Coulomb<22>", "LennardJones<0>", "LennardJones<1>"),
+        [
+            *(pairs(f"Coulomb<{count}>") for count in (2, 14, 22)),
+            *(pairs(f"LennardJones<{switched}>") for switched in (0, 1)),
+            pairs("Step", counting=True),
+            pairs("Step", counting=True, layers=1, rows=1, stretched=True),
+            pairs("Rational<6, 1, 1, 0, 0>", counting=True, stretched=True),
+            pairs("Rational<1, 5, 4, 0, 1>", counting=True, layers=2, rows=2),
+            pairs("Rational<2, 3, 497, 1, 0>", counting=True, layers=5, rows=1),
+        ],
         axis("SINK", "Totals", "ByGroup"),
         axis("SPLIT", False, True),
     ],
@@ -45,6 +65,7 @@ AXES: dict[str, list[list[Setting]]] = {
     "sort.cu": COMMON,
     "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
     "totals.cu": COMMON,
+    "xtc.cu": [ARCHITECTURE, axis("REAL", "float")],
 }
 
 

@@ -5,7 +5,6 @@ Arguments after `--` go to mdflow. Long trajectories are written under $TMPDIR.
 
 import argparse
 import itertools
-import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import race
 import xarray as xr
 from energies import GROUP_NAMES, Energies
-from programs import Gromacs, Program
+from programs import Gromacs, Workflow, quoted
 
 LEAST_STRIDE = 100
 """Between the frames that are checked. Reading all of a residue matrix would take as long as making it."""
@@ -34,21 +33,9 @@ class GromacsGroups(Gromacs):
 
 
 @dataclass(frozen=True)
-class Interactions(Program):
-    """Its options set the whole workflow but for the files."""
-
+class Interactions(Workflow):
     solute: str
     residue: int
-
-    def command(self, trajectory: Path) -> list[str]:
-        workflow = trajectory.with_suffix(".toml")
-        files = {
-            "topology": self.topology.resolve(),
-            "trajectory": trajectory,
-            "output": trajectory.with_suffix(".zarr"),
-        }
-        workflow.write_text("".join(f"{key} = {quoted(path)}\n" for key, path in files.items()), encoding="utf-8")
-        return [*self.executable, "run", str(workflow), *self.options]
 
     def checked_frames(self, frames: int, period: int) -> range:
         return range(0, frames, 1 + period * math.ceil(LEAST_STRIDE / period))
@@ -83,10 +70,6 @@ class Row(Interactions):
         return {f"row-{b}": matrix.sel(group_b=b).values[:, 0] for b in columns}
 
 
-def quoted(text: object) -> str:
-    return json.dumps(str(text), ensure_ascii=False)
-
-
 def programs(arguments: argparse.Namespace) -> race.Field:
     solute, named = arguments.groups[0], ", ".join(f"{quoted(name)} = {quoted(name)}" for name in arguments.groups)
     jobs = {
@@ -103,7 +86,7 @@ def programs(arguments: argparse.Namespace) -> race.Field:
         job(
             name,
             arguments.mdflow,
-            arguments.tpr,
+            arguments.topology,
             [*options, f"interactions = {{ {keys} }}"],
             solute,
             arguments.residue - 1,
@@ -113,7 +96,7 @@ def programs(arguments: argparse.Namespace) -> race.Field:
 
 
 if __name__ == "__main__":
-    parser = race.common_arguments(__doc__)
+    parser = race.gromacs_arguments(__doc__)
     add = parser.add_argument
     add("peer_tpr", type=Path, help="the same system with energygrps")
     add("index", type=Path, help="the index file that holds those groups")

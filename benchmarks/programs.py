@@ -1,9 +1,11 @@
-"""The two programs: how each is started, and how its energies are read back."""
+"""mdflow and GROMACS: how each is started, and how its results are read back."""
 
+import json
 import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import xarray as xr
 from energies import EVERY_COLUMN, Energies, by_term, read_xvg
@@ -16,6 +18,11 @@ def output_of(*command: object, stdin: str = "") -> str:
     if result.returncode:
         raise BenchmarkError(f"{' '.join(words)} failed:\n{result.stderr}")
     return result.stdout
+
+
+def quoted(text: object) -> str:
+    """As a string of TOML."""
+    return json.dumps(str(text), ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,32 @@ class Mdflow(Program):
             return terms | {"potential": store.potential.values}
 
 
-class Gromacs(Program):
+class Workflow(Program):
+    """mdflow, with options that set the whole workflow but for the files."""
+
+    def command(self, trajectory: Path) -> list[str]:
+        workflow = trajectory.with_suffix(".toml")
+        files = {
+            "topology": self.topology.resolve(),
+            "trajectory": trajectory,
+            "output": trajectory.with_suffix(".zarr"),
+        }
+        workflow.write_text("".join(f"{key} = {quoted(path)}\n" for key, path in files.items()), encoding="utf-8")
+        return [*self.executable, "run", str(workflow), *self.options]
+
+
+class Peer(Program):
+    tolerance: ClassVar[float]
+    """Relative, of mdflow's results against its own."""
+
+    def version(self) -> str:
+        raise NotImplementedError
+
+
+class Gromacs(Peer):
+    # It adds pairs up in float32. For 97,523 atoms its Coulomb (SR) is off by up to 400 kJ/mol, or 3e-4.
+    tolerance = 1e-3
+
     @staticmethod
     def prefix(trajectory: Path) -> str:
         """Of the output files. mdrun refuses one that would give its own XTC the name of the input."""

@@ -1,4 +1,4 @@
-"""Time some of mdflow's jobs beside one of GROMACS's, check their numbers, and report."""
+"""Time some of mdflow's jobs beside one of a peer's, check their numbers, and report."""
 
 import argparse
 import itertools
@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 import agreement
 from energies import Energies
-from programs import Gromacs, Program, output_of
+from programs import Peer, Program, output_of
 from timing import BenchmarkError, Run, Speed, measure, speed
 from trajectories import read_frames, write_repeated
 
@@ -24,7 +24,9 @@ CORES = len(os.sched_getaffinity(0))
 FRAMES = {"gpu": (2_000, 20_000), "cpu": (5 * CORES, 30 * CORES)}
 PEER_FRAMES = {"gpu": (100, 600), "cpu": FRAMES["cpu"]}
 
-Field: TypeAlias = tuple[Gromacs, Sequence[Program]]
+Lengths: TypeAlias = dict[str, tuple[int, int]]
+"""The frames of the short and the long run, for each device."""
+Field: TypeAlias = tuple[Peer, Sequence[Program]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Result:
     topology: str
     device: str
     hardware: str
-    gromacs_version: str
+    peer: str
+    tolerance: float
     options: dict[str, list[str]]
     speeds: dict[str, Speed]
     ratios: dict[str, float]
@@ -41,19 +44,26 @@ class Result:
     runs: dict[str, list[Run]]
 
 
-def common_arguments(description: str) -> argparse.ArgumentParser:
+def common_arguments(description: str, frames: Lengths, peer_frames: Lengths) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
+    parser.set_defaults(usual_frames=frames, usual_peer_frames=peer_frames)
     add = parser.add_argument
-    add("tpr", type=Path)
+    add("topology", type=Path)
     add("xtc", type=Path, help="its frames are repeated as often as needed")
     add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
-    add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
-    add("--mdrun-options", type=shlex.split, default="", metavar="WORDS", help="more for mdrun, such as '-nstlist 1'")
     add("--mdflow", type=shlex.split, metavar="CMD", help="default: this interpreter with -m mdflow")
-    add("--frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of mdflow's runs; default: {FRAMES}")
-    add("--peer-frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of GROMACS's; default: {PEER_FRAMES}")
+    add("--frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of mdflow's runs; default: {frames}")
+    add("--peer-frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of the peer's; default: {peer_frames}")
     add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
     add("--json", type=Path, metavar="FILE", help="also write the result here, with every run")
+    return parser
+
+
+def gromacs_arguments(description: str) -> argparse.ArgumentParser:
+    parser = common_arguments(description, FRAMES, PEER_FRAMES)
+    add = parser.add_argument
+    add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
+    add("--mdrun-options", type=shlex.split, default="", metavar="WORDS", help="more for mdrun, such as '-nstlist 1'")
     return parser
 
 
@@ -62,8 +72,8 @@ def parse_arguments(parser: argparse.ArgumentParser, words: list[str]) -> argpar
     arguments = parser.parse_args(words[:split])
     arguments.mdflow_options = ["--device", arguments.device, *words[split + 1 :]]
     arguments.mdflow = arguments.mdflow or [sys.executable, "-m", "mdflow"]
-    arguments.frames = arguments.frames or FRAMES[arguments.device]
-    arguments.peer_frames = arguments.peer_frames or PEER_FRAMES[arguments.device]
+    arguments.frames = arguments.frames or arguments.usual_frames[arguments.device]
+    arguments.peer_frames = arguments.peer_frames or arguments.usual_peer_frames[arguments.device]
     if not all(0 < short < long for short, long in (arguments.frames, arguments.peer_frames)):
         parser.error("frame counts must be positive, and SHORT less than LONG")
     if arguments.repeats < 1:
@@ -91,7 +101,7 @@ def run(program: Program, folder: Path, frames: int, label: str) -> Run:
     return timed
 
 
-def race(arguments: argparse.Namespace, peer: Gromacs, ours: Sequence[Program], folder: Path) -> Result:
+def race(arguments: argparse.Namespace, peer: Peer, ours: Sequence[Program], folder: Path) -> Result:
     plan = [(peer, arguments.peer_frames), *((mdflow, arguments.frames) for mdflow in ours)]
     machine, version = hardware(arguments.device), peer.version()
 
@@ -113,7 +123,7 @@ def race(arguments: argparse.Namespace, peer: Gromacs, ours: Sequence[Program], 
             frames = program.checked_frames(lengths[1], period=len(source))
             energies = program.energies(trajectory(folder, lengths[1]), frames)
             if program is not peer:
-                found = agreement.check(energies, known, len(frames), period=len(source))
+                found = agreement.check(energies, known, len(frames), len(source), peer.tolerance)
                 differences |= {f"{term} of {program.name}": value for term, value in found.items()}
                 files = trajectory(folder, lengths[1]).with_suffix(".zarr").rglob("*")
                 sizes[program.name] = sum(file.stat().st_size for file in files if file.is_file()) // lengths[1]
@@ -121,10 +131,11 @@ def race(arguments: argparse.Namespace, peer: Gromacs, ours: Sequence[Program], 
 
     speeds = {name: speed(timed) for name, timed in runs.items()}
     return Result(
-        topology=arguments.tpr.name,
+        topology=arguments.topology.name,
         device=arguments.device,
         hardware=machine,
-        gromacs_version=version,
+        peer=f"{peer.name} {version}",
+        tolerance=peer.tolerance,
         options={program.name: program.options for program, _ in plan},
         speeds=speeds,
         ratios={job.name: speeds[job.name].frames_per_second / speeds[peer.name].frames_per_second for job in ours},
@@ -135,17 +146,17 @@ def race(arguments: argparse.Namespace, peer: Gromacs, ours: Sequence[Program], 
 
 
 def report(result: Result) -> None:
-    print(f"{result.topology} on {result.hardware}; GROMACS {result.gromacs_version}\n")
-    print(f"{'':24}  ratio  frames/s  start-up s   frames  seconds  peak MB  largest process")
+    print(f"{result.topology} on {result.hardware}; {result.peer}\n")
+    print(f"{'':24}    ratio  frames/s  start-up s   frames  seconds  peak MB  largest process")
     for name, found in result.speeds.items():
         lead = (
-            f"{name:24}{result.ratios.get(name, 1):7.2f}{found.frames_per_second:10.1f}{found.start_up_seconds:12.1f}"
+            f"{name:24}{result.ratios.get(name, 1):9.2f}{found.frames_per_second:10.2f}{found.start_up_seconds:12.1f}"
         )
         for start, timed in ((lead, found.short), (" " * len(lead), found.long)):
             print(f"{start}{timed.frames:9}{timed.seconds:9.2f}{timed.total_mb:9.0f}{timed.largest_process_mb:17.0f}")
     print("\nThe stores' bytes a frame:", ", ".join(f"{n} {b:,}" for n, b in result.store_bytes_a_frame.items()))
     term, difference = max(result.relative_differences.items(), key=lambda item: item[1])
-    print(f"Energies agree to {difference:.1e} (worst: {term}; allowed: {agreement.TOLERANCE:g}).")
+    print(f"Results agree to {difference:.1e} (worst: {term}; allowed: {result.tolerance:g}).")
 
 
 def main(parser: argparse.ArgumentParser, programs: Callable[[argparse.Namespace], Field]) -> None:

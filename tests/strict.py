@@ -29,6 +29,10 @@ class StrictBackend:
         cpu = self._cpu = open_backend("cpu", precision)
         self.queue, self.staging, self.upload = cpu.queue, cpu.staging, xp.asarray
         self.bring_near, self.nearest_image, self.sum_by = map(adapted, (cpu.bring_near, cpu.nearest_image, cpu.sum_by))
+        self.fetch = np.from_dlpack
+
+    def unpack_xtc(self, packed, out):
+        return self._cpu.unpack_xtc(packed, np.from_dlpack(out))
 
     def download(self, arrays):
         return [np.from_dlpack(array) for array in arrays]

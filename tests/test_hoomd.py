@@ -69,7 +69,7 @@ def test_charges_need_a_mesh_or_to_be_ignored():
         (lambda tables: tables["angle"]["bend"].pop("t0"), r'lacks t0 in the line angle\."bend"'),
         (lambda tables: tables["lj"].pop("A B"), r'lj\."A B"'),
         (lambda tables: tables["lj"].update({"B A": {"epsilon": 1, "sigma": 1}}), "different values"),
-        (lambda tables: tables["bond"]["long"].update(ro=1), r"""unknown key 'parameters\.bond\."long"\.ro'"""),
+        (lambda tables: tables["bond"]["long"].update(ro=1), r"""unknown key 'parameters\.bond\.long\.ro'"""),
         (lambda tables: tables.clear(), r"\[parameters\] lacks"),
     ],
 )

@@ -27,13 +27,17 @@ def test_python_names():
 
 def test_kernels():
     kernels = mdflow.kernels
-    assert kernels.__all__ == ["Exclusions", "ghosts", "harmonic_dihedral", "settle", "wrap"]
+    assert kernels.__all__ == ["Exclusions", "coordination", "ghosts", "harmonic_dihedral", "settle", "wrap"]
     assert (
         signature(kernels.settle) == "(old, new, waters, *, d_oh, d_hh, m_o, m_h, box=None, velocities=None, dt=None)"
     )
     assert signature(kernels.harmonic_dihedral) == "(positions, quads, *, k, sign, n, phi0=0.0, box=None)"
     assert signature(kernels.Exclusions.from_charmm) == "(iblo14, inb14)"
     assert signature(kernels.Exclusions.localize) == "(self, atoms)"
+    assert signature(kernels.coordination) == (
+        "(group1, group2=None, *, r0, n=6, m=None, function='rational', tolerance=0.0, d0=0.0, d_max=None, box=None, "
+        "gradient=False, per_atom=False)"
+    )
     assert signature(kernels.wrap) == "(positions, box)"
     assert signature(kernels.ghosts) == "(positions, box, cutoff)"
 

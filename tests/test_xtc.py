@@ -1,4 +1,4 @@
-"""The XTC reader against MDAnalysis's, and on damaged files."""
+"""The XTC decoders against MDAnalysis's, against each other, and on damaged files."""
 
 import struct
 
@@ -6,18 +6,30 @@ import numpy as np
 import pytest
 
 from mdflow import InputError
-from tests.support import DEMO, DEMO_ATOMS, SKEWED, frames_of, index
+from mdflow.backends.xtc import FAULTS
+from mdflow.io.trajectory.read import read_frames
+from tests.support import DEMO, DEMO_ATOMS, SKEWED, backend_for, demo, frames_of, index, on_host, results_of, write_trr
 
 XTCFile = pytest.importorskip("MDAnalysis.lib.formats.libmdaxdr").XTCFile
 CLEAN = (DEMO / "traj.xtc").read_bytes()
 OFFSETS = index(DEMO / "traj.xtc", atoms=DEMO_ATOMS).locations["offset"]
 
 
-def check_against_mdanalysis(path, atoms):
-    ours, located = frames_of(path, atoms=atoms), index(path, atoms=atoms).locations
+@pytest.fixture
+def backend(device):
+    return backend_for(device)
+
+
+def decoded(backend, path, atoms=DEMO_ATOMS):
+    return read_frames(index(path, atoms=atoms), atoms, backend)
+
+
+def check_against_mdanalysis(backend, path, atoms):
+    ours, located = decoded(backend, path, atoms), index(path, atoms=atoms).locations
     with XTCFile(str(path)) as file:
         theirs = list(file)
-    np.testing.assert_array_equal(ours.positions, [frame.x for frame in theirs])
+    assert isinstance(ours.positions, backend.xp.ndarray) or atoms < 10
+    np.testing.assert_array_equal(on_host(ours.positions), [frame.x for frame in theirs])
     np.testing.assert_array_equal(ours.box, [frame.box for frame in theirs])
     assert located[["step", "time"]].tolist() == [(frame.step, frame.time) for frame in theirs]
 
@@ -28,8 +40,8 @@ def saved(tmp_path, content):
     return path
 
 
-def test_a_file_from_gromacs():
-    check_against_mdanalysis(DEMO / "traj.xtc", DEMO_ATOMS)
+def test_a_file_from_gromacs(backend):
+    check_against_mdanalysis(backend, DEMO / "traj.xtc", DEMO_ATOMS)
 
 
 @pytest.mark.parametrize(
@@ -46,39 +58,69 @@ def test_a_file_from_gromacs():
         (500, 900, 1e5),  # each coordinate on its own
     ],
 )
-def test_every_width_of_number(atoms, extent, precision, tmp_path):
+def test_every_width_of_number(atoms, extent, precision, backend, tmp_path):
     rng = np.random.default_rng(atoms)
     with XTCFile(str(tmp_path / "traj.xtc"), "w") as file:
         for step, spread in enumerate((0.01, 0.002, 0.1)):
             centres = np.repeat(rng.uniform(-0.4, 0.6, (atoms, 3)), rng.integers(1, 12, atoms), axis=0)[:atoms]
             positions = extent * (centres + rng.uniform(-spread, spread, (atoms, 3)) / max(1, extent / 10))
             file.write(positions, SKEWED, step, step / 10, precision)
-    check_against_mdanalysis(tmp_path / "traj.xtc", atoms)
+    check_against_mdanalysis(backend, tmp_path / "traj.xtc", atoms)
 
 
-def test_the_header_for_very_large_systems(tmp_path):
+def test_the_header_for_very_large_systems(backend, tmp_path):
     frame = CLEAN[: OFFSETS[1]]
     large = struct.pack(">i", 2023) + frame[4:88] + bytes(4) + frame[88:]
-    first, second = frames_of(saved(tmp_path, large + frame), atoms=DEMO_ATOMS).positions
+    first, second = on_host(decoded(backend, saved(tmp_path, large + frame)).positions)
     np.testing.assert_array_equal(first, second)
 
 
-def test_damage_names_the_file_and_the_frame(tmp_path):
+def test_damage_names_the_file_and_the_frame(backend, tmp_path):
     rng = np.random.default_rng(13)
     for trial in range(150):
         content, start = bytearray(CLEAN[: OFFSETS[4]]), rng.integers(OFFSETS[2] + 92, OFFSETS[3] - 64)
         content[start : start + 64] = rng.bytes(64) if trial % 3 else bytes([255 * (trial % 2)] * 64)
         with pytest.raises(InputError, match=r"traj\.xtc: frame 2 is damaged"):
-            frames_of(saved(tmp_path, content), atoms=DEMO_ATOMS)
+            decoded(backend, saved(tmp_path, content))
+
+
+@pytest.mark.gpu
+def test_both_decoders_make_the_same_of_damage(tmp_path):
+    def outcome(backend):
+        try:
+            return on_host(decoded(backend, path).positions).tobytes()
+        except InputError as error:
+            return str(error)
+
+    rng, backends, messages = np.random.default_rng(7), (backend_for("cpu"), backend_for("gpu")), set()
+    for trial in range(900):
+        content = bytearray(CLEAN[: OFFSETS[2]])
+        start, stop = ((56, 88), (92, OFFSETS[1] - 4), (OFFSETS[1] - 40, OFFSETS[1] - 4))[trial % 3]
+        content[rng.integers(start, stop)] ^= 1 << rng.integers(8)
+        path = saved(tmp_path, content)
+        on_cpu, on_gpu = map(outcome, backends)
+        assert on_cpu == on_gpu
+        messages |= {on_cpu} if isinstance(on_cpu, str) else set()
+    assert len(messages) == len(FAULTS) - 1
+
+
+@pytest.mark.parametrize("mixed", [False, True], ids=["xtc", "xtc and trr"])
+def test_a_batch_from_several_parts(mixed, device, tmp_path):
+    whole, second = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=9), tmp_path / "second.xtc"
+    second.write_bytes(CLEAN[OFFSETS[4] : OFFSETS[9]])
+    if mixed:
+        second = write_trr(tmp_path / "second.trr", whole.positions[4:], whole.box[4:], real=">f8", times=range(9, 14))
+    workflow = demo(trajectory=[saved(tmp_path, CLEAN[: OFFSETS[4]]), second], frames={"step": 2}, positions={})
+    np.testing.assert_array_equal(results_of(workflow, device).values["positions"], whole.positions[::2])
 
 
 @pytest.mark.parametrize("word", [0, 1, *range(13, 23)])
 @pytest.mark.parametrize("value", [-1, 0x7FFFFFFF, -0x80000000, 77])
-def test_a_damaged_header_is_refused_or_harmless(word, value, tmp_path):
+def test_a_damaged_header_is_refused_or_harmless(word, value, backend, tmp_path):
     content = bytearray(CLEAN[: OFFSETS[4]])
     struct.pack_into(">i", content, OFFSETS[2] + 4 * word, value)
     try:
-        positions = frames_of(saved(tmp_path, content), atoms=DEMO_ATOMS).positions
+        positions = decoded(backend, saved(tmp_path, content)).positions
     except InputError as error:
         assert "traj.xtc" in str(error)
         assert "frame 2" in str(error)

@@ -1,6 +1,7 @@
 """The table of analyses, from which the workflow learns its tables and the store its variables."""
 
 from mdflow.analyses.analysis import Analysis
+from mdflow.analyses.coordination import Coordination
 from mdflow.analyses.force_field import Energy, Forces, PerAtom, Virial
 from mdflow.analyses.interactions import Interactions
 from mdflow.analyses.positions import Positions
@@ -15,6 +16,7 @@ ANALYSES: dict[str, type[Analysis]] = {
     "pressure": Pressure,
     "pressure_profile": PressureProfile,
     "interactions": Interactions,
+    "coordination": Coordination,
     "positions": Positions,
 }
 """They run in this order, so each may use what those before it have made."""

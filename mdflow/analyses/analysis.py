@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from mdflow.backends.protocol import Backend, DeviceFrames
-from mdflow.model.arrays import Array, Bools, Ints
+from mdflow.model.arrays import Array, Bools, Ints, Reals
 from mdflow.model.frames import FrameIndex, Source
 from mdflow.model.kinds import Table
 from mdflow.model.sums import Precision, Sums, Wanted
@@ -24,6 +24,10 @@ class Setup:
     """The trajectory's atoms, under the nonbonded settings in effect."""
     whole: System
     """The same object, unless the trajectory is stripped."""
+    present: Ints
+    """The atoms of `whole` that `system` has."""
+    stored: Ints
+    """The atoms of `system` that the `atom` dimension has."""
     precision: Precision
     frames: FrameIndex
     analyses: tuple[str, ...]
@@ -47,6 +51,7 @@ class Batch:
     coordinates: Array
     """As the file has them, but for rigid water."""
     box: Array
+    host_box: Reals
     velocities: Array
     has_velocities: Bools
     """(frame,), on the host."""
@@ -56,7 +61,8 @@ class Batch:
     """Those of the sums: in working precision, near the box, and with the virtual sites rebuilt. A vacuum has a box."""
     sums: Sums = field(init=False)
     made: dict[str, Array] = field(default_factory=dict)
-    """By name. Those that are no analysis's variable never leave the device."""
+    """By name. Those that are no analysis's variable never leave the device. An `atom` dimension has all the atoms, or
+    only those that are stored."""
     faults: list[Fault] = field(default_factory=list)
 
     @property
@@ -98,6 +104,9 @@ class Analysis:
     def describe(self) -> Iterable[tuple[str, list[str]]]:
         """What a dry run says of it: titles, each with its lines."""
         return ()
+
+    def check_boxes(self, frames: FrameIndex, box: Reals) -> None:
+        """Refuse those that cannot serve, where `uses_box` does not tell."""
 
     def load(self, backend: Backend) -> Maker:
         """Threads may share the result."""

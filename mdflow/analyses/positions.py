@@ -10,7 +10,7 @@ from mdflow.model import kinds
 from mdflow.model.errors import InputError
 from mdflow.model.variable import Variable
 from mdflow.physics.cell import wrap
-from mdflow.physics.molecules import Molecules, Whole, span
+from mdflow.physics.molecules import Molecules, Whole, molecules_among
 
 _TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", "whole": "in whole molecules"}
 
@@ -41,14 +41,10 @@ class Positions(Analysis):
 
 
 def _molecules(setup: Setup) -> Molecules:
-    system = setup.system
-    numbers, molecules, sizes = np.unique(system.atoms.molecules, return_inverse=True, return_counts=True)
+    numbers, sizes = np.unique(setup.system.atoms.molecules, return_counts=True)
     if (partial := sizes < np.bincount(setup.whole.atoms.molecules)[numbers]).any():
         raise InputError(
             f"{setup.origin}: 'positions.pbc': whole needs all of a molecule's atoms, and 'input.trajectory_atoms' "
             f"leaves out some of molnum {numbers[partial][0]}; keep and wrap do without them"
         )
-    anchored = (sites.atoms[:, :2] for sites in system.sites)
-    links = np.concatenate([system.links, *anchored])
-    within = molecules[links[:, 0]] == molecules[links[:, 1]]
-    return Molecules(span(links[within], len(molecules)), molecules, system.atoms.masses)
+    return molecules_among(setup.whole, setup.present)

@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from mdflow.model.arrays import Array, Reals
+from mdflow.backends.xtc import Packed
+from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Precision, Sums, Wanted
 from mdflow.model.system import Bonded
 from mdflow.model.work import Network, Waters, Work
@@ -61,8 +62,14 @@ class Backend(Protocol):
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         """An empty host array that the device reads quickly."""
 
-    def upload(self, array: Reals) -> Array:
-        """From `staging`."""
+    def unpack_xtc(self, packed: Packed, out: Array) -> Ints:
+        """Decode into the device's array, in a turn of its own. Gives each frame's index into `xtc.FAULTS`."""
+
+    def upload(self, array: Array) -> Array:
+        """From `staging`, unless it is on the device already."""
+
+    def fetch(self, array: Array) -> Reals:
+        """A host array at once, for which the device must first finish its work."""
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
         """Host arrays, which are filled by the end of the turn. Like those uploaded, they must live until then."""

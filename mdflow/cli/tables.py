@@ -11,16 +11,20 @@ from mdflow.store.read import describe, means
 
 
 def print_means(store: Path) -> None:
-    found, rows = means(store, ["energy", "potential", "virial", "pressure"]), list[tuple[str, Any, str]]()
+    found = means(store, ["energy", "potential", "virial", "pressure", "coordination"])
+    description, rows = describe(store), list[tuple[str, Any, str]]()
     if "energy" in found:
         rows += [(term, value, "kJ/mol") for term, value in zip(TERMS, found["energy"], strict=True) if value]
         rows.append(("potential", found["potential"], "kJ/mol"))
     for name, units in (("virial", "kJ/mol"), ("pressure", "bar")):
         if name in found:
             rows += [(f"{name} {2 * axis}", found[name][k, k], units) for k, axis in enumerate("xyz")]
+    if "coordination" in found:
+        names = description["settings"]["coordination"]
+        rows += [(name, value, "pairs") for name, value in zip(names, found["coordination"], strict=True)]
     if rows:
         print("\nMeans over all frames", *(f"{row[0]:<22}{row[1]:>16.3f} {row[2]}" for row in rows), sep="\n  ")
-    print(f"\nResults are in {store}", *_compressed(describe(store)), sep="\n  ")
+    print(f"\nResults are in {store}", *_compressed(description), sep="\n  ")
 
 
 def _compressed(description: dict[str, Any]) -> list[str]:
@@ -37,9 +41,10 @@ def print_description(store: str, description: dict[str, Any]) -> None:
     print(f"{store}: {description['frames_done']:,} of {description['frames']:,} frames done ({state})")
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")
     width = 2 + max(len(_shape(variable)) for variable in description["variables"].values())
+    name_width = 2 + max(map(len, description["variables"]))
     sections = {
         "Variables": [
-            f"{name:<19}{_shape(variable):<{width}}{variable['units']:<11}{variable['long_name']}"
+            f"{name:<{name_width}}{_shape(variable):<{width}}{variable['units']:<11}{variable['long_name']}"
             for name, variable in description["variables"].items()
         ],
         "On disk": _compressed(description),

@@ -10,6 +10,7 @@ import numpy as np
 
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
+from mdflow.model.kinds import Kind
 from mdflow.physics.cell import faces
 
 _FLAT = 1e-12
@@ -48,6 +49,11 @@ def positive(name: str, value: Any, *, zero: bool = False) -> float:
     if not (0 < number < math.inf or (zero and number == 0)):
         raise InputError(f"{name} must be finite and {'not negative' if zero else 'positive'}, not {number:g}")
     return number
+
+
+def of_kind(name: str, value: Any, kind: Kind) -> Any:
+    """As for a workflow's key, but NumPy's and CuPy's numbers and arrays serve too."""
+    return kind.checked(name, value.tolist() if hasattr(value, "tolist") else value)
 
 
 def vectors(xp: Any, name: str, value: Any, like: Array = None) -> Array:

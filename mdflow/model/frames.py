@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Array, Reals
 
 FARTHEST = 1e9
 """In nm. A coordinate or a box beyond this is damage, and float64 could not wrap it to any useful precision."""
@@ -34,7 +34,7 @@ class Header(NamedTuple):
     velocities: bool = False
     """Whether the frame holds any."""
     rounding: float = 0.0
-    """In nm, where the positions are compressed."""
+    """In nm, where the positions are compressed, as only XTC's are."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class FrameIndex:
 class Frames:
     """A batch."""
 
-    positions: Reals
+    positions: Array
     """(frame, atom, xyz), float32 unless the file holds more."""
     box: Reals
     """(frame, cell, xyz), float64."""
@@ -78,4 +78,4 @@ class Frames:
 
     def __getitem__(self, frames: slice) -> "Frames":
         velocities = None if self.velocities is None else self.velocities[frames]
-        return Frames(self.positions[frames], self.box[frames], velocities)
+        return Frames(self.positions[frames, ...], self.box[frames], velocities)

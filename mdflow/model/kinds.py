@@ -6,11 +6,18 @@ from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
+from mdflow.model.errors import InputError
+
 
 class Kind(NamedTuple):
     description: str
     accepts: Callable[[Any], bool]
     convert: Callable[[Any], Any]
+
+    def checked(self, key: str, value: Any) -> Any:
+        if not self.accepts(value):
+            raise InputError(f"'{key}' must be {self.description}, not {value!r}")
+        return self.convert(value)
 
 
 Table: TypeAlias = Mapping[str, "Kind | Table"]

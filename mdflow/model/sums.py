@@ -19,6 +19,7 @@ class Wanted(NamedTuple):
     virial: bool = False
     forces: bool = False
     per_atom: bool = False
+    """Shares of the energy, and of the virial if that is wanted."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Sums:
     @classmethod
     def zeros(cls, xp: Any, frames: int, atoms: int, wanted: Wanted) -> "Sums":
         shapes = (len(TERMS),), (3, 3), (atoms, 3), (atoms,), (atoms, 3, 3)
-        needed = True, *wanted, wanted.per_atom
+        needed = True, *wanted, wanted.per_atom and wanted.virial
         return cls(*(xp.zeros((frames, *shape)) if need else None for shape, need in zip(shapes, needed, strict=True)))
 
     def map(self, function: Callable[[Array], Array]) -> "Sums":

@@ -14,3 +14,10 @@ class Variable(NamedTuple):
     """Whether it is true or false, and not a real."""
     compressed_bytes: int | None = None
     """For one that is mostly zeros, and so is stored compressed: what a frame is expected to take."""
+    blank: tuple[int, ...] = ()
+    """Places along its second dimension that are not computed, and read NaN."""
+
+    @property
+    def of_atoms(self) -> bool:
+        """Whether it is stored in working precision."""
+        return any(dim == "atom" or dim.endswith("_atom") for dim in self.dims)

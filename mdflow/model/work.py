@@ -38,16 +38,53 @@ class LennardJones:
 
 
 @dataclass(frozen=True)
+class Step:
+    """U = 1."""
+
+
+@dataclass(frozen=True)
+class Rational:
+    """U = max(0, (f - t) / (1 - t)), where f = (1 - s^n) / (1 - s^m) and s = max(r - d0, 0) / r0.
+
+    Its forces are times r0, so that sums of them have the same range in any unit of length.
+
+    With x = s^common, the smaller exponent is x^low and the larger x^(low + excess). Let G(k) = 1 + x + ... + x^(k-1),
+    A = G(low) and C = x^low G(excess). Then U = (A - offset C) / (A + C), or 1 + gain C / A if n > m. Neither they nor
+    their slopes cancel at s = 1. Beyond it, A and C are divided by the highest power of x, so that none overflows.
+    """
+
+    common: int
+    low: int
+    excess: int
+    rising: bool
+    """Whether n > m."""
+    r0: float
+    d0: float
+    offset: float
+    """t / (1 - t)"""
+    gain: float
+    """1 / (1 - t)"""
+
+
+@dataclass(frozen=True)
 class Pairs:
     """One pass over all pairs of `atoms` within the cutoff. Exclusions and potential are numbered as `atoms` is."""
 
-    term: str
+    term: str | None
+    """A sum that is no energy takes the place of the first term."""
     atoms: Ints
     exclusions: Exclusions
     cutoff: float
-    potential: Coulomb | LennardJones
+    potential: Coulomb | LennardJones | Step | Rational
     split: int = 0
     """Unless it is 0, only the pairs between the first `split` atoms and the others. The larger side goes first."""
+    stretch: Reals | None = None
+    """A matrix that multiplies each pair's vector from the right, and shortens none. Forces are along the products."""
+
+    @property
+    def counting(self) -> bool:
+        """Whether a pair counts once, at its nearest image, so that the cutoff may have any length."""
+        return isinstance(self.potential, Step | Rational)
 
     @property
     def sides(self) -> tuple[range, ...]:

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.model.arrays import Array, Reals
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FARTHEST, FrameIndex
 
 ENDLESS = 10 * FARTHEST
 """A cutoff that reaches every atom, and whose square float32 can hold."""
+NONE = 1e15 * np.eye(3)
+"""A box in which every vector is its own nearest image."""
 _ROUNDING = 1e-6
-_MARGIN = 1.0
-"""In nm, for virtual sites, which may be rebuilt outside the atoms' bounds."""
 
 
 def volumes(box: Array) -> Array:
@@ -26,13 +27,33 @@ class Enclosure(NamedTuple):
     box: Reals
 
 
-def enclosure(positions: Reals, cutoff: float) -> Enclosure:
-    low, high = positions.min(axis=1).astype(float) - _MARGIN, positions.max(axis=1).astype(float) + _MARGIN
+def bounds(backend: Backend, positions: Array) -> tuple[Reals, Reals]:
+    """Each frame's lowest and highest coordinates, on the host."""
+    xp = backend.xp
+    low, high = backend.fetch(xp.stack([xp.min(positions, axis=1), xp.max(positions, axis=1)])).astype(float)
+    return low, high
+
+
+def enclosure(low: Reals, high: Reals, cutoff: float | Reals) -> Enclosure:
     return Enclosure(low[:, None], 2 * (high - low + cutoff)[:, None] * np.eye(3))
 
 
+def filled(box: Reals, stand_in: Reals = NONE) -> Reals:
+    """With another in place of each box of zeros."""
+    return np.where(box.any(axis=(1, 2), keepdims=True), box, stand_in)
+
+
+def lacking(box: Reals) -> Bools:
+    """(frame,): whether it is `NONE`, which may have been turned."""
+    return box[:, 0, 0] > NONE[0, 0] / 2
+
+
 def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:
-    if fault := unusable_box(box, cutoff):
+    refuse(frames, unusable_box(box, cutoff))
+
+
+def refuse(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
+    if fault:
         raise InputError(f"{frames.describe(fault[0])} {fault[1]}")
 
 

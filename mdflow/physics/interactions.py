@@ -10,7 +10,7 @@ from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Precision, Sums, Wanted
 from mdflow.model.system import Bonded, ForceField
-from mdflow.model.work import Coulomb, Groups, Mesh, Pairs, Work
+from mdflow.model.work import Coulomb, Groups, LennardJones, Mesh, Pairs, Work
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.box import volumes
 from mdflow.physics.exclusions import localize, rows_of, tabulate
@@ -87,7 +87,7 @@ def _among(pairs: Pairs, members: Ints) -> Pairs:
     potential = pairs.potential
     if isinstance(potential, Coulomb):
         potential = replace(potential, charges=potential.charges[members])
-    else:
+    elif isinstance(potential, LennardJones):
         potential = replace(potential, types=potential.types[members])
     exclusions = localize(np, pairs.exclusions, members)
     return replace(pairs, atoms=pairs.atoms[members], exclusions=exclusions, potential=potential)

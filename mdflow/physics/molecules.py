@@ -7,6 +7,7 @@ import numpy as np
 
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.model.system import System
 from mdflow.physics.algebra import times
 from mdflow.physics.cell import fractional
 
@@ -90,8 +91,26 @@ class Molecules(NamedTuple):
     masses: Reals
 
 
+def molecules_among(system: System, atoms: Ints) -> Molecules:
+    """Of some atoms, which ascend. Where a path between them leads through others, it is bridged."""
+    labels, anchored = system.atoms.molecules, (sites.atoms[:, :2] for sites in system.sites)
+    links = np.concatenate([system.links, *anchored])
+    within = (labels[links[:, 0]] == labels[links[:, 1]]) & np.isin(labels[links[:, 0]], labels[atoms])
+    forest, local = span(links[within], len(labels)), np.full(len(labels), -1)
+    local[atoms] = np.arange(len(atoms))
+    nearest = np.where(local < 0, forest.parents, np.arange(len(labels)))
+    while not np.array_equal(further := nearest[nearest], nearest):
+        nearest = further
+    # An atom with no ancestor among them hangs from the first of its tree.
+    _, firsts, trees = np.unique(forest.trees[atoms], return_index=True, return_inverse=True)
+    parents = local[nearest[forest.parents[atoms]]]
+    parents = np.where(parents < 0, firsts[trees], parents)
+    pieces = span(np.column_stack([np.arange(len(atoms)), parents]), len(atoms))
+    return Molecules(pieces, np.unique(labels[atoms], return_inverse=True)[1], system.atoms.masses[atoms])
+
+
 class Whole:
-    """Mends each molecule, and puts its centre of mass in the cell. Its pieces lie as near as they can to its first."""
+    """Mends each molecule. Its pieces lie as near as they can to its first."""
 
     def __init__(self, backend: Backend, plan: Molecules) -> None:
         self._backend, self._mender = backend, Mender(backend, plan.pieces)
@@ -99,10 +118,14 @@ class Whole:
         self._of_molecules = Centres(backend, plan.masses, plan.molecules)
         self._firsts = backend.xp.asarray(np.unique(plan.molecules, return_index=True)[1][plan.molecules])
 
-    def __call__(self, positions: Array, box: Array) -> Array:
+    def about_first_atoms(self, positions: Array, box: Array) -> Array:
         xp = self._backend.xp
         mended = xp.take(positions, self._mender.roots, axis=1) + self._mender.offsets(positions, box)
         centres = self._of_pieces(mended)
         apart = centres - xp.take(centres, self._firsts, axis=1)
-        mended = mended + (self._backend.nearest_image(apart, box) - apart)
+        return mended + (self._backend.nearest_image(apart, box) - apart)
+
+    def __call__(self, positions: Array, box: Array) -> Array:
+        """With each centre of mass in the cell."""
+        xp, mended = self._backend.xp, self.about_first_atoms(positions, box)
         return mended - times(xp.floor(fractional(xp, self._of_molecules(mended), box)), box)

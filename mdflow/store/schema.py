@@ -53,7 +53,7 @@ class Contents:
         return {
             variable: Layout(
                 [sizes[dim] for dim in variable.dims],
-                np.dtype(bool if variable.flag else REAL[self.precision] if "atom" in variable.dims else np.float64),
+                np.dtype(bool if variable.flag else REAL[self.precision] if variable.of_atoms else np.float64),
             )
             for variable in (*self.variables, DONE)
         }

@@ -61,11 +61,23 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     rigid_water = _rigid_water(system, topology.path, warn) if settings["input"]["rigid_water"] else None
 
     frames = index_frames(inputs.trajectory, atoms, FrameChoice(**tables.get("frames", {})), warn)
-    setup = Setup(workflow.origin, topology, system, whole, precision, frames, workflow.analyses, select, warn)
+    chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
+    setup = Setup(
+        workflow.origin,
+        topology,
+        system,
+        whole,
+        select.present,
+        chosen,
+        precision,
+        frames,
+        workflow.analyses,
+        select,
+        warn,
+    )
     analyses = {name: ANALYSES[name](tables.get(name, {}), setup) for name in workflow.analyses}
     settings |= {name: analysis.settings for name, analysis in analyses.items()}
 
-    chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
     stored = None if len(chosen) == atoms else chosen
     plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored)
     # A fault that all frames share is found here, before --overwrite has replaced anything.

@@ -1,5 +1,6 @@
 """The keys of a workflow, and the values that each takes."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -12,6 +13,8 @@ from mdflow.model import kinds
 from mdflow.model.errors import InputError
 from mdflow.model.kinds import Kind, Table
 from mdflow.model.system import CoulombModifier, LjModifier, Method
+
+_BARE = re.compile(r"[A-Za-z0-9_-]+")
 
 WORKFLOW: Table = {
     "topology": kinds.PATH,
@@ -56,18 +59,23 @@ WORKFLOW: Table = {
 def checked(value: Any, kind: Kind | Table, key: str = "") -> Any:
     """The value in plain types. `key` is its dotted name."""
     if isinstance(kind, Kind):
-        if not kind.accepts(value):
-            raise InputError(f"'{key}' must be {kind.description}, not {value!r}")
-        return kind.convert(value)
+        return kind.checked(key, value)
     if not isinstance(value, Mapping):
         raise InputError(f"'{key}' must be a table, [{key}] in a file or {key}={{}} in one line, not {value!r}")
     prefix = f"{key}." if key else ""
     if kinds.ANY_NAME in kind:
-        return {str(name): checked(item, kind[kinds.ANY_NAME], f'{prefix}"{name}"') for name, item in value.items()}
+        return {str(name): _named(item, kind[kinds.ANY_NAME], prefix, str(name)) for name, item in value.items()}
     for name in value:
         if name not in kind:
             raise InputError(f"unknown key '{prefix}{name}'; {_advice(str(name), kind, prefix)}")
     return {name: checked(item, kind[name], prefix + name) for name, item in value.items()}
+
+
+def _named(value: Any, kind: Kind | Table, prefix: str, name: str) -> Any:
+    """An entry whose name the user has chosen. A message spells that as TOML does."""
+    if not isinstance(kind, Kind) and name in kind and not isinstance(value, Mapping):
+        raise InputError(f"'{prefix}{name}' belongs in a table with a name of your choice, [{prefix}{kinds.ANY_NAME}]")
+    return checked(value, kind, prefix + (name if _BARE.fullmatch(name) else f'"{name}"'))
 
 
 def _advice(name: str, table: Table, prefix: str) -> str:

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import scipy
 
-from mdflow.backends.cpu import scatter, settle, shake, space
+from mdflow.backends.cpu import scatter, settle, shake, space, xtc
 from mdflow.backends.cpu.bonded import bonded_operator, cmap_operator
 from mdflow.backends.cpu.mesh import mesh_operator, sources_operator
 from mdflow.backends.cpu.pairs import pair_operator
@@ -27,6 +27,7 @@ class Backend:
     sum_by = staticmethod(scatter.sum_by)
     settler = staticmethod(settle.settler)
     shaker = staticmethod(shake.shaker)
+    unpack_xtc = staticmethod(xtc.unpack)
 
     def __init__(self, precision: Precision) -> None:
         self._real = REAL[precision]
@@ -43,6 +44,9 @@ class Backend:
     def upload(self, array: Reals) -> Reals:
         return array
 
+    def fetch(self, array: Reals) -> Reals:
+        return array
+
     def download(self, arrays: Sequence[Reals]) -> list[Reals]:
         return list(arrays)
 
@@ -57,7 +61,7 @@ class Backend:
         return out
 
     def evaluate_bonded(self, group: Bonded, positions: Reals, box: Reals) -> Sums:
-        sums = Sums.zeros(np, len(positions), positions.shape[1], Wanted(forces=True, per_atom=True))
+        sums = Sums.zeros(np, len(positions), positions.shape[1], Wanted(virial=True, forces=True, per_atom=True))
         bonded_operator(group)(DeviceFrames(positions, box, box), sums)
         return replace(sums.map(lambda array: array.astype(self._real, copy=False)), energy=sums.energy)
 

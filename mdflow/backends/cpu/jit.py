@@ -10,7 +10,7 @@ import numba
 
 # Reordering lets LLVM vectorise sums. Infinities and NaN keep their meaning, and division stays exact.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-_FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "columns.py"]
+_FILES = sorted(path for folder in Path(__file__).parents[:2] for path in folder.glob("*.py"))
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
 

@@ -9,14 +9,17 @@ from mdflow.backends.columns import CLUSTER, grid_shapes, most_cells
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
 from mdflow.backends.cpu.search import VECTOR, Grid, Neighbours, find_neighbours, sort_frame
+from mdflow.backends.cpu.switches import SPARE_ROWS
+from mdflow.backends.cpu.tiles import TILE, look_from, take_tile
 from mdflow.backends.cpu.totals import UPPER, Totals, book, book_each, totals
+from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
 from mdflow.model.work import Groups, Pairs
 
 _FIRST_CAPACITY = 2064
-"""Neighbours of a cluster. Not a power of two, so that the buffers do not compete for the same cache sets."""
+"""Neighbours of a cluster, and more than a tile. Not a power of two, lest the buffers compete for cache sets."""
 _ENERGY, _HELD = 3, 10
 """Until its cluster is finished, a neighbour's sums are held in rows: force, energy and the virial's upper triangle."""
 
@@ -25,22 +28,26 @@ def pair_operator(pairs: Pairs, real: type[np.floating], groups: Groups | None) 
     atoms, offsets, partners = (
         np.array(array, np.int32) for array in (pairs.atoms, pairs.exclusions.offsets, pairs.exclusions.indices)
     )
-    potential, cells = flatten(pairs.potential, real), most_cells(len(atoms))
+    potential, cells = flatten(pairs, real), most_cells(len(atoms))
+    stretch = np.array([[]] if pairs.stretch is None else pairs.stretch, real, order="C")
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         grid = Grid(np.empty((len(atoms), 4), real), *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
         shapes = np.stack([grid_shapes(frames.box, len(side), pairs.cutoff) for side in pairs.sides], axis=1)
-        arguments = shapes, atoms, pairs.split, (offsets, partners), pairs.cutoff, potential, grid
+        images = images_to_try(frames.box, pairs.cutoff) if pairs.counting else np.zeros((len(shapes), 2), np.int32)
+        arguments = shapes, images, stretch, atoms, pairs.split, (offsets, partners), pairs.cutoff, potential, grid
         _pairs(frames.positions, frames.box, *arguments, totals(sums, pairs.term, groups))
 
     return add
 
 
 @kernel
-def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Scratch, Ints, Ints, Reals]:
-    reals, ints = np.zeros((8 + _HELD, capacity), like.dtype), np.zeros((3, capacity), np.int32)
+def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Neighbours, Scratch, Ints, Ints, Reals]:
+    reals, ints = np.zeros((11 + SPARE_ROWS + _HELD, capacity), like.dtype), np.zeros((3, capacity), np.int32)
     near = Neighbours(reals[0], reals[1], reals[2], reals[3], ints[0])
-    return near, Scratch(reals[4], reals[5], reals[6], reals[7]), ints[1], ints[2], reals[8:]
+    apart = Neighbours(reals[4], reals[5], reals[6], reals[3], ints[0])
+    work = Scratch(reals[7], reals[8], reals[9], reals[10], reals[11:-_HELD])
+    return near, apart, work, ints[1], ints[2], reals[-_HELD:]
 
 
 @kernel
@@ -48,6 +55,8 @@ def _pairs(
     positions: Reals,
     boxes: Reals,
     shapes: Ints,
+    images: Ints,
+    stretch: Reals,
     atoms: Ints,
     split: int,
     exclusions: tuple[Ints, Ints],
@@ -56,35 +65,44 @@ def _pairs(
     grid: Grid,
     out: Totals,
 ) -> None:
-    near, work, earlier, labels, held = _buffers(_FIRST_CAPACITY, positions)
+    near, apart, work, earlier, labels, held = _buffers(_FIRST_CAPACITY, positions)
     latest, owned = np.full(len(atoms), -1, np.int32), split or len(atoms)
     for frame in range(len(positions)):
-        box, searched = boxes[frame], shapes[frame, -1]
+        box, searched, tiled = boxes[frame], shapes[frame, -1], images[frame, 0] > 0
+        view = box, images[frame], stretch
         for number in range(shapes.shape[1]):
             side = range(owned, len(atoms)) if number else range(owned)
             sort_frame(positions[frame], box, shapes[frame, number], atoms, side, potential.values, grid)
         for first in range(0, owned, CLUSTER):
             cluster = range(first, min(first + CLUSTER, owned))
-            count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
-            while count == len(near.x):
-                near, work, earlier, labels, held = _buffers(2 * count + VECTOR, positions)
-                count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
-            if split and count == len(cluster):
-                continue
-            if out.ledger.matrix.size:
-                for j in range(count):
-                    labels[j] = out.ledger.labels[np.uint32(atoms[np.uint32(grid.atom[np.uint32(near.slot[j])])])]
-            found = near, count, labels, split > 0
-            _cluster(grid, cluster, found, (latest, earlier), exclusions, cutoff, potential, work, held, out, frame)
-            if out.forces.size or out.atom_energy.size:
-                _hand_in(held, near.slot[:count], grid.atom, atoms, out, frame)
+            begin = split or cluster.stop
+            # A search is one round. There is a tile even if it is empty, for the pairs within the last cluster.
+            for start in range(begin, len(atoms) + 1 if tiled else begin + 1, TILE):
+                if tiled:
+                    count = take_tile(grid, cluster, range(start, min(start + TILE, len(atoms))), near)
+                else:
+                    count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
+                while count == len(near.x):
+                    near, apart, work, earlier, labels, held = _buffers(2 * count + VECTOR, positions)
+                    count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
+                others_only = split > 0 or start > begin
+                if others_only and count == len(cluster):
+                    continue
+                if out.ledger.matrix.size:
+                    for j in range(count):
+                        labels[j] = out.ledger.labels[np.uint32(atoms[np.uint32(grid.atom[np.uint32(near.slot[j])])])]
+                found, chains = (near, apart, count, labels, others_only), (latest, earlier)
+                _cluster(grid, cluster, found, view, chains, exclusions, cutoff, potential, work, held, out, frame)
+                if out.forces.size or out.atom_energy.size:
+                    _hand_in(held, near.slot[:count], grid.atom, atoms, out, frame)
 
 
 @inner
 def _cluster(
     grid: Grid,
     cluster: range,
-    found: tuple[Neighbours, int, Ints, bool],
+    found: tuple[Neighbours, Neighbours, int, Ints, bool],
+    view: tuple[Reals, Ints, Reals],
     chains: tuple[Ints, Ints],
     exclusions: tuple[Ints, Ints],
     cutoff: float,
@@ -94,7 +112,10 @@ def _cluster(
     out: Totals,
     frame: int,
 ) -> None:
-    near, count, labels, split = found
+    """Unless `others_only`, the pairs within the cluster count too."""
+    (given, apart, count, labels, others_only), (box, images, stretch) = found, view
+    moved = images[0] > 0 or stretch.size > 0
+    near = apart if moved else given
     alike = out.ledger.matrix.size > 0 and _all_equal(labels, count)
     # An excluded atom may be among the neighbours as several images: chain the places that hold each slot.
     (latest, earlier), (offsets, partners) = chains, exclusions
@@ -104,9 +125,11 @@ def _cluster(
 
     padded, cutoff2 = -(-count // VECTOR) * VECTOR, near.x.dtype.type(cutoff * cutoff)
     for i in range(len(cluster)):
+        if moved:
+            look_from(given, i, box, images, stretch, apart, work.spare, padded)
         _distances(near, i, cutoff2, work.r2, padded)
         # A pair is dropped by moving it to the cutoff.
-        for j in range(len(cluster) if split else i + 1):
+        for j in range(len(cluster) if others_only else i + 1):
             work.r2[j] = cutoff2
         for j in range(count, padded):
             work.r2[j] = cutoff2
@@ -130,6 +153,7 @@ def _cluster(
                 _hold_force(held[axis], i, along, work.scale, padded)
         if out.atom_energy.size:
             _hold_energy(held[_ENERGY], i, work.first, padded)
+        if out.atom_virial.size:
             axes = near.x, near.y, near.z
             for entry, (a, b) in enumerate(UPPER):
                 _hold_virial(held[_ENERGY + 1 + entry], i, axes[a], axes[b], work.scale, padded)
@@ -208,10 +232,11 @@ def _hand_in(held: Reals, slots: Ints, members: Ints, atoms: Ints, out: Totals, 
                 out.forces[frame, atom, axis] += held[axis, j]
         if out.atom_energy.size:
             out.atom_energy[frame, atom] += held[_ENERGY, j] / 2
+        if out.atom_virial.size:
             for entry, (a, b) in enumerate(UPPER):
                 out.atom_virial[frame, atom, a, b] += held[_ENERGY + 1 + entry, j] / 2
                 if a != b:
                     out.atom_virial[frame, atom, b, a] += held[_ENERGY + 1 + entry, j] / 2
-    for row in range(_HELD if out.atom_energy.size else _ENERGY):
+    for row in range(_HELD if out.atom_virial.size else _ENERGY + (out.atom_energy.size > 0)):
         for j in range(-(-len(slots) // VECTOR) * VECTOR):
             held[row, j] = 0

@@ -5,13 +5,14 @@ within the cutoff count zero.
 Constants are cast to the working precision, since a Python float would widen the whole loop.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdflow.backends.cpu import switches
 from mdflow.backends.cpu.jit import inner
-from mdflow.model.arrays import Reals
-from mdflow.model.work import Coulomb, LennardJones
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational
 
 _STRIDE = 7
 """Polynomials advance this many powers in a loop, so that one compiled kernel serves any degree."""
@@ -21,9 +22,12 @@ class Potential(NamedTuple):
     values: Reals
     """Each atom's charge or type."""
     constants: Reals
-    """Coulomb's two polynomials, or Lennard-Jones's corrections followed by `switch` and `fade`."""
+    """Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a `Rational`'s
+    reals. Empty for a `Step`."""
     table: Reals
-    """Empty for Coulomb."""
+    """Empty but for Lennard-Jones."""
+    exponents: Ints
+    """Empty but for a `Rational`."""
 
 
 class Scratch(NamedTuple):
@@ -33,23 +37,38 @@ class Scratch(NamedTuple):
     scale: Reals
     first: Reals
     second: Reals
+    spare: Reals
+    """Several rows."""
 
 
-def flatten(potential: Coulomb | LennardJones, real: type[np.floating]) -> Potential:
-    if isinstance(potential, Coulomb):
-        padding = -potential.polynomials.shape[1] % _STRIDE
-        arrays = potential.charges, np.pad(potential.polynomials, ((0, 0), (padding, 0))), np.empty((0, 0, 2))
-    else:
-        constants = np.vstack([potential.corrections, [potential.switch, potential.fade, 0]])
-        arrays = potential.types, constants, potential.table  # type: ignore[assignment]
-    return Potential(*(np.array(array, real, order="C") for array in arrays))
+def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
+    values: Any = np.zeros(len(pairs.atoms))
+    table: Reals = np.empty((0, 0, 2))
+    constants, exponents = np.empty((0, 0)), list[int]()
+    match potential := pairs.potential:
+        case Coulomb():
+            padding = -potential.polynomials.shape[1] % _STRIDE
+            values, constants = potential.charges, np.pad(potential.polynomials, ((0, 0), (padding, 0)))
+        case LennardJones():
+            values, table = potential.types, potential.table
+            constants = np.vstack([potential.corrections, [potential.switch, potential.fade, 0]])
+        case Rational():
+            exponents = [potential.common, potential.low, potential.excess, potential.rising]
+            constants = np.array([[potential.r0, potential.d0, potential.offset, potential.gain]])
+    values, constants, table = (np.array(array, real, order="C") for array in (values, constants, table))
+    return Potential(values, constants, table, np.array(exponents, np.int32))
 
 
 @inner
 def evaluate(potential: Potential, cutoff2: float, own: float, values: Reals, work: Scratch, count: int) -> float:
-    if potential.table.size:
-        return _lennard_jones(potential.table[int(own)], potential.constants, cutoff2, values, work, count)
-    return _coulomb(own, potential.constants, cutoff2, values, work, count)
+    _, constants, table, exponents = potential
+    if table.size:
+        return _lennard_jones(table[int(own)], constants, cutoff2, values, work, count)
+    if exponents.size:
+        return switches.rational(exponents, constants[0], cutoff2, work.r2, work.first, work.scale, work.spare, count)
+    if constants.size:
+        return _coulomb(own, constants, cutoff2, values, work, count)
+    return switches.step(cutoff2, work.r2, work.first, count)
 
 
 @inner

@@ -33,7 +33,7 @@ class Totals(NamedTuple):
     ledger: Ledger
 
 
-def totals(sums: Sums, term: str, groups: Groups | None = None) -> Totals:
+def totals(sums: Sums, term: str | None, groups: Groups | None = None) -> Totals:
     if groups:
         energy = np.zeros((len(sums.by_group), len(TERMS)))  # Kernels add to it regardless.
         ledger = Ledger(sums.by_group, *(np.require(table, np.int32, ["C", "W"]) for table in groups[:2]))
@@ -43,7 +43,7 @@ def totals(sums: Sums, term: str, groups: Groups | None = None) -> Totals:
     virial, forces, atom_energy, atom_virial = (
         np.empty((len(energy), 0, *shape)) if array is None else array for array, shape in arrays
     )
-    return Totals(energy, TERMS.index(term), virial, forces, atom_energy, atom_virial, ledger)
+    return Totals(energy, TERMS.index(term) if term else 0, virial, forces, atom_energy, atom_virial, ledger)
 
 
 @inner

@@ -1,8 +1,4 @@
-"""Unpack XTC's compressed coordinates, trusting nothing in the stream.
-
-Coordinates are integers. Atoms come in groups: one in full, then a run of small steps from atom to atom. The three
-integers of an atom are the digits of one mixed-radix number, stored low byte first in a big-endian bit stream.
-"""
+"""Unpack the compressed coordinates that `backends/xtc.py` describes."""
 
 from typing import Any
 
@@ -12,31 +8,19 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.xtc import (
+    BAD_HEADER,
+    BAD_LENGTH,
+    BAD_RUN,
+    BAD_STEP,
+    FEWEST_BITS,
+    OUT_OF_BOUNDS,
+    RADIX,
+    SOUND,
+    Packed,
+)
 from mdflow.model.arrays import Ints, Reals
 
-SPARE_BYTES = 256
-"""The stream's end is checked once for each group, so this many readable bytes must follow the last frame."""
-
-FAULTS = (
-    "",
-    "its precision or bounds make no sense",
-    "its compressed coordinates do not fill their stated length",
-    "its compressed coordinates hold too many atoms",
-    "its compressed coordinates use a step size that does not exist",
-    "a coordinate lies outside the frame's own bounds",
-)
-_SOUND, _BAD_HEADER, _BAD_LENGTH, _BAD_RUN, _BAD_STEP, _OUT_OF_BOUNDS = range(len(FAULTS))
-
-# The format's radix for small steps, by the number of bits that three of them take.
-_FEWEST_BITS = 9
-# fmt: off
-_RADIX = np.array([
-    0, 0, 0, 0, 0, 0, 0, 0, 0, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80, 101, 128, 161, 203, 256, 322, 406, 512, 645,
-    812, 1024, 1290, 1625, 2048, 2580, 3250, 4096, 5060, 6501, 8192, 10321, 13003, 16384, 20642, 26007, 32768, 41285,
-    52015, 65536, 82570, 104031, 131072, 165140, 208063, 262144, 330280, 416127, 524287, 660561, 832255, 1048576,
-    1321122, 1664510, 2097152, 2642245, 3329021, 4194304, 5284491, 6658042, 8388607, 10568983, 13316085, 16777216,
-])
-# fmt: on
 _WIDEST_DIGIT = 0xFFFFFF
 
 Bytes = NDArray[np.uint8]
@@ -119,7 +103,7 @@ def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bit
     atom = run = 0
     while atom < len(out):
         if at >= end:
-            return _BAD_LENGTH
+            return BAD_LENGTH
         if apart:
             x = _bits(data, at, widths[0])
             y = _bits(data, at + widths[0], widths[1])
@@ -127,22 +111,21 @@ def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bit
         else:
             x, y, z = _digits(data, at, full_bits, sizes[1], sizes[2])
         at += full_bits + 1
-        # A set flag is followed by five bits: a new length of run, and a change of step size after it.
         flag, code = _bits(data, at - 1, 1), _bits(data, at, 5)
         run, change = code // 3 if flag else run, flag * (code % 3 - 1)
         at += 5 * flag
         if atom + run >= len(out):
-            return _BAD_RUN
-        if run and not _FEWEST_BITS <= step_bits < len(_RADIX):
-            return _BAD_STEP
+            return BAD_RUN
+        if run and not FEWEST_BITS <= step_bits < len(RADIX):
+            return BAD_STEP
         for member in range(run + 1):
             if member:
-                radix = _RADIX[step_bits]
+                radix = RADIX[step_bits]
                 dx, dy, dz = _digits(data, at, step_bits, radix, radix)
                 x, y, z = x + dx - radix // 2, y + dy - radix // 2, z + dz - radix // 2
                 at += step_bits
             if not (0 <= x < sizes[0] and 0 <= y < sizes[1] and 0 <= z < sizes[2]):
-                return _OUT_OF_BOUNDS
+                return OUT_OF_BOUNDS
             # The first two atoms of a run trade places, which puts a water's oxygen between its hydrogens.
             row = np.uint64(atom + (1 - member if run and member < 2 else member))
             out[row, 0] = np.float32(x + low[0]) * unit
@@ -150,23 +133,15 @@ def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bit
             out[row, 2] = np.float32(z + low[2]) * unit
         atom += run + 1
         step_bits += change
-    return _SOUND if end - 8 < at <= end else _BAD_LENGTH
+    return SOUND if end - 8 < at <= end else BAD_LENGTH
 
 
 @kernel
-def unpack(data: Bytes, spans: Ints, fields: Ints, units: Reals, out: Reals) -> NDArray[np.int8]:
-    """Decode frames into `out`, and return each one's index into `FAULTS`.
-
-    A row of `spans` is a frame's first and last-plus-one byte within `data`. A row of `fields` is the three lowest
-    integers, the three highest, and the bits of the first small step. A unit of zero marks a senseless header.
-    """
-    faults = np.zeros(len(out), np.int8)
-    for frame in range(len(out)):
-        row = fields[frame]
-        sizes = row[3] - row[0] + 1, row[4] - row[1] + 1, row[5] - row[2] + 1
-        if units[frame] == 0 or min(sizes) < 1 or max(sizes) >= 1 << 32:
-            faults[frame] = _BAD_HEADER
-        else:
-            at, end = 8 * spans[frame, 0], 8 * spans[frame, 1]
-            faults[frame] = _unpack(data, at, end, (row[0], row[1], row[2]), sizes, row[6], units[frame], out[frame])
+def unpack(packed: Packed, out: Reals) -> Ints:
+    faults = np.full(len(out), BAD_HEADER, np.int32)
+    for frame, unit in enumerate(packed.units):
+        row = packed.fields[frame]
+        if unit:
+            low, sizes = (row[2], row[3], row[4]), (row[5], row[6], row[7])
+            faults[frame] = _unpack(packed.data, 8 * row[0], 8 * row[1], low, sizes, row[8], unit, out[frame])
     return faults

@@ -11,7 +11,7 @@ import cupy
 import cupyx
 import numpy as np
 
-from mdflow.backends.cuda import constraints, scatter
+from mdflow.backends.cuda import constraints, scatter, xtc
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
 from mdflow.backends.cuda.launch import Kernels
@@ -19,14 +19,15 @@ from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
 from mdflow.backends.cuda.source import C_TYPES
 from mdflow.backends.protocol import DeviceFrames, Operator
-from mdflow.model.arrays import Array, Reals
+from mdflow.backends.xtc import RADIX, Packed
+from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import REAL, Precision, Sums, Wanted
 from mdflow.model.system import Bonded
 from mdflow.model.work import Groups, Work
 
 _STREAMS = 5
-"""Batches on the GPU at once. With one for every thread, all would finish together and then all decode together."""
+"""Batches on the GPU at once. With one for every thread, all would finish together and then all read together."""
 
 
 class Backend:
@@ -41,6 +42,7 @@ class Backend:
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
         self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
         self.batch_bytes = cupy.cuda.Device().mem_info[1] // (2 * _STREAMS)
+        self._radix = cupy.asarray(RADIX, np.int32)
         # These wait for the default stream, on which the force field is uploaded.
         self._streams: Queue[Any] = Queue()
         for _ in range(_STREAMS):
@@ -59,7 +61,7 @@ class Backend:
                 yield
         finally:
             try:
-                # Sleep, where a plain wait would spin on a core that another thread needs for decoding.
+                # Sleep, where a plain wait would spin on a core that another thread needs for reading.
                 stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
             finally:
                 self._streams.put(stream)
@@ -70,10 +72,20 @@ class Backend:
     def _space(self, input_type: Any) -> Kernels:
         return Kernels("space.cu", REAL=C_TYPES[self._real], INPUT=C_TYPES[input_type])
 
-    def upload(self, array: Reals) -> Array:
+    def unpack_xtc(self, packed: Packed, out: Array) -> Ints:
+        with self.queue():
+            (faults,) = self.download([xtc.unpack(self.upload(packed.data), packed, self._radix, out)])
+        return faults  # type: ignore[return-value]
+
+    def upload(self, array: Array) -> Array:
+        if isinstance(array, cupy.ndarray):
+            return array
         resident = cupy.empty(array.shape, array.dtype)
         resident.set(array)
         return resident
+
+    def fetch(self, array: Array) -> Reals:
+        return array.get()
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
         return [array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False) for array in arrays]

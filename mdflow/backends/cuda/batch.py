@@ -29,9 +29,10 @@ class Batch:
         positions, box, self.host_box = frames
         self.frames, self.atoms, _ = positions.shape
         self.sums, self.wanted, self.groups, self.real = sums, wanted, groups, positions.dtype.type
+        self._components = COMPONENTS if wanted.virial else 1
         self._fixed = [
             cupy.zeros((self.frames, self.atoms, count + 1), np.int64) if needed else None
-            for count, needed in ((3, wanted.forces), (COMPONENTS, wanted.per_atom))
+            for count, needed in ((3, wanted.forces), (self._components, wanted.per_atom))
         ]
         self._entries = wide_sums(self.frames, *groups.shape) if groups else None
         labels, places, shape = groups or (None, None, (0, 0))
@@ -49,7 +50,7 @@ class Batch:
         if self.groups:
             yield None
             return
-        components, warps = COMPONENTS if self.wanted.virial else 1, blocks_for(threads) * THREADS // WARP
+        components, warps = self._components, blocks_for(threads) * THREADS // WARP
         partials = cupy.empty((self.frames, components, warps))
         yield partials
         targets = self.sums.energy, len(TERMS), TERMS.index(term) if term else 0, self.sums.virial
@@ -60,7 +61,8 @@ class Batch:
         if self.wanted.forces:
             totals.launch("add_forces", 3 * self.atoms, self.frames, self.argument, sums.forces)
         if self.wanted.per_atom:
-            totals.launch("add_shares", 9 * self.atoms, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
+            entries = self.atoms * (9 if self.wanted.virial else 1)
+            totals.launch("add_shares", entries, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
         if self.groups:
             totals.launch("add_entries", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)
 

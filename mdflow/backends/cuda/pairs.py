@@ -1,5 +1,7 @@
 """Launch a pair pass: sort each frame's atoms, then search and evaluate in one kernel."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 from numpy.typing import NDArray
@@ -7,9 +9,10 @@ from numpy.typing import NDArray
 from mdflow.backends.columns import CLUSTER, grid_shapes
 from mdflow.backends.cuda.batch import WARP, Batch
 from mdflow.backends.cuda.launch import struct
+from mdflow.backends.images import images_to_try
 from mdflow.model.arrays import Array
 from mdflow.model.system import Exclusions
-from mdflow.model.work import Coulomb, Pairs
+from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational, Step
 
 
 class PairStage:
@@ -19,28 +22,42 @@ class PairStage:
         table = pairs.exclusions.offsets, pairs.exclusions.indices
         self._tables = [cupy.asarray(_windows(pairs.exclusions)), *(cupy.asarray(part, np.int32) for part in table)]
         self._exclusions = struct(*self._tables)
+        self._options = {"COUNTING": pairs.counting, "STRETCHED": pairs.stretch is not None, "SPLIT": pairs.split > 0}
+        self._stretch = struct(np.array(np.eye(3) if pairs.stretch is None else pairs.stretch, real))
+        self._potential_type, values, fields = self._described(pairs)
+        self._values, self._potential = cupy.asarray(values, real), struct(*fields)
 
-        potential = pairs.potential
-        if isinstance(potential, Coulomb):
-            self._values = cupy.asarray(potential.charges, real)
-            self._potential_type = f"Coulomb<{potential.polynomials.shape[1]}>"
-            self._potential = struct(real(2 / pairs.cutoff**2), potential.polynomials.astype(real))
-        else:
-            self._values = cupy.asarray(potential.types, real)
-            self._potential_type = f"LennardJones<{int(potential.switch < pairs.cutoff)}>"
-            self._tables.append(cupy.asarray(potential.table, real, "C"))
-            shape = real(potential.switch), real(potential.fade), potential.corrections.astype(real)
-            self._potential = struct(self._tables[-1], len(potential.table), *shape)
+    def _described(self, pairs: Pairs) -> tuple[str, Array, tuple[Any, ...]]:
+        """The potential's C++ type, its value for each atom, and its fields."""
+        real, unused = self._real, np.zeros(len(pairs.atoms))
+        match form := pairs.potential:
+            case Coulomb():
+                fields = real(2 / pairs.cutoff**2), form.polynomials.astype(real)
+                return f"Coulomb<{form.polynomials.shape[1]}>", form.charges, fields
+            case LennardJones():
+                self._tables.append(table := cupy.asarray(form.table, real, "C"))
+                shape = real(form.switch), real(form.fade), form.corrections.astype(real)
+                return f"LennardJones<{int(form.switch < pairs.cutoff)}>", form.types, (table, len(table), *shape)
+            case Rational():
+                template = f"{form.common}, {form.low}, {form.excess}, {int(form.rising)}, {int(form.d0 > 0)}"
+                return f"Rational<{template}>", unused, (np.array([form.r0, form.d0, form.offset, form.gain], real),)
+            case Step():
+                return "Step", unused, (np.uint8(0),)  # An empty struct takes a byte.
 
     def __call__(self, batch: Batch) -> None:
         sides = [self._sorted(batch, side) for side in self._sides]
         threads = -(-len(self._sides[0]) // CLUSTER) * WARP
-        options = {"POTENTIAL": self._potential_type, "SINK": "ByGroup" if batch.groups else "Totals"}
+        options = self._options | {"POTENTIAL": self._potential_type, "SINK": "ByGroup" if batch.groups else "Totals"}
+        images, choices = None, {(0, 0)}
+        if options["COUNTING"]:
+            to_try = images_to_try(batch.host_box, self._cutoff)
+            images, choices = cupy.asarray(to_try), set(map(tuple, to_try.tolist()))
+        grids, space = (struct(*sides[0]), struct(*sides[-1])), (self._real(self._cutoff), images, self._stretch)
+        arguments = *grids, self._atoms, self._exclusions, *space, self._potential
         with batch.partials(self._term, threads) as partials:
-            grids = struct(*sides[0]), struct(*sides[-1])
-            arguments = *grids, self._atoms, self._exclusions, self._potential, self._real(self._cutoff)
-            kernels = batch.kernels("pairs.cu", **options, SPLIT=len(sides) > 1)
-            kernels.launch("pairs", threads, batch.frames, batch.argument, partials, *arguments)
+            for layers, rows in choices:
+                kernels = batch.kernels("pairs.cu", **options, LAYERS=layers, ROWS=rows)
+                kernels.launch("pairs", threads, batch.frames, batch.argument, partials, *arguments)
 
     def _sorted(self, batch: Batch, side: range) -> tuple[Array, ...]:
         """The fields of a `Grid`."""

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.frames import FARTHEST, Header
 
 _PIECE_BYTES = 16 << 20
@@ -66,11 +66,13 @@ def walk(file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Par
         frame, offset = frame + 1, offset + size
 
 
-def read_ranges(file: BufferedReader, locations: NDArray[np.void], spare: int = 0) -> tuple[NDArray[np.uint8], Ints]:
+def read_ranges(
+    file: BufferedReader, locations: NDArray[np.void], spare: int = 0, empty: Callable[..., Array] = np.empty
+) -> tuple[NDArray[np.uint8], Ints]:
     """The frames' bytes end to end, then `spare` more, and where each frame starts. Neighbours share one read."""
     offsets, sizes = locations["offset"], locations["size"]
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    data = np.empty(starts[-1] + spare, np.uint8)
+    data = empty((int(starts[-1]) + spare,), np.uint8)
     breaks = np.flatnonzero(offsets[1:] != offsets[:-1] + sizes[:-1]) + 1
     for first, stop in zip([0, *breaks], [*breaks, len(sizes)], strict=True):
         file.seek(offsets[first])

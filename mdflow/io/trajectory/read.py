@@ -1,32 +1,29 @@
 """Decode indexed frames into a batch."""
 
-from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from mdflow.backends.protocol import Backend
+from mdflow.io.trajectory import xtc
 from mdflow.io.trajectory.formats import opened
-from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex, Frames
 
 
-def read_frames(
-    index: FrameIndex,
-    atoms: int,
-    empty: Callable[[tuple[int, ...], Any], Reals] = np.empty,
-    *,
-    velocities: bool = False,
-) -> Frames:
-    """`empty` allocates, in memory that suits the device."""
-    locations = index.locations
+def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *, velocities: bool = False) -> Frames:
+    """Given a back end, ready for its `upload`: if all the frames are compressed, its device has decoded them."""
+    locations, empty = index.locations, backend.staging if backend else np.empty
     layout = (len(index), atoms, 3), np.float64 if locations["double"].any() else np.float32
     moving = empty(*layout) if velocities and locations["velocities"].any() else None
     if moving is not None:
         moving[~locations["velocities"]] = 0
-    frames = Frames(empty(*layout), np.empty((len(index), 3, 3)), moving)
+    decoder = backend if locations["rounding"].all() else None
+    positions = decoder.xp.empty(layout[0], dtype=decoder.xp.float32) if decoder else empty(*layout)
+    frames = Frames(positions, np.empty((len(index), 3, 3)), moving)
     changes = np.flatnonzero(np.diff(locations["file"])) + 1
     for start, stop in pairwise([0, *changes, len(index)]):
         with opened(index.files[locations["file"][start]].path) as (file, kind):
-            kind.read(file, locations[start:stop], frames[start:stop])
+            read = partial(xtc.read, backend=decoder) if decoder else kind.read
+            read(file, locations[start:stop], frames[start:stop])
     return frames

@@ -12,7 +12,10 @@ from io import BufferedReader
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.backends.protocol import Backend
+from mdflow.backends.xtc import FAULTS, SPARE_BYTES, Packed
 from mdflow.io.trajectory import binary
+from mdflow.model.arrays import Ints, Reals
 from mdflow.model.frames import FARTHEST, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
@@ -53,10 +56,9 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
     )
 
 
-def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
-    from mdflow.backends.cpu import xtc as decoder  # Numba is slow to import, and scanning does without it.
-
-    data, starts = binary.read_ranges(file, locations, spare=decoder.SPARE_BYTES)
+def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend: Backend | None = None) -> None:
+    """A back end decodes into positions on its device. They must be compressed ones."""
+    data, starts = binary.read_ranges(file, locations, SPARE_BYTES, backend.staging if backend else np.empty)
     positions, atoms = out.positions, out.positions.shape[1]
     words = starts[:, None] // 4 + np.arange(max(_LONGEST_HEADER // 4, 14 + 3 * min(atoms, _MOST_PLAIN_ATOMS)))
     integers, floats = data.view(">i4")[words].astype(np.int64), data.view(">f4")[words]
@@ -69,12 +71,20 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None
     large, counts = integers[:, 0] == _MAGIC_LARGE, integers[:, 22:24] & 0xFFFFFFFF
     first = starts + np.where(large, _LONGEST_HEADER, _BYTE_COUNT[_MAGIC].size)
     length = np.where(large, counts[:, 0] << 32 | counts[:, 1], counts[:, 0])
-    spans = np.stack([first, np.clip(first + length, first, starts + locations["size"])], axis=1)
-    fields = np.ascontiguousarray(integers[:, 15:22])
+    stop = np.clip(first + length, first, starts + locations["size"])
+    lowest, sizes = integers[:, 15:18], integers[:, 18:21] - integers[:, 15:18] + 1
     with np.errstate(all="ignore"):
         units = 1 / floats[:, 14]
-        units[~((units > 0) & (units * np.abs(fields[:, :6]).max(axis=1) < FARTHEST))] = 0
-    faults = decoder.unpack(data, spans, fields, units, positions)
+        sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < FARTHEST)
+    units[~(sensible & ((sizes > 0) & (sizes < 1 << 32)).all(axis=1))] = 0
+    packed = Packed(data, np.ascontiguousarray(np.column_stack([first, stop, lowest, sizes, integers[:, 21]])), units)
+    faults = (backend.unpack_xtc if backend else _unpack_on_host)(packed, positions)
     if faults.any():
         bad = np.flatnonzero(faults)[0]
-        raise binary.BadFrame(locations["frame"][bad], f"is damaged: {decoder.FAULTS[faults[bad]]}")
+        raise binary.BadFrame(locations["frame"][bad], f"is damaged: {FAULTS[faults[bad]]}")
+
+
+def _unpack_on_host(packed: Packed, out: Reals) -> Ints:
+    from mdflow.backends.cpu.xtc import unpack  # Numba is slow to import, and scanning does without it.
+
+    return unpack(packed, out)

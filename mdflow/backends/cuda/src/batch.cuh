@@ -7,11 +7,11 @@
 
 // Mirrored in batch.py.
 struct Batch {
-    const Vec* positions;           // (frame, atom)
+    const Vec* positions;       // (frame, atom)
     const Box* boxes;
-    Fixed<3>* forces;               // (frame, atom), if FORCES
-    Fixed<ALL_COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
-    Ledger ledger;                  // for work with groups
+    Fixed<3>* forces;           // (frame, atom), if FORCES
+    Fixed<COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
+    Ledger ledger;              // for work with groups
     int frames, atoms;
 
     __device__ int64 index(int frame, int atom) const { return int64(frame) * atoms + atom; }
@@ -19,6 +19,7 @@ struct Batch {
     __device__ Vec position(int frame, int atom) const { return positions[index(frame, atom)]; }
 
     __device__ void add_force(int frame, int atom, Vec force) const {
-        if constexpr (FORCES) forces[index(frame, atom)].add({force.x, force.y, force.z});
+        const real components[] = {force.x, force.y, force.z};
+        if constexpr (FORCES) forces[index(frame, atom)].add(components);
     }
 };

@@ -12,13 +12,13 @@ inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MOST_EXCESS;
 
 __device__ inline uint64 to_fixed(real value) { return uint64(llrint(value * FIXED_SCALE)); }
 
-// One atom's sums.
+// One atom's sums. Of `values`, the first COUNT are read.
 template <int COUNT>
 struct Fixed {
     uint64 sums[COUNT], excess;
 
     // False if there is nothing to add.
-    __device__ bool admit(const real (&values)[COUNT]) {
+    __device__ bool admit(const real* values) {
         real size = 0;
         #pragma unroll
         for (int component = 0; component < COUNT; component++) size += fabs(values[component]);
@@ -26,7 +26,7 @@ struct Fixed {
         return size != 0;
     }
 
-    __device__ void add(const real (&values)[COUNT]) {
+    __device__ void add(const real* values) {
         if (!admit(values)) return;
         #pragma unroll
         for (int component = 0; component < COUNT; component++) atomicAdd(sums + component, to_fixed(values[component]));
@@ -48,7 +48,7 @@ private:
 // Whole warps call this, each lane with one atom's values. They change hands so that neighbouring lanes add to
 // neighbouring words, which the memory serves together. `stage` is WARP * COUNT reals of the warp's shared memory.
 template <int COUNT>
-__device__ void add_together(Fixed<COUNT>* targets, int atom, const real (&values)[COUNT], real* stage) {
+__device__ void add_together(Fixed<COUNT>* targets, int atom, const real* values, real* stage) {
     targets[atom].admit(values);
     #pragma unroll
     for (int component = 0; component < COUNT; component++) stage[lane() * COUNT + component] = values[component];

@@ -1,5 +1,6 @@
 // Where the pair traversal's terms go. A sink is a lane's, and all its functions but `add_pair` are called by whole
-// warps. In `begin_cluster`, lane n brings the cluster's atom n % CLUSTER.
+// warps. In `begin_cluster`, lane n brings the cluster's atom n % CLUSTER. `settle_cluster` empties what is held for
+// the cluster, which a long pass does more than once.
 
 #include "batch.cuh"
 #include "cluster.cuh"
@@ -7,13 +8,14 @@
 
 // Sums the totals, and the forces and shares that are wanted. A lane adds its hundred or so pairs in working precision.
 struct Totals {
-    static constexpr int STAGE = PER_ATOM ? WARP * ALL_COMPONENTS : 1;
+    static constexpr int STAGE = PER_ATOM ? WARP * COMPONENTS : 1;
 
     const Batch& batch;
     const int* atoms;
     const int frame;
     real* stage;
     double* partials;
+    Tally<double> settled = {};
     Tally<real> tally = {};
     Vec on_own[CLUSTER] = {}, on_neighbour = {};
     Share of_own[CLUSTER] = {}, of_neighbour = {};
@@ -41,7 +43,7 @@ struct Totals {
         of_neighbour = {};
     }
 
-    __device__ void finish_cluster(const Cluster& cluster) {
+    __device__ void settle_cluster(const Cluster& cluster) {
         Vec force = {};
         Share share;
         #pragma unroll
@@ -57,13 +59,17 @@ struct Totals {
             }
             if constexpr (PER_ATOM) {
                 #pragma unroll
-                for (int k = 0; k < ALL_COMPONENTS; k++) collect(share.sums[k], of_own[own].sums[k]);
+                for (int k = 0; k < COMPONENTS; k++) collect(share.sums[k], of_own[own].sums[k]);
             }
+            on_own[own] = {};
+            of_own[own] = {};
         }
         hand_in(cluster.members[lane() % CLUSTER], force, share);
+        settled.add(tally);
+        tally = {};
     }
 
-    __device__ void finish_warp() const { tally.store(partials, frame); }
+    __device__ void finish_warp() const { settled.store(partials, frame); }
 
     // Whole warps call this. A pair's energy and virial go in halves to its atoms.
     __device__ void hand_in(int member, Vec force, const Share& of_pairs) {
@@ -109,7 +115,10 @@ struct ByGroup {
         for (int own = 0; own < CLUSTER; own++) energies[own] = 0;
     }
 
-    __device__ void finish_cluster(const Cluster& cluster) const { batch.ledger.book(frame, home, home, at_home); }
+    __device__ void settle_cluster(const Cluster& cluster) {
+        batch.ledger.book(frame, home, home, at_home);
+        at_home = 0;
+    }
 
     __device__ void finish_warp() const {}
 };

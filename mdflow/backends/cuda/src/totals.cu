@@ -30,13 +30,14 @@ extern "C" __global__ void add_forces(Batch batch, double* forces) {
     forces[3 * index + axis] += batch.forces[index][axis];
 }
 
-// A thread for each entry of the virials.
+// A thread for each entry of the virials, or else for each atom.
 extern "C" __global__ void add_shares(Batch batch, double* energies, double* virials) {
-    const int atom = thread_in_frame() / 9, entry = thread_in_frame() % 9;
+    constexpr int ENTRIES = VIRIAL ? 9 : 1;
+    const int atom = thread_in_frame() / ENTRIES, entry = thread_in_frame() % ENTRIES;
     if (atom >= batch.atoms) return;
     const int64 index = batch.index(blockIdx.y, atom);
     if (entry == 0) energies[index] += batch.shares[index][0];
-    virials[9 * index + entry] += batch.shares[index][component_of(entry)];
+    if constexpr (VIRIAL) virials[9 * index + entry] += batch.shares[index][component_of(entry)];
 }
 
 // A thread for each entry of the matrix.

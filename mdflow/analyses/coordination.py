@@ -1,0 +1,193 @@
+"""`[coordination.NAME]`: any number of coordination numbers, with their gradients and their counts for each atom."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
+from mdflow.analyses.members import Members, locator, select_members, spreader
+from mdflow.backends.protocol import Backend
+from mdflow.io.fingerprint import digest
+from mdflow.model import kinds
+from mdflow.model.arrays import Array, Reals
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.frames import FrameIndex
+from mdflow.model.sums import REAL
+from mdflow.model.variable import Variable
+from mdflow.physics import switching
+from mdflow.physics.box import filled, refuse, unusable_box
+from mdflow.physics.coordination import NO_SELVES, Count, Counter, plan_count, unsearchable_box
+from mdflow.physics.switching import Switching
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_SWITCHES: dict[str, Any] = dict.fromkeys(("center1", "center2", "per_atom"), False)
+_PAIRS_TO_AN_ATOM = 2000
+"""So many pairs take about as long as one atom's share of a frame's whole energy, on either device."""
+_SPARSE = 1 / 4
+"""A gradient is stored compressed if less than this share of it belongs to the groups."""
+
+
+@dataclass(frozen=True)
+class _Definition:
+    name: str
+    settings: dict[str, Any]
+    groups: tuple[Members, ...]
+    count: Count
+
+    @property
+    def pairs(self) -> int:
+        first, *second = (group.points for group in self.groups)
+        return first * second[0] - len(self.count.pairs.exclusions.indices) // 2 if second else math.comb(first, 2)
+
+    @property
+    def per_atom(self) -> Variable:
+        described = f"coordination {self.name} of each atom of its group1"
+        return Variable(f"{self.name}_per_atom", ("frame", f"{self.name}_atom"), "1", described)
+
+
+class Coordination(Analysis):
+    keys: ClassVar[kinds.Table] = {
+        kinds.ANY_NAME: {
+            "group1": kinds.TEXT,
+            "group2": kinds.TEXT,
+            **switching.KEYS,
+            **dict.fromkeys(_SWITCHES, kinds.SWITCH),
+        }
+    }
+    uses_force_field = uses_sums = False
+
+    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+        if not keys:
+            raise InputError(f"{setup.origin}: [coordination] defines nothing; add a table [coordination.NAME]")
+        self._definitions = found = [_define(name, table, setup) for name, table in keys.items()]
+        self._stored, self._in_topology = setup.stored, setup.present
+        self.settings = {each.name: each.settings for each in found}
+        self._counted = [each for each in found if each.count.wanted.per_atom]
+        for name in (names := {each.name for each in self._counted}):
+            if f"{name}_per" in names:
+                raise InputError(f"{setup.origin}: the coordinations {name} and {name}_per both need {name}_per_atom")
+        self.variables = (
+            Variable("coordination", ("frame", "cv"), "1", "coordination number"),
+            *([self._gradient(setup)] if any(each.count.wanted.forces for each in found) else []),
+            *(each.per_atom for each in self._counted),
+        )
+        unbounded = sum(each.pairs for each in found if math.isinf(each.count.pairs.cutoff))
+        self.effort = unbounded // (_PAIRS_TO_AN_ATOM * len(setup.present))
+        if setup.system.guessed and any(group.centre for each in found for group in each.groups):
+            setup.warn(
+                f"{setup.topology.path.name}: has no bonds, so each residue of a centre is made whole by itself; "
+                "masses that it lacks are guessed from the names"
+            )
+
+    def _gradient(self, setup: Setup) -> Variable:
+        wanted = [each for each in self._definitions if each.count.wanted.forces]
+        rows = sum(int(np.isin(group.atoms, setup.stored).sum()) for each in wanted for group in each.groups)
+        sparse = rows < _SPARSE * len(self._definitions) * len(setup.stored)
+        blank = tuple(place for place, each in enumerate(self._definitions) if not each.count.wanted.forces)
+        return Variable(
+            "coordination_gradient",
+            ("frame", "cv", "atom", "xyz"),
+            "1/nm",
+            "gradient of the coordination number",
+            "NaN for a cv whose gradient was not asked for" if blank else "",
+            compressed_bytes=3 * rows * np.dtype(REAL[setup.precision]).itemsize if sparse else None,
+            blank=blank,
+        )
+
+    def identity(self) -> dict[str, Any]:
+        """Each has its place, since the order is that of `cv`."""
+        return {
+            each.name: each.settings
+            | {f"group{number}": digest(group.atoms) for number, group in enumerate(each.groups, 1)}
+            | {"place": place}
+            for place, each in enumerate(self._definitions)
+        }
+
+    def labels(self) -> dict[Variable, Any]:
+        labels = {Variable("cv", ("cv",), "1", "name of the coordination"): np.array(list(self.settings), object)}
+        for each in self._counted:
+            _, dim = each.per_atom.dims
+            indices = self._in_topology[each.groups[0].atoms].astype(np.int64)
+            labels[Variable(dim, (dim,), "1", "index in the topology, from 0")] = indices
+        return labels
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        lines = []
+        for each in self._definitions:
+            reach = each.count.pairs.cutoff
+            which = (
+                "all of them, for want of a tolerance or d_max" if math.isinf(reach) else f"those within {reach:.3g} nm"
+            )
+            lines.append(f"{each.name}: {each.pairs:,} pairs; it evaluates {which}")
+        yield "Coordination", lines
+
+    def check_boxes(self, frames: FrameIndex, box: Reals) -> None:
+        refuse(frames, unusable_box(filled(box, np.eye(3)), 0.0))
+        for each in self._definitions:
+            refuse(frames, unsearchable_box(each.count, filled(box)))
+
+    def load(self, backend: Backend) -> Maker:
+        xp, stored = backend.xp, len(self._stored)
+        loaded = [
+            (
+                each,
+                locator(backend, each.groups),
+                Counter(backend, each.count),
+                spreader(backend, each.groups, self._stored) if each.count.wanted.forces else None,
+            )
+            for each in self._definitions
+        ]
+
+        def make(batch: Batch) -> dict[str, Array]:
+            host_box, made, values, gradients = filled(batch.host_box), {}, [], []
+            box, shape = xp.asarray(host_box), (len(host_box), stored, 3)
+            for each, locate, count, spread in loaded:
+                counts = count(locate(batch.coordinates, box), box, host_box)
+                values.append(counts.value)
+                gradients.append(xp.astype(spread(counts.gradient), batch.real) if spread else None)
+                if each.count.wanted.per_atom:
+                    made[each.per_atom.name] = xp.astype(counts.per_point[:, : each.groups[0].points], batch.real)
+            if any(gradient is not None for gradient in gradients):
+                blank = xp.broadcast_to(xp.full((), xp.nan, dtype=batch.real), shape)
+                made["coordination_gradient"] = xp.stack([blank if g is None else g for g in gradients], axis=1)
+            return made | {"coordination": xp.stack(values, axis=1)}
+
+        return make
+
+
+def _define(name: str, given: dict[str, Any], setup: Setup) -> _Definition:
+    keys = _SWITCHES | given
+    with blaming(f"{setup.origin}: [coordination.{name}]" if _NAME.fullmatch(name) else setup.origin):
+        _check(name, keys)
+        function = Switching.of(keys)
+    if function.n > function.m:
+        setup.warn(f"{setup.origin}: [coordination.{name}] has n > m, so its rational function grows with the distance")
+    numbers = (1, 2) if "group2" in keys else (1,)
+    first, *second = groups = tuple(
+        select_members(f"coordination.{name}.group{k}", keys[f"group{k}"], setup, centre=keys[f"center{k}"])
+        for k in numbers
+    )
+    selves = NO_SELVES
+    if second and not (first.centre or second[0].centre):
+        selves = np.column_stack(np.intersect1d(first.atoms, second[0].atoms, return_indices=True)[1:])
+    others = second[0].points if second else 0
+    count = plan_count(function, first.points, others, per_point=keys["per_atom"], selves=selves)
+    own = {key: value for key, value in keys.items() if key not in switching.KEYS}
+    return _Definition(name, own | function.settings, groups, count)
+
+
+def _check(name: str, keys: dict[str, Any]) -> None:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"the coordination's name {name!r} must be a letter, and then letters, digits or underscores")
+    for key in ("group1", "r0"):
+        if key not in keys:
+            raise InputError(f"the key '{key}' is missing")
+    for key in ("center1", "center2"):
+        if keys[key] and "group2" not in keys:
+            raise InputError(f"'{key}' needs a 'group2'")
+    if keys["center1"] and keys["per_atom"]:
+        raise InputError("'per_atom' counts for the atoms of 'group1', which 'center1' replaces; swap the groups")
