@@ -12,7 +12,7 @@ from mdflow.backends.protocol import Device
 _CPU_WORKER_THREADS = 16
 """Kernels release the interpreter's lock, but the Python between them does not."""
 _GPU_WORKER_THREADS = 12
-"""Each reads and decodes a batch while the GPU runs those of the others."""
+"""Each reads a batch while the GPU runs those of the others."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ MOST_CHUNK_FRAMES = 1 << 20
 # In atoms times frames. A chunk is at most some seconds of a thread's work, which is all that a stopped run loses.
 _CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
 _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
+_LIGHT = 4
+"""Without a force field, a GPU is done with a batch sooner than the host has launched it. Such batches are so many
+times as large, if their frames are compressed and so take no more of the host's memory."""
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
 _BATCH_RESULT_BYTES = 128 << 20
 """Each thread holds two batches' results on the host: one is written while the next is evaluated."""
@@ -23,7 +26,10 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
     return math.ceil(even / unit) * unit
 
 
-def batch_frames_for(device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int) -> int:
+def batch_frames_for(
+    device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int, *, light: bool
+) -> int:
     """`room` frames fit on the device. A chunk's batches are about equal, so that they can use the same buffers."""
-    most = max(min(_BATCH[device] // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
+    budget = _BATCH[device] * (_LIGHT if light and device == "gpu" else 1)
+    most = max(min(budget // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))

@@ -73,7 +73,8 @@ class JobPlugin(WorkerPlugin):
     def evaluate(self, first: int, chunk: FrameIndex) -> Outcome:
         backend, pipeline, arrays = self._load()
         faults, room = dict[str, str](), backend.batch_bytes // (self._plan.frame_bytes + 2 * self._result_bytes)
-        size = batch_frames_for(self._device, self._plan.atoms, room, self._result_bytes, len(chunk))
+        light = chunk.compressed and not self._plan.hamiltonian
+        size = batch_frames_for(self._device, self._plan.atoms, room, self._result_bytes, len(chunk), light=light)
         with self._turns, ChunkWriter(arrays, range(first, first + len(chunk))) as writer:
             for start in range(0, len(chunk), size):
                 batch = chunk[start : start + size]

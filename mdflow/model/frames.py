@@ -59,6 +59,11 @@ class FrameIndex:
     def __getitem__(self, frames: slice) -> "FrameIndex":
         return FrameIndex(self.files, self.locations[frames])
 
+    @property
+    def compressed(self) -> bool:
+        """Whether all are, so that a device can decode them."""
+        return bool(self.locations["rounding"].all())
+
     def describe(self, frame: int) -> str:
         """Name a frame for a message."""
         location = self.locations[frame]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from queue import Queue
 from typing import Any
@@ -28,6 +28,16 @@ from mdflow.model.work import Groups, Work
 
 _STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all read together."""
+_DECODING_STREAMS = 7
+"""Decoding is mostly latency. On the others' streams it would cost energies 15% of their rate on an H100."""
+
+
+def _streams(count: int) -> Queue[Any]:
+    """They wait for the default stream, on which the force field is uploaded."""
+    streams = Queue[Any]()
+    for _ in range(count):
+        streams.put(cupy.cuda.Stream())
+    return streams
 
 
 class Backend:
@@ -43,19 +53,19 @@ class Backend:
         self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
         self.batch_bytes = cupy.cuda.Device().mem_info[1] // (2 * _STREAMS)
         self._radix = cupy.asarray(RADIX, np.int32)
-        # These wait for the default stream, on which the force field is uploaded.
-        self._streams: Queue[Any] = Queue()
-        for _ in range(_STREAMS):
-            self._streams.put(cupy.cuda.Stream())
+        self._streams, self._decoding_streams = _streams(_STREAMS), _streams(_DECODING_STREAMS)
         # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
         self._launching = threading.Lock()
 
     def describe(self) -> str:
         return self._description
 
+    def queue(self) -> AbstractContextManager[None]:
+        return self._turn(self._streams)
+
     @contextmanager
-    def queue(self) -> Iterator[None]:
-        stream = self._streams.get()
+    def _turn(self, streams: Queue[Any]) -> Iterator[None]:
+        stream = streams.get()
         try:
             with self._launching, stream:
                 yield
@@ -64,7 +74,7 @@ class Backend:
                 # Sleep, where a plain wait would spin on a core that another thread needs for reading.
                 stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
             finally:
-                self._streams.put(stream)
+                streams.put(stream)
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return cupyx.empty_pinned(shape, dtype)
@@ -73,7 +83,7 @@ class Backend:
         return Kernels("space.cu", REAL=C_TYPES[self._real], INPUT=C_TYPES[input_type])
 
     def unpack_xtc(self, packed: Packed, out: Array) -> Ints:
-        with self.queue():
+        with self._turn(self._decoding_streams):
             (faults,) = self.download([xtc.unpack(self.upload(packed.data), packed, self._radix, out)])
         return faults  # type: ignore[return-value]
 

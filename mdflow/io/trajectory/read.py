@@ -18,7 +18,7 @@ def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *
     moving = empty(*layout) if velocities and locations["velocities"].any() else None
     if moving is not None:
         moving[~locations["velocities"]] = 0
-    decoder = backend if locations["rounding"].all() else None
+    decoder = backend if index.compressed else None
     positions = decoder.xp.empty(layout[0], dtype=decoder.xp.float32) if decoder else empty(*layout)
     frames = Frames(positions, np.empty((len(index), 3, 3)), moving)
     changes = np.flatnonzero(np.diff(locations["file"])) + 1
