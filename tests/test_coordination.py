@@ -91,16 +91,26 @@ def test_centres_mend_their_molecules(device, tmp_path):
     np.testing.assert_allclose(*found["coordination_gradient"], rtol=0, atol=2e-3)
 
 
-def test_a_stripped_molecule_is_mended_along_its_missing_atoms(tmp_path):
+@pytest.mark.parametrize("part", ["name CA", "protein and name O", "protein and name CB CG"])
+def test_a_stripped_molecule_is_mended_along_its_missing_atoms(part, tmp_path):
     """Stretched, the chain is longer than half the box, so nearness to its first atom would not do."""
-    kept, positions, box = select("name CA or resname NA"), 2 * mended(0), FRAMES.box[0]
-    keys = {"group1": "resname NA", "group2": "name CA", "r0": 1.0, "center2": True}
-    chain = positions[select("name CA")] - positions[kept[0]]
+    held, positions, box = f"({part}) or resname NA", 1.6 * mended(0), FRAMES.box[0]
+    keys = {"group1": "resname NA", "group2": part, "r0": 1.0, "center2": True}
+    chain = positions[select(part)] - positions[select(part)[0]]
     assert np.abs(shortest(chain, box) - chain).max() > 1
-    tables = on_frames(tmp_path, mdflow.kernels.wrap(positions[None, kept], box), box)
-    given = workflow(tables | {"input": {"trajectory_atoms": "name CA or resname NA"}}, c=keys | {"per_atom": True})
+    tables = on_frames(tmp_path, mdflow.kernels.wrap(positions[None, select(held)], box), box)
+    given = workflow(tables | {"input": {"trajectory_atoms": held}}, c=keys | {"per_atom": True})
     np.testing.assert_allclose(results_of(given, "cpu").values["c_per_atom"][0], expected(keys, positions, box)[3])
     assert job_of(given).contents.labels.popitem()[1].tolist() == select("resname NA").tolist()
+
+
+def test_a_long_gap_in_a_stripped_molecule_gets_a_warning(tmp_path):
+    ends = "name CA and resid 1 8"
+    tables = on_frames(tmp_path, FRAMES.positions[:, select(ends)], FRAMES.box) | {"input": {"trajectory_atoms": ends}}
+    (warning,) = job_of(
+        workflow(tables, c={"group1": ends, "group2": ends, "r0": 1, "center2": True})
+    ).contents.warnings
+    assert "gaps of up to 21 bonds" in warning
 
 
 def test_the_store(tmp_path):
@@ -172,6 +182,20 @@ def test_warnings():
     rising, guessed = job_of(given).contents.warnings
     assert "grows with the distance" in rising
     assert "guessed" in guessed
+
+
+def test_a_run_that_is_not_periodic_along_z_gets_a_warning(tmp_path):
+    topology = DATA / "tpr" / "walls-2026.tpr"
+    frames = on_frames(tmp_path, np.ones((1, len(read_topology(topology).atoms), 3)), np.eye(3))
+    (warning,) = job_of(workflow({"topology": topology} | frames, c={"group1": "all", "r0": 0.3})).contents.warnings
+    assert "uses pbc = xy" in warning
+
+
+def test_a_range_beyond_half_the_box_is_planned_as_all_pairs():
+    reaches = {"short": {"d_max": 0.8}, "long": {"d_max": 3}, "none": {}}
+    (analysis,) = job_of(workflow(**{name: IONS | keys for name, keys in reaches.items()})).plan.analyses
+    ((_, lines),) = analysis.describe()
+    assert ["all of them" in line for line in lines] == [False, True, True]
 
 
 @pytest.mark.parametrize(

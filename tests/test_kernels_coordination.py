@@ -175,6 +175,25 @@ def test_points_far_from_the_origin():
     assert_close(everything(np, points - 5000, **keys), brute_force(points, **keys), 1e-9)
 
 
+@pytest.mark.parametrize("box", [None, 400 * SKEWED], ids=["none", "vast"])
+@pytest.mark.parametrize("function", ["shifted", "ellipsoid with a range"])
+def test_empty_space_costs_float32_no_digits(box, function, xp):
+    points, keys = scattered(3, 80, real=np.float32), FUNCTIONS[function] | {"box": box}
+    points[0, :20] -= 300
+    points[1, 7, 1] = 250
+    found = everything(xp, points, **keys)
+    for frame, some in enumerate(points):
+        parts = [part if part is None else part[frame] for part in found]
+        assert_close(parts, brute_force(some, **keys), TOLERANCE["mixed"])
+        assert_close(everything(xp, some, **keys), parts, 0)
+
+
+@pytest.mark.parametrize("keys", [{"d_max": 0.9}, {}], ids=["search", "tiles"])
+def test_a_wide_box_whose_images_count(keys, xp):
+    points, box = scattered(60), np.array([[2.0, 0, 0], [0.5, 2.1, 0], [0, 0, 90]])
+    assert_close(everything(xp, points, r0=0.3, box=box, **keys), brute_force(points, r0=0.3, box=box, **keys), 2e-8)
+
+
 @pytest.mark.parametrize(("first", "second"), [((0,), (4,)), ((2, 4), (2, 0)), ((0, 4), (0, 3))])
 def test_nothing_to_count(first, second, xp):
     found = everything(xp, np.ones((*first, 3)), np.ones((*second, 3)), r0=1)

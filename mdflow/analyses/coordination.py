@@ -10,8 +10,10 @@ import numpy as np
 
 from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
 from mdflow.analyses.members import Members, locator, select_members, spreader
+from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
+from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.errors import InputError, blaming
@@ -75,8 +77,16 @@ class Coordination(Analysis):
             *([self._gradient(setup)] if any(each.count.wanted.forces for each in found) else []),
             *(each.per_atom for each in self._counted),
         )
-        unbounded = sum(each.pairs for each in found if math.isinf(each.count.pairs.cutoff))
-        self.effort = unbounded // (_PAIRS_TO_AN_ATOM * len(setup.present))
+        first_box = read_frames(setup.frames[:1], len(setup.present)).box
+        self.check_boxes(setup.frames, first_box)
+        self._tiled = {each.name for each in found if images_to_try(filled(first_box), each.count.pairs.cutoff).any()}
+        every_pair = sum(each.pairs for each in found if each.name in self._tiled)
+        self.effort = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
+        for feature in (item.feature for item in setup.system.unsupported if item.feature.startswith("pbc = ")):
+            setup.warn(
+                f"{setup.topology.path.name}: uses {feature}, but coordination numbers take a frame's box, if it has "
+                "one, as periodic along all three axes"
+            )
         if setup.system.guessed and any(group.centre for each in found for group in each.groups):
             setup.warn(
                 f"{setup.topology.path.name}: has no bonds, so each residue of a centre is made whole by itself; "
@@ -119,9 +129,10 @@ class Coordination(Analysis):
         lines = []
         for each in self._definitions:
             reach = each.count.pairs.cutoff
-            which = (
-                "all of them, for want of a tolerance or d_max" if math.isinf(reach) else f"those within {reach:.3g} nm"
-            )
+            which = f"those within {reach:.3g} nm"
+            if each.name in self._tiled:
+                why = "for want of a tolerance or d_max" if math.isinf(reach) else "as its range is over half the box"
+                which = f"all of them, {why}"
             lines.append(f"{each.name}: {each.pairs:,} pairs; it evaluates {which}")
         yield "Coordination", lines
 
@@ -165,7 +176,7 @@ def _define(name: str, given: dict[str, Any], setup: Setup) -> _Definition:
         _check(name, keys)
         function = Switching.of(keys)
     if function.n > function.m:
-        setup.warn(f"{setup.origin}: [coordination.{name}] has n > m, so its rational function grows with the distance")
+        setup.warn(f"{setup.origin}: [coordination.{name}] has n > m, so it grows with the distance, and may overflow")
     numbers = (1, 2) if "group2" in keys else (1,)
     first, *second = groups = tuple(
         select_members(f"coordination.{name}.group{k}", keys[f"group{k}"], setup, centre=keys[f"center{k}"])

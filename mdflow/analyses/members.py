@@ -12,6 +12,9 @@ from mdflow.model.errors import InputError
 from mdflow.physics.algebra import total
 from mdflow.physics.molecules import Molecules, Whole, molecules_among
 
+_SURE_BONDS = 8
+"""So many span about 1 nm at most, and hardly any box is less than twice that."""
+
 
 class Centre(NamedTuple):
     """What it takes to mend a group's molecules."""
@@ -43,7 +46,13 @@ def select_members(key: str, selection: str, setup: Setup, *, centre: bool) -> M
             "so it has no centre of mass"
         )
     around = np.flatnonzero(np.isin(known.molecules, known.molecules[atoms]))
-    return Members(atoms, masses / masses.sum(), Centre(around, molecules_among(setup.whole, setup.present[around])))
+    molecules = molecules_among(setup.whole, setup.present[around])
+    if molecules.longest_link > _SURE_BONDS:
+        setup.warn(
+            f"{setup.origin}: 'input.trajectory_atoms' leaves gaps of up to {molecules.longest_link} bonds in a "
+            f"molecule of '{key}', whose centre is right only while they are shorter than half the box"
+        )
+    return Members(atoms, masses / masses.sum(), Centre(around, molecules))
 
 
 def locator(backend: Backend, groups: Sequence[Members]) -> Callable[[Array, Array], Array]:

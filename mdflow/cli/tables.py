@@ -19,11 +19,12 @@ def print_means(store: Path) -> None:
     for name, units in (("virial", "kJ/mol"), ("pressure", "bar")):
         if name in found:
             rows += [(f"{name} {2 * axis}", found[name][k, k], units) for k, axis in enumerate("xyz")]
+    texts = [(name, f"{value:.3f}", units) for name, value, units in rows]
     if "coordination" in found:
         names = description["settings"]["coordination"]
-        rows += [(name, value, "pairs") for name, value in zip(names, found["coordination"], strict=True)]
-    if rows:
-        print("\nMeans over all frames", *(f"{row[0]:<22}{row[1]:>16.3f} {row[2]}" for row in rows), sep="\n  ")
+        texts += [(name, f"{value:.6g}", "pairs") for name, value in zip(names, found["coordination"], strict=True)]
+    if texts:
+        print("\nMeans over all frames", *(f"{name:<22}{text:>16} {units}" for name, text, units in texts), sep="\n  ")
     print(f"\nResults are in {store}", *_compressed(description), sep="\n  ")
 
 

@@ -77,7 +77,7 @@ class Pairs:
     cutoff: float
     potential: Coulomb | LennardJones | Step | Rational
     split: int = 0
-    """Unless it is 0, only the pairs between the first `split` atoms and the others. The larger side goes first."""
+    """Unless it is 0, only the pairs between the first `split` atoms and the others. Put the larger side first."""
     stretch: Reals | None = None
     """A matrix that multiplies each pair's vector from the right, and shortens none. Forces are along the products."""
 

@@ -10,7 +10,8 @@ from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Sums, Wanted
 from mdflow.model.work import Pairs, Work
 from mdflow.physics.algebra import times
-from mdflow.physics.box import bounds, enclosure, lacking
+from mdflow.physics.box import lacking
+from mdflow.physics.compaction import compacted
 from mdflow.physics.exclusions import tabulate
 from mdflow.physics.switching import Switching
 
@@ -39,7 +40,8 @@ def plan_count(
     A row of `selves` is one atom's places in both groups. `axes` turns vectors, from the right, into the radii's axes.
     """
     total, (form, reach), stretch = first + second, switching.form(), switching.stretch
-    larger, turn = max(first, second), second if second > first else 0
+    # A lone point goes first although it is the smaller side: its partners then fill whole vectors and warps.
+    turn = second if second == 1 or second > first > 1 else 0
     members = (selves + np.array([0, first]) + turn) % total
     pairs = Pairs(
         term=None,
@@ -47,7 +49,7 @@ def plan_count(
         exclusions=tabulate(np, members.ravel(), members[:, ::-1].ravel(), total),
         cutoff=reach,
         potential=form,
-        split=larger if second else 0,
+        split=(turn or first) if second else 0,
         stretch=stretch if stretch is None or axes is None else axes @ stretch,
     )
     return Count(pairs, switching.radius, Wanted(forces=switching.gradient, per_atom=per_point))
@@ -82,12 +84,7 @@ class Counter:
     def __call__(self, points: Array, box: Array, host_box: Reals) -> Counts:
         """The points may lie anywhere. A frame without a box has `box.NONE`."""
         xp, (pairs, radius, wanted) = self._backend.xp, self._count
-        if (free := lacking(host_box)).any():
-            low, high = bounds(self._backend, points)
-            # A range beyond all the points would only make the grid's cells too large.
-            around = enclosure(low, high, np.minimum(pairs.cutoff, (high - low).max(axis=1, keepdims=True)) + radius)
-            host_box = np.where(free[:, None, None], around.box, host_box)
-            points, box = points - xp.asarray(around.corner * free[:, None, None]), xp.asarray(host_box)
+        points, box, host_box = compacted(self._backend, points, box, host_box, pairs.cutoff, radius)
         sums = Sums.zeros(xp, len(host_box), len(pairs.atoms), wanted)
         self._add(DeviceFrames(self._backend.bring_near(points, box), box, host_box), sums)
         gradient = sums.forces / -radius if wanted.forces else None

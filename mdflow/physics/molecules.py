@@ -21,17 +21,20 @@ class Forest:
     trees: Ints
 
 
+def _graph(links: Ints, nodes: int) -> Array:
+    from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
+
+    return coo_array((np.ones(len(links), bool), tuple(links.T.astype(np.int32))), (nodes, nodes)).tocsr()
+
+
 def span(links: Ints, atoms: int) -> Forest:
-    from scipy.sparse import coo_array, csgraph  # Slow to import, and most jobs do without it.
+    from scipy.sparse import csgraph
 
-    def graph(pairs: Ints, nodes: int) -> Array:
-        return coo_array((np.ones(len(pairs), bool), tuple(pairs.T.astype(np.int32))), (nodes, nodes)).tocsr()
-
-    _, labels = csgraph.connected_components(graph(links, atoms), directed=False)
+    _, labels = csgraph.connected_components(_graph(links, atoms), directed=False)
     roots = np.unique(labels, return_index=True)[1]
     # One search from an extra node, above all the roots, reaches every tree.
     crown = np.column_stack([np.full(len(roots), atoms), roots])
-    _, parents = csgraph.breadth_first_order(graph(np.concatenate([links, crown]), atoms + 1), atoms, directed=False)
+    _, parents = csgraph.breadth_first_order(_graph(np.concatenate([links, crown]), atoms + 1), atoms, directed=False)
     parents[roots] = roots
     return Forest(parents[:atoms], labels)
 
@@ -89,24 +92,25 @@ class Molecules(NamedTuple):
     pieces: Forest
     molecules: Ints
     masses: Reals
+    longest_link: int = 1
+    """In bonds."""
 
 
 def molecules_among(system: System, atoms: Ints) -> Molecules:
-    """Of some atoms, which ascend. Where a path between them leads through others, it is bridged."""
+    """Of some atoms, which ascend. Where the way between two leads through other atoms, they are linked directly."""
+    from scipy.sparse import csgraph
+
     labels, anchored = system.atoms.molecules, (sites.atoms[:, :2] for sites in system.sites)
     links = np.concatenate([system.links, *anchored])
-    within = (labels[links[:, 0]] == labels[links[:, 1]]) & np.isin(labels[links[:, 0]], labels[atoms])
-    forest, local = span(links[within], len(labels)), np.full(len(labels), -1)
-    local[atoms] = np.arange(len(atoms))
-    nearest = np.where(local < 0, forest.parents, np.arange(len(labels)))
-    while not np.array_equal(further := nearest[nearest], nearest):
-        nearest = further
-    # An atom with no ancestor among them hangs from the first of its tree.
-    _, firsts, trees = np.unique(forest.trees[atoms], return_index=True, return_inverse=True)
-    parents = local[nearest[forest.parents[atoms]]]
-    parents = np.where(parents < 0, firsts[trees], parents)
-    pieces = span(np.column_stack([np.arange(len(atoms)), parents]), len(atoms))
-    return Molecules(pieces, np.unique(labels[atoms], return_inverse=True)[1], system.atoms.masses[atoms])
+    links = links[(labels[links[:, 0]] == labels[links[:, 1]]) & np.isin(labels[links[:, 0]], labels[atoms])]
+    steps, _, nearest = csgraph.dijkstra(
+        _graph(links, len(labels)), False, atoms, return_predecessors=True, unweighted=True, min_only=True
+    )
+    # Each other atom stands for the nearest of them, if it is linked to any.
+    links = links[np.isfinite(steps[links[:, 0]]) & (nearest[links[:, 0]] != nearest[links[:, 1]])]
+    pieces, longest = span(np.searchsorted(atoms, nearest[links]), len(atoms)), steps[links].sum(axis=1).max(initial=0)
+    molecules = np.unique(labels[atoms], return_inverse=True)[1]
+    return Molecules(pieces, molecules, system.atoms.masses[atoms], int(longest) + 1)
 
 
 class Whole:
