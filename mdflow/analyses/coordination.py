@@ -82,16 +82,7 @@ class Coordination(Analysis):
         self._tiled = {each.name for each in found if images_to_try(filled(first_box), each.count.pairs.cutoff).any()}
         every_pair = sum(each.pairs for each in found if each.name in self._tiled)
         self.effort = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
-        for feature in (item.feature for item in setup.system.unsupported if item.feature.startswith("pbc = ")):
-            setup.warn(
-                f"{setup.topology.path.name}: uses {feature}, but coordination numbers take a frame's box, if it has "
-                "one, as periodic along all three axes"
-            )
-        if setup.system.guessed and any(group.centre for each in found for group in each.groups):
-            setup.warn(
-                f"{setup.topology.path.name}: has no bonds, so each residue of a centre is made whole by itself; "
-                "masses that it lacks are guessed from the names"
-            )
+        _warn_of_topology(setup, centres=any(group.centre for each in found for group in each.groups))
 
     def _gradient(self, setup: Setup) -> Variable:
         wanted = [each for each in self._definitions if each.count.wanted.forces]
@@ -189,6 +180,21 @@ def _define(name: str, given: dict[str, Any], setup: Setup) -> _Definition:
     count = plan_count(function, first.points, others, per_point=keys["per_atom"], selves=selves)
     own = {key: value for key, value in keys.items() if key not in switching.KEYS}
     return _Definition(name, own | function.settings, groups, count)
+
+
+def _warn_of_topology(setup: Setup, *, centres: bool) -> None:
+    name = setup.topology.path.name
+    for item in setup.system.unsupported:
+        if item.feature.startswith("pbc = "):
+            setup.warn(
+                f"{name}: uses {item.feature}, but coordination numbers take a frame's box, if it has one, as periodic "
+                "along all three axes"
+            )
+    if centres and setup.system.guessed:
+        setup.warn(
+            f"{name}: has no bonds, so each residue of a centre is made whole by itself; "
+            "masses that it lacks are guessed from the names"
+        )
 
 
 def _check(name: str, keys: dict[str, Any]) -> None:
