@@ -1,20 +1,8 @@
 """Coordination numbers by brute force, from the definitions."""
 
-import itertools
-
 import numpy as np
 
-
-def nearest(vectors, box, cells=2):
-    """By trying all images up to so many cells away."""
-    if box is None or not np.any(box):
-        return vectors
-    start = vectors - (vectors @ np.linalg.inv(box)).round() @ box
-    best = start.copy()
-    for shift in itertools.product(range(-cells, cells + 1), repeat=3):
-        image = start + shift @ box
-        best = np.where(((image**2).sum(-1) < (best**2).sum(-1))[..., None], image, best)
-    return best
+from tests.support import shortest
 
 
 def rational(s, n, m):
@@ -45,7 +33,7 @@ def pair_terms(d, r0, n=6, m=None, function="rational", tolerance=0.0, d0=0.0, d
 def brute_force(first, second=None, *, box=None, skip=False, cells=2, **keys):
     """The value, both gradients and the counts of one frame. `skip` marks pairs to leave out."""
     first, others = np.asarray(first, float), np.asarray(first if second is None else second, float)
-    values, slopes = pair_terms(nearest(first[:, None] - others, box, cells), **keys)
+    values, slopes = pair_terms(shortest(first[:, None] - others, box, cells), **keys)
     kept = ~np.broadcast_to(np.eye(len(first), dtype=bool) if second is None else skip, values.shape)
     values, slopes = values * kept, slopes * kept[..., None]
     if second is None:

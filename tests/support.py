@@ -92,12 +92,15 @@ def boxes_for(positions, box):
     return np.array(np.broadcast_to(box, (len(positions), 3, 3)), float, order="C")
 
 
-def shortest(vectors, box):
-    """The nearest images, by trying all nearby ones."""
-    fractions = vectors @ np.linalg.inv(box)
-    images = ((fractions - fractions.round())[..., None, :] + list(itertools.product(range(-2, 3), repeat=3))) @ box
-    best = (images**2).sum(axis=-1).argmin(axis=-1)
-    return np.take_along_axis(images, best[..., None, None], axis=-2)[..., 0, :]
+def shortest(vectors, box, cells=2):
+    """The nearest images, by trying all up to so many cells away. None, or zeros, is no box."""
+    if not np.any(box):
+        return vectors
+    best = start = vectors - (vectors @ np.linalg.inv(box)).round() @ box
+    for shift in itertools.product(range(-cells, cells + 1), repeat=3):
+        image = start + shift @ box
+        best = np.where(((image**2).sum(-1) < (best**2).sum(-1))[..., None], image, best)
+    return best
 
 
 def index(*paths, atoms, warn=print, **choice):

@@ -6,10 +6,10 @@ from scipy.spatial.transform import Rotation
 
 from mdflow import InputError, kernels
 from mdflow.kernels import counting
+from mdflow.model.sums import REAL
 from tests.counting import brute_force, pair_terms
 from tests.support import SKEWED, on_host
 
-REAL = {"mixed": np.float32, "double": np.float64}
 # Relative to the largest result. Float32 rounds coordinates of 2 nm by 1e-7, which a steep function magnifies a
 # hundredfold. In double, the GPU sums to 2e-10 for each contribution.
 TOLERANCE = {"mixed": 3e-5, "double": 2e-8}
