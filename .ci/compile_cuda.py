@@ -65,6 +65,7 @@ AXES: dict[str, list[list[Setting]]] = {
     "sort.cu": COMMON,
     "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
     "totals.cu": COMMON,
+    "windows.cu": [ARCHITECTURE, axis("REAL", "float")],
     "xtc.cu": [ARCHITECTURE, axis("REAL", "float")],
 }
 

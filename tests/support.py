@@ -16,6 +16,7 @@ from mdflow.model.frames import Source
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Exclusions, ForceField, Nonbonded
 from mdflow.physics.force_field import Evaluator, plan_hamiltonian
+from mdflow.physics.summation import summer
 from mdflow.workflow.job import resolve
 from mdflow.workflow.load import load_workflow
 
@@ -67,6 +68,7 @@ def evaluator(field, device, precision="double", wanted=EVERYTHING):
     """A function from (frame, atom, xyz) and one box, or one for each frame, to sums."""
     backend = backend_for(device, precision)
     evaluate = Evaluator(backend, plan_hamiltonian(field, precision), wanted)
+    add = summer(backend, evaluate.summation)
 
     def run(positions, box):
         """As in a store, an infinite sum reads NaN."""
@@ -74,7 +76,8 @@ def evaluator(field, device, precision="double", wanted=EVERYTHING):
         resident = backend.xp.asarray(boxes)
         near = backend.bring_near(backend.upload(np.ascontiguousarray(positions)), resident)
         with np.errstate(all="ignore"):
-            sums = evaluate(DeviceFrames(near, resident, boxes))[1].map(on_host)
+            frames = evaluate.place_sites(DeviceFrames(near, resident, boxes))
+            sums = evaluate.complete(frames, add(frames)).map(on_host)
         return sums.map(lambda array: np.where(np.isinf(array), np.nan, array))
 
     return run

@@ -10,6 +10,7 @@ from mdflow.model.forms import COULOMB_CONSTANT, TERMS
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Bonded, Dispersion
 from mdflow.physics.interactions import KINDS, Decomposer, decompose, grouped
+from mdflow.physics.summation import summer
 from tests.support import SKEWED, backend_for, boxes_for, evaluator, exclusions, force_field, on_host, shortest
 from tests.test_nonbonded import fluid, mixture
 from tests.test_pair_search import BOXES
@@ -45,14 +46,12 @@ def molecule(**settings):
 
 def matrices(field, rows, columns, electrostatics, positions, box, device, precision="double"):
     groups, backend = grouped(rows, columns, (rows.max() + 1, columns.max() + 1)), backend_for(device, precision)
-    decomposer, boxes = (
-        Decomposer(backend, decompose(field, groups, electrostatics, precision)),
-        boxes_for(positions, box),
-    )
+    decomposer = Decomposer(backend, decompose(field, groups, electrostatics, precision))
+    boxes = boxes_for(positions, box)
     resident = backend.xp.asarray(boxes)
     near = backend.bring_near(backend.upload(np.ascontiguousarray(positions)), resident)
     with np.errstate(all="ignore"):
-        return on_host(decomposer(DeviceFrames(near, resident, boxes)))
+        return on_host(decomposer(lambda part: summer(backend, part)(DeviceFrames(near, resident, boxes)), boxes))
 
 
 def alone(field, atoms, electrostatics, positions, box):

@@ -8,9 +8,10 @@ from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Ints, Reals
 from mdflow.model.frames import FrameIndex, Source
 from mdflow.model.kinds import Table
-from mdflow.model.sums import Precision, Sums, Wanted
+from mdflow.model.sums import Piece, Precision, Sums, Wanted
 from mdflow.model.system import System
 from mdflow.model.variable import Variable
+from mdflow.physics.summation import Summation
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class Batch:
     """The type of stored variables that have an atom dimension."""
     frames: DeviceFrames = field(init=False)
     """Those of the sums: in working precision, near the box, and with the virtual sites rebuilt. A vacuum has a box."""
+    summer: Callable[[Summation, "Batch"], Sums] = field(init=False)
     sums: Sums = field(init=False)
+    """The whole force field's."""
     made: dict[str, Array] = field(default_factory=dict)
     """By name. Those that are no analysis's variable never leave the device. An `atom` dimension has all the atoms, or
     only those that are stored."""
@@ -69,7 +72,13 @@ class Batch:
     def positions(self) -> Array:
         return self.frames.positions
 
+    def sums_of(self, summation: Summation) -> Sums:
+        """They are computed now, unless other tasks have done that."""
+        return self.summer(summation, self)
 
+
+Viewer: TypeAlias = Callable[[Batch], DeviceFrames]
+ConstraintSolver: TypeAlias = Callable[[Batch], Iterable[Piece]]
 Maker: TypeAlias = Callable[[Batch], dict[str, Array]]
 
 
@@ -83,6 +92,9 @@ class Analysis:
     """Whether it needs the whole force field's, and so all the atoms."""
     variables: tuple[Variable, ...]
     wanted = Wanted()
+    summations: tuple[Summation, ...] = ()
+    """Its own loops, besides the force field's."""
+    uses_constraints = False
     uses_velocities = False
     uses_box = False
     """Whether it needs one even where the force field does not."""
@@ -107,6 +119,15 @@ class Analysis:
 
     def check_boxes(self, frames: FrameIndex, box: Reals) -> None:
         """Refuse those that cannot serve, where `uses_box` does not tell."""
+
+    def viewer(self, backend: Backend, summation: Summation) -> Viewer:
+        """What one of its summations is to be evaluated on."""
+        return lambda batch: batch.frames
+
+    def constrainer(self, backend: Backend, chosen: Bools | None) -> ConstraintSolver:
+        """If it `uses_constraints`: the work that needs the total forces, on some molecules' atoms or on all. The
+        pieces add up to entries of `Batch.made`."""
+        raise NotImplementedError
 
     def load(self, backend: Backend) -> Maker:
         """Threads may share the result."""

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
+from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup, Viewer
 from mdflow.analyses.members import Members, locator, select_members, spreader
 from mdflow.backends.images import images_to_try
-from mdflow.backends.protocol import Backend
+from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.io.fingerprint import digest
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
@@ -23,6 +23,7 @@ from mdflow.model.variable import Variable
 from mdflow.physics import switching
 from mdflow.physics.box import filled, refuse, unusable_box
 from mdflow.physics.coordination import NO_SELVES, Count, Counter, plan_count, unsearchable_box
+from mdflow.physics.summation import Summation
 from mdflow.physics.switching import Switching
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -46,6 +47,10 @@ class _Definition:
         return first * second[0] - len(self.count.pairs.exclusions.indices) // 2 if second else math.comb(first, 2)
 
     @property
+    def summation(self) -> Summation:
+        return self.count.summation(self.name)
+
+    @property
     def per_atom(self) -> Variable:
         described = f"coordination {self.name} of each atom of its group1"
         return Variable(f"{self.name}_per_atom", ("frame", f"{self.name}_atom"), "1", described)
@@ -66,6 +71,7 @@ class Coordination(Analysis):
         if not keys:
             raise InputError(f"{setup.origin}: [coordination] defines nothing; add a table [coordination.NAME]")
         self._definitions = found = [_define(name, table, setup) for name, table in keys.items()]
+        self.summations = tuple(each.summation for each in found)
         self._stored, self._in_topology = setup.stored, setup.present
         self.settings = {each.name: each.settings for each in found}
         self._counted = [each for each in found if each.count.wanted.per_atom]
@@ -132,12 +138,21 @@ class Coordination(Analysis):
         for each in self._definitions:
             refuse(frames, unsearchable_box(each.count, filled(box)))
 
+    def viewer(self, backend: Backend, summation: Summation) -> Viewer:
+        (each,) = (each for each in self._definitions if each.summation.name == summation.name)
+        locate, counter = locator(backend, each.groups), Counter(backend, each.count)
+
+        def view(batch: Batch) -> DeviceFrames:
+            box = backend.xp.asarray(host_box := filled(batch.host_box))
+            return counter.view(locate(batch.coordinates, box), box, host_box)
+
+        return view
+
     def load(self, backend: Backend) -> Maker:
         xp, stored = backend.xp, len(self._stored)
         loaded = [
             (
                 each,
-                locator(backend, each.groups),
                 Counter(backend, each.count),
                 spreader(backend, each.groups, self._stored) if each.count.wanted.forces else None,
             )
@@ -145,10 +160,9 @@ class Coordination(Analysis):
         ]
 
         def make(batch: Batch) -> dict[str, Array]:
-            host_box, made, values, gradients = filled(batch.host_box), {}, [], []
-            box, shape = xp.asarray(host_box), (len(host_box), stored, 3)
-            for each, locate, count, spread in loaded:
-                counts = count(locate(batch.coordinates, box), box, host_box)
+            shape, made, values, gradients = (len(batch.host_box), stored, 3), {}, [], []
+            for each, counter, spread in loaded:
+                counts = counter.counts(batch.sums_of(each.summation))
                 values.append(counts.value)
                 gradients.append(xp.astype(spread(counts.gradient), batch.real) if spread else None)
                 if each.count.wanted.per_atom:

@@ -51,6 +51,7 @@ class Interactions(Analysis):
         self._rows, self._columns = rows, columns = _sides(keys, setup)
         matrix = grouped(rows.of_atom, columns.of_atom, (len(rows.names), len(columns.names)))
         self._plan, self._sites = decompose(field, matrix, electrostatics, setup.precision), bool(field.sites)
+        self.summations = tuple(self._plan.summations.values())
         self._meshes = len(self._plan.mesh.sources) - 1 if self._plan.mesh else 0
         self.effort = self._meshes // _MESHES_TO_A_FRAME
         self.variables = (
@@ -98,7 +99,7 @@ class Interactions(Analysis):
         decomposer = Decomposer(backend, self._plan)
 
         def make(batch: Batch) -> dict[str, Array]:
-            energies = decomposer(batch.frames)
+            energies = decomposer(batch.sums_of, batch.frames.host_box)
             return {"interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._sites else energies}
 
         return make

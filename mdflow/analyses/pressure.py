@@ -1,23 +1,24 @@
 """`[pressure]`: the engine's own where a frame has velocities, and else an estimate."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.analysis import Analysis, Batch, Fault, Maker, Setup
+from mdflow.analyses.analysis import Analysis, Batch, ConstraintSolver, Fault, Maker, Setup
 from mdflow.backends.protocol import Backend, open_backend
 from mdflow.io.topology.constraints import require_constraints
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import Piece, Wanted
 from mdflow.model.system import Dynamics
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.box import check_boxes, volumes
 from mdflow.physics.molecules import Mender
-from mdflow.physics.motion import Bodies, Estimator, Integrator, Motion, Step, plan_bodies, plan_step
+from mdflow.physics.motion import Bodies, Estimator, Integrator, Motion, Step, plan_bodies, plan_step, whole_bodies
 
 BAR = 16.605390666
 """In a kJ/mol/nm^3."""
@@ -38,6 +39,7 @@ _SMALL_BODY = 5
 class Pressure(Analysis):
     keys: ClassVar[kinds.Table] = {"temperature": kinds.POSITIVE}
     implies = ("virial",)
+    uses_constraints = True
     variables = (
         Variable("pressure", _TENSOR, "bar", "pressure tensor", ESTIMATED),
         Variable("constraint_virial", _TENSOR, "kJ/mol", "virial of the constraints", ESTIMATED),
@@ -56,6 +58,7 @@ class Pressure(Analysis):
             moving = np.zeros_like(moving)
         self.step = _step(setup, dynamics) if dynamics and moving.any() else None
         self.bodies = None if moving.all() else _bodies(keys, setup, ~moving)
+        self._constraints = setup.system.constraints
         self.uses_velocities = self.step is not None
         self.settings = {"temperature": self.bodies.temperature} if self.bodies else {}
         self._per_atom = "pressure_profile" in setup.analyses
@@ -68,26 +71,42 @@ class Pressure(Analysis):
                 "and in frames without velocities such large bodies smear the pressure profile"
             )
 
-    def load(self, backend: Backend) -> Maker:
-        xp = backend.xp
-        integrate = self.step and Integrator(backend, self.step, per_atom=self._per_atom)
-        estimate = self.bodies and Estimator(backend, self.bodies, per_atom=self._per_atom)
+    def constrainer(self, backend: Backend, chosen: Bools | None) -> ConstraintSolver:
+        xp, step, bodies, atoms = backend.xp, self.step, self.bodies, None
+        if chosen is not None:
+            members = whole_bodies(self._constraints, chosen)
+            if not len(members):
+                return lambda batch: ()
+            step, bodies, atoms = step and step.only(members), bodies and bodies.only(members), xp.asarray(members)
+        integrate = step and Integrator(backend, step, per_atom=self._per_atom)
+        estimate = bodies and Estimator(backend, bodies, per_atom=self._per_atom)
 
-        def motion_of(batch: Batch, moving: Array) -> Motion:
+        def pieces(batch: Batch) -> Iterator[Piece]:
+            positions, velocities, forces = (
+                array if array is None or atoms is None else xp.take(array, atoms, axis=1)
+                for array in (batch.positions, batch.velocities, batch.sums.forces)
+            )
             found = []
             if integrate and batch.has_velocities.any():
-                found.append(integrate(batch.positions, batch.velocities, batch.sums.forces, batch.box))
+                found.append(integrate(positions, velocities, forces, batch.box))
             if estimate and not batch.has_velocities.all():
-                found.append(estimate(batch.positions, batch.sums.forces, batch.box))
-            if len(found) == 1:
-                return found[0]
-            pairs = zip(*found, strict=True)
-            return Motion(*(None if a is None else xp.where(by_frame(moving, a), a, b) for a, b in pairs))
+                found.append(estimate(positions, forces, batch.box))
+            kinetic, constraint, shares = found[0] if len(found) == 1 else _either(xp, batch.has_velocities, *found)
+            yield Piece("kinetic_tensor", kinetic)
+            yield Piece("constraint_virial", constraint)
+            if self._per_atom:
+                shares = xp.broadcast_to(shares, (*positions.shape, 3))
+                yield Piece("motion_shares", shares, atoms=atoms, total=batch.positions.shape[1])
+
+        return pieces
+
+    def load(self, backend: Backend) -> Maker:
+        xp = backend.xp
 
         def make(batch: Batch) -> dict[str, Array]:
             moving, virial = xp.asarray(batch.has_velocities), batch.sums.virial
-            kinetic, constraint, shares = motion_of(batch, moving)
-            if integrate:
+            kinetic, constraint = batch.made["kinetic_tensor"], batch.made["constraint_virial"]
+            if self.step:
                 unmet = moving & xp.isnan(constraint[:, 0, 0])
                 batch.faults.append(Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET))
                 kinetic = xp.where(by_frame(unmet, kinetic), xp.nan, kinetic)
@@ -95,14 +114,17 @@ class Pressure(Analysis):
             lateral = (pressure[:, 0, 0] + pressure[:, 1, 1]) / 2
             return {
                 "pressure": pressure,
-                "constraint_virial": constraint,
                 "kinetic_tensor": kinetic,
                 "surface_tension": batch.box[:, 2, 2] * (pressure[:, 2, 2] - lateral),
                 "has_velocities": moving,
-                "motion_shares": shares,
             }
 
         return make
+
+
+def _either(xp: Any, moving: Bools, stepped: Motion, estimated: Motion) -> Motion:
+    flags, pairs = xp.asarray(moving), zip(stepped, estimated, strict=True)
+    return Motion(*(None if a is None else xp.where(by_frame(flags, a), a, b) for a, b in pairs))
 
 
 def _step(setup: Setup, dynamics: Dynamics) -> Step:

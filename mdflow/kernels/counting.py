@@ -9,6 +9,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.kinds import SWITCH
 from mdflow.physics.coordination import Counter, plan_count, unsearchable_box
+from mdflow.physics.summation import summer
 from mdflow.physics.switching import KEYS, Switching
 
 _BATCH_POINTS = 1 << 23
@@ -102,13 +103,13 @@ def _evaluate(xp: Any, switching: Switching, groups: list[Array], box: Array, pe
 
     first = groups[0].shape[-2]
     count = plan_count(switching, first, points.shape[-2] - first, per_point=per_atom, axes=axes)
-    counter = Counter(view.backend, count)
+    counter, add = Counter(view.backend, count), summer(view.backend, count.summation("kernel"))
 
     def on_batch(box: Array, points: Array) -> list[Array]:
         host_box = view.backend.fetch(box)
         if fault := unsearchable_box(count, host_box):
             raise InputError(f"a frame {fault[1]}")
-        return [array for array in counter(points, box, host_box) if array is not None]
+        return [array for array in counter.counts(add(counter.view(points, box, host_box))) if array is not None]
 
     value, *more = view.map(on_batch, points, frames=max(_BATCH_POINTS // points.shape[-2], 1))
     slopes = view.vectors(more[0], more[0]) if switching.gradient else None

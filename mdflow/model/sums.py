@@ -1,12 +1,12 @@
 """What is asked of a batch of frames, and what comes back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdflow.model.arrays import Array
+from mdflow.model.arrays import Array, Reals
 from mdflow.model.forms import TERMS
 
 Precision: TypeAlias = Literal["mixed", "double"]
@@ -25,6 +25,8 @@ class Wanted(NamedTuple):
 @dataclass(frozen=True)
 class Sums:
     """Float64 totals over some of the interactions. Operators add to the arrays in place; unwanted ones are None."""
+
+    OF_ATOMS: ClassVar = ("forces", "atom_energy", "atom_virial")
 
     energy: Array
     """(frame, term)"""
@@ -47,3 +49,28 @@ class Sums:
 
     def map(self, function: Callable[[Array], Array]) -> "Sums":
         return Sums(*(None if array is None else function(array) for array in vars(self).values()))
+
+
+class Piece(NamedTuple):
+    """What one task adds to an array of totals."""
+
+    name: str
+    values: Array
+    """(frame, ...)"""
+    first: int = 0
+    """The frame at which the values start."""
+    atoms: Array = None
+    """If the second axis holds only some atoms: which, each once."""
+    total: int = 0
+    """The atoms that the totals then have."""
+
+
+def add_up(pieces: Iterable[Piece], frames: int) -> dict[str, Reals]:
+    """On the host, in the order given."""
+    totals: dict[str, Reals] = {}
+    for name, values, first, atoms, total in pieces:
+        if name not in totals:
+            totals[name] = np.zeros((frames, values.shape[1] if atoms is None else total, *values.shape[2:]))
+        with np.errstate(all="ignore"):
+            totals[name][first : first + len(values), slice(None) if atoms is None else atoms] += values
+    return totals

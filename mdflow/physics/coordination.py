@@ -13,6 +13,7 @@ from mdflow.physics.algebra import times
 from mdflow.physics.box import lacking
 from mdflow.physics.compaction import compacted
 from mdflow.physics.exclusions import tabulate
+from mdflow.physics.summation import Summation
 from mdflow.physics.switching import Switching
 
 NO_SELVES: Ints = np.empty((0, 2), np.int32)
@@ -24,6 +25,9 @@ class Count(NamedTuple):
     pairs: Pairs
     radius: float
     wanted: Wanted
+
+    def summation(self, name: str) -> Summation:
+        return Summation(f"coordination.{name}", Work(pairs=(self.pairs,)), len(self.pairs.atoms), self.wanted)
 
 
 def plan_count(
@@ -74,19 +78,20 @@ class Counts(NamedTuple):
 
 
 class Counter:
-    """A count on a device. Threads may share it."""
+    """What a count needs before and after its summation, on a device. Threads may share it."""
 
     def __init__(self, backend: Backend, count: Count) -> None:
         self._backend, self._count, stretch = backend, count, count.pairs.stretch
-        (self._add,) = backend.load(Work(pairs=(count.pairs,)), len(count.pairs.atoms), count.wanted)
         self._unstretch = None if stretch is None else backend.xp.asarray(stretch.T)
 
-    def __call__(self, points: Array, box: Array, host_box: Reals) -> Counts:
+    def view(self, points: Array, box: Array, host_box: Reals) -> DeviceFrames:
         """The points may lie anywhere. A frame without a box has `box.NONE`."""
-        xp, (pairs, radius, wanted) = self._backend.xp, self._count
+        pairs, radius, _ = self._count
         points, box, host_box = compacted(self._backend, points, box, host_box, pairs.cutoff, radius)
-        sums = Sums.zeros(xp, len(host_box), len(pairs.atoms), wanted)
-        self._add(DeviceFrames(self._backend.bring_near(points, box), box, host_box), sums)
+        return DeviceFrames(self._backend.bring_near(points, box), box, host_box)
+
+    def counts(self, sums: Sums) -> Counts:
+        _, radius, wanted = self._count
         gradient = sums.forces / -radius if wanted.forces else None
         if wanted.forces and self._unstretch is not None:
             gradient = times(gradient, self._unstretch)

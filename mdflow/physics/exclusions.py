@@ -27,11 +27,12 @@ def excluded_pairs(xp: Any, exclusions: Exclusions) -> Array:
 
 
 def localize(xp: Any, exclusions: Exclusions, atoms: Array) -> Exclusions:
-    """The table among some distinct atoms, in which `atoms[k]` is k."""
-    order = xp.argsort(atoms)
-    before = xp.searchsorted(xp.take(atoms, order), xp.arange(exclusions.offsets.shape[0], dtype=atoms.dtype))
-    padded = xp.concat([order, xp.zeros(1, dtype=order.dtype)])
-    local = xp.where(before[1:] > before[:-1], xp.take(padded, before[:-1]), -1)
-    rows, partners = xp.take(local, rows_of(xp, exclusions.offsets)), xp.take(local, exclusions.indices)
-    kept = (rows >= 0) & (partners >= 0)
-    return tabulate(xp, rows[kept], partners[kept], atoms.shape[0])
+    """The table among some distinct atoms, in which `atoms[k]` is k. Only their own rows are read."""
+    starts = xp.take(exclusions.offsets, atoms)
+    offsets = xp.cumulative_sum(xp.take(exclusions.offsets, atoms + 1) - starts, include_initial=True)
+    rows, order = rows_of(xp, offsets), xp.argsort(atoms)
+    partners = xp.take(exclusions.indices, xp.arange(rows.shape[0]) + xp.take(starts - offsets[:-1], rows))
+    # Of the atoms up to a partner, the last. Where there is none, the first serves to show that it is missing.
+    local = xp.take(order, xp.clip(xp.searchsorted(xp.take(atoms, order), partners, side="right") - 1, 0, None))
+    kept = xp.take(atoms, local) == partners
+    return tabulate(xp, rows[kept], local[kept], atoms.shape[0])

@@ -16,6 +16,7 @@ from mdflow.physics.box import ENDLESS
 from mdflow.physics.coulomb import electrostatics
 from mdflow.physics.restraints import restraint_operator
 from mdflow.physics.sites import SiteGroup, in_building_order
+from mdflow.physics.summation import Summation
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Hamiltonian:
     work: Work
     restraints: Restraints | None = None
     backgrounds: tuple[Background, ...] = ()
+
+    def summation(self, wanted: Wanted) -> Summation:
+        # Spreading the force of a site that is no linear mean of its parents changes the virial.
+        bent, virial = any(sites.kind != "linear" for sites in self.sites), wanted.virial or wanted.per_atom
+        needed = Wanted(virial, wanted.forces or (virial and bent), wanted.per_atom)
+        return Summation("force field", self.work, self.atoms, needed, self.periodic)
 
 
 def plan_sites(field: ForceField) -> Hamiltonian:
@@ -60,35 +67,30 @@ def _active(group: Bonded) -> Bonded:
 
 
 class Evaluator:
-    """A Hamiltonian on a device. Threads may share it."""
+    """What a Hamiltonian needs before and after its summation, on a device. Threads may share it."""
 
     def __init__(self, backend: Backend, hamiltonian: Hamiltonian, wanted: Wanted) -> None:
-        self._xp, self._atoms = backend.xp, hamiltonian.atoms
-        # Spreading the force of a site that is no linear mean of its parents changes the virial.
-        bent = any(sites.kind != "linear" for sites in hamiltonian.sites)
-        virial = wanted.virial or wanted.per_atom
-        self._wanted = wanted = Wanted(virial, wanted.forces or (virial and bent), wanted.per_atom)
-        self._sites = [SiteGroup(backend, sites, self._atoms) for sites in hamiltonian.sites]
-        self._operators = backend.load(hamiltonian.work, self._atoms, wanted)
+        self._xp, self.summation = backend.xp, hamiltonian.summation(wanted)
+        self._sites = [SiteGroup(backend, sites, hamiltonian.atoms) for sites in hamiltonian.sites]
+        self._operators = []
         if hamiltonian.restraints:
             self._operators.append(restraint_operator(backend, hamiltonian.restraints))
         if hamiltonian.backgrounds:
-            self._operators.append(background_operator(backend, hamiltonian.backgrounds, wanted))
+            self._operators.append(background_operator(backend, hamiltonian.backgrounds, self.summation.wanted))
 
-    def __call__(self, frames: DeviceFrames) -> tuple[Array, Sums]:
-        """The positions with the sites rebuilt, and the sums."""
-        xp, (positions, box, _) = self._xp, frames
-        sums = Sums.zeros(xp, box.shape[0], self._atoms, self._wanted)
+    def place_sites(self, frames: DeviceFrames) -> DeviceFrames:
         for sites in self._sites:
-            positions = sites.place(positions, box)
+            frames = frames._replace(positions=sites.place(frames.positions, frames.box))
+        return frames
+
+    def complete(self, frames: DeviceFrames, sums: Sums) -> Sums:
+        """Add the terms that have no loop to split, and spread the sites' forces."""
         for operator in self._operators:
-            operator(frames._replace(positions=positions), sums)
-        if self._wanted.forces:
+            operator(frames, sums)
+        if sums.forces is not None:
             for sites in reversed(self._sites):
-                sites.spread(positions, box, sums)
-        if self._sites:
-            sums = sums.map(partial(unless_misplaced, xp, positions))
-        return positions, sums
+                sites.spread(frames.positions, frames.box, sums)
+        return sums.map(partial(unless_misplaced, self._xp, frames.positions)) if self._sites else sums
 
 
 def unless_misplaced(xp: Any, positions: Array, values: Array) -> Array:

@@ -1,20 +1,22 @@
 """Nonbonded energies between groups of atoms: the force field's own work, cut down to the pairs that count."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from mdflow.backends.protocol import Backend, DeviceFrames
+from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.sums import Precision, Sums, Wanted
+from mdflow.model.sums import Precision, Sums
 from mdflow.model.system import Bonded, ForceField
-from mdflow.model.work import Coulomb, Groups, LennardJones, Mesh, Pairs, Work
+from mdflow.model.work import Groups, Mesh, Pairs, Work
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.box import volumes
-from mdflow.physics.exclusions import localize, rows_of, tabulate
 from mdflow.physics.force_field import plan_hamiltonian
+from mdflow.physics.passes import across, among
+from mdflow.physics.summation import Summation
 
 Electrostatics: TypeAlias = Literal["ewald", "real-space", "direct"]
 
@@ -27,14 +29,14 @@ class Decomposition:
     """It holds host arrays only, so it can go to any worker."""
 
     groups: Groups
-    work: dict[str, Work]
+    summations: dict[str, Summation]
     """For each of `KINDS`."""
     self_energies: Reals
     """(label,)"""
 
     @property
     def mesh(self) -> Mesh | None:
-        return self.work["coulomb"].mesh
+        return self.summations["coulomb"].work.mesh
 
 
 def grouped(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Groups:
@@ -53,18 +55,19 @@ def decompose(field: ForceField, groups: Groups, electrostatics: Electrostatics,
     bonded = tuple(group for group in field.bonded if group.term in listed)
     whole = plan_hamiltonian(replace(field, nonbonded=settings, bonded=bonded, cmap=None), precision)
 
-    work = {}
+    summations = {}
     for kind, term in KINDS.items():
         counted = (_counted(group, groups) for group in whole.work.bonded if group.term == term)
         mesh = whole.work.mesh if (kind, electrostatics) == ("coulomb", "ewald") else None
-        work[kind] = Work(
+        work = Work(
             bonded=tuple(group for group in counted if len(group.atoms)),
             pairs=tuple(part for pairs in whole.work.pairs if pairs.term == term for part in _of_rows(pairs, groups)),
             mesh=mesh and _by_source(mesh, groups),
             groups=groups,
         )
+        summations[kind] = Summation(f"interaction.{kind}", work, whole.atoms, periodic=whole.periodic)
     selves = sum((part.constant * part.shares for part in whole.backgrounds), np.zeros(whole.atoms))
-    return Decomposition(groups, work, np.bincount(groups.labels, selves).astype(float))
+    return Decomposition(groups, summations, np.bincount(groups.labels, selves).astype(float))
 
 
 def _counted(group: Bonded, groups: Groups) -> Bonded:
@@ -77,28 +80,11 @@ def _of_rows(pairs: Pairs, groups: Groups) -> list[Pairs]:
     rows, others = np.flatnonzero(in_row), np.flatnonzero(~in_row)
     passes = []
     if (in_row & in_column).any():
-        passes.append(_among(pairs, rows) if len(others) else pairs)
+        passes.append(among(np, pairs, rows) if len(others) else pairs)
     if len(rows) and len(others):
-        passes.append(_between(pairs, *sorted((rows, others), key=len, reverse=True)))
+        sides = sorted((rows, others), key=len, reverse=True)
+        passes.append(across(np, among(np, pairs, np.concatenate(sides)), len(sides[0])))
     return passes
-
-
-def _among(pairs: Pairs, members: Ints) -> Pairs:
-    potential = pairs.potential
-    if isinstance(potential, Coulomb):
-        potential = replace(potential, charges=potential.charges[members])
-    elif isinstance(potential, LennardJones):
-        potential = replace(potential, types=potential.types[members])
-    exclusions = localize(np, pairs.exclusions, members)
-    return replace(pairs, atoms=pairs.atoms[members], exclusions=exclusions, potential=potential)
-
-
-def _between(pairs: Pairs, first: Ints, second: Ints) -> Pairs:
-    """Exclusions within a side are dropped, so that an atom's remaining partners lie close in index."""
-    both, split = _among(pairs, np.concatenate([first, second])), len(first)
-    rows, partners = rows_of(np, both.exclusions.offsets), both.exclusions.indices
-    across = (rows < split) != (partners < split)
-    return replace(both, exclusions=tabulate(np, rows[across], partners[across], len(both.atoms)), split=split)
 
 
 def _by_source(mesh: Mesh, groups: Groups) -> Mesh | None:
@@ -121,23 +107,20 @@ class Decomposer:
 
     def __init__(self, backend: Backend, plan: Decomposition) -> None:
         xp, groups, mesh = backend.xp, plan.groups, plan.mesh
-        self._xp, self._shape = xp, groups.shape
-        self._operators = {kind: backend.load(work, len(groups.labels), Wanted()) for kind, work in plan.work.items()}
+        self._xp, self._shape, self._summations = xp, groups.shape, plan.summations
         self._selves = xp.asarray(_of_shared_atoms(groups, plan.self_energies))
         self._neutraliser = xp.asarray(_neutraliser(groups, mesh)) if mesh else None
 
-    def __call__(self, frames: DeviceFrames) -> Array:
+    def __call__(self, sums_of: Callable[[Summation], Sums], host_box: Reals) -> Array:
         """(frame, row, column, kind)"""
-        xp, shape = self._xp, (frames.box.shape[0], *self._shape)
-        energies = xp.empty((*shape, len(KINDS)))
-        for number, (kind, operators) in enumerate(self._operators.items()):
-            matrix = xp.zeros(shape)
-            for operator in operators:
-                operator(frames, Sums(None, None, None, by_group=matrix))
+        xp = self._xp
+        energies = xp.empty((len(host_box), *self._shape, len(KINDS)))
+        for number, (kind, summation) in enumerate(self._summations.items()):
+            matrix = sums_of(summation).by_group
             if kind == "coulomb":
                 matrix += self._selves
                 if self._neutraliser is not None:
-                    matrix += self._neutraliser / by_frame(xp.asarray(volumes(frames.host_box)), matrix)
+                    matrix += self._neutraliser / by_frame(xp.asarray(volumes(host_box)), matrix)
             energies[..., number] = matrix
         return energies
 

@@ -1,16 +1,17 @@
 """What moving atoms add to the pressure: their kinetic energy, and the virial of the constraints that hold them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mdflow.backends.protocol import Backend
-from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.model.system import Dynamics, Scheme, System
+from mdflow.model.arrays import Array, Bools, Ints, Reals
+from mdflow.model.system import Constraints, Dynamics, Scheme, System
 from mdflow.physics.algebra import outer, symmetrised, total
-from mdflow.physics.constraints import Constrainer, Solvers, all_pairs, plan_solvers
+from mdflow.physics.constraints import Constrainer, all_pairs, plan_solvers
 from mdflow.physics.molecules import Centres, Forest, Mender, mass_shares, span
+from mdflow.physics.subset import constraints_among, renumbering
 
 BOLTZMANN = 0.00831446261815324
 """kJ/(mol K)"""
@@ -33,15 +34,18 @@ class Step:
     masses: Reals
     mobile: Bools
     """(atom, xyz): neither frozen nor massless."""
-    solvers: Solvers
+    constraints: Constraints
+
+    def only(self, atoms: Ints) -> "Step":
+        """These must be whole bodies."""
+        held = constraints_among(self.constraints, renumbering(atoms, len(self.masses)))
+        return replace(self, masses=self.masses[atoms], mobile=self.mobile[atoms], constraints=held)
 
 
 def plan_step(system: System, dynamics: Dynamics) -> Step:
     masses = system.atoms.masses
     mobile = ~dynamics.frozen & (masses > 0)[:, None]
-    mobilities = mobile.any(axis=1) / np.where(masses > 0, masses, 1.0)
-    solvers = plan_solvers(system.constraints, masses, mobilities)
-    return Step(dynamics.scheme or "leap-frog", dynamics.dt, masses, mobile, solvers)
+    return Step(dynamics.scheme or "leap-frog", dynamics.dt, masses, mobile, system.constraints)
 
 
 class Integrator:
@@ -57,7 +61,9 @@ class Integrator:
         self._masses, self._mobile = xp.asarray(step.masses[:, None]), xp.asarray(step.mobile.astype(float))
         self._kick_time = step.dt if self._leaps else step.dt / 2
         self._kicks = xp.asarray(self._kick_time * step.mobile / np.where(step.mobile, step.masses[:, None], 1.0))
-        self._constrain = Constrainer(backend, step.solvers, len(step.masses), per_atom=per_atom)
+        mobilities = step.mobile.any(axis=1) / np.where(step.masses > 0, step.masses, 1.0)
+        solvers = plan_solvers(step.constraints, step.masses, mobilities)
+        self._constrain = Constrainer(backend, solvers, len(step.masses), per_atom=per_atom)
 
     def __call__(self, positions: Array, velocities: Array, forces: Array, box: Array) -> Motion:
         xp, dt, velocities = self._xp, self._dt, velocities * self._mobile
@@ -85,6 +91,18 @@ class Bodies:
     @property
     def largest(self) -> int:
         return int(np.bincount(self.forest.trees).max())
+
+    def only(self, atoms: Ints) -> "Bodies":
+        """These must be whole bodies."""
+        parents, trees = self.forest.parents[atoms], self.forest.trees[atoms]
+        forest = Forest(renumbering(atoms, len(self.real))[parents], np.unique(trees, return_inverse=True)[1])
+        return Bodies(forest, self.masses[atoms], self.real[atoms], self.temperature)
+
+
+def whole_bodies(constraints: Constraints, chosen: Bools) -> Ints:
+    """The atoms of the bodies whose first atom is chosen."""
+    trees = span(all_pairs(constraints), len(chosen)).trees
+    return np.flatnonzero(chosen[np.unique(trees, return_index=True)[1]][trees])
 
 
 def plan_bodies(system: System, temperature: float) -> Bodies:

@@ -1,4 +1,4 @@
-"""The part of a system that a stripped trajectory holds."""
+"""Part of a system, such as a stripped trajectory holds."""
 
 from dataclasses import replace
 
@@ -11,11 +11,8 @@ from mdflow.physics.exclusions import localize
 
 def restricted(system: System, atoms: Ints) -> System:
     """These atoms, numbered from 0, and what needs no others. Residues and molecules keep their numbers."""
-    local = np.full(len(system.atoms), -1, np.int32)
-    local[atoms] = np.arange(len(atoms))
+    local = renumbering(atoms, len(system.atoms))
     columns = {name: column[atoms] for name, column in vars(system.atoms).items() if column is not None}
-    held = system.constraints
-    pairs, waters = _present(held.pairs, local), _present(held.waters, local)
     bonds, tethers = (local[links[_present(links, local)]] for links in (system.bonds, system.tethers))
     return replace(
         system,
@@ -23,14 +20,26 @@ def restricted(system: System, atoms: Ints) -> System:
         bonds=bonds,
         tethers=tethers,
         force_field=system.force_field and _pair_terms(system.force_field, atoms, local),
-        constraints=Constraints(
-            local[held.pairs[pairs]],
-            held.lengths[pairs],
-            local[held.waters[waters]],
-            held.water_lengths[waters],
-            held.known,
-        ),
+        constraints=constraints_among(system.constraints, local),
         dynamics=None,
+    )
+
+
+def renumbering(atoms: Ints, count: int) -> Ints:
+    """For each of `count` atoms, its place in `atoms`, or -1."""
+    local = np.full(count, -1, np.int32)
+    local[atoms] = np.arange(len(atoms))
+    return local
+
+
+def constraints_among(held: Constraints, local: Ints) -> Constraints:
+    pairs, waters = _present(held.pairs, local), _present(held.waters, local)
+    return Constraints(
+        local[held.pairs[pairs]],
+        held.lengths[pairs],
+        local[held.waters[waters]],
+        held.water_lengths[waters],
+        held.known,
     )
 
 

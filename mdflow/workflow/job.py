@@ -9,7 +9,7 @@ import numpy as np
 
 from mdflow.analyses import ANALYSES
 from mdflow.analyses.analysis import Setup
-from mdflow.analyses.pipeline import Plan
+from mdflow.analyses.plan import Plan
 from mdflow.io.fingerprint import digest
 from mdflow.io.selection import Selector
 from mdflow.io.topology.constraints import require_constraints
@@ -79,7 +79,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     settings |= {name: analysis.settings for name, analysis in analyses.items()}
 
     stored = None if len(chosen) == atoms else chosen
-    plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored)
+    plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored, system.atoms.molecules)
     # A fault that all frames share is found here, before --overwrite has replaced anything.
     plan.read(frames[:1])
 

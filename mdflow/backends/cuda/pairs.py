@@ -4,23 +4,23 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numpy.typing import NDArray
 
 from mdflow.backends.columns import CLUSTER, grid_shapes
 from mdflow.backends.cuda.batch import WARP, Batch
-from mdflow.backends.cuda.launch import struct
+from mdflow.backends.cuda.launch import Kernels, struct
 from mdflow.backends.images import images_to_try
 from mdflow.model.arrays import Array
 from mdflow.model.system import Exclusions
 from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational, Step
+
+_WINDOW_WORDS = 2
 
 
 class PairStage:
     def __init__(self, pairs: Pairs, real: type[np.floating]) -> None:
         self._term, self._cutoff, self._sides, self._real = pairs.term, pairs.cutoff, pairs.sides, real
         self._atoms = cupy.asarray(pairs.atoms, np.int32)
-        table = pairs.exclusions.offsets, pairs.exclusions.indices
-        self._tables = [cupy.asarray(_windows(pairs.exclusions)), *(cupy.asarray(part, np.int32) for part in table)]
+        self._tables = _exclusion_tables(pairs.exclusions)
         self._exclusions = struct(*self._tables)
         self._options = {"COUNTING": pairs.counting, "STRETCHED": pairs.stretch is not None, "SPLIT": pairs.split > 0}
         self._stretch = struct(np.array(np.eye(3) if pairs.stretch is None else pairs.stretch, real))
@@ -29,7 +29,7 @@ class PairStage:
 
     def _described(self, pairs: Pairs) -> tuple[str, Array, tuple[Any, ...]]:
         """The potential's C++ type, its value for each atom, and its fields."""
-        real, unused = self._real, np.zeros(len(pairs.atoms))
+        real, unused = self._real, cupy.zeros(len(pairs.atoms), self._real)
         match form := pairs.potential:
             case Coulomb():
                 fields = real(2 / pairs.cutoff**2), form.polynomials.astype(real)
@@ -77,15 +77,11 @@ class PairStage:
         return fields
 
 
-def _windows(exclusions: Exclusions) -> NDArray[np.uint64]:
-    """Each atom's `Window`, as two words."""
-    offsets, partners = exclusions.offsets, exclusions.indices
-    counts = np.diff(offsets)
-    some = counts > 0
-    windows = np.zeros(len(counts), [("lowest", "i4"), ("span", "u4"), ("bits", "u8")])
-    windows["lowest"][some] = partners[offsets[:-1][some]]
-    windows["span"][some] = partners[offsets[1:][some] - 1] - windows["lowest"][some] + 1
-    distances = (partners - np.repeat(windows["lowest"], counts)).astype(np.uint64)
-    bits = np.where(distances < 64, np.uint64(1) << distances % np.uint64(64), np.uint64(0))
-    windows["bits"][some] = np.bitwise_or.reduceat(bits, offsets[:-1][some])
-    return windows.view(np.uint64)
+def _exclusion_tables(exclusions: Exclusions) -> list[Array]:
+    """The fields of `Exclusions` in exclusions.cuh."""
+    offsets, partners = (cupy.asarray(part, np.int32) for part in (exclusions.offsets, exclusions.indices))
+    windows = cupy.empty((len(offsets) - 1, _WINDOW_WORDS), np.uint64)
+    Kernels("windows.cu", REAL="float").launch(
+        "make_windows", len(windows), 1, offsets, partners, len(windows), windows
+    )
+    return [windows, offsets, partners]

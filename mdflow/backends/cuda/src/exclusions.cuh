@@ -2,7 +2,7 @@
 
 #include "vector.cuh"
 
-// One atom's partners. Mirrored in pairs.py.
+// One atom's partners.
 struct alignas(16) Window {
     int lowest;
     unsigned span;  // from the lowest partner to just past the highest
