@@ -5,6 +5,7 @@ channels:
   - conda-forge
 dependencies:
   - python>=3.11,<3.13
+  - bokeh>=3.1
   - dask-core>=2025.1
   - distributed>=2025.1
   - gsd>=3.4

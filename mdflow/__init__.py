@@ -3,10 +3,10 @@
 from importlib import import_module
 from types import ModuleType
 
-from mdflow.api import open, run
+from mdflow.api import lazy, open, open_trajectory, run
 from mdflow.model.errors import InputError
 
-__all__ = ["InputError", "kernels", "open", "run"]
+__all__ = ["InputError", "kernels", "lazy", "open", "open_trajectory", "run"]
 
 
 def __getattr__(name: str) -> ModuleType:

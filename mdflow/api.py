@@ -38,6 +38,11 @@ def run(
     overwrite: bool = False,
     set: str | Sequence[str] = (),
     dry_run: bool = False,
+    tiles: Sequence[int] | str | None = None,
+    molecule_chunks: int | None = None,
+    scheduler: str | None = None,
+    scheduler_file: str | os.PathLike[str] | None = None,
+    dashboard_address: str | None = None,
 ) -> "xarray.Dataset":
     """Evaluate a workflow, or finish one that was stopped, and open its store.
 
@@ -54,12 +59,20 @@ def run(
         set: Lines of TOML to lay over the workflow, such as "frames.step = 10".
         dry_run: Check everything, print the selections and the store's size, and write nothing. The result has the
             store's shapes and labels, and no frame done.
+        tiles: Split each frame's pairs along the cell vectors, such as (2, 2, 1). Chosen if they would not fit.
+        molecule_chunks: Split the bonded terms and constraints into so many tasks of whole molecules.
+        scheduler: The address of a running Dask cluster.
+        scheduler_file: The file in which one has left its address.
+        dashboard_address: "HOST:PORT" for the local cluster's dashboard, which is else on a free port of loopback.
     """
     from mdflow.execution.run import rehearse_workflow, run_workflow
     from mdflow.store.create import in_memory
     from mdflow.store.read import as_dataset
 
-    options = Options(output, device, precision, workers, chunk_frames, overwrite, set)
+    cluster = scheduler, scheduler_file, dashboard_address
+    options = Options(
+        output, device, precision, workers, chunk_frames, overwrite, set, tiles, molecule_chunks, *cluster
+    )
     if dry_run:
         return as_dataset(in_memory(rehearse_workflow(workflow, options, _LibraryReporter())))
     return open(run_workflow(workflow, options, _LibraryReporter()))
@@ -70,3 +83,42 @@ def open(store: str | os.PathLike[str], *, partial: bool = False) -> "xarray.Dat
     from mdflow.store.read import open_dataset
 
     return open_dataset(located(store), partial=partial)
+
+
+def lazy(
+    workflow: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    device: str = "auto",
+    precision: str = "mixed",
+    chunk_frames: int | None = None,
+    set: str | Sequence[str] = (),
+) -> "xarray.Dataset":
+    """The Dataset that `run` would give, on Dask arrays. It writes nothing, and evaluates only what is computed.
+
+    Variables that are computed together share their work. The keywords are those of `run`; a frame is evaluated with
+    the others of its chunk, which by default is one frame in a job of less than 1,024.
+    """
+    from mdflow.execution.lazy import lazy_dataset
+
+    flags = {"device": device, "precision": precision, "chunk_frames": chunk_frames, "set": set}
+    return lazy_dataset(workflow, flags, _LibraryReporter())
+
+
+def open_trajectory(
+    topology: str | os.PathLike[str],
+    trajectory: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    precision: str = "mixed",
+    chunk_frames: int | None = None,
+    set: str | Sequence[str] = (),
+) -> "xarray.Dataset":
+    """A trajectory's `positions`, `box` and `time` on Dask arrays, in nm and ps. A list of parts is joined.
+
+    The keywords are those of `lazy`, such as set="positions.pbc = 'whole'" or set="store.atoms = 'protein'".
+    """
+    from mdflow.execution.lazy import lazy_dataset
+
+    workflow: dict[str, Any] = {"topology": topology, "trajectory": trajectory, "positions": {}}
+    flags = {"device": "cpu", "precision": precision, "chunk_frames": chunk_frames, "set": set}
+    dataset = lazy_dataset(workflow, flags, _LibraryReporter()).drop_vars("done")
+    return dataset.assign_coords(time=dataset.time.variable.chunk(dataset.chunksizes["frame"][0]))

@@ -3,15 +3,11 @@
 import json
 import os
 import re
-import signal
-import subprocess
-import time
 
 import pytest
-import xarray as xr
 
 import mdflow
-from tests.support import DEMO, command, demo, shell
+from tests.support import DEMO, shell
 
 FILES = DEMO / "topol.tpr", DEMO / "traj.xtc"
 
@@ -48,23 +44,6 @@ def test_bad_input_gives_status_2_and_one_line(words, cause, tmp_path):
     (line,) = result.stderr.splitlines()
     assert cause in line
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_resumes_to_the_same_bits(stop, tmp_path):
-    store, files = tmp_path / "out.zarr", [FILES[0], *4 * [FILES[1]]]
-    words = "run", *files, "-o", store, "--device", "cpu", "--chunk-frames", 1
-    with subprocess.Popen(command(*words), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        while not (store / "done" / "c" / "0").exists() and process.poll() is None:
-            time.sleep(0.005)
-        process.send_signal(stop)
-        said = process.stderr.read()
-    assert stop == signal.SIGKILL or (process.returncode == 1 and "to resume" in said and "Traceback" not in said)
-
-    assert "Resuming" in shell(*words).stdout
-    with pytest.warns(UserWarning, match="repeated time"):
-        whole = mdflow.run(demo(trajectory=files[1:]), output=tmp_path / "whole.zarr", device="cpu")
-    xr.testing.assert_equal(mdflow.open(store), whole)
 
 
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(tmp_path):

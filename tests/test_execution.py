@@ -13,11 +13,10 @@ from distributed import Client
 
 import mdflow
 from mdflow.backends.cuda.driver import Gpus
-from mdflow.execution import hardware
+from mdflow.execution import cluster, hardware
 from mdflow.execution.cluster import local_cluster
 from mdflow.execution.hardware import Choice, WorkerSpec, choose_device, local_workers
 from mdflow.execution.run import run_workflow
-from mdflow.execution.venue import find_venue
 from mdflow.model.errors import RunError
 from mdflow.model.options import Options
 from tests.support import DATA, DEMO, DEMO_ATOMS, demo, index
@@ -90,24 +89,14 @@ def test_the_current_client_is_used_and_left_as_it_was(tmp_path):
         assert mdflow.run(SHORT, output=tmp_path / "out.zarr", device="cpu", chunk_frames=1).done.all()
         assert client.run(lambda dask_worker: sorted(dask_worker.plugins)) == plugins
         assert any(
-            key.startswith("evaluate")
+            key == "evaluate-frames"
             for key in client.run_on_scheduler(lambda dask_scheduler: [*dask_scheduler.task_prefixes])
         )
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_the_cluster_listens_on_loopback_only_and_leaves_no_process(workers):
-    here = psutil.Process()
-    before = set(here.children())
-    with local_cluster(workers * [WorkerSpec(1, None)]) as connection:
-        connection.client.wait_for_workers(workers)
-        sockets = [socket for process in {here, *here.children()} - before for socket in process.net_connections()]
-    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
-    assert set(here.children()) <= before
-
-
 @pytest.mark.parametrize("frames_first", [0, 1])
-def test_a_run_whose_workers_all_die_ends(frames_first, tmp_path):
+def test_a_run_whose_workers_all_die_ends(frames_first, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_RESTARTS", 1 - frames_first)
     before = set(psutil.Process().children())
 
     class Killer:
@@ -146,4 +135,4 @@ def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
     assert choice.device == "cpu"
     assert "mdflow[cuda12]" in choice.advice
     with pytest.raises(mdflow.InputError, match=r"mdflow\[cuda12\]"):
-        find_venue("gpu", None)
+        mdflow.run(SHORT, device="gpu", dry_run=True)

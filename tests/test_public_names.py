@@ -16,12 +16,17 @@ def signature(function):
 
 
 def test_python_names():
-    assert mdflow.__all__ == ["InputError", "kernels", "open", "run"]
+    assert mdflow.__all__ == ["InputError", "kernels", "lazy", "open", "open_trajectory", "run"]
     assert issubclass(mdflow.InputError, ValueError)
     assert signature(mdflow.open) == "(store, *, partial=False)"
     assert signature(mdflow.run) == (
         "(workflow, *, output=None, device='auto', precision='mixed', workers=None, chunk_frames=None, "
-        "overwrite=False, set=(), dry_run=False)"
+        "overwrite=False, set=(), dry_run=False, tiles=None, molecule_chunks=None, scheduler=None, "
+        "scheduler_file=None, dashboard_address=None)"
+    )
+    assert signature(mdflow.lazy) == "(workflow, *, device='auto', precision='mixed', chunk_frames=None, set=())"
+    assert (
+        signature(mdflow.open_trajectory) == "(topology, trajectory, *, precision='mixed', chunk_frames=None, set=())"
     )
 
 
@@ -55,7 +60,12 @@ def test_commands_and_flags():
             "--device",
             "--precision",
             "--workers",
+            "--scheduler",
+            "--scheduler-file",
+            "--dashboard-address",
             "--chunk-frames",
+            "--tiles",
+            "--molecule-chunks",
             "--overwrite",
             "--dry-run",
         },

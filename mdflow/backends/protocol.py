@@ -59,6 +59,12 @@ class Backend(Protocol):
     def queue(self) -> AbstractContextManager[Any]:
         """Wait for a turn on the device. A batch is uploaded, evaluated and downloaded within one turn."""
 
+    def ran_out(self, error: Exception) -> bool:
+        """Whether the error means that memory was short."""
+
+    def release(self) -> None:
+        """Give back the memory that is kept for later batches."""
+
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         """An empty host array that the device reads quickly."""
 

@@ -37,21 +37,37 @@ def run(
         str, typer.Option(metavar="mixed|double", help="mixed is float32 arithmetic with 64-bit sums.")
     ] = "mixed",
     workers: Annotated[int | None, typer.Option(metavar="N", help="Local Dask workers.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.")] = None,
+    scheduler_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Use the Dask cluster that wrote this file.")
+    ] = None,
+    dashboard_address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Of the local cluster. By default a free port of loopback.")
+    ] = None,
     chunk_frames: Annotated[int | None, typer.Option(metavar="N", help="Frames in a task.")] = None,
+    tiles: Annotated[
+        str | None, typer.Option(metavar="X,Y,Z", help="Split each frame's pairs in space, a task for each tile.")
+    ] = None,
+    molecule_chunks: Annotated[
+        int | None, typer.Option(metavar="N", help="Split bonded terms and constraints into tasks of whole molecules.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store, instead of resuming it.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and describe the job, and write nothing.")] = False,
 ) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
-    from mdflow.cli.progress import ConsoleReporter
-    from mdflow.cli.tables import print_means
-    from mdflow.execution.run import rehearse_workflow, run_workflow
-
-    options = Options(output, device, precision, workers, chunk_frames, overwrite, assignments)
-    if dry_run:
-        rehearse_workflow(_workflow(files), options, ConsoleReporter())
-        return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    split, cluster = (tiles, molecule_chunks), (scheduler, scheduler_file, dashboard_address)
+    options = Options(output, device, precision, workers, chunk_frames, overwrite, assignments, *split, *cluster)
+    # A shell starts its background jobs with SIGINT ignored.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     try:
+        from mdflow.cli.progress import ConsoleReporter
+        from mdflow.cli.tables import print_means
+        from mdflow.execution.run import rehearse_workflow, run_workflow
+
+        if dry_run:
+            rehearse_workflow(_workflow(files), options, ConsoleReporter())
+            return
         with ConsoleReporter() as reporter:
             store = run_workflow(_workflow(files), options, reporter)
     except (KeyboardInterrupt, RunError) as error:

@@ -6,19 +6,22 @@ multiprocessing, which would run the user's script again in each.
 
 import logging
 import os
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
+from distributed.comm import CommClosedError
 
 from mdflow.execution.hardware import WorkerSpec
-from mdflow.model.errors import RunError
+from mdflow.model.errors import InputError, RunError
 
 # Dask's defaults put HTTP servers on every interface, even when `host` is set.
 LOOPBACK: dict[str, Any] = {
@@ -37,23 +40,85 @@ CONFIGURATION = {
 
 _ONE_AT_A_TIME = threading.Lock()
 """A local cluster takes all the cores, and changes Dask's settings and log levels for the whole process."""
+_RESTARTS = 3
+"""For each worker."""
 
 
 def worker_options(threads: int) -> dict[str, Any]:
-    """Tasks leave no data on a worker, so Dask's memory manager could only pause it in vain."""
+    """The window of chunks bounds the data on a worker, so Dask's memory manager could only pause it in vain."""
     return LOOPBACK | {"nthreads": threads, "memory_limit": 0}
+
+
+class _Process:
+    """A worker that is started again when it dies."""
+
+    def __init__(self, scheduler: str, spec: WorkerSpec) -> None:
+        self._environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        if spec.gpu is not None:
+            self._environment["CUDA_VISIBLE_DEVICES"] = spec.gpu
+        self._command = [sys.executable, "-P", "-m", "mdflow.execution.worker", scheduler, str(spec.threads)]
+        self._restarts = 0
+        self._start()
+
+    def _start(self) -> None:
+        # In a session of its own, so that Ctrl-C reaches only the client, which then stops the workers in order.
+        self.child = subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, env=self._environment, start_new_session=True
+        )
+
+    def keep_alive(self) -> bool:
+        if self.child.poll() is not None and self._restarts < _RESTARTS:
+            self.child.communicate()
+            self._restarts += 1
+            self._start()
+        return self.child.returncode is None
+
+    def stop(self) -> None:
+        """No task is waited for: whatever it has half written belongs to a chunk that is not marked as done."""
+        self.child.kill()
+        self.child.communicate()
 
 
 @dataclass(frozen=True)
 class Connection:
     client: Client
-    processes: tuple[subprocess.Popen[bytes], ...] = ()
+    processes: tuple[_Process, ...] = ()
     """The workers that mdflow has started."""
 
-    def check(self) -> None:
-        if self.processes and all(process.poll() is not None for process in self.processes):
-            statuses = ", ".join(str(process.returncode) for process in self.processes)
-            raise RunError(f"all workers have died, with exit statuses {statuses}")
+    def check(self) -> int:
+        """Replace those that have died, and count those that live."""
+        if self.client.status != "running":
+            raise ConnectionError
+        if not (alive := sum(process.keep_alive() for process in self.processes)) and self.processes:
+            statuses = ", ".join(str(process.child.returncode) for process in self.processes)
+            raise RunError(f"all workers have died again and again, lastly with exit statuses {statuses}")
+        return alive
+
+    def ready(self) -> bool:
+        """Else the first worker to start would take the others' chunks."""
+        return self.check() <= len(self.client.nthreads())
+
+
+@contextmanager
+def losing(client: Client) -> Iterator[None]:
+    """Report a scheduler that has gone. Dask then raises many kinds of error."""
+    address = client.scheduler.address
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except (Exception, CancelledError) as error:
+        if client.status == "running" and not isinstance(error, CommClosedError | CancelledError):
+            raise
+        raise RunError(f"lost the connection to the Dask scheduler {address}") from None
+
+
+def check_address(host: str, port: int) -> None:
+    """Dask would move a dashboard from a busy port to any other."""
+    try:
+        socket.create_server((host, port)).close()
+    except (OSError, TypeError) as error:
+        raise InputError(f"--dashboard-address {host}:{port}: cannot listen there: {error}") from None
 
 
 class _InnerWorker(Worker):
@@ -64,27 +129,14 @@ class _InnerWorker(Worker):
 
 
 @contextmanager
-def local_cluster(specs: list[WorkerSpec]) -> Iterator[Connection]:
+def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] = ("127.0.0.1", 0)) -> Iterator[Connection]:
     inside = {"worker": {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}} if len(specs) == 1 else {}
-    scheduler = {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}
+    served = {"dashboard": True, "dashboard_address": "{}:{}".format(*dashboard)}
+    scheduler = {"cls": Scheduler, "options": LOOPBACK | served | {"port": 0}}
     with _ONE_AT_A_TIME, dask.config.set(CONFIGURATION), ExitStack() as stack:
         cluster = stack.enter_context(SpecCluster(inside, scheduler, silence_logs=logging.CRITICAL))
-        client = stack.enter_context(Client(cluster, set_as_default=False))
-        processes = (stack.enter_context(_worker_process(cluster.scheduler_address, s)) for s in specs if not inside)
+        client, processes = stack.enter_context(Client(cluster, set_as_default=False)), []
+        for spec in [] if inside else specs:
+            processes.append(_Process(cluster.scheduler_address, spec))
+            stack.callback(processes[-1].stop)
         yield Connection(client, tuple(processes))
-
-
-@contextmanager
-def _worker_process(scheduler: str, spec: WorkerSpec) -> Iterator[subprocess.Popen[bytes]]:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    if spec.gpu is not None:
-        environment["CUDA_VISIBLE_DEVICES"] = spec.gpu
-    command = [sys.executable, "-P", "-m", "mdflow.execution.worker", scheduler, str(spec.threads)]
-    # In a session of its own, so that Ctrl-C reaches only the client, which then stops the workers in order.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
-        try:
-            yield process
-        finally:
-            with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=5)
-            process.kill()

@@ -5,8 +5,9 @@ import os
 from dataclasses import dataclass
 
 import psutil
+from distributed import Worker, system
 
-from mdflow.backends.cuda.driver import cupy_fault, find_gpus
+from mdflow.backends.cuda.driver import cupy_fault, find_gpus, usable_memory
 from mdflow.backends.protocol import Device
 
 _CPU_WORKER_THREADS = 16
@@ -21,19 +22,27 @@ class Choice:
     """The names of those to use."""
     advice: str | None = None
     """For a machine whose GPUs cannot be used."""
+    memory: int = 0
+    """One GPU's, or the host's."""
 
     @property
     def device(self) -> Device:
         return "gpu" if self.gpus else "cpu"
 
 
-def choose_device(asked: str) -> Choice:
+def choose_device(asked: str, worker: Worker | None = None) -> Choice:
     """The GPUs, if they can be used and the CPU was not asked for."""
     if asked == "cpu" or not (gpus := find_gpus()).names:
-        return Choice()
+        return Choice(memory=host_memory(worker))
     if fault := cupy_fault():
-        return Choice(advice=f"found {gpus.names[0]}, but no working CuPy ({fault}); install mdflow[{gpus.extra}]")
-    return Choice(gpus.names)
+        advice = f"found {gpus.names[0]}, but no working CuPy ({fault}); install mdflow[{gpus.extra}]"
+        return Choice(advice=advice, memory=host_memory(worker))
+    return Choice(gpus.names, memory=usable_memory())
+
+
+def host_memory(worker: Worker | None = None, sharing: int = 1) -> int:
+    """The limit that a worker was given, or else its share of the machine's or the control group's."""
+    return (worker and worker.memory_manager.memory_limit) or system.MEMORY_LIMIT // sharing
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,12 @@ def _outcome(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]
 
 
 def _frames(frames: FrameIndex) -> Iterator[str]:
-    for number, source in enumerate(frames.files):
-        times = frames.locations["time"][frames.locations["file"] == number]
+    order = np.argsort(frames.locations["file"], kind="stable")
+    ends = np.searchsorted(frames.locations["file"][order], np.arange(1, len(frames.files)))
+    for source, times in zip(frames.files, np.split(frames.locations["time"][order], ends), strict=True):
+        name = f"{source.name} (replica {source.replica})" if source.replica else source.name
         timed = len(times) and not np.isnan(times).any()
-        yield f"{source.name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} ps" if timed else "")
+        yield f"{name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} ps" if timed else "")
 
 
 def _variables(contents: Contents) -> Iterator[str]:

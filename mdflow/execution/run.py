@@ -1,120 +1,149 @@
 """A run from start to finish: check the job, create or resume its store, and evaluate what is missing."""
 
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from mdflow.backends.protocol import Device
+from mdflow.execution.cluster import losing
+from mdflow.execution.engine import Order
+from mdflow.execution.flags import checked_flags
+from mdflow.execution.planner import order_for
+from mdflow.execution.plugin import JobPlugin
 from mdflow.execution.preview import preview
-from mdflow.execution.sizes import MOST_CHUNK_FRAMES, chunk_frames_for
-from mdflow.execution.submit import evaluate_chunks
-from mdflow.execution.task import Outcome
-from mdflow.execution.venue import Venue, find_venue
-from mdflow.model import kinds
+from mdflow.execution.sizes import chunk_frames_for, span_frames_for
+from mdflow.execution.submit import evaluate_chunks, job_name
+from mdflow.execution.tasks import Outcome
+from mdflow.execution.venue import Venue, open_venue
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
 from mdflow.model.options import Options
 from mdflow.model.report import Reporter
-from mdflow.model.sums import Precision
 from mdflow.store.create import create, record, resumable, take_up
+from mdflow.store.lease import Lease, check_free, leased
 from mdflow.store.read import completion
 from mdflow.store.schema import Contents
 from mdflow.store.space import check_room, store_bytes
-from mdflow.workflow import keys
-from mdflow.workflow.job import Job, resolve
+from mdflow.workflow.job import Job, needs_of, resolve
 from mdflow.workflow.load import Given, load_workflow
-
-_FLAGS = {
-    "output": kinds.optional(kinds.PATH),
-    "device": kinds.one_of("auto", *get_args(Device)),
-    "precision": kinds.one_of(*get_args(Precision)),
-    "workers": kinds.optional(kinds.integer(1, 256)),
-    "chunk_frames": kinds.optional(kinds.integer(1, MOST_CHUNK_FRAMES)),
-    "overwrite": kinds.SWITCH,
-    "set": kinds.optional(kinds.some(kinds.TEXT, least=0)),
-}
 
 
 class _Checked(NamedTuple):
     job: Job
+    order: Order
     venue: Venue
     flags: dict[str, Any]
     output: Path | None
     done: Bools | None
     """None unless the output holds this job's store."""
-    chunk_frames: int
-    """That store's."""
+
+    @property
+    def where(self) -> str:
+        split, parts = self.order.split, [self.venue.description]
+        if self.order.shares and split.tile_count > 1:
+            chosen = "" if self.flags["tiles"] else ", since a whole frame's pairs would not fit in memory"
+            parts.append(f"in tiles {','.join(map(str, split.tiles))}{chosen}")
+        if self.order.shares and split.molecule_chunks > 1:
+            parts.append(f"in {split.molecule_chunks} molecule chunks")
+        return ", ".join(parts)
+
+    @property
+    def span(self) -> int:
+        plan = self.job.plan
+        return span_frames_for(self.order.device, plan.atoms, plan.wanted, self.order.result_bytes)
 
 
-def _check(workflow: Given, options: Options, *, needs_output: bool) -> _Checked:
-    flags = keys.checked(vars(options), _FLAGS)
+@contextmanager
+def _checked(workflow: Given, options: Options, reporter: Reporter, *, needs_output: bool) -> Iterator[_Checked]:
+    flags = checked_flags(vars(options))
     loaded = load_workflow(workflow, flags["set"] or ())
-    venue, output = find_venue(flags["device"], flags["workers"]), loaded.output(flags["output"])
-    if needs_output and not output:
-        raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
-    job = resolve(loaded, flags["precision"])
-    done, size = None, 0
-    if output and resumable(output, job.contents, overwrite=flags["overwrite"]):
-        done, size = completion(output)
-    if output and (missing := 1.0 if done is None else 1 - float(done.mean())):
-        check_room(output, round(missing * store_bytes(job.contents)), replacing=done is None)
-    return _Checked(job, venue, flags, output, done, size)
+    output = loaded.output(flags["output"])
+    with open_venue(flags, reporter) as venue:
+        if needs_output and not output:
+            raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
+        if output:
+            check_free(output)
+        job, done = resolve(loaded, flags["precision"]), None
+        if output and resumable(output, job.contents, overwrite=flags["overwrite"]):
+            done, _ = completion(output)
+        if missing := 1.0 if done is None else 1 - float(done.mean()):
+            venue.require(needs_of(job))
+        if output and missing:
+            check_room(output, round(missing * store_bytes(job.contents)), replacing=done is None)
+        order = order_for(job, venue.choice, flags["tiles"], flags["molecule_chunks"])
+        yield _Checked(job, order, venue, flags, output, done)
 
 
 def rehearse_workflow(workflow: Given, options: Options, reporter: Reporter) -> Contents:
     """Check all that a run checks, say what it would do, and write nothing."""
-    job, venue, _, output, done, _ = _check(workflow, options, needs_output=False)
-    for warning in job.contents.warnings:
-        reporter.warn(warning)
-    for title, lines in preview(job, output, done, venue.description):
-        if lines:
-            reporter.show(title, lines)
-    return job.contents
+    with _checked(workflow, options, reporter, needs_output=False) as run:
+        for warning in run.job.contents.warnings:
+            reporter.warn(warning)
+        for title, lines in preview(run.job, run.output, run.done, run.where):
+            if lines:
+                reporter.show(title, lines)
+    return run.job.contents
 
 
 def run_workflow(workflow: Given, options: Options, reporter: Reporter) -> Path:
     """Return the finished store."""
-    job, venue, flags, output, done, size = _check(workflow, options, needs_output=True)
-    assert output
-    frames, asked = len(job.contents.frames), flags["chunk_frames"]
-    if done is None:
-        weight = job.plan.atoms * (1 + sum(analysis.effort for analysis in job.plan.analyses))
-        chosen = asked or chunk_frames_for(venue.choice.device, weight, frames, venue.threads)
-        create(output, job.contents, min(chosen, frames))
-        done, size = completion(output)
-    missing = [range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first]]
-    if missing:
-        take_up(output)
+    with _checked(workflow, options, reporter, needs_output=True) as run:
+        assert run.output
+        if run.done is not None and run.done.all():
+            for warning in run.job.contents.warnings:
+                reporter.warn(warning)
+            reporter.note(f"All {len(run.done):,} frames are already done")
+            return run.output
+        with leased(run.output) as lease:
+            run.venue.require({lease.file: 0})
+            _evaluate(run, lease, *_open_store(run, lease.store, reporter), reporter)
+    return run.output
 
-    for warning in job.contents.warnings:
+
+def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools, int]:
+    """Which frames are done, and how many make a chunk. Another run may have had the store since it was checked."""
+    contents, plan, asked = run.job.contents, run.job.plan, run.flags["chunk_frames"]
+    frames = len(contents.frames)
+    if not resumable(output, contents, overwrite=run.flags["overwrite"]):
+        weight = plan.atoms * (1 + sum(analysis.effort for analysis in plan.analyses))
+        chosen = chunk_frames_for(run.order.device, weight, frames, run.venue.crowd.threads)
+        create(output, contents, min(asked or (min(chosen, run.span) if run.order.shares else chosen), frames))
+    take_up(output)
+    done, size = completion(output)
+
+    for warning in contents.warnings:
         reporter.warn(warning)
-    if not missing:
-        reporter.note(f"All {frames:,} frames are already done")
-        return output
-    reporter.note(f"{frames:,} frames of {job.plan.atoms:,} atoms, on {venue.description}")
+    reporter.note(f"{frames:,} frames of {plan.atoms:,} atoms, on {run.where}")
     if done.any():
         reporter.note(f"Resuming with {done.sum():,} frames done")
     if asked and min(asked, frames) != size:
         reporter.note(f"Keeping the store's own chunks of {size} frames")
-    _evaluate(job, output, venue, missing, reporter)
-    return output
+    return done, size
 
 
-def _evaluate(job: Job, output: Path, venue: Venue, missing: list[range], reporter: Reporter) -> None:
-    frames, log = len(job.contents.frames), _Log(output, reporter)
-    before = frames - sum(map(len, missing))
+def _evaluate(run: _Checked, lease: Lease, done: Bools, size: int, reporter: Reporter) -> None:
+    venue, index, log = run.venue, run.job.contents.frames, _Log(lease, reporter)
+    frames, before = len(index), int(done.sum())
+    missing = (range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first])
+    plugin = JobPlugin(job_name(lease), run.order, index.files, needs_of(run.job) | {lease.file: 0}, lease, venue.crowd)
     if venue.choice.advice:
         log.warn(f"running on the CPU: {venue.choice.advice}")
-    with venue.connect() as connection:
+    with venue.connect() as connection, losing(connection.client):
+        hint = "" if venue.crowd.remote or find_spec("bokeh") else " (its plots need mdflow[dashboard])"
+        reporter.note(f"Dashboard: {connection.client.dashboard_link}{hint}")
 
         def tick(evaluated: int) -> None:
             connection.check()
             reporter.progress(before + evaluated, frames)
 
         tick(0)
-        outcomes = evaluate_chunks(connection.client, job, output, venue.choice.device, missing, venue.threads, tick)
-        with closing(outcomes):
+        while not connection.ready():
+            tick(0)
+            time.sleep(0.05)
+        with closing(evaluate_chunks(connection.client, plugin, index.locations, missing, run.span, tick)) as outcomes:
             for outcome in outcomes:
                 log.add(outcome)
 
@@ -123,20 +152,28 @@ def _evaluate(job: Job, output: Path, venue: Venue, missing: list[range], report
 class _Log:
     """Notes in the store what the workers report, each thing once."""
 
-    output: Path
+    lease: Lease
     reporter: Reporter
     devices: frozenset[str] = frozenset()
     causes: frozenset[str] = frozenset()
+    shrunk: bool = False
 
     def add(self, outcome: Outcome) -> None:
         if outcome.device not in self.devices:
             self.devices |= {outcome.device}
-            if len(devices := record(self.output, "devices", outcome.device)) > 1:
+            if len(devices := self._record("devices", outcome.device)) > 1:
                 self.warn(f"frames were evaluated on devices or releases that round differently: {'; '.join(devices)}")
         for cause in outcome.faults.keys() - self.causes:
             self.causes |= {cause}
             self.warn(f"{outcome.faults[cause]} {cause}")
+        if outcome.shrunk and not self.shrunk:
+            self.shrunk = True
+            self.reporter.note("Memory ran short, so batches are smaller for a while. The results are the same")
 
     def warn(self, message: str) -> None:
-        record(self.output, "warnings", message)
+        self._record("warnings", message)
         self.reporter.warn(message)
+
+    def _record(self, attribute: str, entry: str) -> list[str]:
+        self.lease.check()
+        return record(self.lease.store, attribute, entry)

@@ -3,6 +3,7 @@
 import math
 
 from mdflow.backends.protocol import Device
+from mdflow.model.sums import Wanted
 
 MOST_CHUNK_FRAMES = 1 << 20
 
@@ -15,6 +16,9 @@ times as large, if their frames are compressed and so take no more of the host's
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
 _BATCH_RESULT_BYTES = 128 << 20
 """Each thread holds two batches' results on the host: one is written while the next is evaluated."""
+_SPAN_BYTES, _MOST_SPAN_FRAMES = 128 << 20, 64
+"""A split chunk's tasks hand each other so much. Tiles take their frames one by one."""
+_LAZY_TASKS = 512
 
 
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
@@ -33,3 +37,16 @@ def batch_frames_for(
     budget = _BATCH[device] * (_LIGHT if light and device == "gpu" else 1)
     most = max(min(budget // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))
+
+
+def span_frames_for(device: Device, atoms: int, wanted: Wanted, result_bytes: int) -> int:
+    """The frames that the tasks of a split chunk take at a time."""
+    handed = result_bytes + atoms * (36 + 3 * (24 * wanted.forces + 80 * wanted.per_atom))
+    return max(min(_BATCH[device] // atoms, _SPAN_BYTES // handed, _MOST_SPAN_FRAMES), 1)
+
+
+def lazy_frames_for(device: Device, atoms: int, result_bytes: int, frames: int) -> int:
+    """Asking for one frame evaluates its whole task, so that is one batch at most, and a small part of the job."""
+    return max(
+        min(batch_frames_for(device, atoms, frames, result_bytes, frames, light=False), frames // _LAZY_TASKS), 1
+    )

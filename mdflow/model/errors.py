@@ -24,6 +24,15 @@ def accessing(path: Path, purpose: str) -> Iterator[None]:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report what the operating system refuses in the middle of a run, such as more data for a full disk."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Report a file that is missing, a folder, a pipe or unreadable as bad input."""
     with accessing(path, "read"):

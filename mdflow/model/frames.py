@@ -44,6 +44,8 @@ class Source:
     name: str
     """As the user wrote it."""
     path: Path
+    replica: str = ""
+    """The one that a trajectory belongs to, where the workflow has several."""
 
 
 @dataclass(frozen=True)

@@ -16,3 +16,8 @@ class Options:
     chunk_frames: int | None
     overwrite: bool
     set: str | Sequence[str] | None
+    tiles: str | Sequence[int] | None = None
+    molecule_chunks: int | None = None
+    scheduler: str | None = None
+    scheduler_file: str | os.PathLike[str] | None = None
+    dashboard_address: str | None = None

@@ -1,12 +1,16 @@
 """How the work on a frame is split among tasks."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+Tiles: TypeAlias = tuple[int, int, int]
+"""Along each cell vector."""
+
+MOST_TILES, MOST_MOLECULE_CHUNKS = 4096, 1024
 
 
 class Split(NamedTuple):
-    tiles: tuple[int, int, int] = (1, 1, 1)
-    """Along each cell vector."""
+    tiles: Tiles = (1, 1, 1)
     molecule_chunks: int = 1
 
     @property

@@ -12,8 +12,9 @@ import zarr
 from zarr.codecs import ZstdCodec
 from zarr.errors import ZarrUserWarning
 
-from mdflow.model.errors import InputError, accessing
+from mdflow.model.errors import InputError, accessing, writing
 from mdflow.model.variable import Variable
+from mdflow.store import lease
 from mdflow.store.read import open_group
 from mdflow.store.schema import FORMAT_VERSION, Contents, Layout
 
@@ -25,7 +26,9 @@ _COORDINATE_CHUNK = 1 << 16
 def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
     """Whether the path holds this job's store. Refuses a path that the job may not write to."""
     with accessing(path, "written"):
-        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        if not path.exists() or (
+            path.is_dir() and all(entry.name.startswith(lease.PREFIX) for entry in path.iterdir())
+        ):
             return False
         if (path / _DRAFT).exists() and not (path / _ROOT).exists():
             return False
@@ -48,9 +51,9 @@ def take_up(path: Path) -> None:
     with accessing(path, "written"):
         (path / _DRAFT).mkdir(exist_ok=True)
         shutil.rmtree(path / _DRAFT)
-        for array in arrays_in(path):
-            for leftover in array.rglob("*.partial"):
-                leftover.unlink()
+        inner = (leftover for array in arrays_in(path) for leftover in array.rglob("*.partial"))
+        for leftover in [*path.glob("zarr.*.partial"), *inner]:
+            leftover.unlink(missing_ok=True)
 
 
 def create(path: Path, contents: Contents, chunk_frames: int) -> None:
@@ -76,10 +79,11 @@ def arrays_in(folder: Path) -> list[Path]:
 
 def record(path: Path, attribute: str, entry: str) -> list[str]:
     """Make sure that a list among the root attributes holds an entry, and return the list."""
-    group = zarr.open_group(path, mode="r+", use_consolidated=True)
-    entries: Any = group.attrs[attribute]
-    if entry not in entries:
-        group.attrs[attribute] = entries = [*entries, entry]
+    with writing(path):
+        group = zarr.open_group(path, mode="r+", use_consolidated=True)
+        entries: Any = group.attrs[attribute]
+        if entry not in entries:
+            group.attrs[attribute] = entries = [*entries, entry]
     return entries
 
 

@@ -52,9 +52,9 @@ def as_dataset(store: Any) -> "xarray.Dataset":
     import xarray  # Slow to import, and the command line does without it.
 
     dataset = xarray.open_zarr(store)
-    # xarray selects and groups only by coordinates that are in memory. The frames' texts could be large.
+    # xarray selects and groups only by coordinates that are in memory. The frames' paths could be large.
     for name, coordinate in dataset.coords.items():
-        if name not in (*dataset.indexes, "replica", "source_file"):
+        if name not in (*dataset.indexes, "source_file"):
             coordinate.variable.load(scheduler="synchronous")
     return dataset
 

@@ -63,10 +63,11 @@ class Contents:
         """Those of the dimensions in use."""
         locations, stored, axes = self.frames.locations, self.stored_atoms, np.array(["x", "y", "z"])
         names = np.array([source.name for source in self.frames.files], object)
+        replicas = np.array([source.replica for source in self.frames.files], object)
         known = {
             Variable("time", ("frame",), "ps", "simulation time"): locations["time"],
             Variable("md_step", ("frame",), "1", "MD step"): locations["step"],
-            Variable("replica", ("frame",), "1", "replica"): np.full(len(locations), "", object),
+            Variable("replica", ("frame",), "1", "replica"): replicas[locations["file"]],
             Variable("source_file", ("frame",), "1", "trajectory file"): names[locations["file"]],
             Variable("source_frame", ("frame",), "1", "frame within its file, from 0"): locations["frame"],
             Variable("cell", ("cell",), "1", "cell vector"): np.array(["a", "b", "c"]),

@@ -2,28 +2,42 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import zarr
 
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Bools, Reals
+from mdflow.model.errors import writing
+from mdflow.store.lease import Lease
 from mdflow.store.schema import DONE
 
 
-def open_arrays(path: Path) -> dict[str, Any]:
-    """Opening an array costs as much as writing to it, so a worker keeps these."""
-    # Else Zarr searches each file for a value that is not NaN, on its one thread for all the writers of a process.
-    with zarr.config.set({"array.write_empty_chunks": True}):
-        return dict(zarr.open_group(path, mode="r+").arrays())
+class Target:
+    """A leased store. Opening an array costs as much as writing to it, so a worker keeps this."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        # Else Zarr searches each file for a value that is not NaN, on its one thread for all the writers of a process.
+        with writing(lease.store), zarr.config.set({"array.write_empty_chunks": True}):
+            self.arrays: dict[str, Any] = dict(zarr.open_group(lease.store, mode="r+").arrays())
+
+    def write(self, name: str, first: int, rows: Reals | Bools) -> None:
+        with writing(self._lease.store):
+            self._lease.check()
+            self.arrays[name][first : first + len(rows)] = rows
+
+    def mark(self, chunk: range) -> None:
+        """This goes last, so a chunk that is marked is whole."""
+        self.write(DONE.name, chunk.start, np.ones(len(chunk), bool))
 
 
 class _Rows:
     """Collects an array's frames until they fill a file."""
 
-    def __init__(self, array: Any, first: int) -> None:
-        self._array, self._first, self._held = array, first, 0
+    def __init__(self, target: Target, name: str, first: int) -> None:
+        self._target, self._name, self._first, self._held = target, name, first, 0
+        array = target.arrays[name]
         self._buffer = np.empty((array.chunks[0], *array.shape[1:]), array.dtype)
 
     def append(self, rows: Reals) -> None:
@@ -41,7 +55,7 @@ class _Rows:
             rows = rows[taken:]
 
     def _write(self, rows: Reals) -> None:
-        self._array[self._first : self._first + len(rows)] = rows
+        self._target.write(self._name, self._first, rows)
         self._first += len(rows)
 
     def flush(self) -> None:
@@ -53,8 +67,8 @@ class _Rows:
 class ChunkWriter:
     """Compresses and writes a batch on a thread of its own, while the task feeds the device the next."""
 
-    def __init__(self, arrays: Mapping[str, Any], frames: range) -> None:
-        self._arrays, self._frames = arrays, frames
+    def __init__(self, target: Target, frames: range) -> None:
+        self._target, self._frames = target, frames
         self._rows: dict[str, _Rows] = {}
         self._thread = ThreadPoolExecutor(1)
         self._writing = self._thread.submit(lambda: None)
@@ -63,13 +77,12 @@ class ChunkWriter:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        """`done` goes last, so a chunk that is marked is whole."""
         self._thread.shutdown()
         if failure is None:
             self._writing.result()
             for rows in self._rows.values():
                 rows.flush()
-            self._arrays[DONE.name][self._frames.start : self._frames.stop] = True
+            self._target.mark(self._frames)
 
     def append(self, batch: Mapping[str, Reals]) -> None:
         self._writing.result()
@@ -78,5 +91,25 @@ class ChunkWriter:
     def _append(self, batch: Mapping[str, Reals]) -> None:
         for name, values in batch.items():
             if name not in self._rows:
-                self._rows[name] = _Rows(self._arrays[name], self._frames.start)
+                self._rows[name] = _Rows(self._target, name, self._frames.start)
             self._rows[name].append(values)
+
+
+def write_span(
+    target: Target, chunk: range, stop: int, before: Mapping[str, Reals], span: Mapping[str, Reals]
+) -> dict[str, Reals]:
+    """For a chunk that several tasks write in turn. The span ends at frame `stop`.
+
+    Returns the rows that fill no file yet, which are the next span's `before`. So a file is only ever written whole,
+    and a task that runs twice does no harm.
+    """
+    rest = {}
+    for name, values in span.items():
+        rows = np.concatenate([before[name], values]) if len(before.get(name, ())) else values
+        whole = len(rows) - (0 if stop == chunk.stop else len(rows) % target.arrays[name].chunks[0])
+        if whole:
+            target.write(name, stop - len(rows), rows[:whole])
+        rest[name] = rows[whole:].copy()
+    if stop == chunk.stop:
+        target.mark(chunk)
+    return rest

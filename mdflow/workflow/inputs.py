@@ -1,6 +1,7 @@
 """The files that a workflow names."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from mdflow.io.fingerprint import fingerprint
@@ -19,6 +20,7 @@ from mdflow.workflow.load import Workflow
 class Inputs:
     topology: Source
     trajectory: tuple[Source, ...]
+    """Replica after replica."""
     structure: Source | None
     parameter_files: tuple[Source, ...]
     index: Source | None
@@ -26,9 +28,10 @@ class Inputs:
     @classmethod
     def of(cls, workflow: Workflow) -> "Inputs":
         tables, source = workflow.tables, workflow.source
+        replicas = tables.get("replicas") or {"": tables["trajectory"]}
         return cls(
             topology=source(tables["topology"]),
-            trajectory=tuple(map(source, tables["trajectory"])),
+            trajectory=tuple(source(name, replica) for replica, names in replicas.items() for name in names),
             structure=source(tables["structure"]) if "structure" in tables else None,
             parameter_files=tuple(map(source, tables.get("parameter_files", ()))),
             index=source(tables["index"]) if "index" in tables else None,
@@ -37,10 +40,15 @@ class Inputs:
     def names(self) -> dict[str, Any]:
         """As the workflow has them."""
         present = {key: value for key, value in vars(self).items() if value}
-        return {
+        names: dict[str, Any] = {
             key: value.name if isinstance(value, Source) else [source.name for source in value]
             for key, value in present.items()
         }
+        if self.trajectory[0].replica:
+            del names["trajectory"]
+            replicas = groupby(self.trajectory, lambda source: source.replica)
+            names["replicas"] = {replica: [source.name for source in parts] for replica, parts in replicas}
+        return names
 
     def read_system(self, tables: dict[str, Any], *, force_field: bool) -> System:
         given = Given(
@@ -56,7 +64,7 @@ class Inputs:
 
     def first_box(self, atoms: int, cutoff: float | None = None) -> Reals:
         """Whichever frames are chosen. Given a cutoff, it is checked."""
-        first = index_frames(self.trajectory, atoms, FrameChoice(stop=1), lambda _: None)
+        first = index_frames(self.trajectory[:1], atoms, FrameChoice(stop=1), lambda _: None)
         box = read_frames(first, atoms).box
         if cutoff is not None:
             check_boxes(first, box, cutoff)
@@ -72,6 +80,7 @@ class Inputs:
         identity = {
             "topology": prints[self.topology],
             "trajectory": [prints[part] for part in self.trajectory],
+            "replicas": [part.replica for part in self.trajectory if part.replica],
             "structure": self.structure and prints[self.structure],
             "parameter files": [prints[source] for source in self.parameter_files],
         }

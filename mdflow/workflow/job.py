@@ -14,6 +14,7 @@ from mdflow.io.fingerprint import digest
 from mdflow.io.selection import Selector
 from mdflow.io.topology.constraints import require_constraints
 from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.model.arrays import Reals
 from mdflow.model.errors import blaming
 from mdflow.model.sums import Precision
 from mdflow.model.system import System
@@ -33,6 +34,13 @@ class Job:
     contents: Contents
     selections: tuple[str, ...]
     """A line for each."""
+    first_box: Reals
+
+
+def needs_of(job: Job) -> dict[Path, int]:
+    """The files that workers read, each with its size."""
+    parts = zip(job.contents.frames.files, job.contents.identity["trajectory"], strict=True)
+    return {source.path: found["bytes"] for source, found in parts}
 
 
 def resolve(workflow: Workflow, precision: Precision) -> Job:
@@ -81,7 +89,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     stored = None if len(chosen) == atoms else chosen
     plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored, system.atoms.molecules)
     # A fault that all frames share is found here, before --overwrite has replaced anything.
-    plan.read(frames[:1])
+    (first_box,) = plan.read(frames[:1]).box
 
     listed, prints = inputs.fingerprints()
     contents = Contents(
@@ -102,7 +110,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
         },
         warnings=tuple(warnings),
     )
-    return Job(plan, contents, tuple(select.listed))
+    return Job(plan, contents, tuple(select.listed), first_box)
 
 
 def _rigid_water(system: System, path: Path, warn: Callable[[str], None]) -> RigidWater | None:

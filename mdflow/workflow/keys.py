@@ -21,6 +21,7 @@ WORKFLOW: Table = {
     "structure": kinds.PATH,
     "parameter_files": kinds.some(kinds.PATH, least=1),
     "trajectory": kinds.some(kinds.PATH, least=1),
+    "replicas": {kinds.ANY_NAME: kinds.some(kinds.PATH, least=1)},
     "index": kinds.PATH,
     "output": kinds.PATH,
     "frames": {

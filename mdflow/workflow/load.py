@@ -19,6 +19,7 @@ from mdflow.workflow.keys import WORKFLOW, checked
 Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 _LARGEST_FILE = 16 << 20
+_FILE_KEYS = "structure", "parameter_files", "index", "output"
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class Workflow:
     folder: Path
     tables: dict[str, Any]
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str, replica: str = "") -> Source:
         # A name that is not UTF-8 still opens, but only text can be stored.
         shown = os.fsencode(name).decode(errors="replace")
-        return Source(shown, located(name, self.folder))
+        return Source(shown, located(name, self.folder), replica)
 
     def output(self, flag: str | None) -> Path | None:
         """The store, where the flag or the workflow names one."""
@@ -61,12 +62,27 @@ def load_workflow(given: Given, assignments: Iterable[str] = ()) -> Workflow:
             tables = _merged(tables, checked(_parse_assignment(assignment), WORKFLOW))
 
     workflow = Workflow(origin, folder, tables)
-    for key in ("topology", "trajectory"):
-        if key not in tables:
-            raise InputError(f"{origin}: the key '{key}' is missing")
+    with blaming(origin):
+        _check_files(tables)
     if not workflow.analyses:
         raise InputError(f"{origin}: asks for nothing; add one of {', '.join(f'[{name}]' for name in ANALYSES)}")
     return workflow
+
+
+def _check_files(tables: dict[str, Any]) -> None:
+    for key in ("topology", "replicas" if "replicas" in tables else "trajectory"):
+        if key not in tables:
+            raise InputError(f"the key '{key}' is missing")
+    if "replicas" not in tables:
+        return
+    if misplaced := [key for key in _FILE_KEYS if key in tables["replicas"]]:
+        raise InputError(
+            f"'{misplaced[0]}' cannot name a replica; it belongs at the top level, above the first [table]"
+        )
+    if "trajectory" in tables:
+        raise InputError("has both 'trajectory' and [replicas], which takes its place; keep one of them")
+    if not tables["replicas"] or not all(name.strip() and name.isprintable() for name in tables["replicas"]):
+        raise InputError('[replicas] needs a name and files for each run, such as run1 = "run1/traj.xtc"')
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -38,6 +38,12 @@ class Backend:
     def queue(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
+    def ran_out(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
+    def release(self) -> None:
+        """None is kept."""
+
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return np.empty(shape, dtype)
 

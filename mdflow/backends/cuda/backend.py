@@ -14,6 +14,7 @@ import numpy as np
 from mdflow.backends.cuda import constraints, scatter, xtc
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
+from mdflow.backends.cuda.driver import usable_memory
 from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
@@ -30,6 +31,8 @@ _STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all read together."""
 _DECODING_STREAMS = 7
 """Decoding is mostly latency. On the others' streams it would cost energies 15% of their rate on an H100."""
+_SHORTAGES = "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "CUFFT_ALLOC_FAILED", "CUFFT_INTERNAL_ERROR"
+"""The last is what cuFFT says when it has no room for a plan."""
 
 
 def _streams(count: int) -> Queue[Any]:
@@ -51,7 +54,7 @@ class Backend:
         name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode(errors="replace")
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
         self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
-        self.batch_bytes = cupy.cuda.Device().mem_info[1] // (2 * _STREAMS)
+        self.batch_bytes = usable_memory() // (2 * _STREAMS)
         self._radix = cupy.asarray(RADIX, np.int32)
         self._streams, self._decoding_streams = _streams(_STREAMS), _streams(_DECODING_STREAMS)
         # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
@@ -75,6 +78,15 @@ class Backend:
                 stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
             finally:
                 streams.put(stream)
+
+    def ran_out(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError) or any(name in str(error) for name in _SHORTAGES)
+
+    def release(self) -> None:
+        with self._launching:
+            cupy.fft.config.get_plan_cache().clear()
+            cupy.get_default_memory_pool().free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return cupyx.empty_pinned(shape, dtype)

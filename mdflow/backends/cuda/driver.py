@@ -15,6 +15,8 @@ class Gpus(NamedTuple):
     """Of those that CUDA_VISIBLE_DEVICES shows."""
     extra: str = ""
     """mdflow's extra that brings a CuPy for them."""
+    memory: int = 0
+    """The least that one of them has."""
 
 
 def find_gpus() -> Gpus:
@@ -36,10 +38,15 @@ def find_gpus() -> Gpus:
     def capability(device: int) -> tuple[int, ...]:
         return tuple(ask("cuDeviceGetAttribute", part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
 
+    def memory(device: int) -> int:
+        size = ctypes.c_size_t()
+        driver.cuDeviceTotalMem_v2(ctypes.byref(size), device)
+        return size.value
+
     if driver.cuInit(0) or not (devices := [ask("cuDeviceGet", n) for n in range(ask("cuDeviceGetCount"))]):
         return Gpus(())
     recent = ask("cuDriverGetVersion") >= 13000 and min(map(capability, devices)) >= _OLDEST_FOR_CUDA_13
-    return Gpus(tuple(map(name, devices)), "cuda13" if recent else "cuda12")
+    return Gpus(tuple(map(name, devices)), "cuda13" if recent else "cuda12", min(map(memory, devices)))
 
 
 def cupy_fault() -> str | None:
@@ -52,6 +59,14 @@ def cupy_fault() -> str | None:
     except Exception as error:  # A broken installation raises many kinds.
         return " ".join(str(error).split())[:200] or type(error).__name__
     return None
+
+
+def usable_memory() -> int:
+    """A GPU's, or less under CUPY_GPU_MEMORY_LIMIT. Asking takes none of it."""
+    import cupy
+
+    whole = find_gpus().memory
+    return min(cupy.get_default_memory_pool().get_limit() or whole, whole)
 
 
 if __name__ == "__main__":

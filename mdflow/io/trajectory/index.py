@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdflow.io.trajectory.binary import CutShort
 from mdflow.io.trajectory.formats import FORMATS, Format, opened
@@ -38,21 +39,35 @@ class FrameChoice:
 
 
 def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]) -> FrameIndex:
-    rows = ((file, *header) for file, header in _joined(files, atoms, warn) if _chosen(files[file], header, choice))
-    locations = np.fromiter(islice(rows, choice.enough), LOCATION)[choice.start : choice.stop : choice.step]
-    if not len(locations):
+    """Each replica's parts are joined, and its frames chosen, by themselves."""
+    replicas, before = {}, 0
+    for name, group in groupby(files, lambda source: source.replica):
+        parts = tuple(group)
+        replicas[name] = _locate(parts, atoms, choice, warn)
+        replicas[name]["file"] += before
+        before += len(parts)
+    if not any(map(len, replicas.values())):
         raise InputError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
-    index = FrameIndex(files, locations.copy())
+    for name, locations in replicas.items():
+        if not len(locations):
+            warn(f"[frames] selects no frame of replica '{name}'")
+    return FrameIndex(files, np.concatenate(list(replicas.values())))
 
+
+def _locate(
+    parts: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
+) -> NDArray[np.void]:
+    rows = ((file, *header) for file, header in _joined(parts, atoms, warn) if _chosen(parts[file], header, choice))
+    locations = np.fromiter(islice(rows, choice.enough), LOCATION)[choice.start : choice.stop : choice.step].copy()
     repeated = ~np.isnan(locations["time"])
     repeated[np.unique(locations["time"], return_index=True)[1]] = False
     if repeated.any():
         first = int(repeated.argmax())
         warn(
-            f"{index.describe(first)} repeats the time {locations['time'][first]:g} ps; "
+            f"{FrameIndex(parts, locations).describe(first)} repeats the time {locations['time'][first]:g} ps; "
             f"all {repeated.sum()} frames with a repeated time are kept"
         )
-    return index
+    return locations
 
 
 def _chosen(source: Source, header: Header, choice: FrameChoice) -> bool:

@@ -1,0 +1,88 @@
+"""A job as a Dataset of Dask arrays. One task evaluates a few frames, and each variable picks its part of that."""
+
+import operator
+import threading
+import uuid
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+import xarray
+
+from mdflow.execution.engine import Engine, Order
+from mdflow.execution.flags import checked_flags
+from mdflow.execution.hardware import host_memory
+from mdflow.execution.planner import order_for
+from mdflow.execution.sizes import lazy_frames_for
+from mdflow.execution.tasks import Locations
+from mdflow.execution.venue import open_venue
+from mdflow.model.frames import FrameIndex, Source
+from mdflow.model.report import Reporter
+from mdflow.store.create import in_memory
+from mdflow.store.read import as_dataset
+from mdflow.store.schema import DONE
+from mdflow.workflow.job import needs_of, resolve
+from mdflow.workflow.load import Given, load_workflow
+
+
+class _Job:
+    """Loads itself on the device in whichever process it is first used."""
+
+    def __init__(self, order: Order, files: tuple[Source, ...], dtypes: dict[str, np.dtype[Any]]) -> None:
+        self._order, self._files, self._dtypes = order, files, dtypes
+        self._engine: Engine | None = None
+        self._loading = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Job, (self._order, self._files, self._dtypes)
+
+    def evaluate(self, locations: Locations) -> dict[str, Any]:
+        with self._loading:
+            engine = self._engine = self._engine or Engine(self._order, host_memory() // 2)
+        with engine.turns:
+            batches = [results for _, results in engine.evaluate(FrameIndex(self._files, locations))]
+        for results in batches:
+            for cause, frame in results.faults.items():
+                warnings.warn(f"{frame} {cause}", stacklevel=1)
+        return {
+            name: np.concatenate([results.values[name] for results in batches]).astype(dtype, copy=False)
+            for name, dtype in self._dtypes.items()
+        }
+
+
+def lazy_dataset(workflow: Given, given: Mapping[str, Any], reporter: Reporter) -> xarray.Dataset:
+    flags = checked_flags(given)
+    loaded = load_workflow(workflow, flags["set"] or ())
+    with open_venue(flags, reporter) as venue:
+        job = resolve(loaded, flags["precision"])
+        venue.require(needs_of(job))
+    contents, order = job.contents, order_for(job, venue.choice, None, None)
+    for warning in (*contents.warnings, *([f"using the CPU: {venue.choice.advice}"] if venue.choice.advice else [])):
+        reporter.warn(warning)
+
+    frames, token = contents.frames, uuid.uuid4().hex
+    size = flags["chunk_frames"] or lazy_frames_for(order.device, job.plan.atoms, order.result_bytes, len(frames))
+    layouts = {variable.name: layout for variable, layout in contents.layouts.items() if variable != DONE}
+    shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()})
+    blocks = dask.array.blockwise(
+        _Job.evaluate,
+        "f",
+        *(dask.delayed(shared, name=f"load-job-{token}", traverse=False), None),
+        *(dask.array.from_array(frames.locations, chunks=size, name=f"locate-frames-{token}"), "f"),
+        name=f"evaluate-frames-{token}",
+        meta=np.empty(0, object),
+    )
+    arrays = {DONE.name: dask.array.ones(len(frames), dtype=bool, chunks=size)}
+    for name, (shape, dtype) in layouts.items():
+        axes, meta = dict(zip("ijkl", shape[1:], strict=False)), np.empty(len(shape) * (0,), dtype)
+        arrays[name] = dask.array.blockwise(
+            operator.getitem, ("f", *axes), blocks, "f", name, None, new_axes=axes, name=f"{name}-{token}", meta=meta
+        )
+
+    # An empty store lends its labels and attributes, so that they cannot differ from a run's.
+    empty = as_dataset(in_memory(contents))
+    empty["source_file"].variable.load(scheduler="synchronous")
+    return empty.copy(data=arrays).drop_encoding()

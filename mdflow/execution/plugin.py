@@ -1,0 +1,93 @@
+"""What a worker keeps of a job between its tasks."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
+from distributed import Worker, WorkerPlugin, get_worker
+
+from mdflow.execution.engine import Engine, Order
+from mdflow.execution.hardware import host_memory
+from mdflow.execution.probe import Needs, refuse_unfit
+from mdflow.model.errors import InputError, RunError
+from mdflow.model.frames import Source
+from mdflow.store.lease import Lease
+from mdflow.store.write import Target
+
+T = TypeVar("T")
+
+_CLOSED = "a worker was closed before it had finished its chunk"
+
+
+class Crowd(NamedTuple):
+    """The workers that a job starts with."""
+
+    threads: int
+    to_a_host: int = 1
+    to_a_gpu: int = 1
+    remote: bool = False
+    """Whether they may see other files and devices than the client."""
+
+
+class JobPlugin(WorkerPlugin):
+    """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
+
+    def __init__(self, name: str, order: Order, files: tuple[Source, ...], needs: Needs, lease: Lease, crowd: Crowd):
+        self.name, self.order, self.files = name, order, files
+        self._needs, self._lease, self._crowd = needs, lease, crowd
+
+    def setup(self, worker: Worker) -> None:
+        self._worker, self._stopped = worker, False
+        self._loading, self._reporting = threading.Lock(), threading.Lock()
+        self._loaded: tuple[Engine, Target] | None = None
+        self._news: dict[int, int] = {}
+        self._reported = 0.0
+
+    def teardown(self, worker: Worker) -> None:
+        self._stopped = True
+
+    def load(self) -> tuple[Engine, Target]:
+        """In the first task and not in `setup`, which would hold up the worker's event loop."""
+        with self._loading:
+            if self._loaded is None:
+                if self._crowd.remote:
+                    refuse_unfit(self._needs, self.order.device, self._worker)
+                memory = host_memory(self._worker, self._crowd.to_a_host) // 2
+                self._loaded = Engine(self.order, memory, self._crowd.to_a_gpu), Target(self._lease)
+            return self._loaded
+
+    def check_open(self) -> None:
+        if self._stopped:
+            raise RunError(_CLOSED)
+
+    def report(self, first: int, frames: int) -> None:
+        """Tell the client how far each chunk has come. Messages are rationed: they take time from feeding the GPU, and
+        one client hears them all."""
+        with self._reporting:
+            self._news[first] = frames
+            if time.monotonic() - self._reported > max(self._crowd.threads / 400, 0.25):
+                self._worker.log_event(self.name, list(self._news.items()))
+                self._news, self._reported = {}, time.monotonic()
+
+
+def plugin_of(job: str) -> JobPlugin:
+    if not isinstance(plugin := get_worker().plugins.get(job), JobPlugin):
+        raise RunError(_CLOSED)
+    return plugin
+
+
+def quiet(function: Callable[..., T]) -> Callable[..., T | Exception]:
+    """For a task. Errors are returned and passed on, and not raised, since Dask would log a traceback for them."""
+
+    @wraps(function)
+    def task(*arguments: Any) -> T | Exception:
+        if errors := [argument for argument in arguments if isinstance(argument, Exception)]:
+            return errors[0]
+        try:
+            return function(*arguments)
+        except (InputError, RunError) as error:
+            return type(error)(str(error))
+
+    return task
