@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import socket
 import sys
 from http.client import HTTPConnection
@@ -150,4 +149,4 @@ def test_the_dashboard_answers_where_it_was_asked_to(tmp_path):
     with started(command(*words, "--chunk-frames", 1, "--workers", 2)) as run:
         assert f"Dashboard: http://127.0.0.1:{port}/status\n" in run.stdout
         (page := HTTPConnection("127.0.0.1", port)).request("GET", "/status")
-        assert re.search(b"<title>Dask: Status", page.getresponse().read())
+        assert b"Bokeh" in page.getresponse().read()

@@ -120,17 +120,15 @@ def test_a_second_run_is_refused(words, store, device, undisturbed):
 
 
 def test_a_run_that_wakes_after_a_minutes_silence_has_lost_the_store(words, store, device, tmp_path):
-    other = demo(frames={"start": 20, "stop": 24}, forces={})
+    other = demo(frames={"step": -1}, forces={})
     with under_way(words, store) as sleeper:
         sleeper.suspend()
         (file,) = store.glob(f"{lease.PREFIX}*")
         os.utime(file, 2 * (time.time() - 61,))
-        mdflow.run(other, output=store, device=device, overwrite=True)
+        expected = mdflow.run(other, output=store, device=device, overwrite=True, chunk_frames=1).load()
         sleeper.resume()
-        check_said(sleeper, "out.zarr: (this run has lost its lease|cannot be written)")
-    # The one file that it was writing as it fell asleep may still land, so this looks at those that it had yet to begin.
-    assert chunks_done(store) <= 4 + 2 * os.cpu_count()
-    assert mdflow.open(store, partial=True).sizes["frame"] == 4
+        check_said(sleeper, "out.zarr: this run has lost its lease")
+    check_whole(store, expected)
 
 
 def test_a_changed_input_is_noticed(store, tmp_path):

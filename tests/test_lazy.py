@@ -14,7 +14,8 @@ from mdflow.execution.hardware import WorkerSpec
 from tests.support import DEMO, DEMO_ATOMS, demo, index
 
 XTC = DEMO / "traj.xtc"
-JOB = demo(frames={"stop": 7}, forces={}, interactions={"residues": "protein"}, store={"atoms": "protein"})
+MATRIX = {"residues": "protein", "electrostatics": "real-space"}
+JOB = demo(frames={"stop": 7}, forces={}, interactions=MATRIX, store={"atoms": "protein"})
 
 
 @pytest.fixture

@@ -22,11 +22,12 @@ from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
 from mdflow.model.options import Options
 from mdflow.model.report import Reporter
-from mdflow.store.create import create, record, resumable, take_up
+from mdflow.store.create import create, resumable, take_up
 from mdflow.store.lease import Lease, check_free, leased
 from mdflow.store.read import completion
 from mdflow.store.schema import Contents
 from mdflow.store.space import check_room, store_bytes
+from mdflow.store.write import record
 from mdflow.workflow.job import Job, needs_of, resolve
 from mdflow.workflow.load import Given, load_workflow
 
@@ -161,7 +162,7 @@ class _Log:
     def add(self, outcome: Outcome) -> None:
         if outcome.device not in self.devices:
             self.devices |= {outcome.device}
-            if len(devices := self._record("devices", outcome.device)) > 1:
+            if len(devices := record(self.lease, "devices", outcome.device)) > 1:
                 self.warn(f"frames were evaluated on devices or releases that round differently: {'; '.join(devices)}")
         for cause in outcome.faults.keys() - self.causes:
             self.causes |= {cause}
@@ -171,9 +172,5 @@ class _Log:
             self.reporter.note("Memory ran short, so batches are smaller for a while. The results are the same")
 
     def warn(self, message: str) -> None:
-        self._record("warnings", message)
+        record(self.lease, "warnings", message)
         self.reporter.warn(message)
-
-    def _record(self, attribute: str, entry: str) -> list[str]:
-        self.lease.check()
-        return record(self.lease.store, attribute, entry)

@@ -1,15 +1,17 @@
 """Where a job runs: on a cluster that is named, or on the current Dask client's, or else on a local one."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from distributed import Client, default_client
+from distributed.utils import silence_logging_cmgr
 
 from mdflow.execution.cluster import Connection, check_address, local_cluster, losing
 from mdflow.execution.hardware import Choice, WorkerSpec, choose_device, local_workers
@@ -47,8 +49,11 @@ class Venue:
 
 @contextmanager
 def open_venue(flags: Mapping[str, Any], reporter: Reporter) -> Iterator[Venue]:
-    named = flags["scheduler"] or flags["scheduler_file"]
-    with _connect(flags["scheduler"], flags["scheduler_file"]) if named else nullcontext(_current()) as client:
+    with ExitStack() as stack:
+        client = _current()
+        if flags["scheduler"] or flags["scheduler_file"]:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            client = stack.enter_context(_connect(flags["scheduler"], flags["scheduler_file"]))
         venue = _running(client, flags, reporter) if client else _local(flags)
         if flags["device"] == "gpu" and not venue.choice.gpus:
             absent = f"no NVIDIA GPU is visible{' to any worker of the cluster' if client else ''}; use --device cpu"

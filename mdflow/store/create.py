@@ -12,7 +12,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 from zarr.errors import ZarrUserWarning
 
-from mdflow.model.errors import InputError, accessing, writing
+from mdflow.model.errors import InputError, accessing
 from mdflow.model.variable import Variable
 from mdflow.store import lease
 from mdflow.store.read import open_group
@@ -75,16 +75,6 @@ def create(path: Path, contents: Contents, chunk_frames: int) -> None:
 def arrays_in(folder: Path) -> list[Path]:
     nodes = folder.glob(f"[!.]*/{_ROOT}")
     return [node.parent for node in nodes if json.loads(node.read_bytes())["node_type"] == "array"]
-
-
-def record(path: Path, attribute: str, entry: str) -> list[str]:
-    """Make sure that a list among the root attributes holds an entry, and return the list."""
-    with writing(path):
-        group = zarr.open_group(path, mode="r+", use_consolidated=True)
-        entries: Any = group.attrs[attribute]
-        if entry not in entries:
-            group.attrs[attribute] = entries = [*entries, entry]
-    return entries
 
 
 def _lay_out(path: Path | zarr.storage.MemoryStore, contents: Contents, chunk_frames: int) -> None:

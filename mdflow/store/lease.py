@@ -37,7 +37,7 @@ class Lease(NamedTuple):
         return self.file.name.removeprefix(PREFIX)
 
     def check(self) -> None:
-        """Before each write. Opening a file, unlike `stat`, makes NFS ask its server."""
+        """Opening a file, unlike `stat`, makes NFS ask its server."""
         try:
             self.file.open("rb").close()
         except FileNotFoundError:

@@ -1,11 +1,15 @@
 """Write one task's frames. Zarr loses data if two writers share a file, so a task writes only files that it owns."""
 
+import asyncio
+import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 import zarr
+from zarr.abc.buffer import Buffer
+from zarr.storage import LocalStore
 
 from mdflow.model.arrays import Bools, Reals
 from mdflow.model.errors import writing
@@ -13,18 +17,53 @@ from mdflow.store.lease import Lease
 from mdflow.store.schema import DONE
 
 
+class _Fenced(LocalStore):
+    """Checks the lease between drafting a file and renaming it. A run that takes the store over removes the drafts, so
+    a writer that has slept through that changes nothing, wherever it fell asleep."""
+
+    def __init__(self, lease: Lease) -> None:
+        super().__init__(lease.store)
+        self._lease = lease
+
+    def set_sync(self, key: str, value: Buffer) -> None:
+        path = self.root / key
+        draft = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(value.as_numpy_array().data)
+            self._lease.check()
+            draft.replace(path)
+        except FileNotFoundError:
+            self._lease.check()
+            raise
+        finally:
+            draft.unlink(missing_ok=True)
+
+    async def set(self, key: str, value: Buffer) -> None:
+        await asyncio.to_thread(self.set_sync, key, value)
+
+
+def record(lease: Lease, attribute: str, entry: str) -> list[str]:
+    """Make sure that a list among the root attributes holds an entry, and return the list."""
+    with writing(lease.store):
+        group = zarr.open_group(_Fenced(lease), mode="r+", use_consolidated=True)
+        entries: Any = group.attrs[attribute]
+        if entry not in entries:
+            group.attrs[attribute] = entries = [*entries, entry]
+    return entries
+
+
 class Target:
     """A leased store. Opening an array costs as much as writing to it, so a worker keeps this."""
 
     def __init__(self, lease: Lease) -> None:
-        self._lease = lease
+        self._path = lease.store
         # Else Zarr searches each file for a value that is not NaN, on its one thread for all the writers of a process.
-        with writing(lease.store), zarr.config.set({"array.write_empty_chunks": True}):
-            self.arrays: dict[str, Any] = dict(zarr.open_group(lease.store, mode="r+").arrays())
+        with writing(self._path), zarr.config.set({"array.write_empty_chunks": True}):
+            self.arrays: dict[str, Any] = dict(zarr.open_group(_Fenced(lease), mode="r+").arrays())
 
     def write(self, name: str, first: int, rows: Reals | Bools) -> None:
-        with writing(self._lease.store):
-            self._lease.check()
+        with writing(self._path):
             self.arrays[name][first : first + len(rows)] = rows
 
     def mark(self, chunk: range) -> None:

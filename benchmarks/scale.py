@@ -1,0 +1,150 @@
+"""Measure what limits a job that is long, or that has many workers."""
+
+import argparse
+import contextlib
+import itertools
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+import xarray as xr
+from race import hardware
+from timing import SAMPLING_SECONDS, BenchmarkError
+from trajectories import read_frames, write_repeated
+
+import mdflow
+from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.model.frames import Source
+
+
+class Sample(NamedTuple):
+    """Of the client's process, which also holds the scheduler."""
+
+    seconds: float
+    chunks_done: int
+    cpu_seconds: float
+    resident_mb: float
+
+
+@dataclass(frozen=True)
+class Bench:
+    topology: Path
+    source: list[bytes]
+    frames: int
+    device: str
+    folder: Path
+
+    @property
+    def trajectory(self) -> Path:
+        return self.folder / "long.xtc"
+
+    @property
+    def store(self) -> Path:
+        return self.folder / "out.zarr"
+
+    def watch(self, *flags: object) -> list[Sample]:
+        """Run the job, and sample it from its first finished chunk to its last."""
+        shutil.rmtree(self.store, ignore_errors=True)
+        words = "run", self.topology, self.trajectory, "-o", self.store, "--device", self.device, *flags
+        start, samples = time.perf_counter(), []
+        with psutil.Popen([sys.executable, "-m", "mdflow", *map(str, words)], stdout=subprocess.DEVNULL) as client:
+            while client.poll() is None:
+                time.sleep(SAMPLING_SECONDS)
+                with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
+                    done = sum(file.name.isdigit() for file in (self.store / "done/c").iterdir())
+                    cpu, memory = sum(client.cpu_times()[:2]), client.memory_info().rss / 1e6
+                    samples.append(Sample(time.perf_counter() - start, done, cpu, memory))
+        if client.returncode:
+            raise BenchmarkError(f"mdflow ended with status {client.returncode}")
+        self.check()
+        samples = [sample for sample in samples if 0 < sample.chunks_done < self.chunks]
+        if len({sample.chunks_done for sample in samples}) < 2:
+            raise BenchmarkError("the run was too short to sample: use more frames")
+        return samples
+
+    @property
+    def chunks(self) -> int:
+        return len(mdflow.open(self.store).done.chunks[0])
+
+    def check(self) -> None:
+        """Each frame has the bits that one process gives for the frame that it is a copy of."""
+        job = {"topology": self.topology, "trajectory": self.trajectory, "energy": {}, "virial": {}}
+        forces = {"forces": {}} if "forces" in (found := mdflow.open(self.store)) else {}
+        expected: xr.Dataset = mdflow.lazy(job | forces | {"frames": {"stop": len(self.source)}}, device=self.device)
+        for name, values in expected[["energy", "virial"]].compute().items():
+            if not np.array_equal(found[name], values.values[np.arange(found.sizes["frame"]) % len(self.source)]):
+                raise BenchmarkError(f"{name} differs from that of a single process")
+
+    def rate(self, samples: Sequence[Sample]) -> float:
+        """Frames a second, over all the samples."""
+        chunks_a_second = np.polyfit([s.seconds for s in samples], [s.chunks_done for s in samples], 1)[0]
+        return chunks_a_second * self.frames / self.chunks
+
+
+def long_run(bench: Bench, workers: list[int]) -> None:
+    """When the first results come, and how the client's memory grows."""
+    start = time.perf_counter()
+    index_frames((Source("", bench.trajectory),), int.from_bytes(bench.source[0][4:8]), FrameChoice(), print)
+    print(f"Indexing: {bench.frames / (time.perf_counter() - start):,.0f} frames/s")
+    for count in workers:
+        samples = bench.watch("--workers", count)
+        print(f"{count} workers: first chunk after {samples[0].seconds:.1f} s, {bench.rate(samples):,.0f} frames/s")
+        for sample in (samples[round(part * (len(samples) - 1))] for part in (0, 0.25, 0.5, 0.75, 1)):
+            print(f"  {sample.chunks_done / bench.chunks:4.0%} done: the client has {sample.resident_mb:.0f} MB")
+
+
+def traffic(bench: Bench, workers: list[int]) -> None:
+    """The bytes read and written each second, by workers that share the device."""
+    print("workers  job       frames/s  MB/s read  MB/s written  tasks/s")
+    for count, name in [*((count, "energies") for count in workers), (workers[0], "forces")]:
+        forces = ["--set", "forces={}"] if name == "forces" else []
+        rate = bench.rate(bench.watch("--workers", count, *forces))
+        stored = sum(file.stat().st_size for file in bench.store.rglob("*") if file.is_file())
+        read, written = (rate * size / bench.frames / 1e6 for size in (bench.trajectory.stat().st_size, stored))
+        print(f"{count:7}  {name:9}{rate:9.0f}{read:11.0f}{written:14.1f}{rate * bench.chunks / bench.frames:9.2f}")
+
+
+def tasks(bench: Bench, workers: list[int]) -> None:
+    """What a task costs the client and the scheduler together, heartbeats included. A chunk is one frame."""
+    print("workers  tasks/s  CPU ms a task  MB at first and last")
+    for count in workers:
+        samples = bench.watch("--workers", count, "--chunk-frames", 1)
+        cost = 1e3 * np.polyfit([s.chunks_done for s in samples], [s.cpu_seconds for s in samples], 1)[0]
+        memory = f"{samples[0].resident_mb:.0f}, {samples[-1].resident_mb:.0f}"
+        print(f"{count:7}{bench.rate(samples):9.0f}{cost:15.2f}  {memory}")
+
+
+def main() -> None:
+    measurements = {"long": long_run, "traffic": traffic, "tasks": tasks}
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("what", choices=measurements, help=" ".join(f"{name}: {each.__doc__}" for name, each in measurements.items()))
+    add("topology", type=Path)
+    add("xtc", type=Path, help="its first 50 frames are repeated as often as needed")
+    add("--frames", type=int, required=True)
+    add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
+    add("--workers", type=int, nargs="+", default=[2], help="default: 2, since a lone one runs in the client")
+    arguments = parser.parse_args()
+
+    print(f"{arguments.frames:,} frames of {arguments.topology.name} on {hardware(arguments.device)}")
+    with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
+        source = list(itertools.islice(read_frames(arguments.xtc), 50))
+        bench = Bench(arguments.topology, source, arguments.frames, arguments.device, Path(folder))
+        write_repeated(bench.trajectory, source, bench.frames)
+        measurements[arguments.what](bench, arguments.workers)
+    print("Every frame has the bits that a single process gives.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchmarkError, OSError, ValueError) as error:
+        sys.exit(f"error: {error}")

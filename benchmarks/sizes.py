@@ -1,0 +1,103 @@
+"""Time mdflow on boxes of water of several sizes, as the time for each atom. The smallest is the peer."""
+
+import argparse
+import shlex
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import agreement
+from programs import Gromacs, Mdflow, output_of
+from race import CORES, hardware
+from timing import BenchmarkError, Run, measure, speed
+from trajectories import read_frames, write_repeated
+
+ATOMS_A_CUBIC_NM = 99.5
+TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
+#include "amber99sb-ildn.ff/tip3p.itp"
+[ system ]
+water
+[ molecules ]
+SOL {}
+"""
+SETTINGS = """coulombtype = PME
+rcoulomb = 1.0
+rvdw = 1.0
+rlist = 1.0
+verlet-buffer-tolerance = -1
+fourierspacing = 0.12
+DispCorr = EnerPres
+"""
+
+
+def water_box(gmx: list[str], atoms: int, folder: Path) -> int:
+    """Make water.tpr and a frame in water.xtc, and have GROMACS evaluate that. Gives the number of atoms."""
+    folder.mkdir()
+    gro, top, mdp, tpr, xtc = (folder / f"water.{kind}" for kind in ("gro", "top", "mdp", "tpr", "xtc"))
+    output_of(*gmx, "solvate", "-cs", "spc216.gro", "-box", *3 * [(atoms / ATOMS_A_CUBIC_NM) ** (1 / 3)], "-o", gro)
+    with gro.open() as lines:
+        _, atoms = next(lines), int(next(lines))
+    top.write_text(TOPOLOGY.format(atoms // 3))
+    mdp.write_text(SETTINGS)
+    output_of(*gmx, "grompp", "-f", mdp, "-c", gro, "-p", top, "-o", tpr, "-po", folder / "all.mdp")
+    output_of(*gmx, "trjconv", "-f", gro, "-o", xtc)
+    output_of(*peer(gmx, folder).command(xtc))
+    return atoms
+
+
+def peer(gmx: list[str], folder: Path) -> Gromacs:
+    return Gromacs("GROMACS", gmx, folder / "water.tpr", ["-nb", "cpu", "-ntmpi", "1", "-ntomp", str(CORES)])
+
+
+def timed(program: Mdflow, part: Path, frames: int, copies: int) -> Run:
+    """With the part listed that many times."""
+    words = program.command(part)
+    words[words.index(str(part)) : words.index("-o")] = copies * [str(part)]
+    return measure(words, frames * copies, part.with_suffix(".txt"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--atoms", type=int, nargs="+", default=(100_000, 1_000_000, 3_000_000), help="default: 0.1, 1 and 3 million")
+    add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
+    add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
+    add("--part", type=int, default=300_000_000, help="atoms times frames in a file; default: 300 million")
+    add("--copies", type=int, nargs=2, default=(2, 14), metavar=("SHORT", "LONG"), help="of that file; default: 2 14")
+    add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
+    add("--also", type=shlex.split, action="append", default=[[]], metavar="WORDS", help="time with these flags too")
+    arguments, first = parser.parse_args(), None
+
+    print(f"{hardware(arguments.device)}\n    atoms  ratio  ns an atom  frames/s  start-up s  peak MB  difference")
+    with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as root, ThreadPoolExecutor() as builders:
+        folders = [Path(root, str(atoms)) for atoms in arguments.atoms]
+        counts = list(builders.map(water_box, len(folders) * [arguments.gmx], arguments.atoms, folders))
+        for atoms, folder in zip(counts, folders, strict=True):
+            part, frames = folder / "part.xtc", max(arguments.part // atoms, 2)
+            write_repeated(part, list(read_frames(folder / "water.xtc")), frames)
+            expected = peer(arguments.gmx, folder).energies(folder / "water.xtc", range(1))
+            for flags in arguments.also if atoms == max(counts) else [[]]:
+                options = ["--device", arguments.device, "--overwrite", *flags]
+                program = Mdflow("mdflow", [sys.executable, "-m", "mdflow"], folder / "water.tpr", options)
+                # Kernels do not depend on the size, so one warm-up run serves all.
+                if first is None:
+                    timed(program, part, frames, 1)
+                found = speed([timed(program, part, frames, n) for n in list(arguments.copies) * arguments.repeats])
+                energies = program.energies(part, range(found.long.frames))
+                worst = max(agreement.check(energies, expected, found.long.frames, 1, Gromacs.tolerance).values())
+                each = 1e9 / (found.frames_per_second * atoms)
+                first = first or each
+                print(
+                    f"{atoms:9}{each / first:7.2f}{each:12.2f}{found.frames_per_second:10.1f}"
+                    f"{found.start_up_seconds:12.1f}{found.long.total_mb:9.0f}{worst:12.1e}  {shlex.join(flags)}",
+                    flush=True,
+                )
+            part.unlink()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"error: {error}")
