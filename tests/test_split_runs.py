@@ -93,7 +93,7 @@ def test_under_a_memory_cap_the_planner_picks_tiles(tmp_path, monkeypatch, caplo
 
 
 def test_the_planners_tiles_keep_within_the_room_that_the_whole_frame_exceeds():
-    count, box, room = 1_000_000, np.diag([32.0, 32.0, 32.0]), 100_000_000
+    count, box, room = 1_000_000, np.diag([32.0, 32.0, 32.0]), 75_000_000
     backend, summation = backend_for("cpu"), charged(np.ones(count))
     frames = DeviceFrames(np.random.default_rng(1).uniform(0, 1, (1, count, 3)) @ box, box[None], box[None])
     shape = planner._fitting(list(summation.work.pairs), box, room)

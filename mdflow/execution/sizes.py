@@ -9,6 +9,8 @@ MOST_CHUNK_FRAMES = 1 << 20
 
 # In atoms times frames. A chunk is at most some seconds of a thread's work, which is all that a stopped run loses.
 _CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
+_CROWD = 192
+"""Beyond so many threads, chunks grow with the cluster, so that its scheduler gets no more tasks a second."""
 _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
 _LIGHT = 4
 """Without a force field, a GPU is done with a batch sooner than the host has launched it. Such batches are so many
@@ -23,7 +25,8 @@ _LAZY_TASKS = 512
 
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
     """Every thread gets the same number of chunks, so that none is idle at the end."""
-    most = min(max(_CHUNK[device] // atoms, 1), _MOST_CHOSEN_FRAMES)
+    most = min(max(_CHUNK[device] // atoms, 1), _MOST_CHOSEN_FRAMES) * math.ceil(threads / _CROWD)
+    most = min(most, MOST_CHUNK_FRAMES)
     even = math.ceil(frames / (threads * math.ceil(frames / (threads * most))))
     # Large arrays are stored in divisors of a chunk, and a prime would leave them a file for each frame.
     unit = 1 << max(even.bit_length() - 6, 0)
