@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 import psutil
 import xarray as xr
 from race import hardware
-from timing import SAMPLING_SECONDS, BenchmarkError
+from timing import SAMPLING_SECONDS, BenchmarkError, measure, speed
 from trajectories import read_frames, write_repeated
 
 import mdflow
@@ -50,12 +49,17 @@ class Bench:
     def store(self) -> Path:
         return self.folder / "out.zarr"
 
-    def watch(self, *flags: object) -> list[Sample]:
-        """Run the job, and sample it from its first finished chunk to its last."""
+    def command(self, *flags: object) -> list[str]:
+        """For a new store."""
         shutil.rmtree(self.store, ignore_errors=True)
         words = "run", self.topology, self.trajectory, "-o", self.store, "--device", self.device, *flags
+        return [sys.executable, "-m", "mdflow", *map(str, words)]
+
+    def watch(self, *flags: object) -> list[Sample]:
+        """Run the job, and sample it from its first finished chunk to its last."""
+        words = self.command(*flags)
         start, samples = time.perf_counter(), []
-        with psutil.Popen([sys.executable, "-m", "mdflow", *map(str, words)], stdout=subprocess.DEVNULL) as client:
+        with psutil.Popen(words, stdout=subprocess.DEVNULL) as client:
             while client.poll() is None:
                 time.sleep(SAMPLING_SECONDS)
                 with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
@@ -83,10 +87,14 @@ class Bench:
             if not np.array_equal(found[name], values.values[np.arange(found.sizes["frame"]) % len(self.source)]):
                 raise BenchmarkError(f"{name} differs from that of a single process")
 
-    def rate(self, samples: Sequence[Sample]) -> float:
-        """Frames a second, over all the samples."""
-        chunks_a_second = np.polyfit([s.seconds for s in samples], [s.chunks_done for s in samples], 1)[0]
-        return chunks_a_second * self.frames / self.chunks
+    def rate(self, *flags: object) -> float:
+        """Frames a second, between a tenth of the trajectory and all of it."""
+        runs = [
+            measure(self.command("--set", f"frames.stop={frames}", *flags), frames, self.folder / "log.txt")
+            for frames in (self.frames // 10, self.frames)
+        ]
+        self.check()
+        return speed(runs).frames_per_second
 
 
 def long_run(bench: Bench, workers: list[int]) -> None:
@@ -96,7 +104,7 @@ def long_run(bench: Bench, workers: list[int]) -> None:
     print(f"Indexing: {bench.frames / (time.perf_counter() - start):,.0f} frames/s")
     for count in workers:
         samples = bench.watch("--workers", count)
-        print(f"{count} workers: first chunk after {samples[0].seconds:.1f} s, {bench.rate(samples):,.0f} frames/s")
+        print(f"{count} workers: first chunk after {samples[0].seconds:.1f} s, last after {samples[-1].seconds:.1f}")
         for sample in (samples[round(part * (len(samples) - 1))] for part in (0, 0.25, 0.5, 0.75, 1)):
             print(f"  {sample.chunks_done / bench.chunks:4.0%} done: the client has {sample.resident_mb:.0f} MB")
 
@@ -106,7 +114,7 @@ def traffic(bench: Bench, workers: list[int]) -> None:
     print("workers  job       frames/s  MB/s read  MB/s written  tasks/s")
     for count, name in [*((count, "energies") for count in workers), (workers[0], "forces")]:
         forces = ["--set", "forces={}"] if name == "forces" else []
-        rate = bench.rate(bench.watch("--workers", count, *forces))
+        rate = bench.rate("--workers", count, *forces)
         stored = sum(file.stat().st_size for file in bench.store.rglob("*") if file.is_file())
         read, written = (rate * size / bench.frames / 1e6 for size in (bench.trajectory.stat().st_size, stored))
         print(f"{count:7}  {name:9}{rate:9.0f}{read:11.0f}{written:14.1f}{rate * bench.chunks / bench.frames:9.2f}")
@@ -118,8 +126,9 @@ def tasks(bench: Bench, workers: list[int]) -> None:
     for count in workers:
         samples = bench.watch("--workers", count, "--chunk-frames", 1)
         cost = 1e3 * np.polyfit([s.chunks_done for s in samples], [s.cpu_seconds for s in samples], 1)[0]
+        rate = np.polyfit([s.seconds for s in samples], [s.chunks_done for s in samples], 1)[0]
         memory = f"{samples[0].resident_mb:.0f}, {samples[-1].resident_mb:.0f}"
-        print(f"{count:7}{bench.rate(samples):9.0f}{cost:15.2f}  {memory}")
+        print(f"{count:7}{rate:9.0f}{cost:15.2f}  {memory}")
 
 
 def main() -> None:

@@ -42,8 +42,8 @@ def alive(processes):
 
 
 @contextmanager
-def started(words, **options):
-    with psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+def started(words, stderr=subprocess.PIPE, **options):
+    with psutil.Popen(words, stdout=subprocess.PIPE, stderr=stderr, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -65,7 +65,8 @@ def scheduler(folder):
     """Gives the process and its scheduler file."""
     file, local = folder / "scheduler.json", ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
     words = sys.executable, "-m", "distributed.cli.dask_scheduler", *local, "--port", "0", "--no-dashboard"
-    with started([*words, "--scheduler-file", file]) as process:
+    # Its log would fill a pipe, and then stop it.
+    with started([*words, "--scheduler-file", file], subprocess.DEVNULL) as process:
         wait_until(lambda: file.exists() and file.stat().st_size, process)
         yield process, file
 

@@ -222,7 +222,7 @@ def test_no_memory_for_one_frame_is_a_clear_error(store, monkeypatch):
 
 @pytest.mark.gpu
 def test_a_gpu_that_fills_up(store, tmp_path, caplog, undisturbed, monkeypatch):
-    """Another program takes its memory once the batches have been sized."""
+    """Another program takes its memory once the batches have been sized, and leaves room for one group of meshes."""
     import cupy
 
     expected, read, pool = undisturbed("gpu"), Plan.read, cupy.get_default_memory_pool()
@@ -230,7 +230,7 @@ def test_a_gpu_that_fills_up(store, tmp_path, caplog, undisturbed, monkeypatch):
     def crowded(plan, index, backend=None):
         if backend and not pool.get_limit():
             pool.free_all_blocks()
-            pool.set_limit(pool.total_bytes() + (12 << 20))
+            pool.set_limit(pool.total_bytes() + (64 << 20))
         return read(plan, index, backend)
 
     monkeypatch.setattr(Plan, "read", crowded)

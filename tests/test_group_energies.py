@@ -117,10 +117,11 @@ def test_a_split_pass_finds_each_pair_once(name, in_rows, device):
 def test_rows_need_no_pair_of_other_atoms():
     rows, columns = LAYOUTS["one row"]
     plan = decompose(molecule(method="pme"), grouped(rows, columns, (1, 3)), "ewald", "mixed")
-    (pairs,) = plan.work["coulomb"].pairs
+    (pairs,) = plan.summations["coulomb"].work.pairs
     assert (rows[pairs.atoms[pairs.split :]] == 0).all()
     assert (rows[pairs.atoms[: pairs.split]] < 0).all()
-    assert all((rows[group.atoms] == 0).any(axis=1).all() for work in plan.work.values() for group in work.bonded)
+    bonded = [group for each in plan.summations.values() for group in each.work.bonded]
+    assert all((rows[group.atoms] == 0).any(axis=1).all() for group in bonded)
 
 
 @pytest.mark.parametrize(

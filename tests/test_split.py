@@ -8,6 +8,7 @@ from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.split import Split
 from mdflow.model.sums import add_up
+from mdflow.physics import constraints
 from mdflow.physics.force_field import plan_hamiltonian
 from mdflow.physics.shares import molecule_chunks, shares_of
 from mdflow.physics.tiles import Tiler, cut_tile
@@ -143,7 +144,9 @@ def test_other_engines_and_no_box(case, device):
 
 @pytest.mark.parametrize("moving", [(), (0, 1, 2), (1,)], ids=str)
 @pytest.mark.parametrize("case", ["h-bonds", "all-bonds", "sites", "frozen-bonds", "unconstrained"])
-def test_pressure_and_its_profile(case, moving, device, tmp_path):
+def test_pressure_and_its_profile(case, moving, device, tmp_path, monkeypatch):
+    # Other molecule chunks stop SHAKE at other sweeps, so it has to converge beyond what is compared.
+    monkeypatch.setattr(constraints, "_TOLERANCES", constraints._TOLERANCES / 100)
     check_split(rewritten(case, tmp_path, moving, pressure_profile={"bins": 5}), device)
 
 

@@ -85,7 +85,7 @@ def test_under_a_memory_cap_the_planner_picks_tiles(tmp_path, monkeypatch, caplo
     with caplog.at_level("INFO", "mdflow"):
         whole = mdflow.run(job, output=tmp_path / "whole", device="cpu", precision="double")
         assert "tiles" not in caplog.text
-        monkeypatch.setattr(system, "MEMORY_LIMIT", 1_200_000)
+        monkeypatch.setattr(system, "MEMORY_LIMIT", 700_000)
         capped = mdflow.run(job, output=tmp_path / "capped", device="cpu", precision="double")
         assert "since a whole frame's pairs would not fit" in caplog.text
     check_close(capped, whole, 1e-9)

@@ -12,7 +12,9 @@ import zarr
 
 import mdflow
 from mdflow.store import create
+from mdflow.store.lease import leased
 from mdflow.store.schema import FORMAT_VERSION
+from mdflow.store.write import record
 from tests.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
 
 JOB = demo(frames={"start": 1, "stop": 8}, forces={})
@@ -68,7 +70,8 @@ def test_resume_evaluates_only_what_is_missing(finished, store, tmp_path):
 
 def test_a_resume_on_another_device_is_noted(store):
     zarr.open_group(store, mode="r+")["done"][6] = False
-    create.record(store, "devices", "an abacus")
+    with leased(store) as lease:
+        record(lease, "devices", "an abacus")
     with pytest.warns(UserWarning, match="an abacus"):
         assert "an abacus" in mdflow.run(JOB, output=store, device="cpu").attrs["warnings"][0]
 

@@ -12,8 +12,8 @@ from mdflow.model.work import Pairs
 from mdflow.physics.tiles import spans
 from mdflow.workflow.job import Job
 
-_PAIR_BYTES = 300
-"""What the pair work takes for each atom or ghost."""
+_WHOLE_BYTES, _TILE_BYTES = 120, 300
+"""What the pair work takes at most for each atom of a whole frame, and for each atom or ghost of a tile."""
 _SHARE = 3
 """Pairs may take one part in so many of the memory. The topology, the frame, its sums and the mesh need the rest."""
 
@@ -28,11 +28,11 @@ def order_for(job: Job, choice: Choice, tiles: Tiles | None, molecule_chunks: in
 
 def _fitting(passes: list[Pairs], box: Reals, room: int) -> Tiles:
     """The fewest that fit, or else as many as still help. Without a box, a tile would need half of all the atoms."""
-    if not (passes and np.linalg.det(box)):
+    if not (any(_WHOLE_BYTES * len(pairs.atoms) > room for pairs in passes) and np.linalg.det(box)):
         return 1, 1, 1
 
     def need(shape: Tiles) -> float:
-        return _PAIR_BYTES * max(len(pairs.atoms) * spans(box, pairs.cutoff, shape).prod() for pairs in passes)
+        return _TILE_BYTES * max(len(pairs.atoms) * spans(box, pairs.cutoff, shape).prod() for pairs in passes)
 
     shape = 1, 1, 1
     while need(shape) > room:

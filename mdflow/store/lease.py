@@ -67,7 +67,7 @@ def leased(store: Path) -> Iterator[Lease]:
 
 def check_free(store: Path) -> None:
     """Writes nothing."""
-    with accessing(store, "read"):
+    with accessing(store, "written"):
         if holders := _holders(list(store.glob(f"{PREFIX}*")), time.time()):
             raise _refusal(store, holders[0])
 
