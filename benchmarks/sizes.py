@@ -9,11 +9,13 @@ from pathlib import Path
 
 import agreement
 from programs import Gromacs, Mdflow, output_of
-from race import CORES, hardware
+from race import hardware
 from timing import BenchmarkError, Run, measure, speed
 from trajectories import read_frames, write_repeated
 
 ATOMS_A_CUBIC_NM = 99.5
+PEER_THREADS = 64
+"""Whatever the cores. Each thread of GROMACS sums in float32, and 16 leave 3 million atoms' energy 1e-3 off."""
 TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
 #include "amber99sb-ildn.ff/tip3p.itp"
 [ system ]
@@ -47,7 +49,7 @@ def water_box(gmx: list[str], atoms: int, folder: Path) -> int:
 
 
 def peer(gmx: list[str], folder: Path) -> Gromacs:
-    return Gromacs("GROMACS", gmx, folder / "water.tpr", ["-nb", "cpu", "-ntmpi", "1", "-ntomp", str(CORES)])
+    return Gromacs("GROMACS", gmx, folder / "water.tpr", ["-nb", "cpu", "-ntmpi", "1", "-ntomp", str(PEER_THREADS)])
 
 
 def timed(program: Mdflow, part: Path, frames: int, copies: int) -> Run:
