@@ -69,7 +69,8 @@ class Bench:
         if client.returncode:
             raise BenchmarkError(f"mdflow ended with status {client.returncode}")
         self.check()
-        samples = [sample for sample in samples if 0 < sample.chunks_done < self.chunks]
+        chunks = self.chunks
+        samples = [sample for sample in samples if 0 < sample.chunks_done < chunks]
         if len({sample.chunks_done for sample in samples}) < 2:
             raise BenchmarkError("the run was too short to sample: use more frames")
         return samples
