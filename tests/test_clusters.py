@@ -6,6 +6,7 @@ import socket
 import sys
 from http.client import HTTPConnection
 
+import dask
 import pytest
 import xarray as xr
 from distributed import Client
@@ -54,6 +55,27 @@ def test_a_killed_client_and_a_lost_scheduler(tmp_path):
             assert run.communicate()[1].startswith(f"mdflow: lost the connection to the Dask scheduler {address}; to")
 
 
+def test_a_run_stops_although_its_scheduler_hangs(tmp_path):
+    store = tmp_path / "out.zarr"
+    with scheduler(tmp_path) as (process, file), worker(file):
+        words = "run", long_job(tmp_path), "-o", store, "--scheduler-file", file, "--chunk-frames", 1, "--device", "cpu"
+        with under_way(words, store) as run:
+            process.suspend()
+            run.terminate()
+            assert "mdflow: stopped; to resume" in run.communicate(timeout=120)[1]
+    assert mdflow.run(tmp_path / "job.toml", output=store, device="cpu").done.all()
+
+
+def test_the_users_dask_configuration(tmp_path):
+    with dask.config.set({"distributed.dashboard.link": "{UNSET_PREFIX}proxy/{port}/status"}):
+        assert mdflow.run(SHORT, output=tmp_path / "out.zarr").done.all()
+    with (
+        dask.config.set({"distributed.comm.require-encryption": True}),
+        pytest.raises(mdflow.InputError, match="requires encryption"),
+    ):
+        mdflow.run(SHORT, output=tmp_path / "other.zarr")
+
+
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
@@ -87,6 +109,14 @@ def test_a_worker_without_the_store(late, running, private, monkeypatch):
         monkeypatch.setattr(venue, "check_workers", lambda *_: None)
     with pytest.raises(mdflow.InputError, match=r"out.zarr.*: worker tcp://\S+ cannot read it"):
         mdflow.run(SHORT, output=f"{private}/out.zarr", scheduler_file=running)
+
+
+def test_a_worker_with_another_trajectory(running, private, tmp_path):
+    content = (DEMO / "traj.xtc").read_bytes()
+    (tmp_path / "other.xtc").write_bytes(content)
+    (running.parent / "elsewhere/other.xtc").write_bytes(content[:8] + b"\1" + content[9:])
+    with pytest.raises(mdflow.InputError, match=r"other\.xtc: .*a worker sees another file"):
+        mdflow.run(demo(trajectory=f"{private}/other.xtc"), output=tmp_path / "out.zarr", scheduler_file=running)
 
 
 def test_a_worker_without_a_gpu(running, tmp_path, monkeypatch):

@@ -142,6 +142,7 @@ def test_a_changed_input_is_noticed(store, tmp_path):
     result, done = shell(*words), chunks_done(store)
     assert result.returncode == 2
     assert "differs in its trajectory" in result.stderr
+    assert "traj.xtc is new or has changed" in result.stderr
     trajectory.write_bytes(original)
     assert f"Resuming with {2 * done} frames done" in shell(*words).stdout
 
@@ -170,6 +171,13 @@ def test_a_process_on_another_host_holds_it_for_a_minute(store):
     lease_of(store, 30, host="elsewhere", process=1 << 30)
     with pytest.raises(mdflow.InputError, match=f"process {1 << 30} on elsewhere"):
         mdflow.run(demo(), output=store, device="cpu")
+
+
+def test_a_lease_that_a_crash_has_damaged(store):
+    store.mkdir()
+    (store / ".mdflow-lease-0").write_bytes(bytes(60))
+    with pytest.raises(mdflow.InputError, match="is in use by another run"):
+        mdflow.run(demo(), output=store)
 
 
 def test_the_heartbeat_keeps_a_lease(store, monkeypatch):

@@ -11,7 +11,7 @@ import mdflow
 from mdflow.analyses.pipeline import Pipeline
 from mdflow.execution.cluster import local_cluster
 from mdflow.execution.hardware import WorkerSpec
-from tests.support import DEMO, DEMO_ATOMS, demo, index
+from tests.support import DEMO, DEMO_ATOMS, demo, frames_of, index, write_trr
 
 XTC = DEMO / "traj.xtc"
 MATRIX = {"residues": "protein", "electrostatics": "real-space"}
@@ -128,3 +128,16 @@ def test_a_replica_without_chosen_frames(parts):
 def test_bad_replicas(job, message):
     with pytest.raises(mdflow.InputError, match=message):
         mdflow.lazy(job, device="cpu")
+
+
+@pytest.mark.parametrize(("copies", "shift", "same"), [(2, 0, True), (1, 0, True), (1, 0.1, False), (2, 0.1, False)])
+def test_a_trajectory_may_grow_but_not_change(copies, shift, same, tmp_path):
+    frames = frames_of(XTC, atoms=DEMO_ATOMS, stop=3)
+    path = write_trr(tmp_path / "traj.trr", frames.positions, frames.box)
+    positions = mdflow.open_trajectory(DEMO / "topol.tpr", path).positions
+    write_trr(path, [*frames.positions + shift] * copies, [*frames.box] * copies)
+    if same:
+        np.testing.assert_array_equal(positions, frames.positions)
+    else:
+        with pytest.raises(mdflow.InputError, match=r"traj\.trr: has changed since the job began"):
+            positions.compute()

@@ -1,13 +1,14 @@
 """Commands, flags and exit statuses. Each command imports what it needs, which keeps `--help` quick."""
 
 import json
-import signal
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from mdflow.cli.stopping import stop_on_signals
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.options import Options
 from mdflow.model.paths import located
@@ -57,9 +58,14 @@ def run(
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
     split, cluster = (tiles, molecule_chunks), (scheduler, scheduler_file, dashboard_address)
     options = Options(output, device, precision, workers, chunk_frames, overwrite, assignments, *split, *cluster)
-    # A shell starts its background jobs with SIGINT ignored.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    reporter = None
+
+    def advice(cause: str) -> str:
+        replaced = overwrite and reporter and reporter.begun
+        return f"mdflow: {cause}; to resume, run the same command{' without --overwrite' if replaced else ''}"
+
+    stop_on_signals(lambda: advice("stopped"))
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # It reports the requests that a closing Dask abandons.
     try:
         from mdflow.cli.progress import ConsoleReporter
         from mdflow.cli.tables import print_means
@@ -71,8 +77,7 @@ def run(
         with ConsoleReporter() as reporter:
             store = run_workflow(_workflow(files), options, reporter)
     except (KeyboardInterrupt, RunError) as error:
-        again = "the same command without --overwrite" if overwrite else "the same command"
-        sys.exit(f"mdflow: {str(error) or 'stopped'}; to resume, run {again}")
+        sys.exit(advice(str(error) or "stopped"))
     print_means(store)
 
 

@@ -36,6 +36,11 @@ class ConsoleReporter:
             frames, seconds = self._recent[-1][1] - self._before, time.monotonic() - self._started
             self.note(f"Evaluated {frames:,} frames in {seconds:.1f} s: {frames / seconds:,.1f} frames/s with start-up")
 
+    @property
+    def begun(self) -> bool:
+        """Whether the store is this job's by now."""
+        return self._before is not None
+
     def note(self, message: str) -> None:
         with suppress(BrokenPipeError):  # A pager that has quit is no reason to end the run.
             print(message, flush=True)

@@ -94,6 +94,14 @@ class Connection:
             raise RunError(f"all workers have died again and again, lastly with exit statuses {statuses}")
         return alive
 
+    @property
+    def dashboard(self) -> str:
+        try:
+            return self.client.dashboard_link
+        except KeyError:  # The user's pattern for it names a variable, such as JupyterHub's, that a batch job lacks.
+            with dask.config.set({"distributed.dashboard.link": "{scheme}://{host}:{port}/status"}):
+                return self.client.dashboard_link
+
     def ready(self) -> bool:
         """Else the first worker to start would take the others' chunks."""
         return self.check() <= len(self.client.nthreads())

@@ -13,6 +13,7 @@ from mdflow.analyses.stages import Results
 from mdflow.backends.protocol import Device, open_backend
 from mdflow.execution.batches import Batcher
 from mdflow.execution.sizes import batch_frames_for
+from mdflow.io.fingerprint import Watch
 from mdflow.model.frames import FrameIndex
 from mdflow.model.split import Share, Split
 from mdflow.model.sums import Piece, add_up
@@ -31,6 +32,8 @@ class Order:
     split: Split
     result_bytes: int
     """A frame's."""
+    watches: tuple[Watch, ...]
+    """One for each file of the trajectory."""
 
     @cached_property
     def shares(self) -> list[Share]:
@@ -58,10 +61,11 @@ class Engine:
     def evaluate(self, index: FrameIndex) -> Iterator[tuple[slice, Results]]:
         """All the work on some frames, batch by batch."""
         work = self._share_by_share if self._order.shares else self._whole
-        return self.batcher(len(index), self._batch_frames(index), lambda part: work(index[part]))
+        return self.batcher(len(index), self._batch_frames(index), lambda part: self._watched(work, index[part]))
 
     def prepare(self, index: FrameIndex) -> list[tuple[slice, Prepared]]:
-        return list(self.batcher(len(index), self._batch_frames(index), lambda part: self._steps.prepare(index[part])))
+        work = self._steps.prepare
+        return list(self.batcher(len(index), self._batch_frames(index), lambda part: self._watched(work, index[part])))
 
     def evaluate_share(self, batches: list[tuple[slice, Prepared]], share: Share) -> list[Piece]:
         return _joined(self._each(batches, lambda prepared, _: self._steps.evaluate(prepared, share)))
@@ -77,6 +81,14 @@ class Engine:
         return self._each(
             batches, lambda prepared, at: self._steps.finish(prepared, cut(totals, at), cut(constrained, at), index[at])
         )
+
+    def _watched(self, read: Callable[[FrameIndex], T], index: FrameIndex) -> T:
+        """A change also accounts for whatever seemed to be damage."""
+        try:
+            return read(index)
+        finally:
+            for file in set(index.locations["file"].tolist()):
+                self._order.watches[file].check()
 
     def _each(
         self, batches: list[tuple[slice, Prepared]], work: Callable[[Prepared, slice], T]

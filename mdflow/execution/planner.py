@@ -6,6 +6,7 @@ import numpy as np
 
 from mdflow.execution.engine import Order
 from mdflow.execution.hardware import Choice
+from mdflow.io.fingerprint import Watch
 from mdflow.model.arrays import Reals
 from mdflow.model.split import MOST_TILES, Split, Tiles
 from mdflow.model.work import Pairs
@@ -23,7 +24,8 @@ def order_for(job: Job, choice: Choice, tiles: Tiles | None, molecule_chunks: in
     passes = [pairs for each in job.plan.summations if each.periodic for pairs in each.work.pairs]
     split = Split(tiles or _fitting(passes, job.first_box, choice.memory // _SHARE), molecule_chunks or 1)
     result_bytes = sum(layout.frame_bytes for layout in job.contents.layouts.values())
-    return Order(job.plan, choice.device, split, result_bytes)
+    parts = zip(job.contents.frames.files, job.contents.identity["trajectory"], strict=True)
+    return Order(job.plan, choice.device, split, result_bytes, tuple(Watch(part.path, known) for part, known in parts))
 
 
 def _fitting(passes: list[Pairs], box: Reals, room: int) -> Tiles:

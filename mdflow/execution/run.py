@@ -134,7 +134,7 @@ def _evaluate(run: _Checked, lease: Lease, done: Bools, size: int, reporter: Rep
         log.warn(f"running on the CPU: {venue.choice.advice}")
     with venue.connect() as connection, losing(connection.client):
         hint = "" if venue.crowd.remote or find_spec("bokeh") else " (its plots need mdflow[dashboard])"
-        reporter.note(f"Dashboard: {connection.client.dashboard_link}{hint}")
+        reporter.note(f"Dashboard: {connection.dashboard}{hint}")
 
         def tick(evaluated: int) -> None:
             connection.check()

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import dask
 from distributed import Client, default_client
 from distributed.utils import silence_logging_cmgr
 
@@ -64,6 +66,11 @@ def open_venue(flags: Mapping[str, Any], reporter: Reporter) -> Iterator[Venue]:
 def _local(flags: Mapping[str, Any]) -> Venue:
     if flags["dashboard_address"]:
         check_address(*flags["dashboard_address"])
+    if dask.config.get("distributed.comm.require-encryption"):
+        raise InputError(
+            "Dask's configuration requires encryption, which the local cluster on loopback lacks; use --scheduler, "
+            "or set DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=false"
+        )
     choice = choose_device(flags["device"])
     specs = local_workers(choice, flags["workers"])
     threads, gpus = sum(spec.threads for spec in specs), choice.gpus[: len(specs)]
@@ -78,8 +85,13 @@ def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> Ve
     for flag in ("workers", "dashboard_address"):
         if flags[flag] and (flags["scheduler"] or flags["scheduler_file"]):
             reporter.warn(f"--{flag.replace('_', '-')} is for a local cluster, and changes nothing on a running one")
+    slow = threading.Timer(_PATIENCE_SECONDS, reporter.note, ["Waiting for every worker of the cluster to answer"])
     with losing(client):
-        check_installed(client)
+        slow.start()
+        try:
+            check_installed(client)
+        finally:
+            slow.cancel()
         if not client.nthreads():
             reporter.note(f"Waiting for a worker to join {client.scheduler.address}")
         choice = choose_on_cluster(client, flags["device"])

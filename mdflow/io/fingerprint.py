@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.model.errors import reading
+from mdflow.model.errors import InputError, reading
 
 _BLOCKS, _BLOCK_BYTES = 32, 1 << 16
+_MARK_BYTES = 256
 
 
 def fingerprint(path: Path, *, sampled: bool) -> dict[str, int | str]:
@@ -22,6 +23,33 @@ def fingerprint(path: Path, *, sampled: bool) -> dict[str, int | str]:
         else:
             found = hashlib.file_digest(file, "sha256")
     return {"bytes": size, "digest": found.hexdigest()}
+
+
+class Watch:
+    """Notices when a trajectory is no longer the one with this fingerprint. It may grow, as a live run's does."""
+
+    def __init__(self, path: Path, known: dict[str, int | str]) -> None:
+        self._path, self._known, self._size = path, known, int(known["bytes"])
+        self._marks, self._checked = self._read_marks(), tuple[int, ...]()
+
+    def check(self) -> None:
+        with reading(self._path):
+            status = self._path.stat()
+        if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) == self._checked:
+            return
+        if status.st_size > self._size:
+            # Growth rewrites a header's count or an index, which could lie under one of the marks.
+            same = any(old == new for old, new in zip(self._marks, self._read_marks(), strict=True))
+        else:
+            same = fingerprint(self._path, sampled=True) == self._known
+        if not same:
+            raise InputError(f"{self._path}: has changed since the job began, or a worker sees another file there")
+        self._checked = version
+
+    def _read_marks(self) -> list[bytes]:
+        count = min(_MARK_BYTES, self._size // 2)
+        with reading(self._path), self._path.open("rb") as file:
+            return [os.pread(file.fileno(), count, offset) for offset in (self._size // 2, self._size - count)]
 
 
 def digest(integers: ArrayLike) -> str:

@@ -33,14 +33,19 @@ def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
         if (path / _DRAFT).exists() and not (path / _ROOT).exists():
             return False
     try:
-        stored: Any = open_group(path).attrs["identity"]
+        attributes = open_group(path).attrs
     except InputError as error:
         raise InputError(f"{error}. It is left alone; choose another output") from None
     if overwrite:
         return False
+    stored = attributes["identity"]
     if differing := [key for key in {**contents.identity, **stored} if stored.get(key) != contents.identity.get(key)]:
+        known = {found["digest"] for found in attributes["inputs"]}
+        changed = [
+            f" ({each['file']} is new or has changed)" for each in contents.inputs if each["digest"] not in known
+        ]
         raise InputError(
-            f"{path}: holds another job, which differs in its {' and '.join(differing)}; "
+            f"{path}: holds another job, which differs in its {' and '.join(differing)}{''.join(changed[:1])}; "
             "choose another output, or replace it with --overwrite"
         )
     return True

@@ -97,10 +97,11 @@ def _holders(files: list[Path], now: float) -> list[str]:
             continue
         if silence > _SILENCE_SECONDS:
             continue
-        if not text:
-            found.append("which is just starting")
-        elif (holder := json.loads(text))["host"] != socket.gethostname() or _lives(holder):
-            found.append(f"process {holder['process']} on {holder['host']}")
+        try:
+            if (holder := json.loads(text))["host"] != socket.gethostname() or _lives(holder):
+                found.append(f"process {holder['process']} on {holder['host']}")
+        except ValueError:
+            found.append("which is just starting, or has crashed while it did")
     return found
 
 
