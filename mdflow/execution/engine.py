@@ -112,8 +112,8 @@ class Engine:
 
     def _batch_frames(self, index: FrameIndex) -> int:
         order = self._order
-        light = index.compressed and not order.plan.hamiltonian
-        return batch_frames_for(order.device, order.plan.atoms, self._room, order.result_bytes, len(index), light=light)
+        sizes = order.plan.atoms, self._room, order.result_bytes, len(index)
+        return batch_frames_for(order.device, *sizes, compressed=index.compressed, light=not order.plan.hamiltonian)
 
     def _once(self, load: Callable[[], T]) -> T:
         """Loading can run out of memory too."""

@@ -15,6 +15,8 @@ _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
 _LIGHT = 4
 """Without a force field, a GPU is done with a batch sooner than the host has launched it. Such batches are so many
 times as large, if their frames are compressed and so take no more of the host's memory."""
+_DECODED_TOGETHER = 4
+"""At least, memory permitting. Decoding is serial within a frame, and takes five times as long as evaluating it."""
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
 _BATCH_RESULT_BYTES = 128 << 20
 """Each thread holds two batches' results on the host: one is written while the next is evaluated."""
@@ -34,10 +36,12 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
 
 
 def batch_frames_for(
-    device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int, *, light: bool
+    device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int, *, compressed: bool, light: bool
 ) -> int:
     """`room` frames fit on the device. A chunk's batches are about equal, so that they can use the same buffers."""
-    budget = _BATCH[device] * (_LIGHT if light and device == "gpu" else 1)
+    budget = _BATCH[device]
+    if compressed and device == "gpu":
+        budget = max(budget, _DECODED_TOGETHER * atoms) * (_LIGHT if light else 1)
     most = max(min(budget // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))
 
@@ -50,6 +54,5 @@ def span_frames_for(device: Device, atoms: int, wanted: Wanted, result_bytes: in
 
 def lazy_frames_for(device: Device, atoms: int, result_bytes: int, frames: int) -> int:
     """Asking for one frame evaluates its whole task, so that is one batch at most, and a small part of the job."""
-    return max(
-        min(batch_frames_for(device, atoms, frames, result_bytes, frames, light=False), frames // _LAZY_TASKS), 1
-    )
+    batch = batch_frames_for(device, atoms, frames, result_bytes, frames, compressed=False, light=False)
+    return max(min(batch, frames // _LAZY_TASKS), 1)
