@@ -115,7 +115,9 @@ def test_atoms_turn_with_a_shape_matrix(tmp_path):
 
 @pytest.mark.parametrize("count", [0, 2, 1000])
 def test_the_size_of_the_file_counts_the_frames(dcd, count):
-    assert len(index(with_setting(dcd, 0, count), atoms=5, warn=pytest.fail)) == 6
+    warnings = []
+    assert len(index(with_setting(dcd, 0, count), atoms=5, warn=warnings.append)) == 6
+    assert ["of the 1,000 frames that its header counts" in warning for warning in warnings] == [True] * (count > 6)
 
 
 def test_a_cut_file_loses_its_last_frame(dcd):

@@ -18,7 +18,11 @@ FILL = np.float32(9.969209968386869e36)
 def write(path, coordinates=ANGSTROMS, *, version=2, conventions="AMBER", attributes=None, **variables):
     with netcdf_file(path, "w", version=version) as file:
         file.Conventions = conventions
-        for name, length in {"frame": None, "atom": 5, "spatial": 3}.items():
+        for name, length in {
+            "frame": None,
+            "atom": 5 if coordinates is None else coordinates.shape[1],
+            "spatial": 3,
+        }.items():
             file.createDimension(name, length)
         file.createVariable("spatial", "c", ["spatial"])[:] = list("xyz")
         for name, values in (variables | {"coordinates": coordinates}).items():
@@ -107,7 +111,7 @@ def test_a_cut_file_loses_its_last_frame_whatever_its_header_counts(count, tmp_p
         (lambda path: write(path, attributes={"coordinates": {"units": "bohr"}}), "units of 'bohr'"),
         (lambda path: write(path, attributes={"coordinates": {"scale_factor": 0.0}}), "scale_factor of 0"),
         (lambda path: write(path, **cells(FILL, FILL)), "frame 0 .*no cell has"),
-        (lambda path: write(path, np.where(TIMES[:, None, None] > 2, FILL, ANGSTROMS)), "frame 5 .*absurd"),
+        (lambda path: write(path, np.where(TIMES[:, None, None] == 2, FILL, ANGSTROMS)), "frame 4 .*absurd"),
         (lambda path: write(path, velocities=VELOCITIES * np.inf), "velocity that is not finite"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

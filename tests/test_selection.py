@@ -225,7 +225,7 @@ def test_a_bad_group_is_refused_when_used(indexed, rows, cause):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no line holds"),
+        ("; a comment", "no line holds"),
         ("\n1 2\n[ a ]", "line 2: numbers come before"),
         ("[ a\n1", "line 1: expected"),
         ("[ a ] 1", "line 1: expected"),

@@ -57,7 +57,7 @@ def test_a_file_cut_within_an_atom_or_of_the_other_kind_is_refused(structure):
     other = structure.with_suffix({".gro": ".pdb", ".pdb": ".gro"}[structure.suffix])
     other.write_text(text)
     structure.write_text(text[: text.index("SOL") + 10])
-    for path, cause in ((structure, "is cut short"), (other, "is not a")):
+    for path, cause in ((structure, "is cut short"), (other, f"is a {structure.suffix[1:].upper()} file, not a")):
         with pytest.raises(InputError, match=f"{path.name}: {cause}"):
             read_topology(path)
 

@@ -61,7 +61,8 @@ def test_other_kinds_of_file(path, data, cause):
         (-24, 139, "version 139 is too new"),
         (-28, 2, "reals of 2 bytes"),
         (0, -1, "out of range"),
-        (0, 2**31 - 1, "counts of atoms disagree"),
+        (0, 10**8, "counts of atoms disagree"),
+        (0, 2**31 - 1, "takes at most"),
         (16, 0, "lacks its run parameters"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
+from mdflow.io.signatures import INDEX, expecting
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming, reading
 
@@ -21,7 +22,12 @@ class IndexFile:
 
     def __init__(self, path: Path):
         self.path = path
-        with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file, blaming(path):
+        with (
+            expecting(path, INDEX),
+            reading(path),
+            path.open(encoding="utf-8-sig", errors="replace") as file,
+            blaming(path),
+        ):
             self._groups = _read_groups(file)
 
     @property

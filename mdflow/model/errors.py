@@ -1,5 +1,6 @@
 """The exceptions that a user is shown as one line."""
 
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,10 @@ from pathlib import Path
 
 class InputError(ValueError):
     """Bad input. The message names the file and the cause."""
+
+    def __str__(self) -> str:
+        """One line of plain text, whatever it quotes from a damaged file."""
+        return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], super().__str__())
 
 
 class RunError(RuntimeError):
@@ -36,8 +41,9 @@ def writing(path: Path) -> Iterator[None]:
 def reading(path: Path) -> Iterator[None]:
     """Report a file that is missing, a folder, a pipe or unreadable as bad input."""
     with accessing(path, "read"):
-        if stat.S_ISFIFO(path.stat().st_mode):
-            raise InputError(f"{path}: cannot be read: it is a pipe, and mdflow needs a file")
+        if (kind := stat.S_IFMT(path.stat().st_mode)) != stat.S_IFREG:
+            found = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe"}.get(kind, "a device")
+            raise InputError(f"{path}: cannot be read: it is {found}, and mdflow needs a file")
         yield
 
 

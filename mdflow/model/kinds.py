@@ -1,12 +1,16 @@
 """The kinds of value that a key or a flag may take."""
 
 import os
+import reprlib
 import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
 from mdflow.model.errors import InputError
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 300
 
 
 class Kind(NamedTuple):
@@ -16,7 +20,9 @@ class Kind(NamedTuple):
 
     def checked(self, key: str, value: Any) -> Any:
         if not self.accepts(value):
-            raise InputError(f"'{key}' must be {self.description}, not {value!r}")
+            huge = _is_a(value, Real, sys.maxsize + 1, sys.float_info.max)
+            found = f"{_SHORT.repr(value)}, which is too large" if huge else _SHORT.repr(value)
+            raise InputError(f"'{key}' must be {self.description}, not {found}")
         return self.convert(value)
 
 

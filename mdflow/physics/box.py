@@ -57,16 +57,16 @@ def refuse(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
         raise InputError(f"{frames.describe(fault[0])} {fault[1]}")
 
 
+@np.errstate(all="ignore")
 def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
     """The first frame of a batch whose box cannot serve, and why. Work without pairs has a cutoff of 0."""
     heights = box.diagonal(axis1=1, axis2=2)
-    with np.errstate(all="ignore"):
-        # A box that is no higher than the cutoff has images beyond those that `_shortest_period` tries.
-        small = (_shortest_period(box) < 2 * cutoff * (1 - _ROUNDING)) | (heights <= cutoff).any(axis=1)
+    # A box that is no higher than the cutoff has images beyond those that `_shortest_period` tries.
+    small = (_shortest_period(box) < 2 * cutoff * (1 - _ROUNDING)) | (heights <= cutoff).any(axis=1)
     periodic = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
     faults = {
         "has a box that is not finite, or absurd": ~(np.abs(box) < FARTHEST).all(axis=(1, 2)),
-        f"has no box (all zeros), but {periodic} is periodic": ~box.any(axis=(1, 2)),
+        f"has no box (zeros, or a placeholder of 1 angstrom), but {periodic} is periodic": ~box.any(axis=(1, 2)),
         "has a box whose first vector is not along +x, or whose second is not in the xy plane": (
             np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
         ),

@@ -16,6 +16,8 @@ from mdflow.model.system import CoulombModifier, LjModifier, Method
 
 _BARE = re.compile(r"[A-Za-z0-9_-]+")
 
+_MOST_NAMES = {"interactions.groups": 100_000, "interactions.against.groups": 100_000, "coordination": 10_000}
+
 WORKFLOW: Table = {
     "topology": kinds.PATH,
     "structure": kinds.PATH,
@@ -65,6 +67,8 @@ def checked(value: Any, kind: Kind | Table, key: str = "") -> Any:
         raise InputError(f"'{key}' must be a table, [{key}] in a file or {key}={{}} in one line, not {value!r}")
     prefix = f"{key}." if key else ""
     if kinds.ANY_NAME in kind:
+        if len(value) > (most := _MOST_NAMES.get(key, len(value))):
+            raise InputError(f"[{key}] has {len(value):,} names, and mdflow takes at most {most:,}")
         return {str(name): _named(item, kind[kinds.ANY_NAME], prefix, str(name)) for name, item in value.items()}
     for name in value:
         if name not in kind:

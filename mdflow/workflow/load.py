@@ -100,7 +100,7 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: is not UTF-8 text (at byte {error.start}); save the workflow as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid TOML: {error}") from None
 
 
@@ -113,6 +113,6 @@ def _parse_assignment(assignment: str) -> dict[str, Any]:
     for line in lines if equals else []:
         try:
             return tomllib.loads(line)
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             continue
     raise InputError("is not KEY=VALUE in TOML; text in a list needs quotes, which the shell must not strip")

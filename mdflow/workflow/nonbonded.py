@@ -13,7 +13,7 @@ from mdflow.model.system import ForceField, Nonbonded
 from mdflow.physics.ewald import alpha_for, grid_for
 
 _ORDERS = range(3, 13)
-_MOST_MESH_POINTS = 1 << 30
+_MOST_MESH_POINTS, _MOST_AXIS_POINTS = 1 << 30, 1 << 14
 _LEAST_POINTS = 6
 _LEAST_RTOL = 1e-16
 _ALL_PAIRS: dict[str, Any] = {
@@ -95,10 +95,11 @@ def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
     elif settings.pme_points and not any(settings.pme_grid):
         a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
         settings = replace(settings, pme_grid=(a, b, c))
-    if min(settings.pme_grid) < settings.pme_order or math.prod(settings.pme_grid) > _MOST_MESH_POINTS:
+    grid = settings.pme_grid
+    if not settings.pme_order <= min(grid) <= max(grid) <= _MOST_AXIS_POINTS or math.prod(grid) > _MOST_MESH_POINTS:
         raise InputError(
-            f"'nonbonded.pme_grid' is {list(settings.pme_grid)}, and must have at least {settings.pme_order} points "
-            f"(the order) along each axis and at most {_MOST_MESH_POINTS} in all"
+            f"'nonbonded.pme_grid' is {list(grid)}, and must have at least {settings.pme_order} points (the order) "
+            f"and at most {_MOST_AXIS_POINTS} along each axis, and at most {_MOST_MESH_POINTS} in all"
         )
     return settings
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdflow.io import signatures
 from mdflow.io.topology.amber import read_prmtop
+from mdflow.io.topology.assembly import kept_apart
 from mdflow.io.topology.charmm import read_psf
 from mdflow.io.topology.constraints import constrained
 from mdflow.io.topology.given import Given
@@ -20,6 +22,7 @@ from mdflow.model.system import System
 
 
 class Reader(NamedTuple):
+    name: str
     read: Callable[[Path, Given], System]
     keys: tuple[str, ...] = ()
     """Those of the workflow that supply what the format lacks."""
@@ -27,14 +30,14 @@ class Reader(NamedTuple):
 
 
 READERS = {
-    ".tpr": Reader(lambda path, _: read_tpr(path)),
-    ".xml": Reader(read_xml, ("structure",)),
-    ".prmtop": Reader(read_prmtop, ("input.constraints",)),
-    ".parm7": Reader(read_prmtop, ("input.constraints",)),
-    ".psf": Reader(read_psf, ("parameter_files", "input.constraints")),
-    ".gsd": Reader(read_gsd, ("parameters", "nonbonded.exclusions"), holds_frames=True),
-    ".gro": Reader(read_gro),
-    ".pdb": Reader(read_pdb),
+    ".tpr": Reader(signatures.TPR, lambda path, _: read_tpr(path)),
+    ".xml": Reader(signatures.XML, read_xml, ("structure",)),
+    ".prmtop": Reader(signatures.PRMTOP, read_prmtop, ("input.constraints",)),
+    ".parm7": Reader(signatures.PRMTOP, read_prmtop, ("input.constraints",)),
+    ".psf": Reader(signatures.PSF, read_psf, ("parameter_files", "input.constraints")),
+    ".gsd": Reader(signatures.GSD, read_gsd, ("parameters", "nonbonded.exclusions"), holds_frames=True),
+    ".gro": Reader(signatures.GRO, read_gro),
+    ".pdb": Reader(signatures.PDB, read_pdb),
 }
 _NOTHING = Given()
 
@@ -42,7 +45,7 @@ _NOTHING = Given()
 def reader_for(path: Path) -> Reader:
     """The extension, in any letter case, names the format."""
     if path.suffix.lower() not in READERS:
-        raise InputError(f"{path}: not a topology format that mdflow reads ({', '.join(READERS)})")
+        raise signatures.unknown_extension(path, "topology", READERS)
     return READERS[path.suffix.lower()]
 
 
@@ -53,7 +56,7 @@ def read_topology(path: Path, given: Given = _NOTHING) -> System:
         if key not in reader.keys:
             formats = " or ".join(suffix for suffix, other in READERS.items() if key in other.keys)
             raise InputError(f"{path}: takes no '{key}', which is only for a topology in {formats}")
-    with np.errstate(all="ignore"):
+    with signatures.expecting(path, reader.name), np.errstate(all="ignore"):
         system = reader.read(path, given)
     if given.structure:
         system = _named(system, path, given.structure)
@@ -64,5 +67,6 @@ def _named(system: System, path: Path, structure: Path) -> System:
     named, own = read_topology(structure), system.atoms
     if len(named.atoms) != len(own):
         raise InputError(f"{structure}: has {len(named.atoms)} atoms, but the topology {path} has {len(own)}")
-    atoms = replace(named.atoms, masses=own.masses, charges=own.charges, molecules=own.molecules)
+    residues = kept_apart(named.atoms.residues, named.atoms.names, own.molecules)
+    atoms = replace(named.atoms, masses=own.masses, charges=own.charges, residues=residues, molecules=own.molecules)
     return replace(system, atoms=atoms, segments=named.segments)

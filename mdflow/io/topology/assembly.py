@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.io.topology.limits import check_atoms
+from mdflow.model.arrays import Array, Ints, Reals, Texts
 from mdflow.model.errors import InputError
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import (
@@ -26,8 +27,6 @@ from mdflow.model.system import (
 from mdflow.physics.exclusions import tabulate
 from mdflow.physics.molecules import span
 
-MOST_TYPES = 2048
-"""Of Lennard-Jones parameters, whose table is dense."""
 NO_PAIRS: Ints = np.empty((0, 2), np.int32)
 UNKNOWN_CONSTRAINTS = Constraints(NO_PAIRS, np.empty(0), np.empty((0, 3), np.int32), np.empty((0, 2)), known=False)
 _OPENMM_TAIL = Dispersion(repulsion=True, virial=True, pairs="unordered", shifts=False)
@@ -60,6 +59,7 @@ def assemble(
     molecules."""
     if not len(masses):
         raise InputError("has no atoms")
+    check_atoms(len(masses))
     _check_numbers(masses, field, constraints)
     molecules = None if bonds is None else span(bonds, len(masses)).trees
     if labels.residue_numbers is None and molecules is not None:
@@ -68,6 +68,8 @@ def assemble(
         np.broadcast_to(np.asarray(column), masses.shape).copy() for column in labels
     )
     residues, runs = _runs(resnames, numbers, codes, segments, chains), _runs(segments, chains)
+    if molecules is not None:
+        residues = kept_apart(residues, names, molecules)
     firsts = np.unique(runs, return_index=True)[1]
     atoms = Atoms(
         names=names,
@@ -92,6 +94,14 @@ def assemble(
         unsupported=tuple(dict.fromkeys(unsupported)),
         guessed=bonds is None,
     )
+
+
+def kept_apart(residues: Ints, names: Texts, molecules: Ints) -> Ints:
+    """Neighbours may have the same labels. Another one begins where a molecule starts with the first atom's name."""
+    starts = np.diff(residues, prepend=-1) != 0
+    again = (names == names[starts][np.cumsum(starts) - 1]) & (names != "")
+    again &= np.diff(np.maximum.accumulate(molecules), prepend=-1) > 0
+    return np.cumsum(starts | again, dtype=np.int32) - 1
 
 
 def _runs(*columns: Any) -> Ints:
@@ -128,11 +138,6 @@ def distinct_rows(rows: Array) -> tuple[Array, Ints]:
     first[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
     which[order] = np.cumsum(first) - 1
     return rows[order[first]], which
-
-
-def check_types(count: int) -> None:
-    if count > MOST_TYPES:
-        raise InputError(f"has {count:,} Lennard-Jones types, and mdflow takes at most {MOST_TYPES:,}")
 
 
 def terms(form: str, term: str, atoms: Ints, *parameters: ArrayLike) -> Bonded:

@@ -12,7 +12,6 @@ from mdflow.io.topology.assembly import (
     NO_PAIRS,
     Labels,
     assemble,
-    check_types,
     coefficients,
     excluding,
     indices,
@@ -21,6 +20,7 @@ from mdflow.io.topology.assembly import (
 )
 from mdflow.io.topology.constraints import as_constraints
 from mdflow.io.topology.given import Given
+from mdflow.io.topology.limits import check_atoms, check_types
 from mdflow.io.trajectory.gsd import opened_gsd
 from mdflow.model import kinds
 from mdflow.model.arrays import Ints, Reals
@@ -48,7 +48,10 @@ def read_gsd(path: Path, given: Given) -> System:
     with opened_gsd(path) as file:
         if not file.nframes:
             raise InputError(f"{path}: holds no frame")
+        with blaming(path):
+            _check_counts(file, path.stat().st_size)
         frame = HOOMDTrajectory(file)[0]
+        frame.validate()
     with blaming(path):
         particles = frame.particles
         types = indices(particles.typeid, len(particles.types), "a particle's type")
@@ -59,6 +62,15 @@ def read_gsd(path: Path, given: Given) -> System:
         links = np.concatenate([_members(frame, "bond", 2), pairs])
         constraints = as_constraints(pairs, lengths, masses)
         return assemble(Labels(names, names), masses, charges, links, field, constraints, _unsupported(frame, given))
+
+
+def _check_counts(file: Any, size: int) -> None:
+    """The library fills what a file leaves out with defaults, however many it counts."""
+    for group in ("particles", "bonds", "angles", "dihedrals", "impropers", "pairs", "constraints"):
+        count = int(file.read_chunk(0, f"{group}/N").item()) if file.chunk_exists(0, f"{group}/N") else 0
+        check_atoms(count if group == "particles" else 0)
+        if not 0 <= count <= size:
+            raise InputError(f"is damaged or cut short: it is too small for the {count:,} {group} that it counts")
 
 
 def _members(frame: Any, group: str, width: int) -> Ints:

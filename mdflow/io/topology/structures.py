@@ -2,19 +2,20 @@
 
 import re
 from functools import cache
-from itertools import groupby
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.io.topology.given import Given
-from mdflow.io.topology.text import read_text
+from mdflow.io.topology.text import opened_text
 from mdflow.model.arrays import Reals
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError
 from mdflow.model.system import System
 
 _NUMBER = re.compile(r"\s*-?\d+\s*", re.ASCII)
+_END = re.compile(r"END(?:MDL)?\b")
 _IONS = {"SOD": "NA", "POT": "K", "CLA": "CL", "CAL": "CA", "CES": "CS", "LIT": "LI", "RUB": "RB", "BAR": "BA"}
 """CHARMM's names."""
 _LAST_DECIMAL = 9999
@@ -23,10 +24,10 @@ _LAST_DECIMAL = 9999
 
 def read_gro(path: Path, given: Given) -> System:
     _refuse_energies(path, given)
-    _, count, *lines = read_text(path, "a GRO file", r".*\n *\d{1,10}\s*\n").split("\n")
-    rows = lines[: int(count)]
-    with blaming(path):
-        if len(lines) <= int(count):
+    with opened_text(path, "a GRO file", r".*\n *(?P<atoms>\d{1,10})\s*\n") as file:
+        _, count = islice(file, 2)
+        rows = list(islice(file, int(count) + 1))[:-1]
+        if len(rows) < int(count):
             raise InputError(f"is cut short: it should list {int(count)} atoms and a box")
         for number, row in enumerate(rows, 3):
             if not _NUMBER.fullmatch(row[:5]) or row[20:].count(".") < 3:
@@ -36,11 +37,11 @@ def read_gro(path: Path, given: Given) -> System:
 
 
 def read_pdb(path: Path, given: Given) -> System:
-    """The first model."""
+    """The first model. The others, which may be a whole trajectory, are not read."""
     _refuse_energies(path, given)
-    text = re.split(r"^END(?:MDL)?\b", read_text(path, "a PDB file"), maxsplit=1, flags=re.MULTILINE)[0]
-    rows = re.findall(r"^(?:ATOM|HETATM).*", text, re.MULTILINE)
-    with blaming(path):
+    with opened_text(path, "a PDB file") as file:
+        model = takewhile(lambda line: not _END.match(line), file)
+        rows = [line for line in model if line.startswith(("ATOM", "HETATM"))]
         if not rows:
             raise InputError("is not a PDB file: it has no ATOM or HETATM line")
         for row in rows:
@@ -59,7 +60,10 @@ def read_pdb(path: Path, given: Given) -> System:
 
 def _refuse_energies(path: Path, given: Given) -> None:
     if given.force_field:
-        raise InputError(f"{path}: holds no force field, which the job needs; use a .tpr, .xml, .prmtop, .psf or .gsd")
+        raise InputError(
+            f"{path}: holds no force field, which energies and 'input.rigid_water' need; "
+            "use a .tpr, .xml, .prmtop, .psf or .gsd"
+        )
 
 
 def _column(rows: list[str], start: int, stop: int) -> list[str]:

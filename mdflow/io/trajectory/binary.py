@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from io import BufferedReader
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.frames import FARTHEST, Header
 
 _PIECE_BYTES = 16 << 20
+_HOLE = 128
+"""In numbers. A block that a disk has lost reads as at least 512 zeros."""
+HOLE = "is damaged: a block of its coordinates is all zeros"
 
 Parser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
 """From a frame's first bytes, its number and its offset, to its size and, if it holds positions, its header."""
@@ -29,10 +32,18 @@ class BadFrame(BadFile):
 
 
 class CutShort(BadFrame):
-    """The file ends inside its last frame."""
+    """The file ends inside its last frame, or sooner than its header says."""
 
-    def __init__(self, frame: int) -> None:
-        super().__init__(frame, "is cut short")
+    def __init__(self, frame: int, cause: str = "is cut short by the end of the file") -> None:
+        super().__init__(frame, cause)
+
+
+def check_end(frames: int, rest: int, counted: int) -> None:
+    """Of a file with so many whole frames, and then `rest` bytes. A count that is too low is only stale."""
+    if rest:
+        raise CutShort(frames)
+    if counted > frames:
+        raise CutShort(frames, f"is missing: the file is cut short of the {counted:,} frames that its header counts")
 
 
 def no_header(frame: int, kind: str) -> BadFrame:
@@ -100,3 +111,18 @@ def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coord
         frame, atom, axis = np.argwhere(~(np.abs(vectors) < FARTHEST))[0]
         cause = f"has a {what} that is not finite, or absurd: {vectors[frame, atom, axis]:g} for atom {atom}"
         raise BadFrame(locations["frame"][frame], cause)
+
+
+def holes(rows: Reals) -> Iterator[tuple[Any, ...]]:
+    """Where long runs of zeros lie along the last axis. Only a sample is looked at, unless it finds one."""
+    sample = rows[..., ::_HOLE] == 0
+    for *row, step in np.argwhere(sample[..., 1:] & sample[..., :-1]).tolist():
+        place: tuple[Any, ...] = (*row, slice(step * _HOLE, (step + 1) * _HOLE))
+        if not rows[place].any():
+            yield place
+
+
+def check_holes(positions: Reals, locations: NDArray[np.void]) -> None:
+    """For a file that holds x, y and z side by side."""
+    for frame, _ in holes(positions.reshape(len(positions), -1)):
+        raise BadFrame(locations["frame"][frame], HOLE)

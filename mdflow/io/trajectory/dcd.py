@@ -9,6 +9,8 @@ import os
 import struct
 from collections.abc import Iterator
 from io import BufferedReader
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +27,7 @@ _WIDE_MARKERS = {struct.pack(f"{order}q4s", 84, b"CORD") for order in "<>"}
 _TITLE, _LINE_BYTES = 100, 80
 _HEAD_BYTES = _TITLE + _LINE_BYTES
 # Places among the twenty settings. X-PLOR's version is 0, and it has nothing after its time step, a double.
-_FIRST_STEP, _INTERVAL, _FIXED, _DELTA, _HAS_CELL, _FOURTH, _CHARGES, _VERSION = 1, 2, 8, 9, 10, 11, 12, 19
+_COUNT, _FIRST_STEP, _INTERVAL, _FIXED, _DELTA, _HAS_CELL, _FOURTH, _CHARGES, _VERSION = 0, 1, 2, 8, 9, 10, 11, 12, 19
 _UNREAD = {_FIXED: "fixed atoms", _FOURTH: "a fourth dimension", _CHARGES: "fluctuating charges"}
 _FIRST_WITH_MATRIX, _IMITATED = 22, 24
 """CHARMM's versions. The other programs claim the second, but write lengths and angles."""
@@ -36,6 +38,8 @@ class _Layout(NamedTuple):
     start: int
     """Of the first frame."""
     frame: np.dtype[np.void]
+    counted: int
+    """The frames, as the header has it."""
     version: int
     by_charmm: bool
     unit: float
@@ -48,17 +52,14 @@ class _Layout(NamedTuple):
 
 
 def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    if not (end := os.fstat(file.fileno()).st_size):
-        return
-    layout = _layout(file, atoms)
+    layout, end = _layout(file, atoms), os.fstat(file.fileno()).st_size
     size = layout.frame.itemsize
     frames, rest = divmod(end - layout.start, size)
     for frame in range(frames):
         step = layout.first_step + frame * layout.interval if layout.interval else -1
         time = step / layout.interval * layout.period if layout.interval else math.nan
         yield Header(frame, layout.start + frame * size, size, step, time, double=True)
-    if rest:
-        raise binary.CutShort(frames)
+    binary.check_end(frames, rest, layout.counted)
 
 
 def _layout(file: BufferedReader, atoms: int) -> _Layout:
@@ -88,7 +89,8 @@ def _layout(file: BufferedReader, atoms: int) -> _Layout:
     title = head[_TITLE:]
     clock = _clock(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
     unit = 1.0 if title.startswith(b"Created by HOOMD") else ANGSTROM  # Like its GSD files, these have no units.
-    return _Layout(title_end + len(tail), frame, settings[_VERSION], title.startswith(b"*"), unit, *clock)
+    start = title_end + len(tail)
+    return _Layout(start, frame, settings[_COUNT], settings[_VERSION], title.startswith(b"*"), unit, *clock)
 
 
 def _byte_order(head: bytes) -> str:
@@ -114,7 +116,6 @@ def _clock(first_step: int, interval: int, delta: float, title: bytes) -> tuple[
     return first_step, interval, rounded if math.isclose(period, rounded, rel_tol=2e-7) else period
 
 
-@np.errstate(all="ignore")
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     layout = _layout(file, out.positions.shape[1])
     cells = [_read_piece(file, layout, locations[piece], out.positions[piece]) for piece in binary.pieces(locations)]
@@ -132,8 +133,19 @@ def _read_piece(file: BufferedReader, layout: _Layout, locations: NDArray[np.voi
         damaged = ((records["before"] != length) | (records["after"] != length)).any(axis=1)
         if damaged.any():
             raise binary.BadFrame(locations["frame"][damaged.argmax()], "is damaged: its record lengths do not match")
+    _check_holes(file, layout, locations, frames["axes"]["values"])
     binary.scale_into(positions, frames["axes"]["values"].transpose(0, 2, 1), layout.unit, locations)
     return frames["cell"]["values"].astype(float)
+
+
+def _check_holes(file: BufferedReader, layout: _Layout, locations: NDArray[np.void], axes: Reals) -> None:
+    """A sheet or a lattice may lie on an axis's zero, but it does not arrive there from one frame to the next."""
+    for row, places in groupby(binary.holes(axes), itemgetter(0)):
+        if frame := locations["frame"][row]:
+            earlier = os.pread(file.fileno(), layout.frame.itemsize, locations["offset"][row] - layout.frame.itemsize)
+            (before,) = np.frombuffer(earlier, layout.frame)["axes"]["values"]
+            if any(before[place[1:]].all() for place in places):
+                raise binary.BadFrame(frame, binary.HOLE)
 
 
 def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:

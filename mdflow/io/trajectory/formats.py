@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.io import signatures
 from mdflow.io.trajectory import dcd, gsd, netcdf, trr, xtc
 from mdflow.io.trajectory.binary import BadFile
 from mdflow.model.errors import InputError, reading
@@ -18,6 +19,7 @@ from mdflow.model.frames import Frames, Header
 class Format(NamedTuple):
     """Both functions raise `BadFile`."""
 
+    name: str
     scan: Callable[[BufferedReader, int], Iterator[Header]]
     """Walk the headers of the frames that hold positions, given the number of atoms."""
     read: Callable[[BufferedReader, NDArray[np.void], Frames], None]
@@ -29,21 +31,26 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    ".xtc": Format(xtc.scan, xtc.read, stamped=True),
-    ".trr": Format(trr.scan, trr.read, stamped=True),
-    ".dcd": Format(dcd.scan, dcd.read),
-    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(netcdf.scan, netcdf.read)),
-    ".gsd": Format(gsd.scan, gsd.read, clock=np.float64),
+    ".xtc": Format(signatures.XTC, xtc.scan, xtc.read, stamped=True),
+    ".trr": Format(signatures.TRR, trr.scan, trr.read, stamped=True),
+    ".dcd": Format(signatures.DCD, dcd.scan, dcd.read),
+    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(signatures.NETCDF, netcdf.scan, netcdf.read)),
+    ".gsd": Format(signatures.GSD, gsd.scan, gsd.read, clock=np.float64),
 }
+
+
+def format_of(path: Path) -> Format:
+    """The extension, in any letter case, names it."""
+    if path.suffix.lower() not in FORMATS:
+        raise signatures.unknown_extension(path, "trajectory", FORMATS)
+    return FORMATS[path.suffix.lower()]
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[BufferedReader, Format]]:
-    """Open a trajectory, whose extension in any letter case names its format. Faults are reported with its path."""
+    """Faults are reported with the path."""
     with reading(path), path.open("rb") as file:
-        if path.suffix.lower() not in FORMATS:
-            raise InputError(f"{path}: not a trajectory format that mdflow reads ({', '.join(FORMATS)})")
         try:
-            yield file, FORMATS[path.suffix.lower()]
+            yield file, format_of(path)
         except BadFile as fault:
             raise InputError(f"{path}: {fault}") from None

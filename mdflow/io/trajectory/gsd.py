@@ -175,7 +175,6 @@ def _chunk(file: Any, frame: int, name: str, shape: tuple[int, ...]) -> NDArray[
     return chunk
 
 
-@np.errstate(all="ignore")
 def read(raw: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     shape = out.positions.shape[1:]
     with opened_gsd(Path(raw.name)) as file:
@@ -188,5 +187,6 @@ def read(raw: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
             if out.velocities is not None and moving:
                 out.velocities[row] = _chunk(file, frame, _VELOCITY, shape)
     binary.check_finite(out.positions, locations)
+    binary.check_holes(out.positions, locations)
     if out.velocities is not None:
         binary.check_finite(out.velocities, locations, "velocity")

@@ -8,8 +8,9 @@ from itertools import groupby, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.io.signatures import expecting
 from mdflow.io.trajectory.binary import CutShort
-from mdflow.io.trajectory.formats import FORMATS, Format, opened
+from mdflow.io.trajectory.formats import format_of, opened
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import InputError
 from mdflow.model.frames import LOCATION, FrameIndex, Header, Source
@@ -78,7 +79,7 @@ def _chosen(source: Source, header: Header, choice: FrameChoice) -> bool:
             f"{source.path}: frame {header.frame} has no time, so 'frames.begin' and 'frames.end' cannot choose from "
             "this file; use 'frames.start' and 'frames.stop'"
         )
-    return choice.covers(header.time, _format(source).clock)
+    return choice.covers(header.time, format_of(source.path).clock)
 
 
 def _joined(files: tuple[Source, ...], atoms: int, warn: Callable[[str], None]) -> Iterator[tuple[int, Header]]:
@@ -88,7 +89,7 @@ def _joined(files: tuple[Source, ...], atoms: int, warn: Callable[[str], None]) 
         headers = _whole_frames(source, atoms, warn)
         header = next(headers, None)
         if header is None:
-            raise InputError(f"{source.path}: holds no frame with positions; the file is empty, or has other data only")
+            raise InputError(f"{source.path}: holds no frame with positions")
         if last is None or not _same_frame(files[number - 1 : number + 1], last, header, atoms):
             yield number, header
         for header in headers:
@@ -102,18 +103,14 @@ def _same_frame(parts: tuple[Source, ...], last: Header, first: Header, atoms: i
     only_steps = first.step >= 0 and np.isnan(times).all()
     if last.step != first.step or not (times[0] == times[1] or only_steps):
         return False
-    if all(_format(part).stamped for part in parts):
+    if all(format_of(part.path).stamped for part in parts):
         return True
     both = read_frames(FrameIndex(parts, np.array([(0, *last), (1, *first)], LOCATION)), atoms)
     return np.array_equal(*both.positions) and np.array_equal(*both.box)
 
 
-def _format(source: Source) -> Format:
-    return FORMATS[source.path.suffix.lower()]
-
-
 def _whole_frames(source: Source, atoms: int, warn: Callable[[str], None]) -> Iterator[Header]:
-    with opened(source.path) as (file, kind):
+    with expecting(source.path, format_of(source.path).name), opened(source.path) as (file, kind):
         header = None
         try:
             for header in kind.scan(file, atoms):
@@ -121,4 +118,4 @@ def _whole_frames(source: Source, atoms: int, warn: Callable[[str], None]) -> It
         except CutShort as fault:
             if header is None:
                 raise InputError(f"{source.path}: holds no whole frame: {fault}") from None
-            warn(f"{source.path}: {fault} by the end of the file, and is left out")
+            warn(f"{source.path}: {fault}; only the frames before it are used")

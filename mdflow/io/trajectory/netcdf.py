@@ -24,8 +24,7 @@ _UNITS: dict[str, dict[str, float]] = {
 }
 """The variables that are read. The first unit is the convention's, and holds where none is stated."""
 _CELL = "cell_lengths", "cell_angles"
-_UNWRITTEN = 9e36
-"""NetCDF fills with 9.97e36."""
+_FILL = 9.969209968386869e36
 
 
 class _Field(NamedTuple):
@@ -40,24 +39,34 @@ class _Layout(NamedTuple):
     start: int
     size: int
     fields: dict[str, _Field]
+    counted: int
 
 
 def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    if not (end := os.fstat(file.fileno()).st_size):
-        return
-    start, size, fields = _layout(file, atoms)
-    frames, rest = divmod(max(end - start, 0), size)
-    for frame in range(frames):
-        offset = start + frame * size
-        time = _time(file, offset, fields["time"]) if "time" in fields else math.nan
-        yield Header(frame, offset, size, -1, time, double=True, velocities="velocities" in fields)
-    if rest:
-        raise binary.CutShort(frames)
+    start, size, fields, counted = _layout(file, atoms)
+    frames, rest = divmod(max(os.fstat(file.fileno()).st_size - start, 0), size)
+
+    def last(frame: int, name: str) -> float | None:
+        return _last_value(file, start + frame * size, fields[name])
+
+    # The library fills a new record first, so a writer that is killed leaves one of full size.
+    whole, written = frames, [name for name in fields if name != "time" and frames and last(0, name) is not None]
+    while whole and any(last(whole - 1, name) is None for name in written):
+        whole -= 1
+    for frame in range(whole):
+        stated = last(frame, "time") if "time" in fields else None
+        time = math.nan if stated is None else stated
+        yield Header(frame, start + frame * size, size, -1, time, double=True, velocities="velocities" in fields)
+    if whole < frames:
+        raise binary.CutShort(whole, "is cut short: some of its values were never written")
+    binary.check_end(frames, rest, counted)
 
 
-def _time(file: BufferedReader, offset: int, field: _Field) -> float:
-    stored = np.frombuffer(os.pread(file.fileno(), field.variable.size, offset + field.place), field.variable.type)
-    return stored.item() * field.scale if abs(stored.item()) < _UNWRITTEN else math.nan
+def _last_value(file: BufferedReader, offset: int, field: _Field) -> float | None:
+    """None if it was never written."""
+    kind, end = field.variable.type, offset + field.place + field.variable.size
+    stored = np.frombuffer(os.pread(file.fileno(), kind.itemsize, end - kind.itemsize), kind).item()
+    return None if math.isclose(stored, _FILL, rel_tol=1e-6) else stored * field.scale
 
 
 def _layout(file: BufferedReader, atoms: int) -> _Layout:
@@ -80,7 +89,7 @@ def _layout(file: BufferedReader, atoms: int) -> _Layout:
         if variable.shape != shape or variable.type.kind == "S" or variable.offset + variable.size > start + size:
             raise binary.BadFile(f"is damaged: its variable '{name}' has the wrong shape, type or place")
         fields[name] = _Field(variable, variable.offset - start, _scale(name, variable))
-    return _Layout(start, size, fields)
+    return _Layout(start, size, fields, contents.counted)
 
 
 def _scale(name: str, variable: Variable) -> float:
@@ -93,7 +102,6 @@ def _scale(name: str, variable: Variable) -> float:
     return factor * known[unit]
 
 
-@np.errstate(all="ignore")
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
     fields = _layout(file, out.positions.shape[1]).fields
 
@@ -114,6 +122,7 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None
 
 def _convert(stored: dict[str, Reals], fields: dict[str, _Field], locations: NDArray[np.void], out: Frames) -> None:
     binary.scale_into(out.positions, stored["coordinates"], fields["coordinates"].scale, locations)
+    binary.check_holes(out.positions, locations)
     if out.velocities is not None and "velocities" in fields:
         binary.scale_into(out.velocities, stored["velocities"], fields["velocities"].scale, locations, "velocity")
     if "cell_lengths" in fields:

@@ -37,6 +37,8 @@ class Contents(NamedTuple):
     attributes: Attributes
     variables: dict[str, Variable]
     """Only those with a value in each record."""
+    counted: int
+    """The records, or a negative number. Writers that are killed leave it stale."""
 
     @property
     def record_bytes(self) -> int:
@@ -65,13 +67,14 @@ class _Parser:
     """Raises `LookupError` for whatever does not fit."""
 
     def __init__(self, head: bytes) -> None:
-        self._head, self._at = head, 8  # The count of records is skipped: writers that are killed leave it stale.
+        self._head, self._at = head, 8
 
     def contents(self) -> Contents:
         lengths = [length for _, length in self._list(_DIMENSIONS, self._integer)]
         attributes = dict(self._list(_ATTRIBUTES, self._value))
         variables = self._list(_VARIABLES, lambda: self._variable(lengths))
-        return Contents(attributes, {name: variable for name, variable in variables if variable.shape[:1] == (0,)})
+        in_records = {name: variable for name, variable in variables if variable.shape[:1] == (0,)}
+        return Contents(attributes, in_records, int.from_bytes(self._head[4:8], signed=True))
 
     def _variable(self, lengths: list[int]) -> Variable:
         shape = tuple(lengths[self._integer()] for _ in range(self._integer()))

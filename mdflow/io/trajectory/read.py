@@ -10,7 +10,11 @@ from mdflow.io.trajectory import xtc
 from mdflow.io.trajectory.formats import opened
 from mdflow.model.frames import FrameIndex, Frames
 
+_PLACEHOLDER = 0.1 * np.eye(3)
+"""The cell that PDB files, NAMD and the tools around them write for none."""
 
+
+@np.errstate(all="ignore")
 def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *, velocities: bool = False) -> Frames:
     """Given a back end, ready for its `upload`: if all the frames are compressed, its device has decoded them."""
     locations, empty = index.locations, backend.staging if backend else np.empty
@@ -26,4 +30,5 @@ def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *
         with opened(index.files[locations["file"][start]].path) as (file, kind):
             read = partial(xtc.read, backend=decoder) if decoder else kind.read
             read(file, locations[start:stop], frames[start:stop])
+    frames.box[(np.abs(frames.box - _PLACEHOLDER) < 1e-7).all(axis=(1, 2))] = 0
     return frames

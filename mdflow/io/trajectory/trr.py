@@ -75,5 +75,6 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None
         if out.velocities is not None and layout.moving:
             out.velocities[row] = np.ndarray(shape, layout.real, data, start + layout.positions + block[row])
     binary.check_finite(out.positions, locations)
+    binary.check_holes(out.positions, locations)
     if out.velocities is not None:
         binary.check_finite(out.velocities, locations, "velocity")

@@ -73,9 +73,8 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
     length = np.where(large, counts[:, 0] << 32 | counts[:, 1], counts[:, 0])
     stop = np.clip(first + length, first, starts + locations["size"])
     lowest, sizes = integers[:, 15:18], integers[:, 18:21] - integers[:, 15:18] + 1
-    with np.errstate(all="ignore"):
-        units = 1 / floats[:, 14]
-        sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < FARTHEST)
+    units = 1 / floats[:, 14]
+    sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < FARTHEST)
     units[~(sensible & ((sizes > 0) & (sizes < 1 << 32)).all(axis=1))] = 0
     packed = Packed(data, np.ascontiguousarray(np.column_stack([first, stop, lowest, sizes, integers[:, 21]])), units)
     faults = (backend.unpack_xtc if backend else _unpack_on_host)(packed, positions)

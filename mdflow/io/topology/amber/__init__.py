@@ -9,15 +9,17 @@ import numpy as np
 from mdflow.io.topology.amber import bonded
 from mdflow.io.topology.amber.extra_points import water_sites
 from mdflow.io.topology.amber.sections import Prmtop
-from mdflow.io.topology.assembly import Labels, assemble, check_types, excluding, indices, unstated
+from mdflow.io.topology.assembly import Labels, assemble, excluding, indices, unstated
 from mdflow.io.topology.constraints import group_of
 from mdflow.io.topology.given import Given
+from mdflow.io.topology.limits import check_types
 from mdflow.io.topology.text import read_text
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import ForceField, System, Unsupported
 
+_START = r"\s*%(?:VERSION|FLAG|COMMENT)(?:(?s:.*?)%FLAG POINTERS.*\n(?:%.*\n)* {0,7}(?P<atoms>\d{1,8}) )?"
 _CHARGE_UNIT = 18.2223
 _USUAL_CUTOFF = 0.8
 _POINTED_TO = {"NPARM": "locally enhanced sampling (LES)", "IFPERT": "perturbation (IFPERT)", "IFCAP": "a solvent cap"}
@@ -31,7 +33,7 @@ _FLAGGED = {
 
 
 def read_prmtop(path: Path, given: Given) -> System:
-    text = read_text(path, "an Amber topology (Amber 7 or later)", r"\s*%(VERSION|FLAG|COMMENT)")
+    text = read_text(path, "an Amber topology (Amber 7 or later)", _START)
     with blaming(path):
         file = Prmtop(text)
         labels, masses = _labels(file), file.numbers("MASS", file.atoms)

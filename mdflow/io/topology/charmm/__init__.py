@@ -13,7 +13,7 @@ from mdflow.model.system import ForceField, System
 
 
 def read_psf(path: Path, given: Given) -> System:
-    text = read_text(path, "a PSF file", r"\s*PSF")
+    text = read_text(path, "a PSF file", r"\s*PSF(?:(?s:.*?)\n *(?P<atoms>\d{1,10}) *!NATOM)?")
     with blaming(path):
         psf = Psf(text)
     field = _force_field(path, psf, given) if given.force_field else None

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from mdflow.io.topology.assembly import (
-    check_types,
     cmap,
     coefficients,
     distinct_rows,
@@ -19,6 +18,7 @@ from mdflow.io.topology.assembly import (
 from mdflow.io.topology.charmm.lone_pairs import lone_pair_sites
 from mdflow.io.topology.charmm.parameters import Parameters
 from mdflow.io.topology.charmm.psf import Psf
+from mdflow.io.topology.limits import check_types
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError

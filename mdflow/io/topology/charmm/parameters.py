@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from mdflow.io.signatures import PARAMETERS, expecting
 from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError
 
@@ -72,7 +73,9 @@ def read_parameters(files: Sequence[Path]) -> Parameters:
     parameters = Parameters(files)
     for path in files:
         reader = _Reader(parameters)
-        for number, words in _lines(read_text(path, "a CHARMM parameter file")):
+        with expecting(path, PARAMETERS):
+            text = read_text(path, PARAMETERS)
+        for number, words in _lines(text):
             try:
                 reader.take(words)
             except InputError as error:

@@ -8,7 +8,6 @@ import numpy as np
 
 from mdflow.io.topology.assembly import (
     NO_PAIRS,
-    check_types,
     coefficients,
     distinct_rows,
     excluding,
@@ -16,6 +15,7 @@ from mdflow.io.topology.assembly import (
     listed_pairs,
     unstated,
 )
+from mdflow.io.topology.limits import check_types
 from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, bare, expression, name_of, records
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError

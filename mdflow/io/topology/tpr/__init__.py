@@ -23,9 +23,8 @@ def read_tpr(path: Path) -> System:
 
 def _read(file: BinaryIO) -> System:
     # The header comes first, so that a large file of another kind is never loaded.
-    start = file.read(HEADER_LIMIT)
-    header = read_header(start)
-    body = open_body(header, start[header.size :] + file.read())
+    header = read_header(file.read(HEADER_LIMIT))
+    body = open_body(header, file)
 
     body.skip("r", 27 * header.has_box + header.coupling_groups)
     topology = read_topology(body, header.atoms)

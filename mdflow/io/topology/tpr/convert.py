@@ -11,7 +11,7 @@ from mdflow.io.topology.tpr.nonbonded import nonbonded
 from mdflow.io.topology.tpr.parameters import Interactions, Parameters
 from mdflow.io.topology.tpr.refusals import unsupported
 from mdflow.io.topology.tpr.sites import sites
-from mdflow.io.topology.tpr.stream import damaged, indices, require
+from mdflow.io.topology.tpr.stream import damaged, indices, magnitudes, require
 from mdflow.io.topology.tpr.topology import Topology, members
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
@@ -123,4 +123,8 @@ def _constraints(lists: dict[Function, Interactions]) -> Constraints:
 
     pairs = gather(Function.CONSTRAINT, Function.UNCONNECTED_CONSTRAINT)
     waters = gather(Function.SETTLE)
-    return Constraints(pairs.atoms, pairs.parameters[:, 0].copy(), waters.atoms, waters.parameters)
+    legs, bases = magnitudes(waters.parameters, "a length of [ settles ]").T
+    require(((bases > 0) & (bases < 2 * legs)).all(), "the lengths of [ settles ] make no triangle")
+    return Constraints(
+        pairs.atoms, magnitudes(pairs.parameters[:, 0], "a constraint's length"), waters.atoms, waters.parameters
+    )

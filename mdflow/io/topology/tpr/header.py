@@ -1,7 +1,10 @@
 """The header, which says how the body is encoded and what it holds."""
 
+import os
 from dataclasses import dataclass
+from typing import BinaryIO
 
+from mdflow.io.topology.limits import check_atoms
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.stream import Stream, require
 from mdflow.model.errors import InputError
@@ -46,6 +49,7 @@ def read_header(data: bytes) -> Header:
 
     atoms, coupling_groups, _, _ = stream.read("3i r")
     require(atoms > 0 and coupling_groups >= 0, "a count in the header is out of range")
+    check_atoms(atoms)
     inputrec, topology, positions, velocities, forces, box = (stream.flag() for _ in range(6))
     # With positions present, the size of the file bounds the number of atoms.
     if not (inputrec and topology and positions):
@@ -63,13 +67,14 @@ def read_header(data: bytes) -> Header:
     )
 
 
-def open_body(header: Header, data: bytes) -> Stream:
-    """`data` is all that follows the header."""
-    size = header.body_size
+def open_body(header: Header, file: BinaryIO) -> Stream:
+    """The sizes are checked before anything is loaded."""
+    size, found = header.body_size, file.seek(0, os.SEEK_END) - header.size
     if size is not None:
-        if len(data) < size:
-            raise InputError(f"the TPR is cut short: its body has {len(data)} of {size} bytes")
-        if header.version == versions.PACKED_BODY and len(data) == 4 * size:
+        if found < size:
+            raise InputError(f"the TPR is cut short: its body has {found} of {size} bytes")
+        if header.version == versions.PACKED_BODY and found == 4 * size:
             raise InputError("the TPR is from a beta of GROMACS 2020, whose encoding no release reads")
-        require(size > 0 and len(data) <= size + -size % 4, f"its body has {len(data)} bytes, not {size}")
-    return Stream(memoryview(data)[:size], version=header.version, double=header.double, packed=size is not None)
+        require(size > 0 and found <= size + -size % 4, f"its body has {found} bytes, not {size}")
+    file.seek(header.size)
+    return Stream(file.read(size or found), version=header.version, double=header.double, packed=size is not None)

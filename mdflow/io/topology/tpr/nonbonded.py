@@ -3,7 +3,7 @@
 import math
 
 from mdflow.io.topology.tpr.inputrec import PairOptions
-from mdflow.io.topology.tpr.stream import require
+from mdflow.io.topology.tpr.stream import magnitudes, require
 from mdflow.model.system import CoulombModifier, Dispersion, LjModifier, Method, Nonbonded
 
 METHODS: dict[str, Method] = {
@@ -33,8 +33,8 @@ _GRID_LIMIT = 2**31
 def nonbonded(options: PairOptions) -> Nonbonded:
     """A choice that mdflow lacks gets a placeholder here, and an entry in `System.unsupported`."""
     method = METHODS.get(options.coulombtype, "cutoff")
-    require(min(options.rcoulomb, options.rvdw) >= 0, "a cutoff is negative")
-    require(min(options.epsilon_r, options.epsilon_rf) >= 0, "a dielectric constant is negative")
+    magnitudes([options.rcoulomb, options.rvdw], "a cutoff")
+    magnitudes([options.epsilon_r, options.epsilon_rf], "a dielectric constant")
     if method == "pme":
         require(options.pme_order in _PME_ORDERS, "pme-order is out of range")
         require(

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
@@ -40,6 +40,13 @@ def finite(values: NDArray[Any], what: str) -> Reals:
     with np.errstate(invalid="ignore"):
         reals = values.astype(np.float64)
     require(np.isfinite(reals).all(), f"{what} is not finite")
+    return reals
+
+
+def magnitudes(values: ArrayLike, what: str) -> Reals:
+    """`values` as native float64, once all are known to be zero, or positive and within reason."""
+    reals = finite(np.asarray(values), what)
+    require(((reals == 0) | ((reals > 1e-12) & (reals < 1e12))).all(), f"{what} is negative or absurd")
     return reals
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.parameters import Interactions, Parameters, read_interactions, read_parameters
-from mdflow.io.topology.tpr.stream import Stream, choice, finite, indices, require
+from mdflow.io.topology.tpr.stream import Stream, choice, finite, indices, magnitudes, require
 from mdflow.model.arrays import Ints, Reals, Texts
 
 _PARTICLE_TYPES = 5
@@ -121,7 +121,7 @@ def _molecule_type(stream: Stream, symbols: list[str], parameters: Parameters) -
         names=_texts(symbols, names),
         type_names=_texts(symbols, type_names),
         atomic_numbers=np.maximum(atomic_numbers, 0).astype(np.int32),
-        masses=finite(masses, "a mass"),
+        masses=magnitudes(masses, "a mass"),
         charges=finite(charges, "a charge"),
         lj_types=indices(lj_types, parameters.atom_types, "an atom type"),
         residues=indices(residues, residue_count, "an atom's residue"),

@@ -1,0 +1,18 @@
+"""How large a topology may be. Readers check a count as soon as they meet it."""
+
+from mdflow.model.errors import InputError
+
+MOST_ATOMS = 100_000_000
+"""Kernels number a frame's atoms, their cells and their exclusions in 32 bits."""
+MOST_TYPES = 2048
+"""Of Lennard-Jones parameters, whose table is dense."""
+
+
+def check_atoms(count: int) -> None:
+    if count > MOST_ATOMS:
+        raise InputError(f"counts {count:,} atoms, and mdflow takes at most {MOST_ATOMS:,}")
+
+
+def check_types(count: int) -> None:
+    if count > MOST_TYPES:
+        raise InputError(f"has {count:,} Lennard-Jones types, and mdflow takes at most {MOST_TYPES:,}")
