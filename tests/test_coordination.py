@@ -187,8 +187,8 @@ def test_warnings():
 def test_a_run_that_is_not_periodic_along_z_gets_a_warning(tmp_path):
     topology = DATA / "tpr" / "walls-2026.tpr"
     frames = on_frames(tmp_path, np.ones((1, len(read_topology(topology).atoms), 3)), np.eye(3))
-    (warning,) = job_of(workflow({"topology": topology} | frames, c={"group1": "all", "r0": 0.3})).contents.warnings
-    assert "uses pbc = xy" in warning
+    warnings = job_of(workflow({"topology": topology} | frames, c={"group1": "all", "r0": 0.3})).contents.warnings
+    assert sum("uses pbc = xy" in warning for warning in warnings) == 1
 
 
 def test_a_range_beyond_half_the_box_is_planned_as_all_pairs():

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
+from mdflow.physics.strain import ABSURD
 from tests.peers import NO_BOX, term, workflow_in
 from tests.support import DATA, demo, frames_of, job_of, results_of, write_trr
 
@@ -96,7 +97,7 @@ def test_a_switch_needs_its_start():
 def test_a_stray_atom_in_a_vacuum_is_warned_of_in_mixed_precision(device, tmp_path):
     shift = np.zeros((3, 95, 3))
     shift[1, 0, 2] = -40
-    assert not results_of(moved(tmp_path, shift), device, "double").faults
-    ((cause, frame),) = results_of(moved(tmp_path, shift), device, "mixed").faults.items()
+    assert list(results_of(moved(tmp_path, shift), device, "double").faults) == [ABSURD]
+    (cause, frame), _absurd = results_of(moved(tmp_path, shift), device, "mixed").faults.items()
     assert "--precision double" in cause
     assert frame.endswith("frame 1")

@@ -148,7 +148,8 @@ def test_rigid_water_makes_another_job_only_if_there_is_some(monkeypatch):
     plain, rigid = demo(), demo(input={"rigid_water": True})
     assert job_of(plain).contents.identity != job_of(rigid).contents.identity
     system = read_topology(plain["topology"])
-    dry = replace(system, constraints=replace(system.constraints, waters=np.empty((0, 3), int)))
+    held = replace(system.constraints, waters=np.empty((0, 3), int), water_lengths=np.empty((0, 2)))
+    dry = replace(system, constraints=held)
     monkeypatch.setattr("mdflow.workflow.inputs.read_topology", lambda *_: dry)
     assert job_of(plain).contents.identity == job_of(rigid).contents.identity
     assert "changes nothing" in job_of(rigid).contents.warnings[0]

@@ -1,5 +1,6 @@
 """What a table of the workflow file turns on."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -11,6 +12,7 @@ from mdflow.model.kinds import Table
 from mdflow.model.sums import Piece, Precision, Sums, Wanted
 from mdflow.model.system import System
 from mdflow.model.variable import Variable
+from mdflow.physics.strain import ABSURD
 from mdflow.physics.summation import Summation
 
 
@@ -43,6 +45,8 @@ class Fault(NamedTuple):
     cause: str
     """What follows the frame's name in a message."""
     fatal: bool = False
+    blanks: bool = True
+    """Whether it accounts for the frame's NaNs."""
 
 
 @dataclass
@@ -75,6 +79,10 @@ class Batch:
     def sums_of(self, summation: Summation) -> Sums:
         """They are computed now, unless other tasks have done that."""
         return self.summer(summation, self)
+
+    def doubt(self, energies: Array, most: float) -> None:
+        """Warn of frames that have more. One that has overflowed gets a warning of its own."""
+        self.faults.append(Fault((energies > most) & (energies < math.inf), ABSURD, blanks=False))
 
 
 Viewer: TypeAlias = Callable[[Batch], DeviceFrames]

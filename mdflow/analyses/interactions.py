@@ -22,6 +22,7 @@ from mdflow.physics.box import check_boxes
 from mdflow.physics.cell import wrap
 from mdflow.physics.force_field import unless_misplaced
 from mdflow.physics.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
+from mdflow.physics.strain import MOST_REPULSION
 
 MOST_ENTRIES = 1 << 25
 """Rows times columns. A frame's matrix then takes 1 GiB."""
@@ -96,10 +97,11 @@ class Interactions(Analysis):
             yield "Cost", lines
 
     def load(self, backend: Backend) -> Maker:
-        decomposer = Decomposer(backend, self._plan)
+        decomposer, most = Decomposer(backend, self._plan), MOST_REPULSION * int((self._rows.of_atom >= 0).sum())
 
         def make(batch: Batch) -> dict[str, Array]:
             energies = decomposer(batch.sums_of, batch.frames.host_box)
+            batch.doubt(backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), most)
             return {"interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._sites else energies}
 
         return make
@@ -142,6 +144,9 @@ def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> 
 
 def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
     tables = {"interactions": keys} | ({"interactions.against": keys["against"]} if "against" in keys else {})
+    # Each name takes time to select, so too many are refused first.
+    named = [len(table.get("groups", ())) for table in tables.values()]
+    _check_size(named[0], named[-1], setup)
     rows, *against = select_sides(tables, setup)
     if not rows.names:
         raise InputError(f"{setup.origin}: [interactions] has no group; give 'groups', 'residues' or both")
@@ -153,9 +158,13 @@ def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
             )
     else:
         rows = columns = rows.with_rest(rows.of_atom < 0)
-    if len(rows.names) * len(columns.names) > MOST_ENTRIES:
-        raise InputError(
-            f"{setup.origin}: [interactions] has {len(rows.names):,} rows and {len(columns.names):,} columns, and "
-            f"their product may be at most {MOST_ENTRIES:,}; select fewer residues, or use [interactions.against]"
-        )
+    _check_size(len(rows.names), len(columns.names), setup)
     return rows, columns
+
+
+def _check_size(rows: int, columns: int, setup: Setup) -> None:
+    if rows * columns > MOST_ENTRIES:
+        raise InputError(
+            f"{setup.origin}: [interactions] has {rows:,} rows and {columns:,} columns, and their product may be at "
+            f"most {MOST_ENTRIES:,}; select fewer groups or residues, or use [interactions.against]"
+        )

@@ -14,6 +14,7 @@ from mdflow.physics.summation import Summation, summer
 class Pipeline:
     """A plan on a device. Threads may share it."""
 
+    @np.errstate(all="ignore")
     def __init__(self, backend: Backend, plan: Plan) -> None:
         self._backend, self._plan, self._stages = backend, plan, Stages(backend, plan)
         self._summers = {summation.name: summer(backend, summation) for summation in plan.summations}

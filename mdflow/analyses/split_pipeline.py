@@ -108,7 +108,7 @@ class SplitPipeline:
 
     def _once(self, key: Hashable, load: Callable[[], T]) -> T:
         """Not in a turn, whose uploads other turns would not wait for."""
-        with self._loading:
+        with self._loading, np.errstate(all="ignore"):
             if key not in self._loaded:
                 self._loaded[key] = load()
             return self._loaded[key]

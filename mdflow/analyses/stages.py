@@ -14,9 +14,13 @@ from mdflow.model.variable import Variable
 from mdflow.physics.box import Enclosure, bounds, enclosure
 from mdflow.physics.force_field import Evaluator
 from mdflow.physics.rigid_water import LARGEST_MOVE, Restorer
+from mdflow.physics.strain import MOST_POTENTIAL
 from mdflow.physics.summation import Summation
 
-_OVERFLOW = "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other"
+_OVERFLOW = (
+    "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other. A fitted "
+    "trajectory can do that, and so can atoms in another order than the topology's"
+)
 _DEFORMED = (
     f"has a water that is more than {LARGEST_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
     "repair; is the trajectory from this topology?"
@@ -91,6 +95,8 @@ class Stages:
             batch.sums = self._evaluator.complete(batch.frames, batch.sums_of(self._evaluator.summation))
 
     def finish(self, batch: Batch) -> Made:
+        if any(analysis.uses_sums for analysis in self._plan.analyses):
+            batch.doubt(self._backend.xp.sum(batch.sums.energy, axis=1), MOST_POTENTIAL * self._plan.atoms)
         for make in self._makers:
             batch.made |= make(batch)
         arrays = [self._as_stored(variable, batch.made[variable.name]) for variable in self._variables]
@@ -107,9 +113,9 @@ class Stages:
             spoilt = ~finite.reshape(len(index), -1).all(axis=1)
             values[variable.name] = np.where(np.isinf(array), np.nan, array) if spoilt.any() else array
             lost |= spoilt
-        explained = np.any([fault.frames for fault in made.faults], axis=0)
+        explained = np.any([fault.frames for fault in made.faults if fault.blanks], axis=0)
         found = {}
-        for flags, cause, fatal in (*made.faults, Fault(lost & ~explained, _OVERFLOW)):
+        for flags, cause, fatal, _ in (*made.faults, Fault(lost & ~explained, _OVERFLOW)):
             if flags.any():
                 found[cause] = index.describe(int(flags.argmax()))
                 if fatal:
@@ -121,7 +127,7 @@ class Stages:
         vacuum = enclosure(low - _MARGIN, high + _MARGIN, cutoff)
         if self._plan.precision == "mixed":
             centres = xp.mean(batch.coordinates, axis=1, keepdims=True) - xp.asarray(vacuum.corner)
-            batch.faults.append(Fault(xp.any(centres > _WIDEST_VACUUM, axis=(1, 2)), _SPREAD))
+            batch.faults.append(Fault(xp.any(centres > _WIDEST_VACUUM, axis=(1, 2)), _SPREAD, blanks=False))
         return vacuum
 
     def _as_stored(self, variable: Variable, array: Array) -> Array:

@@ -20,7 +20,7 @@ from mdflow.execution.sizes import lazy_frames_for
 from mdflow.execution.tasks import Locations
 from mdflow.execution.venue import open_venue
 from mdflow.model.frames import FrameIndex, Source
-from mdflow.model.report import Reporter
+from mdflow.model.report import Reporter, is_news
 from mdflow.store.create import in_memory
 from mdflow.store.read import as_dataset
 from mdflow.store.schema import DONE
@@ -31,22 +31,24 @@ from mdflow.workflow.load import Given, load_workflow
 class _Job:
     """Loads itself on the device in whichever process it is first used."""
 
-    def __init__(self, order: Order, files: tuple[Source, ...], dtypes: dict[str, np.dtype[Any]]) -> None:
-        self._order, self._files, self._dtypes = order, files, dtypes
+    def __init__(self, order: Order, files: tuple[Source, ...], dtypes: dict[str, Any], said: list[str]) -> None:
+        self._order, self._files, self._dtypes, self._said = order, files, dtypes, said
         self._engine: Engine | None = None
         self._loading = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Job, (self._order, self._files, self._dtypes)
+        return _Job, (self._order, self._files, self._dtypes, self._said)
 
     def evaluate(self, locations: Locations) -> dict[str, Any]:
         with self._loading:
             engine = self._engine = self._engine or Engine(self._order, host_memory() // 2)
         with engine.turns:
             batches = [results for _, results in engine.evaluate(FrameIndex(self._files, locations))]
-        for results in batches:
-            for cause, frame in results.faults.items():
-                warnings.warn(f"{frame} {cause}", stacklevel=1)
+        with self._loading:
+            for cause, frame in (fault for results in batches for fault in results.faults.items()):
+                if is_news(cause, self._said):
+                    self._said.append(f"{frame} {cause}")
+                    warnings.warn(self._said[-1], stacklevel=1)
         return {
             name: np.concatenate([results.values[name] for results in batches]).astype(dtype, copy=False)
             for name, dtype in self._dtypes.items()
@@ -66,7 +68,7 @@ def lazy_dataset(workflow: Given, given: Mapping[str, Any], reporter: Reporter) 
     frames, token = contents.frames, uuid.uuid4().hex
     size = flags["chunk_frames"] or lazy_frames_for(order.device, job.plan.atoms, order.result_bytes, len(frames))
     layouts = {variable.name: layout for variable, layout in contents.layouts.items() if variable != DONE}
-    shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()})
+    shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()}, [*contents.warnings])
     blocks = dask.array.blockwise(
         _Job.evaluate,
         "f",

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,23 +10,22 @@ from typing import Any, NamedTuple
 from mdflow.execution.cluster import losing
 from mdflow.execution.engine import Order
 from mdflow.execution.flags import checked_flags
+from mdflow.execution.log import Log, repeat_warnings
 from mdflow.execution.planner import order_for
 from mdflow.execution.plugin import JobPlugin
 from mdflow.execution.preview import preview
 from mdflow.execution.sizes import chunk_frames_for, span_frames_for
 from mdflow.execution.submit import evaluate_chunks, job_name
-from mdflow.execution.tasks import Outcome
 from mdflow.execution.venue import Venue, open_venue
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
 from mdflow.model.options import Options
 from mdflow.model.report import Reporter
 from mdflow.store.create import create, resumable, take_up
-from mdflow.store.lease import Lease, check_free, leased
+from mdflow.store.lease import check_free, leased
 from mdflow.store.read import completion
 from mdflow.store.schema import Contents
 from mdflow.store.space import check_room, store_bytes
-from mdflow.store.write import record
 from mdflow.workflow.job import Job, needs_of, resolve
 from mdflow.workflow.load import Given, load_workflow
 
@@ -94,13 +92,13 @@ def run_workflow(workflow: Given, options: Options, reporter: Reporter) -> Path:
     with _checked(workflow, options, reporter, needs_output=True) as run:
         assert run.output
         if run.done is not None and run.done.all():
-            for warning in run.job.contents.warnings:
-                reporter.warn(warning)
+            repeat_warnings(run.output, run.job.contents.warnings, reporter)
             reporter.note(f"All {len(run.done):,} frames are already done")
             return run.output
         with leased(run.output) as lease:
             run.venue.require({lease.file: 0})
-            _evaluate(run, lease, *_open_store(run, lease.store, reporter), reporter)
+            done, size = _open_store(run, lease.store, reporter)
+            _evaluate(run, Log(lease, run.job.contents.warnings, reporter), done, size)
     return run.output
 
 
@@ -115,8 +113,6 @@ def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools,
     take_up(output)
     done, size = completion(output)
 
-    for warning in contents.warnings:
-        reporter.warn(warning)
     reporter.note(f"{frames:,} frames of {plan.atoms:,} atoms, on {run.where}")
     if done.any():
         reporter.note(f"Resuming with {done.sum():,} frames done")
@@ -125,8 +121,8 @@ def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools,
     return done, size
 
 
-def _evaluate(run: _Checked, lease: Lease, done: Bools, size: int, reporter: Reporter) -> None:
-    venue, index, log = run.venue, run.job.contents.frames, _Log(lease, reporter)
+def _evaluate(run: _Checked, log: Log, done: Bools, size: int) -> None:
+    venue, index, lease, reporter = run.venue, run.job.contents.frames, log.lease, log.reporter
     frames, before = len(index), int(done.sum())
     missing = (range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first])
     plugin = JobPlugin(job_name(lease), run.order, index.files, needs_of(run.job) | {lease.file: 0}, lease, venue.crowd)
@@ -147,30 +143,3 @@ def _evaluate(run: _Checked, lease: Lease, done: Bools, size: int, reporter: Rep
         with closing(evaluate_chunks(connection.client, plugin, index.locations, missing, run.span, tick)) as outcomes:
             for outcome in outcomes:
                 log.add(outcome)
-
-
-@dataclass
-class _Log:
-    """Notes in the store what the workers report, each thing once."""
-
-    lease: Lease
-    reporter: Reporter
-    devices: frozenset[str] = frozenset()
-    causes: frozenset[str] = frozenset()
-    shrunk: bool = False
-
-    def add(self, outcome: Outcome) -> None:
-        if outcome.device not in self.devices:
-            self.devices |= {outcome.device}
-            if len(devices := record(self.lease, "devices", outcome.device)) > 1:
-                self.warn(f"frames were evaluated on devices or releases that round differently: {'; '.join(devices)}")
-        for cause in outcome.faults.keys() - self.causes:
-            self.causes |= {cause}
-            self.warn(f"{outcome.faults[cause]} {cause}")
-        if outcome.shrunk and not self.shrunk:
-            self.shrunk = True
-            self.reporter.note("Memory ran short, so batches are smaller for a while. The results are the same")
-
-    def warn(self, message: str) -> None:
-        record(self.lease, "warnings", message)
-        self.reporter.warn(message)

@@ -8,7 +8,7 @@ Unsplit, one task reads, evaluates and writes a chunk. Split, it is done span af
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -23,7 +23,7 @@ from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
 from mdflow.model.split import Share
 from mdflow.model.sums import Piece, add_up
-from mdflow.store.write import ChunkWriter, write_span
+from mdflow.store.write import ChunkWriter, Target, write_span
 
 Locations: TypeAlias = NDArray[np.void]
 Batches: TypeAlias = list[tuple[slice, Prepared]]
@@ -37,10 +37,12 @@ class Outcome:
 
     device: str = ""
     faults: dict[str, str] = field(default_factory=dict)
-    """For each reason why a value reads NaN, the first such frame."""
+    """For each reason why a value reads NaN or is in doubt, the first such frame."""
     shrunk: bool = False
     """Whether the worker has been short of memory."""
     unwritten: dict[str, Reals] = field(default_factory=dict)
+    unmarked: range | None = None
+    """A whole chunk with faults. The client marks it as done once their warnings are in the store."""
 
 
 def chunk_tasks(job: str, order: Order, chunk: range, locations: Locations, span: int) -> Iterator[Task]:
@@ -78,7 +80,14 @@ def _evaluate(job: str, chunk: range, locations: Locations) -> Outcome:
             faults = results.faults | faults
             writer.append(results.values)
             plugin.report(chunk.start, frames.stop)
-    return Outcome(engine.description, faults, engine.batcher.shrunk)
+    return _ended(target, chunk, Outcome(engine.description, faults, engine.batcher.shrunk))
+
+
+def _ended(target: Target, chunk: range, outcome: Outcome) -> Outcome:
+    if outcome.faults:
+        return replace(outcome, unmarked=chunk)
+    target.mark(chunk)
+    return outcome
 
 
 @quiet
@@ -127,4 +136,5 @@ def _finish(
             faults = results.faults | faults
             unwritten = write_span(target, chunk, start + frames.stop, unwritten, results.values)
     plugin.report(chunk.start, start + len(locations) - chunk.start)
-    return Outcome(engine.description, faults, engine.batcher.shrunk, unwritten)
+    outcome = Outcome(engine.description, faults, engine.batcher.shrunk, unwritten)
+    return _ended(target, chunk, outcome) if start + len(locations) == chunk.stop else outcome

@@ -121,7 +121,6 @@ class ChunkWriter:
             self._writing.result()
             for rows in self._rows.values():
                 rows.flush()
-            self._target.mark(self._frames)
 
     def append(self, batch: Mapping[str, Reals]) -> None:
         self._writing.result()
@@ -149,6 +148,4 @@ def write_span(
         if whole:
             target.write(name, stop - len(rows), rows[:whole])
         rest[name] = rows[whole:].copy()
-    if stop == chunk.stop:
-        target.mark(chunk)
     return rest

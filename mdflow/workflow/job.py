@@ -24,6 +24,7 @@ from mdflow.store.schema import Contents
 from mdflow.workflow.force_field import resolve_force_field
 from mdflow.workflow.inputs import Inputs
 from mdflow.workflow.load import Workflow
+from mdflow.workflow.plausibility import coarse_mesh, strained_frames
 from mdflow.workflow.selections import Selections
 from mdflow.workflow.stripped import stripped_system
 
@@ -90,6 +91,9 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored, system.atoms.molecules)
     # A fault that all frames share is found here, before --overwrite has replaced anything.
     (first_box,) = plan.read(frames[:1]).box
+    warnings += strained_frames(system, frames)
+    if hamiltonian and system.force_field:
+        warnings += coarse_mesh(system.force_field.nonbonded, frames, first_box)
 
     listed, prints = inputs.fingerprints()
     contents = Contents(
@@ -108,7 +112,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
             **_identity(settings, plan),
             **({"trajectory atoms": digest(select.present)} if select.stripped else {}),
         },
-        warnings=tuple(warnings),
+        warnings=tuple(dict.fromkeys(warnings)),
     )
     return Job(plan, contents, tuple(select.listed), first_box)
 

@@ -1,0 +1,140 @@
+"""Trajectories that have been fitted, reordered, unwrapped or given a false box, and the warnings about them."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import mdflow
+from mdflow import InputError
+from mdflow.execution import log
+from tests.support import DEMO, DEMO_ATOMS, demo, frames_of, job_of, results_of, shell, write_trr
+
+FRAMES = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=6)
+INPUTS = {"topology": DEMO / "topol.tpr"}
+GROUPS = {"interactions": {"groups": {"protein": "protein"}, "electrostatics": "real-space"}}
+COUNT = {"coordination": {"near": {"group1": "protein", "group2": "name OW", "r0": 0.3}}}
+WHOLE = results_of(demo(positions={"pbc": "whole"}), "cpu", frames=slice(6)).values["positions"]
+
+
+def fitted(folder, degrees=20):
+    """The first two frames stay as they are."""
+    turn = Rotation.from_rotvec([0.6 * degrees, 0, 0.8 * degrees], degrees=True).as_matrix()
+    return write_trr(folder / "fit.trr", [*WHOLE[:2], *WHOLE[2:] @ turn], FRAMES.box)
+
+
+def doubts(warnings):
+    return [warning for warning in warnings if "fitted" in warning and "another order" in warning]
+
+
+@pytest.mark.parametrize("degrees", [5, 20, 130])
+@pytest.mark.parametrize("analysis", [{"energy": {}}, {"forces": {}}, GROUPS], ids=["energy", "forces", "groups"])
+def test_a_fitted_trajectory(analysis, degrees, device, tmp_path):
+    workflow = INPUTS | {"trajectory": fitted(tmp_path, degrees)} | analysis
+    faults = results_of(workflow, device, "mixed").faults
+    assert "fit.trr: frame " in faults[doubts(faults)[0]]
+    assert not results_of(workflow, device, "mixed", slice(2)).faults
+
+
+def reordered(kind):
+    order = np.arange(DEMO_ATOMS)
+    if kind == "two atoms":
+        order[[4, 40]] = 40, 4
+    elif kind == "water":
+        order[123:2100] = np.roll(order[123:2100].reshape(-1, 3), -1, axis=1).ravel()
+    return np.roll(order, 123) if kind == "blocks" else order
+
+
+@pytest.mark.parametrize("kind", ["two atoms", "water", "blocks"])
+@pytest.mark.parametrize("analysis", [{"energy": {}}, GROUPS, COUNT], ids=["energy", "groups", "coordination"])
+def test_atoms_in_another_order(kind, analysis, tmp_path):
+    other = write_trr(tmp_path / "other.trr", FRAMES.positions[:, reordered(kind)], FRAMES.box, times=range(900, 906))
+    (warning,) = job_of(INPUTS | {"trajectory": [DEMO / "traj.xtc", other]} | analysis).contents.warnings
+    assert doubts([warning])
+    assert "other.trr: frame 0 has the atoms" in warning
+
+
+def said(result):
+    return [line.removeprefix("mdflow: warning: ") for line in result.stderr.splitlines()]
+
+
+@pytest.mark.parametrize("flags", [(), ("--tiles", "2,1,1")], ids=["whole", "split"])
+def test_every_warning_is_once_on_the_terminal_and_in_the_store(flags, device, tmp_path):
+    trajectory, store = fitted(tmp_path), tmp_path / "out.zarr"
+    trajectory.write_bytes(trajectory.read_bytes()[:-9])
+    words = "run", DEMO / "topol.tpr", trajectory, trajectory, "-o", store, "--chunk-frames", 1, "--device", device
+    first = said(shell(*words, *flags))
+    assert len(first) == 3
+    assert all(cause in line for cause, line in zip(["cut short", "repeats the time", "fitted"], first, strict=True))
+    assert said(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
+
+    for chunk in "349":
+        (store / "done/c" / chunk).unlink()
+    assert said(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
+
+
+def test_a_chunk_is_not_done_until_its_warning_is_in_the_store(tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    workflow, store = demo(trajectory=fitted(tmp_path)), tmp_path / "out.zarr"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(log.Log, "warn", stop)
+        mdflow.run(workflow, output=store, chunk_frames=6)
+    with pytest.warns(UserWarning, match="fitted"):
+        assert doubts(mdflow.run(workflow, output=store).attrs["warnings"])
+
+
+@pytest.mark.parametrize("order", ["", "blocks"])
+def test_a_lazy_dataset_warns_once(order, tmp_path):
+    frames = frames_of(fitted(tmp_path), atoms=DEMO_ATOMS)
+    trajectory = write_trr(tmp_path / "traj.trr", frames.positions[:, reordered(order)], frames.box)
+    with pytest.warns(UserWarning, match="fitted") as caught:
+        mdflow.lazy(demo(trajectory=trajectory)).potential.compute()
+    assert len(caught) == 1
+
+
+def test_a_placeholder_box_is_none(device, tmp_path):
+    placeholder, none = (write_trr(tmp_path / f"{n}.trr", WHOLE, n * np.eye(3)) for n in (0.1, 0))
+    with pytest.raises(InputError, match=r"0\.1\.trr: frame 0 has no box .*placeholder"):
+        job_of(demo(trajectory=placeholder))
+    found, expected = (results_of(INPUTS | {"trajectory": path} | COUNT, device) for path in (placeholder, none))
+    np.testing.assert_array_equal(found.values["coordination"], expected.values["coordination"])
+
+
+def test_a_huge_box_under_the_topologys_own_grid(tmp_path):
+    (warning,) = job_of(demo(trajectory=write_trr(tmp_path / "traj.trr", WHOLE, 999.9 * np.eye(3)))).contents.warnings
+    assert "placeholder" in warning
+
+
+@pytest.mark.parametrize("scale", [0, 0.1, 0.55])
+def test_a_box_that_fails_in_a_later_frame(scale, device, tmp_path):
+    boxes = FRAMES.box.copy()
+    boxes[4] *= scale
+    with pytest.raises(InputError, match=r"traj\.trr: frame 4 has (no box|a box smaller than twice)"):
+        results_of(demo(trajectory=write_trr(tmp_path / "traj.trr", WHOLE, boxes)), device)
+
+
+@pytest.mark.filterwarnings("ignore:.*no velocities")
+def test_atoms_many_cells_away_in_every_analysis(device, tmp_path):
+    analyses = GROUPS | COUNT | {"forces": {}, "per_atom": {}, "pressure_profile": {}, "positions": {"pbc": "whole"}}
+    shifts = np.random.default_rng(1).integers(-3000, 3000, WHOLE[:2].shape) @ FRAMES.box[:2]
+    paths = (write_trr(tmp_path / f"{n}.trr", WHOLE[:2] + n * shifts, FRAMES.box[:2], real=">f8") for n in (0, 1))
+    near, far = (results_of(demo(trajectory=path, **analyses), device) for path in paths)
+    assert not far.faults
+    for name, expected in near.values.items():
+        np.testing.assert_allclose(far.values[name], expected, atol=1e-8 * np.abs(expected).max(), err_msg=name)
+
+
+def test_damage_in_the_middle_keeps_the_finished_chunks(device, tmp_path):
+    content, store = bytearray((DEMO / "traj.xtc").read_bytes()), tmp_path / "out.zarr"
+    content[-3000:-2000] = bytes(1000)
+    (tmp_path / "traj.xtc").write_bytes(content)
+    result = shell(
+        "run", DEMO / "topol.tpr", tmp_path / "traj.xtc", "-o", store, "--chunk-frames", 1, "--device", device
+    )
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert "traj.xtc: frame 49 is damaged" in result.stderr
+    kept = mdflow.open(store, partial=True).compute()
+    assert kept.done.any()
+    expected = results_of(demo(), device, "mixed").values["energy"]
+    np.testing.assert_array_equal(kept.energy[kept.done.values], expected[kept.done.values])
