@@ -226,3 +226,20 @@ def test_the_manuals_example_runs():
     whole = names["torsions"](names["positions"].compute(), 2 * np.eye(3))
     np.testing.assert_array_equal(names["energy"].compute(), whole.energy)
     assert names["wrapped"].min().compute() >= 0
+
+
+@pytest.mark.gpu
+def test_more_than_2_to_the_31_atoms_times_frames():
+    cupy = pytest.importorskip("cupy")
+    if cupy.cuda.Device().mem_info[0] < 56e9:
+        pytest.skip("needs 56 GB of the GPU")
+    rng, atoms = np.random.default_rng(31), 99_000
+    frame = np.tile([[0, 0, 0], [0.1, 0, 0], [-0.03, 0.09, 0]], (atoms // 3, 1)) + rng.normal(0, 0.002, (atoms, 3))
+    positions = cupy.empty((2**31 // atoms + 2, atoms, 3), np.float32)
+    positions[:] = cupy.asarray(frame)
+    positions[-1] *= 1.02
+    shape = {"waters": np.arange(atoms).reshape(-1, 3), "d_oh": 0.1, "d_hh": 0.163, "m_o": 16, "m_h": 1}
+    found, expected = (kernels.settle(x, x, **shape).positions[-2:].get() for x in (positions, positions[-2:]))
+    np.testing.assert_array_equal(found, expected)
+    del positions
+    cupy.get_default_memory_pool().free_all_blocks()
