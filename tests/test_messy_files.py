@@ -90,6 +90,33 @@ def test_a_lost_block(kind, tmp_path):
     assert not frames_of(write(path, positions), atoms=3000).positions[..., 2].any(), "a sheet is no damage"
 
 
+def test_a_lost_block_in_the_first_frame_of_a_dcd(tmp_path):
+    positions = np.random.default_rng(2).uniform(1, 2, (2, 3000, 3)).astype(np.float32)
+    positions[0, 1000:2024, 2] = 0
+    path = test_dcd.write(tmp_path / "traj.dcd", positions)
+    assert not frames_of(path, atoms=3000).positions[0, 1000:2024, 2].any(), "a lattice's layer is no damage"
+    test_dcd.patch(path, 4 * 4096, bytes(4096))
+    with pytest.raises(InputError, match=r"traj\.dcd: frame 0 is damaged: a block"):
+        frames_of(path, atoms=3000)
+
+
+@pytest.mark.parametrize("kept", [0, 700], ids=["header", "part of a frame"])
+@pytest.mark.parametrize("kind", ["trr", "dcd", "nc"])
+def test_a_later_part_without_a_whole_frame(kind, kept, tmp_path):
+    positions, warnings = np.random.default_rng(3).uniform(1, 2, (3, 100, 3)).astype(np.float32), []
+    write = {"trr": lambda *given: write_trr(*given, SKEWED), "dcd": test_dcd.write, "nc": test_netcdf.write}[kind]
+    whole, cut = (write(tmp_path / f"{name}.{kind}", positions) for name in ("whole", "cut"))
+    os.truncate(cut, (index(cut, atoms=100).locations["offset"][0] + kept) or 84)
+    assert index(whole, cut, whole, atoms=100, warn=warnings.append).locations["file"].tolist() == [0, 0, 0, 2, 2, 2]
+    assert f"cut.{kind}: holds no whole frame" in warnings[0]
+    with pytest.raises(InputError, match=rf"cut\.{kind}: holds no whole frame"):
+        index(cut, whole, atoms=100)
+    for content in b"", b"text":
+        cut.write_bytes(content)
+        with pytest.raises(InputError, match=rf"cut\.{kind}: "):
+            index(whole, cut, atoms=100)
+
+
 @pytest.mark.parametrize("name", ["coordinates", "cell_angles"])
 def test_a_last_netcdf_frame_that_was_never_written(name, tmp_path):
     variables, warnings = {"coordinates": test_netcdf.ANGSTROMS.copy(), **test_netcdf.cells(30, 90)}, []

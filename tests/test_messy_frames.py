@@ -114,6 +114,38 @@ def test_a_box_that_fails_in_a_later_frame(scale, device, tmp_path):
         results_of(demo(trajectory=write_trr(tmp_path / "traj.trr", WHOLE, boxes)), device)
 
 
+def test_a_needle_of_a_box(tmp_path):
+    trajectory = write_trr(tmp_path / "traj.trr", WHOLE, np.diag([3, 3, 1e8]))
+    for analysis in {"energy": {}}, COUNT:
+        with pytest.raises(InputError, match="frame 0 has a box that is over 100,000 times as long"):
+            job_of(INPUTS | {"trajectory": trajectory} | analysis)
+
+
+@pytest.mark.parametrize(("boxed", "cause"), [([1, 1, 1, 0, 1, 1], "has no box"), ([0, 0, 0, 1, 0, 0], "has a box")])
+def test_frames_with_and_without_a_box(boxed, cause, device, tmp_path):
+    trajectory = write_trr(tmp_path / "traj.trr", WHOLE, FRAMES.box * np.reshape(boxed, (-1, 1, 1)))
+    ((found, frame),) = results_of(INPUTS | {"trajectory": trajectory} | COUNT, device).faults.items()
+    assert f"traj.trr: frame 3 {cause}, though" in f"{frame} {found}"
+
+
+def test_a_lost_block_of_velocities(device, tmp_path):
+    velocities = np.random.default_rng(5).normal(0, 0.3, WHOLE.shape)
+    velocities[1] = velocities[3, 500:600] = 0
+    trajectory = write_trr(tmp_path / "traj.trr", WHOLE, FRAMES.box, velocities=[None, *velocities[1:]])
+    ((found, frame),) = results_of(demo(trajectory=trajectory, pressure={}), device).faults.items()
+    assert "traj.trr: frame 3 has a block of velocities" in f"{frame} {found}"
+
+
+@pytest.mark.parametrize("decimals", [1, 2, 3])
+def test_coarsely_rounded_frames(decimals, tmp_path):
+    path = tmp_path / "traj.xtc"
+    with pytest.importorskip("MDAnalysis.lib.formats.libmdaxdr").XTCFile(str(path), "w") as file:
+        file.write(FRAMES.positions[0], FRAMES.box[0], 0, 0, precision=10**decimals)
+    warnings = job_of(demo(trajectory=path)).contents.warnings
+    assert [f"is rounded to {0.1**decimals:g} nm" in warning for warning in warnings] == [True] * (decimals < 3)
+    assert not job_of(INPUTS | {"trajectory": path} | COUNT).contents.warnings
+
+
 @pytest.mark.filterwarnings("ignore:.*no velocities")
 def test_atoms_many_cells_away_in_every_analysis(device, tmp_path):
     analyses = GROUPS | COUNT | {"forces": {}, "per_atom": {}, "pressure_profile": {}, "positions": {"pbc": "whole"}}

@@ -75,6 +75,17 @@ def test_a_pdbs_large_numbers_codes_models_and_ions(beyond, tmp_path):
     assert atoms.residue_names[-1] == "TIP3"
 
 
+def test_a_pdbs_stars_and_ter_records_end_residues(tmp_path):
+    lines = [pdb_line(name, "HOH", number) for number in ("9999 ", "**** ", "**** ") for name in ("O", "H1")]
+    lines += [pdb_line("NA", "NA", "**** "), *2 * [pdb_line("CL", "CL", "1 "), "TER\n"]]
+    lines += [pdb_line("CA", "GLY", "1 "), *(pdb_line("CA", "CA", "2 ", chain=chain) for chain in "AB")]
+    (tmp_path / "odd.pdb").write_text("".join(lines))
+    atoms = read_topology(tmp_path / "odd.pdb").atoms
+    assert atoms.residues.tolist() == [0, 0, 1, 1, 2, 2, 3, 4, 5, 6, 7, 8]
+    assert atoms.residue_numbers.tolist() == [9999, 9999, 10000, 10000, 10001, 10001, 10002, 1, 1, 1, 2, 2]
+    assert atoms.atomic_numbers[6:].tolist() == [11, 17, 17, 6, 20, 20]
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [

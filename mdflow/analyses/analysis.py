@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Ints, Reals
-from mdflow.model.frames import FrameIndex, Source
+from mdflow.model.frames import FrameIndex, Frames, Source
 from mdflow.model.kinds import Table
 from mdflow.model.sums import Piece, Precision, Sums, Wanted
 from mdflow.model.system import System
@@ -127,6 +127,10 @@ class Analysis:
 
     def check_boxes(self, frames: FrameIndex, box: Reals) -> None:
         """Refuse those that cannot serve, where `uses_box` does not tell."""
+
+    def doubts(self, frames: Frames, index: FrameIndex) -> Iterable[tuple[Bools, str]]:
+        """What is suspect in the boxes or velocities: whether each frame has it, and a `Fault.cause`."""
+        return ()
 
     def viewer(self, backend: Backend, summation: Summation) -> Viewer:
         """What one of its summations is to be evaluated on."""

@@ -15,9 +15,9 @@ from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.io.fingerprint import digest
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
-from mdflow.model.arrays import Array, Reals
+from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.frames import FrameIndex
+from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
 from mdflow.physics import switching
@@ -32,6 +32,8 @@ _PAIRS_TO_AN_ATOM = 2000
 """So many pairs take about as long as one atom's share of a frame's whole energy, on either device."""
 _SPARSE = 1 / 4
 """A gradient is stored compressed if less than this share of it belongs to the groups."""
+_LOST_BOX = "has no box, though the first frame has one; coordination numbers of such frames count no periodic images"
+_GAINED_BOX = "has a box, though the first frame has none; coordination numbers of such frames count periodic images"
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Coordination(Analysis):
         )
         first_box = read_frames(setup.frames[:1], len(setup.present)).box
         self.check_boxes(setup.frames, first_box)
+        self._boxed = bool(first_box.any())
         self._tiled = {each.name for each in found if images_to_try(filled(first_box), each.count.pairs.cutoff).any()}
         every_pair = sum(each.pairs for each in found if each.name in self._tiled)
         self.effort = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
@@ -137,6 +140,9 @@ class Coordination(Analysis):
         refuse(frames, unusable_box(filled(box, np.eye(3)), 0.0))
         for each in self._definitions:
             refuse(frames, unsearchable_box(each.count, filled(box)))
+
+    def doubts(self, frames: Frames, index: FrameIndex) -> Iterator[tuple[Bools, str]]:
+        yield frames.box.any(axis=(1, 2)) != self._boxed, _LOST_BOX if self._boxed else _GAINED_BOX
 
     def viewer(self, backend: Backend, summation: Summation) -> Viewer:
         (each,) = (each for each in self._definitions if each.summation.name == summation.name)

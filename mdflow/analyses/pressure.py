@@ -8,10 +8,12 @@ import numpy as np
 from mdflow.analyses.analysis import Analysis, Batch, ConstraintSolver, Fault, Maker, Setup
 from mdflow.backends.protocol import Backend, open_backend
 from mdflow.io.topology.constraints import require_constraints
+from mdflow.io.trajectory.binary import holes
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
+from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import Piece, Wanted
 from mdflow.model.system import Dynamics
 from mdflow.model.variable import Variable
@@ -29,6 +31,10 @@ ESTIMATED = (
 _UNMET = (
     "has constraints that no step can meet, from a clash, another run's TPR, or a rigid straight rod or flat sheet; "
     "the pressure reads NaN, in this frame and in any other"
+)
+_AT_REST = (
+    "has a block of velocities that are all zero, though its atoms are not frozen, which changes the pressure; is the "
+    "file damaged?"
 )
 _TENSOR = ("frame", "i", "j")
 _USUAL_ROUNDING = 0.001
@@ -70,6 +76,14 @@ class Pressure(Analysis):
                 f"{name}: constraints join up to {self.bodies.largest} atoms into one body, "
                 "and in frames without velocities such large bodies smear the pressure profile"
             )
+
+    def doubts(self, frames: Frames, index: FrameIndex) -> Iterator[tuple[Bools, str]]:
+        if self.step and frames.velocities is not None:
+            flags, mobile = np.zeros(len(index), bool), self.step.mobile.ravel()
+            for frame in np.flatnonzero(index.locations["velocities"]):
+                values = frames.velocities[frame].ravel()
+                flags[frame] = any(mobile[place].any() for place in holes(values)) and values.any()
+            yield flags, _AT_REST
 
     def constrainer(self, backend: Backend, chosen: Bools | None) -> ConstraintSolver:
         xp, step, bodies, atoms = backend.xp, self.step, self.bodies, None

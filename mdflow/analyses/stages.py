@@ -76,6 +76,9 @@ class Stages:
             has_velocities=index.locations["velocities"] & (frames.velocities is not None),
             real=self.real,
         )
+        for analysis in self._plan.analyses:
+            for flags, cause in analysis.doubts(frames, index):
+                batch.faults.append(Fault(backend.xp.asarray(flags), cause, blanks=False))
         vacuum = self._enclose(batch, hamiltonian.cutoff) if hamiltonian and not hamiltonian.periodic else None
         box, host_box = (backend.xp.asarray(vacuum.box), vacuum.box) if vacuum else (batch.box, frames.box)
         if self._restore:

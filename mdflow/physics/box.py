@@ -14,6 +14,8 @@ ENDLESS = 10 * FARTHEST
 NONE = 1e15 * np.eye(3)
 """A box in which every vector is its own nearest image."""
 _ROUNDING = 1e-6
+_MOST_ASPECT = 1e5
+"""The longest edge over the shortest. Beyond it, float32 rounds the one by a good part of the other."""
 
 
 def volumes(box: Array) -> Array:
@@ -35,7 +37,9 @@ def bounds(backend: Backend, positions: Array) -> tuple[Reals, Reals]:
 
 
 def enclosure(low: Reals, high: Reals, cutoff: float | Reals) -> Enclosure:
-    return Enclosure(low[:, None], 2 * (high - low + cutoff)[:, None] * np.eye(3))
+    edges = 2 * (high - low + cutoff)
+    edges = np.maximum(edges, edges.max(axis=1, keepdims=True) / _MOST_ASPECT)
+    return Enclosure(low[:, None], edges[:, None] * np.eye(3))
 
 
 def filled(box: Reals, stand_in: Reals = NONE) -> Reals:
@@ -71,6 +75,9 @@ def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
             np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
         ),
         f"has a box smaller than twice the cutoff of {cutoff:g} nm" if cutoff else "has a box without volume": small,
+        f"has a box that is over {_MOST_ASPECT:,.0f} times as long as it is wide": (
+            heights.max(axis=1) > _MOST_ASPECT * heights.min(axis=1)
+        ),
     }
     found = np.argwhere(np.transpose(list(faults.values())))
     if not len(found):

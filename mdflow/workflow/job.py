@@ -24,7 +24,7 @@ from mdflow.store.schema import Contents
 from mdflow.workflow.force_field import resolve_force_field
 from mdflow.workflow.inputs import Inputs
 from mdflow.workflow.load import Workflow
-from mdflow.workflow.plausibility import coarse_mesh, strained_frames
+from mdflow.workflow.plausibility import coarse_mesh, coarse_rounding, strained_frames
 from mdflow.workflow.selections import Selections
 from mdflow.workflow.stripped import stripped_system
 
@@ -93,6 +93,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     (first_box,) = plan.read(frames[:1]).box
     warnings += strained_frames(system, frames)
     if hamiltonian and system.force_field:
+        warnings += coarse_rounding(system, frames)
         warnings += coarse_mesh(system.force_field.nonbonded, frames, first_box)
 
     listed, prints = inputs.fingerprints()

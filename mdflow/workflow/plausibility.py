@@ -16,6 +16,8 @@ from mdflow.physics.strain import LIKELY_CAUSES, links_of, most_strained
 _MOST_PARTS = 16
 _COARSEST_MESH = 4.0
 """Spacing times alpha. Engines use about 0.4."""
+_COARSEST_ROUNDING = 0.05
+"""Of the shortest bond. An XTC's usual 0.001 nm is a hundredth of a bond to hydrogen."""
 
 
 def strained_frames(system: System, frames: FrameIndex) -> Iterator[str]:
@@ -32,6 +34,15 @@ def strained_frames(system: System, frames: FrameIndex) -> Iterator[str]:
                     f"{rest:.3g} nm: {LIKELY_CAUSES}"
                 )
                 return
+
+
+def coarse_rounding(system: System, frames: FrameIndex) -> Iterator[str]:
+    lengths, rounding = links_of(system).lengths, frames.locations["rounding"]
+    if rounding.max() > _COARSEST_ROUNDING * lengths[lengths > 0].min(initial=np.inf):
+        yield (
+            f"{frames.describe(int(rounding.argmax()))} is rounded to {rounding.max():g} nm, which bends the molecules "
+            "enough to spoil energies and forces"
+        )
 
 
 def coarse_mesh(settings: Nonbonded, frames: FrameIndex, box: Reals) -> Iterator[str]:

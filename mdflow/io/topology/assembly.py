@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +44,8 @@ class Labels(NamedTuple):
     insertion_codes: ArrayLike = ""
     segments: ArrayLike = "SYSTEM"
     chains: ArrayLike = ""
+    stretches: ArrayLike = 0
+    """Changes where the file shows in another way that a residue ends."""
 
 
 def assemble(
@@ -64,10 +66,10 @@ def assemble(
     molecules = None if bonds is None else span(bonds, len(masses)).trees
     if labels.residue_numbers is None and molecules is not None:
         labels = labels._replace(residue_numbers=molecules + 1)
-    names, types, elements, resnames, numbers, codes, segments, chains = (
+    names, types, elements, resnames, numbers, codes, segments, chains, stretches = (
         np.broadcast_to(np.asarray(column), masses.shape).copy() for column in labels
     )
-    residues, runs = _runs(resnames, numbers, codes, segments, chains), _runs(segments, chains)
+    residues, runs = runs_of(resnames, numbers, codes, segments, chains, stretches), runs_of(segments, chains)
     if molecules is not None:
         residues = kept_apart(residues, names, molecules)
     firsts = np.unique(runs, return_index=True)[1]
@@ -104,8 +106,9 @@ def kept_apart(residues: Ints, names: Texts, molecules: Ints) -> Ints:
     return np.cumsum(starts | again, dtype=np.int32) - 1
 
 
-def _runs(*columns: Any) -> Ints:
-    changes = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+def runs_of(*columns: ArrayLike) -> Ints:
+    """A count that rises where any column changes."""
+    changes = np.any([column[1:] != column[:-1] for column in np.broadcast_arrays(*columns)], axis=0)
     return np.cumsum(np.append(False, changes), dtype=np.int32)
 
 

@@ -2,12 +2,12 @@
 
 import re
 from functools import cache
-from itertools import groupby, islice, takewhile
+from itertools import compress, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
-from mdflow.io.topology.assembly import Labels, assemble
+from mdflow.io.topology.assembly import Labels, assemble, runs_of
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.text import opened_text
 from mdflow.model.arrays import Reals
@@ -41,7 +41,9 @@ def read_pdb(path: Path, given: Given) -> System:
     _refuse_energies(path, given)
     with opened_text(path, "a PDB file") as file:
         model = takewhile(lambda line: not _END.match(line), file)
-        rows = [line for line in model if line.startswith(("ATOM", "HETATM"))]
+        records = [line for line in model if line.startswith(("ATOM", "HETATM", "TER"))]
+        ends = np.array([line.startswith("TER") for line in records], bool)
+        rows = list(compress(records, ~ends))
         if not rows:
             raise InputError("is not a PDB file: it has no ATOM or HETATM line")
         for row in rows:
@@ -54,8 +56,10 @@ def read_pdb(path: Path, given: Given) -> System:
             insertion_codes=[row[26] if row[26].isalpha() else "" for row in rows],
             segments=[segment or chain or "SYSTEM" for segment, chain in zip(segments, chains, strict=True)],
             chains=chains,
+            stretches=np.cumsum(ends)[~ends],
         )
-        return _system(_column(rows, 12, 16), _column(rows, 76, 78), _column(rows, 17, 21), _counted(fields), labels)
+        names, resnames = _column(rows, 12, 16), _column(rows, 17, 21)
+        return _system(names, _column(rows, 76, 78), resnames, _counted(fields, resnames, names), labels)
 
 
 def _refuse_energies(path: Path, given: Given) -> None:
@@ -70,14 +74,19 @@ def _column(rows: list[str], start: int, stop: int) -> list[str]:
     return [row[start:stop].strip() for row in rows]
 
 
-def _counted(fields: list[str]) -> list[int]:
-    """Programs spell numbers past 9999 with letters, each in its own way. Such a residue follows the one before."""
-    numbers, last, number = [], None, 0
-    for field in fields:
-        if field != last:
+def _counted(fields: list[str], resnames: list[str], names: list[str]) -> list[int]:
+    """Programs spell numbers past 9999 with letters, each in its own way. Such a residue follows the one before.
+
+    Some write stars, and then a residue ends where its name changes or an atom's comes again.
+    """
+    numbers, last, number, seen = [], ("", ""), 0, set[str]()
+    for field, resname, name in zip(fields, resnames, names, strict=True):
+        if field != last[0] or ("*" in field and (resname != last[1] or name in seen)):
             # Hexadecimal starts at 2710, and often has no letter.
             hexadecimal = number >= _LAST_DECIMAL and field.strip().lower() == f"{number + 1:x}"
-            last, number = field, int(field) if _NUMBER.fullmatch(field) and not hexadecimal else number + 1
+            last, number = (field, resname), int(field) if _NUMBER.fullmatch(field) and not hexadecimal else number + 1
+            seen.clear()
+        seen.add(name)
         numbers.append(number)
     return numbers
 
@@ -87,11 +96,14 @@ def _system(names: list[str], elements: list[str], resnames: list[str], numbers:
 
     guess = cache(DefaultGuesser(None).guess_atom_element)
     weights = {symbol.upper(): mass for symbol, mass in tables.masses.items()}
-    sizes = [len(list(run)) for _, run in groupby(zip(resnames, numbers, strict=True))]
+    residues = runs_of(resnames, numbers, labels.insertion_codes, labels.segments, labels.chains, labels.stretches)
+    alone = np.bincount(residues)[residues] == 1
     symbols = []
-    for name, element, size in zip(names, elements, np.repeat(sizes, sizes), strict=True):
-        # CA is a carbon, unless it is a residue of its own.
-        ion = name.upper().rstrip("+-0123456789") if size == 1 else ""
+    for name, element, resname, single in zip(names, elements, resnames, alone, strict=True):
+        # NE is a nitrogen, unless it is a residue of its own. Even then CA may be all that is kept of an amino acid.
+        ion = name.upper().rstrip("+-0123456789") if single else ""
+        if ion == "CA" and not resname.upper().startswith(("CA", "ION")):
+            ion = "C"
         symbols.append(element.upper() or _IONS.get(ion) or (ion if ion in weights else guess(name).upper()))
     masses: Reals = np.array([weights.get(symbol, 0.0) for symbol in symbols])
     atomic_numbers = [tables.SYMB2Z.get(symbol.capitalize(), 0) for symbol in symbols]

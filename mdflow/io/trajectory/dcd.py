@@ -25,6 +25,7 @@ _AKMA = 0.04888821  # ps
 _ORDERS = {struct.pack(f"{order}i", 84): order for order in "<>"}
 _WIDE_MARKERS = {struct.pack(f"{order}q4s", 84, b"CORD") for order in "<>"}
 _TITLE, _LINE_BYTES = 100, 80
+_BLOCK_BYTES = 4096
 _HEAD_BYTES = _TITLE + _LINE_BYTES
 # Places among the twenty settings. X-PLOR's version is 0, and it has nothing after its time step, a double.
 _COUNT, _FIRST_STEP, _INTERVAL, _FIXED, _DELTA, _HAS_CELL, _FOURTH, _CHARGES, _VERSION = 0, 1, 2, 8, 9, 10, 11, 12, 19
@@ -146,6 +147,16 @@ def _check_holes(file: BufferedReader, layout: _Layout, locations: NDArray[np.vo
             (before,) = np.frombuffer(earlier, layout.frame)["axes"]["values"]
             if any(before[place[1:]].all() for place in places):
                 raise binary.BadFrame(frame, binary.HOLE)
+        elif _has_blank_blocks(layout, axes[row]):
+            raise binary.BadFrame(frame, binary.HOLE)
+
+
+def _has_blank_blocks(layout: _Layout, axes: Reals) -> bool:
+    """Whether a run of zeros in the first frame starts and ends exactly where a disk's blocks do."""
+    record = layout.frame["axes"].base
+    axis, atom = np.nonzero(np.diff(axes == 0, axis=1, prepend=False, append=False))
+    edges = layout.start + layout.frame["cell"].itemsize + axis * record.itemsize + 4 * (1 + atom)
+    return bool((edges.reshape(-1, 2) % _BLOCK_BYTES == 0).all(axis=1).any())
 
 
 def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:

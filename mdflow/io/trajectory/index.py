@@ -84,17 +84,16 @@ def _chosen(source: Source, header: Header, choice: FrameChoice) -> bool:
 
 def _joined(files: tuple[Source, ...], atoms: int, warn: Callable[[str], None]) -> Iterator[tuple[int, Header]]:
     """Each frame with the number of its file. A part that starts with the previous part's last frame loses it."""
-    last = None
+    last: tuple[Source, Header] | None = None
     for number, source in enumerate(files):
-        headers = _whole_frames(source, atoms, warn)
-        header = next(headers, None)
-        if header is None:
-            raise InputError(f"{source.path}: holds no frame with positions")
-        if last is None or not _same_frame(files[number - 1 : number + 1], last, header, atoms):
+        headers = _whole_frames(source, atoms, warn, needed=last is None)
+        if (header := next(headers, None)) is None:
+            continue
+        if last is None or not _same_frame((last[0], source), last[1], header, atoms):
             yield number, header
         for header in headers:
             yield number, header
-        last = header
+        last = source, header
 
 
 def _same_frame(parts: tuple[Source, ...], last: Header, first: Header, atoms: int) -> bool:
@@ -109,13 +108,18 @@ def _same_frame(parts: tuple[Source, ...], last: Header, first: Header, atoms: i
     return np.array_equal(*both.positions) and np.array_equal(*both.box)
 
 
-def _whole_frames(source: Source, atoms: int, warn: Callable[[str], None]) -> Iterator[Header]:
+def _whole_frames(source: Source, atoms: int, warn: Callable[[str], None], *, needed: bool) -> Iterator[Header]:
+    """A part that is not `needed` may have none, as when its run was stopped soon after a restart."""
     with expecting(source.path, format_of(source.path).name), opened(source.path) as (file, kind):
-        header = None
+        header, lack = None, "holds no frame with positions"
         try:
             for header in kind.scan(file, atoms):
                 yield header
         except CutShort as fault:
-            if header is None:
-                raise InputError(f"{source.path}: holds no whole frame: {fault}") from None
-            warn(f"{source.path}: {fault}; only the frames before it are used")
+            lack = f"holds no whole frame: {fault}"
+            if header is not None:
+                warn(f"{source.path}: {fault}; only the frames before it are used")
+        if header is None:
+            if needed or not source.path.stat().st_size:
+                raise InputError(f"{source.path}: {lack}")
+            warn(f"{source.path}: {lack}; this part is left out")
