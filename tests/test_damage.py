@@ -23,6 +23,10 @@ def test_corrupt_files(kind, samples, device, tmp_path):
     assert 0 < sum(isinstance(outcome, InputError) for outcome in outcomes) < len(outcomes)
 
 
+def test_a_charge_that_would_overflow(samples, tmp_path):
+    assert "a charge is not finite, or absurd" in str(damage.attempt(samples, "tpr", 242547, tmp_path))
+
+
 @pytest.mark.parametrize("kind", TRAJECTORIES)
 def test_a_cut_trajectory_gives_exactly_its_whole_frames(kind, samples, device, tmp_path):
     sample = samples[kind][0]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.io.topology.limits import check_atoms
+from mdflow.io.topology.limits import check_atoms, in_range
 from mdflow.model.arrays import Array, Ints, Reals, Texts
 from mdflow.model.errors import InputError
 from mdflow.model.forms import COULOMB_CONSTANT
@@ -122,8 +122,8 @@ def _check_numbers(masses: Reals, field: ForceField | None, constraints: Constra
         numbers += [(f"a parameter of the term '{group.term}'", group.parameters) for group in field.bonded]
         numbers += [("a virtual site's parameter", sites.parameters) for sites in field.sites]
         for what, values in [*numbers, ("a CMAP value", field.cmap.nodes if field.cmap else 0.0)]:
-            if not np.isfinite(values).all():
-                raise InputError(f"has {what} that is not finite")
+            if not in_range(values):
+                raise InputError(f"has {what} that is not finite, or absurd")
 
 
 def indices(values: ArrayLike, count: int, what: str) -> Ints:

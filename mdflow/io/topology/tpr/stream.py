@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mdflow.io.topology.limits import in_range
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 
@@ -39,7 +40,7 @@ def finite(values: NDArray[Any], what: str) -> Reals:
     """`values` as native float64, once all are known to be finite."""
     with np.errstate(invalid="ignore"):
         reals = values.astype(np.float64)
-    require(np.isfinite(reals).all(), f"{what} is not finite")
+    require(in_range(reals), f"{what} is not finite, or absurd")
     return reals
 
 
