@@ -31,6 +31,7 @@ KINDS = {
 }
 ROLES = [("topology", suffix) for suffix in READERS] + [("trajectory", suffix) for suffix in FORMATS]
 ROLES += [("index", ".ndx"), ("topology", ".dat"), ("trajectory", ".dat")]
+WRITERS = {"trr": lambda *given: write_trr(*given, SKEWED), "dcd": test_dcd.write, "nc": test_netcdf.write}
 SAME = {".ncdf": ".nc", ".netcdf": ".nc", ".parm7": ".prmtop"}
 
 
@@ -81,7 +82,7 @@ def test_a_read_only_folder_is_left_as_it_is(tmp_path):
 @pytest.mark.parametrize("kind", ["trr", "dcd", "nc"])
 def test_a_lost_block(kind, tmp_path):
     positions, path = np.random.default_rng(2).uniform(1, 2, (4, 3000, 3)).astype(np.float32), tmp_path / f"traj.{kind}"
-    write = {"trr": lambda *given: write_trr(*given, SKEWED), "dcd": test_dcd.write, "nc": test_netcdf.write}[kind]
+    write = WRITERS[kind]
     write(path, positions)
     test_dcd.patch(path, index(path, atoms=3000).locations["offset"][2] + 2000, bytes(4096))
     with pytest.raises(InputError, match=rf"traj\.{kind}: frame 2 is damaged: a block"):
@@ -104,7 +105,7 @@ def test_a_lost_block_in_the_first_frame_of_a_dcd(tmp_path):
 @pytest.mark.parametrize("kind", ["trr", "dcd", "nc"])
 def test_a_later_part_without_a_whole_frame(kind, kept, tmp_path):
     positions, warnings = np.random.default_rng(3).uniform(1, 2, (3, 100, 3)).astype(np.float32), []
-    write = {"trr": lambda *given: write_trr(*given, SKEWED), "dcd": test_dcd.write, "nc": test_netcdf.write}[kind]
+    write = WRITERS[kind]
     whole, cut = (write(tmp_path / f"{name}.{kind}", positions) for name in ("whole", "cut"))
     os.truncate(cut, (index(cut, atoms=100).locations["offset"][0] + kept) or 84)
     assert index(whole, cut, whole, atoms=100, warn=warnings.append).locations["file"].tolist() == [0, 0, 0, 2, 2, 2]
@@ -135,9 +136,7 @@ def test_a_frame_beyond_4_gb(kind, tmp_path):
         with pytest.importorskip("MDAnalysis.lib.formats.libmdaxdr").XTCFile(str(path), "w") as file:
             file.write(positions[0], SKEWED, 0, 0)
     else:
-        {"trr": lambda *given: write_trr(*given, SKEWED), "dcd": test_dcd.write, "nc": test_netcdf.write}[kind](
-            path, positions
-        )
+        WRITERS[kind](path, positions)
     expected, start = frames_of(path, atoms=atoms), index(path, atoms=atoms).locations["offset"][0]
     frame = path.read_bytes()[start:]
     frames = (1 << 32) // len(frame) + 1

@@ -189,7 +189,7 @@ def test_a_coarse_xtc_is_warned_of(tmp_path):
     content[56:60] = np.array(100, ">f4").tobytes()
     (tmp_path / "coarse.xtc").write_bytes(content)
     assert len(job_of(demo(pressure={})).contents.warnings) == 1
-    _, coarse, *_ = job_of(demo(pressure={}, trajectory=tmp_path / "coarse.xtc")).contents.warnings
+    _, coarse, _stretched, _bent = job_of(demo(pressure={}, trajectory=tmp_path / "coarse.xtc")).contents.warnings
     assert "frame 0 is rounded to 0.01 nm, which raises the pressure of water by about 600 bar" in coarse
 
 

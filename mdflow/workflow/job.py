@@ -20,6 +20,7 @@ from mdflow.model.sums import Precision
 from mdflow.model.system import System
 from mdflow.physics.force_field import plan_hamiltonian, plan_sites
 from mdflow.physics.rigid_water import RigidWater, plan_rigid_water
+from mdflow.physics.strain import links_of
 from mdflow.store.schema import Contents
 from mdflow.workflow.force_field import resolve_force_field
 from mdflow.workflow.inputs import Inputs
@@ -91,9 +92,10 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored, system.atoms.molecules)
     # A fault that all frames share is found here, before --overwrite has replaced anything.
     (first_box,) = plan.read(frames[:1]).box
-    warnings += strained_frames(system, frames)
+    links = links_of(system)
+    warnings += strained_frames(system, links, frames)
     if hamiltonian and system.force_field:
-        warnings += coarse_rounding(system, frames)
+        warnings += coarse_rounding(links, frames)
         warnings += coarse_mesh(system.force_field.nonbonded, frames, first_box)
 
     listed, prints = inputs.fingerprints()

@@ -11,7 +11,7 @@ from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex
 from mdflow.model.system import Nonbonded, System
 from mdflow.physics.ewald import alpha_for
-from mdflow.physics.strain import LIKELY_CAUSES, links_of, most_strained
+from mdflow.physics.strain import LIKELY_CAUSES, Links, most_strained
 
 _MOST_PARTS = 16
 _COARSEST_MESH = 4.0
@@ -20,9 +20,9 @@ _COARSEST_ROUNDING = 0.05
 """Of the shortest bond. An XTC's usual 0.001 nm is a hundredth of a bond to hydrogen."""
 
 
-def strained_frames(system: System, frames: FrameIndex) -> Iterator[str]:
+def strained_frames(system: System, links: Links, frames: FrameIndex) -> Iterator[str]:
     """At most one warning. A wrong order of atoms shows in all of a part's frames, so its first speaks for it."""
-    links, starts = links_of(system), np.flatnonzero(np.diff(frames.locations["file"], prepend=-1))
+    starts = np.flatnonzero(np.diff(frames.locations["file"], prepend=-1))
     for start in starts[:: -(-len(starts) // _MOST_PARTS)] if len(links.atoms) else ():
         with suppress(InputError):  # Damage is reported when its turn comes.
             frame = read_frames(one := frames[start : start + 1], len(system.atoms))
@@ -36,8 +36,8 @@ def strained_frames(system: System, frames: FrameIndex) -> Iterator[str]:
                 return
 
 
-def coarse_rounding(system: System, frames: FrameIndex) -> Iterator[str]:
-    lengths, rounding = links_of(system).lengths, frames.locations["rounding"]
+def coarse_rounding(links: Links, frames: FrameIndex) -> Iterator[str]:
+    lengths, rounding = links.lengths, frames.locations["rounding"]
     if rounding.max() > _COARSEST_ROUNDING * lengths[lengths > 0].min(initial=np.inf):
         yield (
             f"{frames.describe(int(rounding.argmax()))} is rounded to {rounding.max():g} nm, which bends the molecules "

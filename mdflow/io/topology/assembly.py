@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,10 +66,9 @@ def assemble(
     molecules = None if bonds is None else span(bonds, len(masses)).trees
     if labels.residue_numbers is None and molecules is not None:
         labels = labels._replace(residue_numbers=molecules + 1)
-    names, types, elements, resnames, numbers, codes, segments, chains, stretches = (
-        np.broadcast_to(np.asarray(column), masses.shape).copy() for column in labels
-    )
-    residues, runs = runs_of(resnames, numbers, codes, segments, chains, stretches), runs_of(segments, chains)
+    columns = [np.broadcast_to(np.asarray(column), masses.shape).copy() for column in labels]
+    names, types, elements, resnames, numbers, codes, segments, chains, _ = columns
+    residues, runs = residues_of(Labels(*columns)), _runs(segments, chains)
     if molecules is not None:
         residues = kept_apart(residues, names, molecules)
     firsts = np.unique(runs, return_index=True)[1]
@@ -106,7 +105,13 @@ def kept_apart(residues: Ints, names: Texts, molecules: Ints) -> Ints:
     return np.cumsum(starts | again, dtype=np.int32) - 1
 
 
-def runs_of(*columns: ArrayLike) -> Ints:
+def residues_of(labels: Labels) -> Ints:
+    """Each atom's, by the labels alone. At least one of those that tell residues apart must be given for each atom."""
+    own = labels.residue_names, labels.residue_numbers, labels.insertion_codes
+    return _runs(*own, labels.segments, labels.chains, labels.stretches)
+
+
+def _runs(*columns: Any) -> Ints:
     """A count that rises where any column changes."""
     changes = np.any([column[1:] != column[:-1] for column in np.broadcast_arrays(*columns)], axis=0)
     return np.cumsum(np.append(False, changes), dtype=np.int32)

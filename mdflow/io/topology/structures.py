@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.io.topology.assembly import Labels, assemble, runs_of
+from mdflow.io.topology.assembly import Labels, assemble, residues_of
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.text import opened_text
 from mdflow.model.arrays import Reals
@@ -96,7 +96,8 @@ def _system(names: list[str], elements: list[str], resnames: list[str], numbers:
 
     guess = cache(DefaultGuesser(None).guess_atom_element)
     weights = {symbol.upper(): mass for symbol, mass in tables.masses.items()}
-    residues = runs_of(resnames, numbers, labels.insertion_codes, labels.segments, labels.chains, labels.stretches)
+    labels = labels._replace(names=names, residue_names=resnames, residue_numbers=numbers)
+    residues = residues_of(labels)
     alone = np.bincount(residues)[residues] == 1
     symbols = []
     for name, element, resname, single in zip(names, elements, resnames, alone, strict=True):
@@ -107,7 +108,4 @@ def _system(names: list[str], elements: list[str], resnames: list[str], numbers:
         symbols.append(element.upper() or _IONS.get(ion) or (ion if ion in weights else guess(name).upper()))
     masses: Reals = np.array([weights.get(symbol, 0.0) for symbol in symbols])
     atomic_numbers = [tables.SYMB2Z.get(symbol.capitalize(), 0) for symbol in symbols]
-    labels = labels._replace(
-        names=names, types=symbols, atomic_numbers=atomic_numbers, residue_names=resnames, residue_numbers=numbers
-    )
-    return assemble(labels, masses, None, None)
+    return assemble(labels._replace(types=symbols, atomic_numbers=atomic_numbers), masses, None, None)

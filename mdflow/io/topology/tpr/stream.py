@@ -37,7 +37,7 @@ def indices(values: Ints, limit: int, what: str) -> Ints:
 
 
 def finite(values: NDArray[Any], what: str) -> Reals:
-    """`values` as native float64, once all are known to be finite."""
+    """`values` as native float64, once all are known to be finite and within the range of float32."""
     with np.errstate(invalid="ignore"):
         reals = values.astype(np.float64)
     require(in_range(reals), f"{what} is not finite, or absurd")
