@@ -43,13 +43,17 @@ AXES: dict[str, list[list[Setting]]] = {
     "mesh.cu": [
         *COMMON,
         [(("ORDER", order), ("LANES", 1 << (order - 1).bit_length())) for order in range(3, 13)],
+        axis("EDGE", 4),
         axis("GROUPS", False, True),
     ],
     "pairs.cu": [
         *COMMON,
         [
             *(pairs(f"Coulomb<{count}>") for count in (2, 14, 22)),
-            *(pairs(f"LennardJones<{switched}>") for switched in (0, 1)),
+            *(pairs(f"LennardJones<{switches}>") for switches in ("0, 0", "1, 0", "0, 1")),
+            pairs("Joint<Coulomb<14>, LennardJones<1, 0>, 1>"),
+            pairs("PiecewiseCoulomb<64>"),
+            pairs("Joint<PiecewiseCoulomb<64>, LennardJones<0, 0>, 0>"),
             pairs("Step", counting=True),
             pairs("Step", counting=True, layers=1, rows=1, stretched=True),
             pairs("Rational<6, 1, 1, 0, 0>", counting=True, stretched=True),
@@ -58,6 +62,7 @@ AXES: dict[str, list[list[Setting]]] = {
         ],
         axis("SINK", "Totals", "ByGroup"),
         axis("SPLIT", False, True),
+        axis("TURNS", 4),
     ],
     "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],
     "settle.cu": COMMON,

@@ -18,6 +18,7 @@ from mdflow.backends.cuda.driver import usable_memory
 from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
+from mdflow.backends.cuda.passes import passes_for
 from mdflow.backends.cuda.source import C_TYPES
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.backends.xtc import RADIX, Packed
@@ -138,7 +139,7 @@ class Backend:
         elif wanted.per_atom:
             bonded = partial(by_atom_stage, atoms=atoms, fresh=False)
         stages: list[Stage] = [bonded(group, self._real) for group in work.bonded]
-        stages += [PairStage(pairs, self._real) for pairs in work.pairs]
+        stages += [PairStage(each, self._real) for each in passes_for(work.pairs, self._real, by_group=bool(groups))]
         if work.patches:
             stages.append(cmap_stage(work.patches, self._real))
         if work.mesh:

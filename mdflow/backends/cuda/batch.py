@@ -45,12 +45,12 @@ class Batch:
         return Kernels(file, REAL=C_TYPES[self.real], **flags | options)
 
     @contextmanager
-    def partials(self, term: str | None, threads: int) -> Iterator[Array]:
+    def partials(self, term: str | None, threads: int, *, virial: bool = True) -> Iterator[Array]:
         """Room for each warp's sums in a launch of `threads`. On leaving, they are added to the term and the virial."""
         if self.groups:
             yield None
             return
-        components, warps = self._components, blocks_for(threads) * THREADS // WARP
+        components, warps = self._components if virial else 1, blocks_for(threads) * THREADS // WARP
         partials = cupy.empty((self.frames, components, warps))
         yield partials
         targets = self.sums.energy, len(TERMS), TERMS.index(term) if term else 0, self.sums.virial

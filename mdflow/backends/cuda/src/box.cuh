@@ -10,9 +10,10 @@ struct Box {
 
     // The image between the origin and the box's diagonal.
     __device__ Exact into_brick(Exact v) const {
-        v += c * -floor(v.z / c.z);
-        v += b * -floor(v.y / b.y);
-        v += a * -floor(v.x / a.x);
+        // Most atoms are there already, and are spared the divisions.
+        if (v.z < 0 || v.z >= c.z) v += c * -floor(v.z / c.z);
+        if (v.y < 0 || v.y >= b.y) v += b * -floor(v.y / b.y);
+        if (v.x < 0 || v.x >= a.x) v += a * -floor(v.x / a.x);
         return {within(v.x, a.x), within(v.y, b.y), within(v.z, c.z)};
     }
 
@@ -46,6 +47,15 @@ struct Box {
         }
         return best;
     }
+};
+
+// The box in working precision.
+struct Lattice {
+    Vec a, b, c, per_edge;
+
+    Lattice() = default;
+    __device__ explicit Lattice(const Box& box)
+        : a(box.a.as<real>()), b(box.b.as<real>()), c(box.c.as<real>()), per_edge{1 / a.x, 1 / b.y, 1 / c.z} {}
 };
 
 // The reciprocal cell vectors.

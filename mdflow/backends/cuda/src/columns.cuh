@@ -4,10 +4,23 @@
 
 inline constexpr int CLUSTER = 8;
 
-// An atom in the brick, with its charge or its type.
+// What the search needs of an atom in the brick.
 struct alignas(16) Point {
     Vec position;
-    real value;
+    int slot;
+};
+
+// And what is needed once it has been found.
+struct alignas(16) Tag {
+    real charge;
+    int type;    // for Lennard-Jones
+    int member;  // its number in the pass
+};
+
+struct Atom {
+    Vec position;
+    real charge;
+    int type, member;
 };
 
 // One frame's cells.
@@ -15,6 +28,7 @@ struct Columns {
     Vector<int> shape;
     Vec density;  // cells in a nm
 
+    Columns() = default;
     __device__ Columns(const Box& box, Vector<int> shape)
         : shape(shape), density{shape.x / real(box.a.x), shape.y / real(box.b.y), shape.z / real(box.c.z)} {}
 
@@ -37,7 +51,12 @@ struct Grid {
     const Vector<int>* shapes;  // (frame)
     const int* starts;          // (frame, cell) and one more: each cell's first slot
     Point* points;              // (slot)
-    int* members;               // (slot): the atom, in the numbering of the pass
+    Tag* tags;                  // (slot)
     int count;                  // atoms on this side
     int cells;                  // room for each frame in `starts`
+
+    __device__ Atom atom_at(Point point) const {
+        const Tag tag = tags[point.slot];
+        return {point.position, tag.charge, tag.type, tag.member};
+    }
 };

@@ -7,8 +7,6 @@ struct alignas(16) Window {
     int lowest;
     unsigned span;  // from the lowest partner to just past the highest
     uint64 bits;    // of the 64 atoms from `lowest` on
-
-    __device__ bool spans(int other) const { return unsigned(other - lowest) < span; }
 };
 
 // Mirrored in pairs.py.
@@ -17,10 +15,9 @@ struct Exclusions {
     const int* offsets;
     const int* partners;
 
-    // For an atom that the window spans.
     __device__ bool excludes(const Window& window, int member, int other) const {
-        const int distance = other - window.lowest;
-        if (distance < 64) return window.bits >> distance & 1;
+        const unsigned distance = other - window.lowest;
+        if (distance < 64 || distance >= window.span) return distance < 64 && window.bits >> distance & 1;
         int first = offsets[member], last = offsets[member + 1] - 1;
         while (first < last) {
             const int middle = first + (last - first) / 2;

@@ -34,6 +34,12 @@ struct Mesh {
     __device__ int64 points() const { return int64(shape.x) * shape.y * shape.z; }
     __device__ int waves() const { return shape.x * shape.y * (shape.z / 2 + 1); }
     __device__ int row(int x, int y) const { return (x * shape.y + y) * shape.z; }
+
+    // Where one of its atoms lies, counted in points.
+    __device__ Exact place(const Batch& batch, int frame, int index) const {
+        const Exact fraction = batch.boxes[frame].fractional(batch.position(frame, atoms[index]).as<double>());
+        return {fraction.x * shape.x, fraction.y * shape.y, fraction.z * shape.z};
+    }
 };
 
 // What a block's mesh holds: one frame's atoms from `begin` to `end`.
@@ -49,21 +55,83 @@ struct Source {
     }
 };
 
-// ORDER threads for each atom, along z, so that neighbouring threads add to neighbouring addresses.
-extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Counter* counters) {
+// Adding to the mesh in memory costs many times as much as in shared memory, so a block spreads the atoms of one
+// *patch* of EDGE^3 points there first. They are found through linked lists, which take a single kernel to make.
+// Mirrored in mesh.py.
+struct Patches {
+    static constexpr int SIDE = EDGE + ORDER - 1, LISTS = THREADS / LANES;
+
+    struct alignas(16) Link {
+        Vec place;  // in the patch
+        int next;
+    };
+
+    // An entry is 1 more than an atom's index in its source, or 0 at a list's end.
+    int* heads;   // (mesh, patch, LISTS)
+    Link* links;  // (mesh, atom)
+    Vector<int> shape;
+    int atoms;    // room for each mesh in `links`
+
+    __device__ int* heads_of(int patch) const { return heads + (blockIdx.y * shape.x * shape.y * shape.z + patch) * LISTS; }
+    __device__ Link& link(int entry) const { return links[int64(blockIdx.y) * atoms + entry - 1]; }
+};
+
+// A thread for each atom.
+extern "C" __global__ void enlist(Batch batch, int first, Mesh mesh, Patches patches) {
     const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
-    const int index = begin + thread_in_frame() / ORDER, k = thread_in_frame() % ORDER;
-    if (index >= end) return;
-    const Exact place = batch.boxes[frame].fractional(batch.position(frame, mesh.atoms[index]).as<double>());
-    const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
-    const real share = mesh.charges[index] * (MOST_CHARGE / mesh.charge_limit) * pick(z.weights, k);
-    Counter* line = counters + blockIdx.y * mesh.points() + z.point(k);
+    const int entry = thread_in_frame() + 1;
+    if (begin + entry > end) return;
+    const Exact place = mesh.place(batch, frame, begin + entry - 1);
+    const auto patch_at = [](double along, int points) { return min(int(along), points - 1) / EDGE; };
+    const Vector<int> patch = {patch_at(place.x, mesh.shape.x), patch_at(place.y, mesh.shape.y), patch_at(place.z, mesh.shape.z)};
+    int* heads = patches.heads_of((patch.x * patches.shape.y + patch.y) * patches.shape.z + patch.z);
+    patches.link(entry) = {(place - (patch * EDGE).as<double>()).as<real>(), atomicExch(heads + entry % Patches::LISTS, entry)};
+}
+
+// An atom's threads lie along z, so that they add to different banks. This is the k-th.
+__device__ inline void spread_atom(Vec place, real charge, int k, Counter* patch) {
+    constexpr int SIDE = Patches::SIDE;
+    const Spline x(place.x, EDGE), y(place.y, EDGE), z(place.z, EDGE);
+    const real share = charge * pick(z.weights, k);
+    Counter* corner = patch + (x.origin * SIDE + y.origin) * SIDE + z.origin + k;
     #pragma unroll UNROLLED
     for (int i = 0; i < ORDER; i++) {
         #pragma unroll UNROLLED
         for (int j = 0; j < ORDER; j++) {
-            atomicAdd(line + mesh.row(x.point(i), y.point(j)), Counter(Charge(rint(share * x.weights[i] * y.weights[j]))));
+            atomicAdd(corner + (i * SIDE + j) * SIDE, Counter(Charge(rint(share * x.weights[i] * y.weights[j]))));
         }
+    }
+}
+
+// A block for each patch, and LANES threads for each of its lists. It leaves the lists empty for the next group.
+extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Patches patches, Counter* counters) {
+    constexpr int SIDE = Patches::SIDE, POINTS = SIDE * SIDE * SIDE;
+    __shared__ Counter patch[POINTS];
+    int& head = patches.heads_of(blockIdx.x)[threadIdx.x / LANES];
+    int entry = head;
+    if (!__syncthreads_or(entry)) return;
+    head = 0;
+    for (int point = threadIdx.x; point < POINTS; point += THREADS) patch[point] = 0;
+    __syncthreads();
+
+    const real* charges = mesh.charges + Source(batch, mesh, first + blockIdx.y).begin;
+    const real unit = MOST_CHARGE / mesh.charge_limit;
+    while (entry && threadIdx.x % LANES < ORDER) {
+        const Patches::Link link = patches.link(entry);
+        spread_atom(link.place, charges[entry - 1] * unit, threadIdx.x % LANES, patch);
+        entry = link.next;
+    }
+    __syncthreads();
+
+    const Vector<int> shape = patches.shape;
+    const int number = blockIdx.x;
+    const Vector<int> corner = Vector<int>{number / shape.z / shape.y, number / shape.z % shape.y, number % shape.z} * EDGE;
+    counters += blockIdx.y * mesh.points();
+    for (unsigned point = threadIdx.x; point < POINTS; point += THREADS) {
+        if (!patch[point]) continue;
+        const int x = wrapped(corner.x + point / (SIDE * SIDE), mesh.shape.x);
+        const int y = wrapped(corner.y + point / SIDE % SIDE, mesh.shape.y), z = wrapped(corner.z + point % SIDE, mesh.shape.z);
+        atomicAdd(counters + mesh.row(x, y) + z, patch[point]);
     }
 }
 
@@ -143,7 +211,7 @@ extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real*
     const int index = min(begin + thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;
     const int atom = mesh.atoms[index];
     const Box& box = batch.boxes[frame];
-    const Exact place = box.fractional(batch.position(frame, atom).as<double>());
+    const Exact place = mesh.place(batch, frame, index);
     const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
     const real* line = fields + blockIdx.y * mesh.points() + z.point(min(k, ORDER - 1));
     real level = 0, slope_x = 0, slope_y = 0;

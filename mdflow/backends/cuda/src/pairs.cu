@@ -1,10 +1,13 @@
 // The pair traversal: a warp for each cluster. A POTENTIAL says what a pair is worth, and a SINK where that goes.
 // A COUNTING pass is launched once for each choice of LAYERS and ROWS among its frames; with none, it searches.
+// A warp takes TURNS clusters, which share the cost of starting a block and of its final sums.
 
 #include "search.cuh"
 #include "sinks.cuh"
 #include "switches.cuh"
 #include "tiles.cuh"
+
+using Form = POTENTIAL;
 
 constexpr int WARPS = THREADS / WARP;
 
@@ -15,59 +18,77 @@ constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? (SHARED_VIRIAL ? 2 : 4) : SH
 // A count may have very many small terms, which a long sum in working precision would lose.
 constexpr int VISITS_TO_SETTLE = 32;
 
+// Of a cluster's atoms, so many at a time are evaluated with or without a second term.
+constexpr int STEP = 2;
+constexpr bool BRANCH = false;
+
+// The pairs of a cluster with the neighbours that the lanes bring.
+template <class Kind>
+struct Visitor {
+    const Kind& potential;
+    const Exclusions& exclusions;
+    const Lattice lattice;
+    const Vector<Vec>& stretch;
+    const real cutoff2;
+    const Cluster& cluster;
+    const int with_both;  // So many of the cluster's atoms have the potential's second term.
+    SINK& sink;
+    int visits = 0;
+
+    __device__ void operator()(Atom neighbour, int partners) {
+        const unsigned allowed = ((1u << partners) - 1) & ~cluster.excluded(exclusions, neighbour.member);
+        #pragma unroll
+        for (int own = 0; own < CLUSTER; own += STEP) {
+            if (Kind::TERMS == 2 && own < with_both) add_pairs<Kind::TERMS>(own, neighbour, allowed);
+            else add_pairs<1>(own, neighbour, allowed);
+        }
+        sink.finish_neighbour(neighbour.member);
+        if (COUNTING && ++visits % VISITS_TO_SETTLE == 0) sink.settle_cluster(cluster);
+    }
+
+    template <int TERMS>
+    __device__ void add_pairs(int first, Atom neighbour, unsigned allowed) {
+        #pragma unroll
+        for (int own = first; own < first + STEP; own++) {
+            const Atom mine = cluster[own];
+            Vec separation = mine.position - neighbour.position;
+            if constexpr (LAYERS > 0) separation = nearest(lattice, separation);
+            if constexpr (STRETCHED) separation = stretch.x * separation.x + stretch.y * separation.y + stretch.z * separation.z;
+            const real r2 = dot(separation, separation);
+            const bool counts = (allowed >> own & 1) && r2 < cutoff2;
+            if (BRANCH && !counts) continue;
+            if constexpr (TERMS == 2) sink.template add_pair<2>(own, counts, separation, potential.both(r2, mine, neighbour));
+            else sink.template add_pair<1>(own, counts, separation, potential(r2, mine, neighbour));
+        }
+    }
+};
+
 // The clusters are those of `grid`, and their neighbours lie in `searched`, which is the same unless the pass is SPLIT.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-pairs(Batch batch, double* partials, Grid grid, Grid searched, const int* atoms, Exclusions exclusions,
-      real cutoff, const int2* images, Vector<Vec> stretch, POTENTIAL potential) {
+pairs(Batch batch, Partials partials, Grid grid, Grid searched, const int* atoms, Exclusions exclusions, real cutoff,
+      const int2* images, Vector<Vec> stretch, Form potential) {
+    __shared__ Terrain terrain;
     __shared__ Cluster clusters[WARPS];
     __shared__ Queue queues[WARPS];
     __shared__ real stages[WARPS][SINK::STAGE];
-    Cluster& cluster = clusters[threadIdx.x / WARP];
-    const int frame = blockIdx.y, before = thread_in_frame() / WARP * CLUSTER;
-    const int first = frame * grid.count + before, size = min(CLUSTER, grid.count - before);
+    const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP);
     if (COUNTING && (images[frame].x != LAYERS || images[frame].y != ROWS)) return;
-    SINK sink{batch, atoms, frame, stages[threadIdx.x / WARP], partials};
+    if (threadIdx.x == 0) terrain.survey(searched, batch.boxes[frame], frame, cutoff);
+    potential.prepare();
+    __syncthreads();
 
-    if (size > 0) {
-        // A short last cluster repeats its last atom, which the search gives no partners.
-        const int slot = first + min(lane() % CLUSTER, size - 1);
-        const Point point = grid.points[slot];
-        if (lane() < CLUSTER) {
-            cluster.points[lane()] = point;
-            cluster.members[lane()] = grid.members[slot];
-            cluster.windows[lane()] = exclusions.windows[grid.members[slot]];
-        }
-        __syncwarp();
-        sink.begin_cluster(grid.members[slot]);
-
-        const Box& box = batch.boxes[frame];
-        const Lattice lattice(box);
-        const real cutoff2 = cutoff * cutoff;
-        int visits = 0;
-        auto visit = [&](Point neighbour, int member, int partners) {
-            const unsigned allowed = ((1u << partners) - 1) & ~cluster.excluded(exclusions, member);
-            #pragma unroll
-            for (int own = 0; own < CLUSTER; own++) {
-                const Point mine = cluster.points[own];
-                Vec separation = mine.position - neighbour.position;
-                if constexpr (LAYERS > 0) separation = lattice.nearest(separation);
-                if constexpr (STRETCHED) {
-                    separation = stretch.x * separation.x + stretch.y * separation.y + stretch.z * separation.z;
-                }
-                const real r2 = dot(separation, separation);
-                if (r2 < cutoff2 && (allowed >> own & 1)) {
-                    sink.add_pair(own, separation, potential(r2, mine.value, neighbour.value));
-                }
-            }
-            sink.finish_neighbour(member);
-            if (COUNTING && ++visits % VISITS_TO_SETTLE == 0) sink.settle_cluster(cluster);
-        };
-        if constexpr (LAYERS > 0) {
-            visit_all(searched, frame, first, size, visit);
-        } else {
-            Queue& queue = queues[threadIdx.x / WARP];
-            Search<decltype(visit)>(searched, box, frame, first, size, point.position, cutoff, queue, visit).run(box);
-        }
+    Cluster& cluster = clusters[warp];
+    SINK sink{batch, atoms, frame, stages[warp], partials};
+    #pragma unroll 1
+    for (int turn = 0; turn < TURNS; turn++) {
+        const int before = ((blockIdx.x * TURNS + turn) * WARPS + warp) * CLUSTER;
+        const int first = frame * grid.count + before, size = min(CLUSTER, grid.count - before);
+        if (size <= 0) break;
+        const int with_both = cluster.take(grid, exclusions, first, size, [](int type) { return Form::TERMS == 2 && type; });
+        sink.begin_cluster(cluster);
+        Visitor<Form> visit{potential, exclusions, terrain.lattice, stretch, cutoff * cutoff, cluster, with_both, sink};
+        if constexpr (LAYERS > 0) visit_all(searched, frame, first, size, visit);
+        else Search<Visitor<Form>>(searched, terrain, cluster, first, size, queues[warp], visit).run();
         sink.settle_cluster(cluster);
     }
     sink.finish_warp();

@@ -1,20 +1,33 @@
-// What a pair is worth: the classes of the same names in mdflow/model/work.py. Each is built in pairs.py.
+// What a pair is worth: the classes of the same names in mdflow/model/work.py. Each is built in potentials.py.
 
-#include "vector.cuh"
+#include "columns.cuh"
 
 struct PairTerm {
     real energy;
-    real scale;  // -U'/r
+    real scale;             // -U'/r
+    real second_energy = 0;  // of a potential with two terms
+};
+
+// What most potentials have in common.
+struct Potential {
+    static constexpr int TERMS = 1;
+
+    // Whole blocks call this before any pair.
+    __device__ void prepare() const {}
 };
 
 // With COUNT coefficients in each polynomial.
 template <int COUNT>
-struct Coulomb {
+struct Coulomb : Potential {
     real stretch;  // 2 / cutoff^2
     real p[COUNT], q[COUNT];
 
-    __device__ PairTerm operator()(real r2, real own_charge, real charge) const {
-        const real inverse = rsqrt(r2), t = r2 * stretch - 1, product = own_charge * charge;
+    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+        return (*this)(r2, rsqrt(r2), own.charge * other.charge);
+    }
+
+    __device__ PairTerm operator()(real r2, real inverse, real product) const {
+        const real t = r2 * stretch - 1;
         real screen = p[0], screen_slope = q[0];
         #pragma unroll
         for (int k = 1; k < COUNT; k++) {
@@ -25,32 +38,106 @@ struct Coulomb {
     }
 };
 
+// The same in float32, with 2 P cut into PIECES cubics of r^2, whose slope is Q. That takes 8 instructions for 25.
+template <int PIECES>
+struct PiecewiseCoulomb : Potential {
+    // Shared memory serves 16 bytes each to 8 lanes at once if they use different banks, so each has its own copy.
+    static constexpr int COPIES = 8, PIECE_BYTES = COPIES * sizeof(float4);
+    // Adding this puts the number of a piece, times PIECE_BYTES, into a float's lowest bits.
+    static constexpr float ALIGNER = (1 << 23) / PIECE_BYTES;
+
+    const float4* cubics;  // highest power first
+    float density;         // pieces in a nm^2
+
+    __device__ static float4* copies() {
+        __shared__ float4 table[PIECES * COPIES];
+        return table;
+    }
+
+    __device__ void prepare() const {
+        #pragma unroll
+        for (int base = 0; base < PIECES * COPIES; base += THREADS) {
+            copies()[base + threadIdx.x] = cubics[(base + threadIdx.x) / COPIES];
+        }
+    }
+
+    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+        return (*this)(r2, rsqrt(r2), own.charge * other.charge);
+    }
+
+    __device__ PairTerm operator()(real r2, real inverse, real product) const {
+        const unsigned piece = __float_as_uint(r2 * density + ALIGNER) & (PIECES - 1) * PIECE_BYTES;
+        const unsigned copy = threadIdx.x % COPIES * sizeof(float4);
+        const auto [a, b, c, d] = *reinterpret_cast<float4*>(reinterpret_cast<char*>(copies()) + (piece | copy));
+        const real linear = a * r2 + b, quadratic = linear * r2 + c;
+        const real doubled = quadratic * r2 + d, slope = (a * r2 + linear) * r2 + quadratic;
+        return {product * (inverse - doubled * real(0.5)), product * (inverse * inverse * inverse + slope)};
+    }
+};
+
 struct alignas(2 * sizeof(real)) Coefficients {
     real c6, c12;
 };
 
-// Unless SWITCHED, the switch lies at the cutoff, and its arithmetic is left out.
-template <bool SWITCHED>
-struct LennardJones {
+// Each switch's arithmetic is left out unless the potential has it.
+template <bool FORCE_SWITCH, bool POTENTIAL_SWITCH>
+struct LennardJones : Potential {
+    // Types that ignore each other may coincide, as a Go site and its bead do. The sixth power of this is finite, so
+    // their zero coefficients give zero. The twelfth is not, so others overflow.
+    static constexpr real MOST_INVERSE = sizeof(real) == 4 ? 1e6 : 1e50;
+
     const Coefficients* table;
-    int types;
+    unsigned row_bytes;
     real switch_radius, fade;
     real a6, b6, shift6, a12, b12, shift12;
 
-    __device__ PairTerm operator()(real r2, real own_type, real type) const {
-        const auto [c6, c12] = table[int(own_type) * types + int(type)];
-        if (c6 == 0 && c12 == 0) return {};  // Types that ignore each other may coincide, as a Go site and its bead do.
-        const real inverse2 = 1 / r2, inverse6 = inverse2 * inverse2 * inverse2;
-        real energy = (c12 * inverse6 - c6) * inverse6 + (c12 * shift12 - c6 * shift6);
-        real scale = (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse2;
-        if constexpr (SWITCHED) {
-            const real inverse = rsqrt(r2), d = fmax(r2 * inverse - switch_radius, real(0)), t = fade * d;
-            const real a = c12 * a12 - c6 * a6, b = c12 * b12 - c6 * b6;
+    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+        return (*this)(r2, fmin(rsqrt(r2), MOST_INVERSE), own.type, other.type);
+    }
+
+    __device__ PairTerm operator()(real r2, real inverse, unsigned own_type, unsigned type) const {
+        const char* column = reinterpret_cast<const char*>(table + type);
+        const Coefficients both = *reinterpret_cast<const Coefficients*>(column + uint64(own_type) * row_bytes);
+        const real c6 = both.c6, c12 = both.c12, inverse2 = inverse * inverse;
+        const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
+        real energy = net * inverse6 + (c12 * shift12 - c6 * shift6);
+        real scale = (c12 * inverse6 + net) * inverse6 * inverse2 * 6;
+        const real d = fmax(r2 * inverse - switch_radius, real(0));
+        if constexpr (FORCE_SWITCH) {
+            const real a = c12 * a12 - c6 * a6, b = c12 * b12 - c6 * b6, cubic = a + b * d;
+            energy += d * d * d * cubic;
+            scale -= d * d * inverse * (4 * cubic - a);
+        }
+        if constexpr (POTENTIAL_SWITCH) {
+            const real t = fade * d;
             const real kept = 1 - t * t * t * (10 - t * (15 - 6 * t)), fading = 30 * fade * t * t * (1 - t) * (1 - t);
-            energy += d * d * d * (a + b * d);
-            scale = kept * (scale - d * d * (3 * a + 4 * b * d) * inverse) + fading * energy * inverse;
+            scale = kept * scale + fading * energy * inverse;
             energy *= kept;
         }
         return {energy, scale};
+    }
+};
+
+// Both in one pass, which shares the search, the distance and the virial. Type 0 has no Lennard-Jones.
+// Atoms without a charge may coincide with others, which needs a test if the pass has any that are UNCHARGED.
+template <class Electrostatic, class Dispersive, bool UNCHARGED>
+struct Joint {
+    static constexpr int TERMS = 2;
+
+    Electrostatic coulomb;
+    Dispersive lennard_jones;
+
+    __device__ void prepare() const { coulomb.prepare(); }
+
+    // The first term alone.
+    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+        const real product = own.charge * other.charge;
+        return coulomb(r2, UNCHARGED && product == 0 ? 0 : rsqrt(r2), product);
+    }
+
+    __device__ PairTerm both(real r2, Atom own, Atom other) const {
+        const PairTerm first = (*this)(r2, own, other);
+        const PairTerm second = UNCHARGED ? lennard_jones(r2, own, other) : lennard_jones(r2, rsqrt(r2), own.type, other.type);
+        return {first.energy, first.scale + second.scale, second.energy};
     }
 };

@@ -2,52 +2,75 @@
 // 32 at a time, as they are found. A pair is found from one side only: the search looks forwards among the cluster's
 // own side or, if the pass is SPLIT, in all directions among the other side.
 
-#include "columns.cuh"
+#include "cluster.cuh"
 
-// A ring in shared memory, which packs the neighbours that the lanes find.
-struct Queue {
-    static constexpr int SIZE = 2 * WARP;
-    Point points[SIZE];
-    int members[SIZE];
+// What all of a block's searches know of their frame. In shared memory, which spares them registers and divisions.
+struct Terrain {
+    Columns columns;
+    Lattice lattice;
+    real width_x, width_y;  // of a column
+    real margin;            // It covers the rounding of shifted coordinates and of cell edges.
+    real reach;             // the cutoff with that
+    const int* starts;
+
+    __device__ void survey(const Grid& grid, const Box& box, int frame, real cutoff) {
+        columns = Columns(box, grid.shapes[frame]);
+        lattice = Lattice(box);
+        width_x = 1 / columns.density.x;
+        width_y = 1 / columns.density.y;
+        margin = real(2e-6) * fmax(lattice.a.x, fmax(lattice.b.y, lattice.c.z));
+        reach = cutoff + margin;
+        starts = grid.starts + frame * grid.cells;
+    }
 };
 
-__device__ inline real gap(real low, real high, real other_low, real other_high) {
-    return fmax(fmax(other_low - high, low - other_high), real(0));
-}
+// A warp's shared memory.
+struct Queue {
+    // A ring, which packs the neighbours that the lanes find.
+    static constexpr int SIZE = 2 * WARP;
+    Point points[SIZE];
+    int offsets[WARP];  // for each run of slots, from a candidate's number to its slot
+};
 
-// `visit(point, member, partners)` is called by all lanes together. A lane's neighbour may pair with the first
-// `partners` atoms of the cluster.
+// Between spans whose middles lie so far apart, and whose half lengths add up to this.
+__device__ inline real gap(real apart, real halves) { return fmax(fabs(apart) - halves, real(0)); }
+
+// `visit(atom, partners)` is called by all lanes together. A lane's neighbour may pair with the first `partners`
+// atoms of the cluster.
 template <class Visitor>
 class Search {
 public:
-    // The cluster is `size` slots from `first` on its side, and each lane brings the position of one of them.
-    // `grid` is the side to search.
-    __device__ Search(const Grid& grid, const Box& box, int frame, int first, int size, Vec own, real cutoff,
-                      Queue& queue, Visitor& visit)
-        : grid(grid), columns(box, grid.shapes[frame]), starts(grid.starts + frame * grid.cells), first(first),
-          size(size), low(own), high(own), queue(queue), visit(visit) {
+    // The cluster is `size` slots from `first` on its side. `grid` is the side to search.
+    __device__ Search(const Grid& grid, const Terrain& terrain, const Cluster& cluster, int first, int size, Queue& queue,
+                      Visitor& visit)
+        : grid(grid), terrain(terrain), first(first), size(size), queue(queue), visit(visit) {
+        const Point own = {cluster[lane() % CLUSTER].position, cluster.slots[lane() % CLUSTER]};
+        Vec low = own.position, high = low;
         for (int distance = 1; distance < CLUSTER; distance *= 2) {
             const auto across = [=](real value) { return __shfl_xor_sync(ALL_LANES, value, distance); };
             low = {fmin(low.x, across(low.x)), fmin(low.y, across(low.y)), fmin(low.z, across(low.z))};
             high = {fmax(high.x, across(high.x)), fmax(high.y, across(high.y)), fmax(high.z, across(high.z))};
         }
-        // The margin covers the rounding of shifted coordinates and of cell edges.
-        reach = cutoff + real(1e-6) * real(fmax(box.a.x, fmax(box.b.y, box.c.z)));
-    }
-
-    __device__ void run(const Box& box) {
+        const auto halved = [](Vec v) { return Vec{uniform(v.x / 2), uniform(v.y / 2), uniform(v.z / 2)}; };
+        centre = halved(low + high);
+        extent = halved(high - low);
         if constexpr (!SPLIT) {
-            if (lane() < size) enqueue(lane(), grid.points[first + lane()], first + lane());
+            if (lane() < size) enqueue(lane(), own);
             held = size;
         }
+    }
 
-        const Vec a = box.a.as<real>(), b = box.b.as<real>(), c = box.c.as<real>();
-        for (int k = SPLIT ? lowest_image(low.z, c.z) : 0; k * c.z < high.z + reach; k++) {
-            const Vec layer = c * real(k);
-            for (int j = SPLIT || k ? lowest_image(low.y - layer.y, b.y) : 0; j * b.y + layer.y < high.y + reach; j++) {
-                const Vec line = layer + b * real(j);
-                for (int i = SPLIT || k || j ? lowest_image(low.x - line.x, a.x) : 0; i * a.x + line.x < high.x + reach; i++) {
-                    search_image(line + a * real(i), !(SPLIT || i || j || k));
+    __device__ void run() {
+        const auto& [a, b, c, per_edge] = terrain.lattice;
+        const auto lowest = [&](real middle, real half, real per) { return floor((middle - half - terrain.reach) * per); };
+        const auto within = [&](real edge, real middle, real half) { return edge < middle + half + terrain.reach; };
+        for (real k = SPLIT ? lowest(centre.z, extent.z, per_edge.z) : 0; within(k * c.z, centre.z, extent.z); k++) {
+            real j = SPLIT || k ? lowest(centre.y - k * c.y, extent.y, per_edge.y) : 0;
+            for (; within(j * b.y + k * c.y, centre.y, extent.y); j++) {
+                const Vec line = c * k + b * j;
+                real i = SPLIT || k || j ? lowest(centre.x - line.x, extent.x, per_edge.x) : 0;
+                for (; within(i * a.x + line.x, centre.x, extent.x); i++) {
+                    search_image({line.x + i * a.x, line.y, line.z}, !(SPLIT || i || j || k));
                 }
             }
         }
@@ -55,72 +78,84 @@ public:
     }
 
 private:
+    // The lanes take a patch of columns. At the usual cutoffs, one holds all that lie forwards of a cluster.
+    static constexpr int PATCH_X = 4, PATCH_Y = WARP / PATCH_X;
+
     const Grid& grid;
-    const Columns columns;
-    const int* starts;
+    const Terrain& terrain;
     const int first, size;
-    Vec low, high;  // the cluster's bounds
-    real reach;
+    Vec centre, extent;  // the cluster's bounds lie that far to each side
     Queue& queue;
     Visitor& visit;
     int head = 0, held = 0;
     bool begun = SPLIT;  // Until then, the queue starts with the cluster's own atoms.
 
-    __device__ int lowest_image(real coordinate, real edge) const { return int(floor((coordinate - reach) / edge)); }
-
-    // Each lane finds the cells within reach in one column, and then the warp reads those runs one after another.
     __device__ void search_image(Vec shift, bool home) {
-        const Vec from = low - shift, to = high - shift;
-        const int x0 = columns.bin_x(home ? from.x : from.x - reach), y0 = columns.bin_y(from.y - reach);
-        const int rows = columns.bin_y(to.y + reach) - y0 + 1, count = (columns.bin_x(to.x + reach) - x0 + 1) * rows;
-        const real width_x = 1 / columns.density.x, width_y = 1 / columns.density.y;
-        for (int base = 0; base < count; base += WARP) {
-            const int column = base + lane(), x = x0 + column / rows, y = y0 + column % rows;
-            const real gap_x = gap(from.x, to.x, x * width_x, (x + 1) * width_x);
-            const real gap_y = gap(from.y, to.y, y * width_y, (y + 1) * width_y);
-            const real rise2 = reach * reach - gap_x * gap_x - gap_y * gap_y;
-            int begin = 0, end = 0;
-            if (column < count && rise2 > 0) {
-                const real rise = sqrt(rise2);
-                const int bottom = columns.cell(x, y, columns.bin_z(from.z - rise));
-                const int top = columns.cell(x, y, columns.bin_z(to.z + rise));
-                begin = max(starts[min(bottom, top)], home ? first + size : 0);
-                end = starts[max(bottom, top) + 1];
-            }
-            for (unsigned runs = __ballot_sync(ALL_LANES, end > begin); runs; runs &= runs - 1) {
-                const int owner = __ffs(runs) - 1;
-                search_run(__shfl_sync(ALL_LANES, begin, owner), __shfl_sync(ALL_LANES, end, owner), shift);
+        const Columns& columns = terrain.columns;
+        const Vec middle = centre - shift, from = middle - extent, to = middle + extent;
+        // At home, the slots before the cluster's are not searched.
+        const int x0 = columns.bin_x(from.x - (home ? terrain.margin : terrain.reach)), x1 = columns.bin_x(to.x + terrain.reach);
+        const int y0 = columns.bin_y(from.y - terrain.reach), y1 = columns.bin_y(to.y + terrain.reach);
+        for (int patch_x = x0; patch_x <= x1; patch_x += PATCH_X) {
+            for (int patch_y = y0; patch_y <= y1; patch_y += PATCH_Y) {
+                const int x = patch_x + lane() / PATCH_Y, y = patch_y + lane() % PATCH_Y;
+                const int2 run = x <= x1 && y <= y1 ? run_in(x, y, centre - shift) : int2{};
+                const int begin = max(run.x, home ? first + size : 0);
+                search_runs(begin, max(run.y - begin, 0), shift);
             }
         }
     }
 
-    __device__ void search_run(int begin, int end, Vec shift) {
-        for (; begin < end; begin += WARP) {
-            const int slot = begin + lane();
-            Point point = grid.points[min(slot, end - 1)];
-            const Vec v = point.position = point.position + shift;
-            const Vec outside = {gap(low.x, high.x, v.x, v.x), gap(low.y, high.y, v.y, v.y), gap(low.z, high.z, v.z, v.z)};
-            const bool near = slot < end && dot(outside, outside) < reach * reach;
+    // The slots of the cells within reach in one column, from the first to just past the last.
+    __device__ int2 run_in(int x, int y, Vec middle) const {
+        const real gap_x = gap((x + real(0.5)) * terrain.width_x - middle.x, extent.x + terrain.width_x / 2);
+        const real gap_y = gap((y + real(0.5)) * terrain.width_y - middle.y, extent.y + terrain.width_y / 2);
+        const real rise2 = terrain.reach * terrain.reach - gap_x * gap_x - gap_y * gap_y;
+        if (!(rise2 > 0)) return {};
+        const Columns& columns = terrain.columns;
+        const real rise = rise2 * rsqrt(rise2) + extent.z;
+        const int bottom = columns.cell(x, y, columns.bin_z(middle.z - rise));
+        const int top = columns.cell(x, y, columns.bin_z(middle.z + rise));
+        return {terrain.starts[min(bottom, top)], terrain.starts[max(bottom, top) + 1]};
+    }
+
+    // Each lane brings a run of slots. Runs are often shorter than a warp, so their candidates are taken end to end.
+    __device__ void search_runs(int begin, int length, Vec shift) {
+        const int stop = running_sum(length), total = __shfl_sync(ALL_LANES, stop, WARP - 1);
+        const int start = length ? stop - length : -1, rank = rank_among(__ballot_sync(ALL_LANES, length));
+        __syncwarp();
+        if (length) queue.offsets[rank] = begin - start;
+        __syncwarp();
+        const real reach2 = uniform(terrain.reach * terrain.reach);
+        int run = -1;  // that the last round ended in
+        for (int base = 0; base < total; base += WARP) {
+            // A bit for each candidate that starts a run. The shift gives 0 for a run that starts in another round.
+            const unsigned starters = warp_or(__funnelshift_lc(0, 1, start - base));
+            const int number = base + lane();
+            Point point = grid.points[min(number, total - 1) + queue.offsets[run + __popc(starters << (WARP - 1 - lane()))]];
+            run += __popc(starters);
+            point.position += shift;
+            const bool near = gap_squared(point.position) < reach2 && number < total;
             const unsigned found = __ballot_sync(ALL_LANES, near);
-            if (near) enqueue(held + __popc(found & ((1u << lane()) - 1)), point, slot);
+            if (near) enqueue(held + rank_among(found), point);
             held += __popc(found);
             if (held >= WARP) hand_over();
         }
     }
 
-    __device__ void enqueue(int place, Point point, int slot) {
-        const int index = (head + place) & (Queue::SIZE - 1);
-        queue.points[index] = point;
-        queue.members[index] = grid.members[slot];
+    __device__ real gap_squared(Vec position) const {
+        const Vec v = position - centre;
+        const Vec outside = {gap(v.x, extent.x), gap(v.y, extent.y), gap(v.z, extent.z)};
+        return dot(outside, outside);
     }
+
+    __device__ void enqueue(int place, Point point) { queue.points[(head + place) & (Queue::SIZE - 1)] = point; }
 
     __device__ void hand_over() {
         __syncwarp();
-        const int index = head + min(lane(), held - 1);
-        const Point point = queue.points[index];
-        const int member = queue.members[index];
+        const Point point = queue.points[head + min(lane(), held - 1)];
         __syncwarp();
-        visit(point, member, lane() >= held ? 0 : begun ? size : min(lane(), size));
+        visit(grid.atom_at(point), lane() >= held ? 0 : begun ? size : min(lane(), size));
         head ^= WARP;
         held = max(held - WARP, 0);
         begun = true;

@@ -1,10 +1,14 @@
 // Where the pair traversal's terms go. A sink is a lane's, and all its functions but `add_pair` are called by whole
-// warps. In `begin_cluster`, lane n brings the cluster's atom n % CLUSTER. `settle_cluster` empties what is held for
-// the cluster, which a long pass does more than once.
+// warps. `settle_cluster` empties what is held for the cluster, which a long pass does more than once.
 
 #include "batch.cuh"
 #include "cluster.cuh"
 #include "potentials.cuh"
+
+// Where the warps leave their totals: the first term's energy with the whole virial, and any second term's energy.
+struct Partials {
+    double *first, *second;
+};
 
 // Sums the totals, and the forces and shares that are wanted. A lane adds its hundred or so pairs in working precision.
 struct Totals {
@@ -14,22 +18,28 @@ struct Totals {
     const int* atoms;
     const int frame;
     real* stage;
-    double* partials;
-    Tally<double> settled = {};
-    Tally<real> tally = {};
+    const Partials& partials;
+    Tally<double> settled = {}, settled_second = {};
+    Tally<real> tally = {}, second = {};
     Vec on_own[CLUSTER] = {}, on_neighbour = {};
     Share of_own[CLUSTER] = {}, of_neighbour = {};
 
-    __device__ void begin_cluster(int member) {}
+    __device__ void begin_cluster(const Cluster& cluster) {}
 
-    __device__ void add_pair(int own, Vec separation, PairTerm term) {
-        const Vec force = separation * term.scale;
-        const auto add = [&](Share& share) {
-            share.add_energy(term.energy);
-            share.add_virial(separation, force);
-        };
-        add(PER_ATOM ? of_neighbour : tally);
-        if constexpr (PER_ATOM) add(of_own[own]);
+    template <int TERMS>
+    __device__ void add_pair(int own, bool counts, Vec separation, PairTerm term) {
+        const Vec force = separation * (counts ? term.scale : 0);
+        if (counts) tally.add_energy(term.energy);
+        if (TERMS == 2 && counts) second.add_energy(term.second_energy);
+        if constexpr (PER_ATOM) {
+            const real energy = !counts ? 0 : TERMS == 2 ? term.energy + term.second_energy : term.energy;
+            of_neighbour.add_energy(energy);
+            of_neighbour.add_virial(separation, force);
+            of_own[own].add_energy(energy);
+            of_own[own].add_virial(separation, force);
+        } else {
+            tally.add_virial(separation, force);
+        }
         if constexpr (FORCES) {
             on_own[own] += force;
             on_neighbour += -force;
@@ -37,7 +47,10 @@ struct Totals {
     }
 
     __device__ void finish_neighbour(int member) {
-        if constexpr (PER_ATOM) tally.add(of_neighbour);
+        if constexpr (PER_ATOM) {
+            #pragma unroll
+            for (int k = 1; k < COMPONENTS; k++) tally.sums[k] += of_neighbour.sums[k];
+        }
         hand_in(member, on_neighbour, of_neighbour);
         on_neighbour = {};
         of_neighbour = {};
@@ -66,10 +79,14 @@ struct Totals {
         }
         hand_in(cluster.members[lane() % CLUSTER], force, share);
         settled.add(tally);
-        tally = {};
+        settled_second.add(second);
+        tally = second = {};
     }
 
-    __device__ void finish_warp() const { settled.store(partials, frame); }
+    __device__ void finish_warp() const {
+        settled.store(partials.first, frame);
+        if (partials.second) settled_second.store<1>(partials.second, frame);
+    }
 
     // Whole warps call this. A pair's energy and virial go in halves to its atoms.
     __device__ void hand_in(int member, Vec force, const Share& of_pairs) {
@@ -87,16 +104,17 @@ struct ByGroup {
     const int* atoms;
     const int frame;
     real* stage;
-    double* partials;
+    const Partials& partials;
     int own_label = 0, home = 0;
     real energies[CLUSTER] = {}, at_home = 0;
 
-    __device__ void begin_cluster(int member) {
-        own_label = batch.ledger.labels[atoms[member]];
+    __device__ void begin_cluster(const Cluster& cluster) {
+        own_label = batch.ledger.labels[atoms[cluster.members[lane() % CLUSTER]]];
         home = __shfl_sync(ALL_LANES, own_label, 0);
     }
 
-    __device__ void add_pair(int own, Vec separation, PairTerm term) { energies[own] = term.energy; }
+    template <int TERMS>
+    __device__ void add_pair(int own, bool counts, Vec separation, PairTerm term) { energies[own] = counts ? term.energy : 0; }
 
     __device__ void finish_neighbour(int member) {
         const int other = batch.ledger.labels[atoms[member]];

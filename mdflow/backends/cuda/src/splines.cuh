@@ -2,13 +2,17 @@
 
 #include "vector.cuh"
 
-// One axis of one atom.
+// A mesh has at least ORDER points, so one wrap is enough.
+__device__ inline int wrapped(int point, int points) { return point < points ? point : point - points; }
+
+// One axis of one atom, which lies at `place` among `points`, counted in their spacing.
 struct Spline {
     int origin, points;
     real weights[ORDER], slopes[ORDER];
 
-    __device__ Spline(double fraction, int points) : origin(int(fraction * points)), points(points), weights{1} {
-        const real t = fraction * points - origin;
+    template <class Place>
+    __device__ Spline(Place place, int points) : origin(min(int(place), points - 1)), points(points), weights{1} {
+        const real t = place - origin;
         #pragma unroll
         for (int degree = 1; degree < ORDER; degree++) {
             real below = 0;
@@ -22,8 +26,7 @@ struct Spline {
         }
     }
 
-    // The mesh has at least ORDER points, so one wrap is enough.
-    __device__ int point(int k) const { return origin + k < points ? origin + k : origin + k - points; }
+    __device__ int point(int k) const { return wrapped(origin + k, points); }
 };
 
 // For a k that is not known when compiling, since indexing would move the array out of registers. Zero past its end.

@@ -2,8 +2,8 @@
 
 #include "potentials.cuh"
 
-struct Step {
-    __device__ PairTerm operator()(real, real, real) const { return {1, 0}; }
+struct Step : Potential {
+    __device__ PairTerm operator()(real, Atom, Atom) const { return {1, 0}; }
 };
 
 // Of the first terms of 1 + t + t^2 + ...
@@ -30,10 +30,10 @@ __device__ Series series(real t) {
 
 // Unless it is SHIFTED by a d0, even exponents need no root.
 template <int COMMON, int LOW, int EXCESS, bool RISING, bool SHIFTED>
-struct Rational {
+struct Rational : Potential {
     real r0, d0, offset, gain;
 
-    __device__ PairTerm operator()(real r2, real, real) const {
+    __device__ PairTerm operator()(real r2, Atom, Atom) const {
         constexpr bool ROOTED = SHIFTED || COMMON % 2;
         const real r = sqrt(r2), beyond = fmax(r - d0, real(0)), per_r0 = 1 / r0;
         const real x = series<ROOTED ? COMMON : COMMON / 2>(ROOTED ? beyond * per_r0 : r2 * per_r0 * per_r0).power;

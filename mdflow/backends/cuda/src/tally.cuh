@@ -42,12 +42,13 @@ struct Tally {
     }
 
     // Whole warps call this. `partials` is (frame, component, warp), and `add_partials` finishes the sum.
+    template <int COUNT = COMPONENTS>
     __device__ void store(double* partials, int frame) const {
         const int warps = gridDim.x * blockDim.x / WARP;
         #pragma unroll
-        for (int component = 0; component < COMPONENTS; component++) {
+        for (int component = 0; component < COUNT; component++) {
             const double total = warp_sum(double(sums[component]));
-            if (lane() == 0) partials[(int64(frame) * COMPONENTS + component) * warps + thread_in_frame() / WARP] = total;
+            if (lane() == 0) partials[(int64(frame) * COUNT + component) * warps + thread_in_frame() / WARP] = total;
         }
     }
 };

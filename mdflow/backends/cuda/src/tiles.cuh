@@ -2,40 +2,34 @@
 
 #include "columns.cuh"
 
-struct Lattice {
-    Vec a, b, c, per_edge;
-
-    __device__ explicit Lattice(const Box& box)
-        : a(box.a.as<real>()), b(box.b.as<real>()), c(box.c.as<real>()), per_edge{1 / a.x, 1 / b.y, 1 / c.z} {}
-
-    __device__ Vec nearest(Vec v) const {
-        Vec best = v;
-        real least = 0;
-        const real first_layer = rint(v.z * per_edge.z - real(LAYERS - 1) / 2);
+__device__ inline Vec nearest(const Lattice& lattice, Vec v) {
+    const auto& [a, b, c, per_edge] = lattice;
+    Vec best = v;
+    real least = 0;
+    const real first_layer = rint(v.z * per_edge.z - real(LAYERS - 1) / 2);
+    #pragma unroll 2
+    for (int layer = 0; layer < LAYERS; layer++) {
+        const Vec level = v - c * (first_layer + layer);
+        const real first_row = rint(level.y * per_edge.y - real(ROWS - 1) / 2);
         #pragma unroll 2
-        for (int layer = 0; layer < LAYERS; layer++) {
-            const Vec level = v - c * (first_layer + layer);
-            const real first_row = rint(level.y * per_edge.y - real(ROWS - 1) / 2);
-            #pragma unroll 2
-            for (int row = 0; row < ROWS; row++) {
-                const real x = level.x - b.x * (first_row + row), y = level.y - b.y * (first_row + row);
-                const Vec image = {x - a.x * rint(x * per_edge.x), y, level.z};
-                if (!(layer || row) || dot(image, image) < least) {
-                    best = image;
-                    least = dot(image, image);
-                }
+        for (int row = 0; row < ROWS; row++) {
+            const real x = level.x - b.x * (first_row + row), y = level.y - b.y * (first_row + row);
+            const Vec image = {x - a.x * rint(x * per_edge.x), y, level.z};
+            if (!(layer || row) || dot(image, image) < least) {
+                best = image;
+                least = dot(image, image);
             }
         }
-        return best;
     }
-};
+    return best;
+}
 
 // In place of a `Search`, and with its arguments: a tile is the cluster's atoms and 32 others.
 template <class Visitor>
 __device__ void visit_all(const Grid& grid, int frame, int first, int size, Visitor& visit) {
     const int end = (frame + 1) * grid.count;
     for (int begin = SPLIT ? frame * grid.count : first; begin < end; begin += WARP) {
-        const int slot = begin + lane(), read = min(slot, end - 1);
-        visit(grid.points[read], grid.members[read], slot >= end ? 0 : SPLIT ? size : min(slot - first, size));
+        const int slot = begin + lane();
+        visit(grid.atom_at(grid.points[min(slot, end - 1)]), slot >= end ? 0 : SPLIT ? size : min(slot - first, size));
     }
 }

@@ -7,7 +7,7 @@ extern "C" __global__ void add_partials(const double* partials, int count, doubl
                                         double* virial) {
     __shared__ double of_warp[WARP];
     const int component = blockIdx.x, frame = blockIdx.y;
-    const double* own = partials + (int64(frame) * COMPONENTS + component) * count;
+    const double* own = partials + (int64(frame) * gridDim.x + component) * count;
     double total = 0;
     for (int index = threadIdx.x; index < count; index += blockDim.x) total += own[index];
     total = warp_sum(total);

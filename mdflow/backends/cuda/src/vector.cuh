@@ -1,11 +1,11 @@
 // Options and three-vectors, which every kernel uses. The loader defines the options in capitals.
 
+#include "warp.cuh"
+
 using real = REAL;
 using int64 = long long;
 using uint64 = unsigned long long;
 
-inline constexpr int WARP = 32;
-inline constexpr unsigned ALL_LANES = 0xffffffffu;
 inline constexpr real PI = real(3.14159265358979323846);
 
 template <class T>
@@ -33,13 +33,4 @@ __device__ Vector<T> cross(Vector<T> u, Vector<T> v) {
     return {u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x};
 }
 
-__device__ inline int lane() { return threadIdx.x % WARP; }
-
 __device__ inline int thread_in_frame() { return blockIdx.x * blockDim.x + threadIdx.x; }
-
-// Every lane gets the total of its run of WIDTH lanes, added in a fixed order.
-template <int WIDTH = WARP, class T>
-__device__ T warp_sum(T value) {
-    for (int distance = WIDTH / 2; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
-    return value;
-}

@@ -1,0 +1,88 @@
+"""Time each kernel of a job on the GPU, by CUDA events, one batch at a time."""
+
+import argparse
+import itertools
+import tempfile
+import tomllib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import cupy
+from race import hardware
+from trajectories import read_frames, write_repeated
+
+from mdflow.analyses.pipeline import Pipeline
+from mdflow.backends.cuda.launch import Kernels
+from mdflow.backends.protocol import open_backend
+from mdflow.workflow.job import Job, resolve
+from mdflow.workflow.load import load_workflow
+
+BATCHES = 3
+
+
+def job_of(topology: Path, xtc: Path, frames: int, folder: Path, tables: dict[str, Any]) -> Job:
+    write_repeated(batch := folder / "batch.xtc", list(itertools.islice(read_frames(xtc), frames)), frames)
+    workflow = {"topology": topology, "trajectory": batch, "energy": {}, "virial": {}}
+    return resolve(load_workflow(workflow | tables), "mixed")
+
+
+@contextmanager
+def stopwatch() -> Iterator[Counter[str]]:
+    """On leaving, it holds each kernel's microseconds. "all" is the evaluation as a whole, without the decoding."""
+    events, times = [], Counter[str]()
+
+    def timed(owner: object, name: str, label: Callable[..., str]) -> Any:
+        function = getattr(owner, name)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            (start := cupy.cuda.Event()).record()
+            result = function(*arguments, **options)
+            (end := cupy.cuda.Event()).record()
+            events.append((label(*arguments), start, end))
+            return result
+
+        return mock.patch.object(owner, name, call)
+
+    with (
+        timed(Kernels, "launch", lambda _, kernel, *rest: kernel),
+        timed(cupy.fft, "rfftn", lambda *_: "FFT"),
+        timed(cupy.fft, "irfftn", lambda *_: "inverse FFT"),
+        timed(Pipeline, "_evaluate", lambda *_: "all"),
+    ):
+        yield times
+    cupy.cuda.Device().synchronize()
+    for name, start, end in events:
+        times[name] += 1000 * cupy.cuda.get_elapsed_time(start, end)
+
+
+def profile(job: Job) -> dict[str, float]:
+    """Microseconds a frame, longest first."""
+    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan), job.contents.frames
+    for _ in range(2 * BATCHES):  # Each stream allocates its own memory once.
+        evaluate(frames)
+    with stopwatch() as times:
+        for _ in range(BATCHES):
+            evaluate(frames)
+    return {name: time / (BATCHES * len(frames)) for name, time in times.most_common()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("topology", type=Path)
+    add("xtc", type=Path, help="its frames are repeated as often as needed")
+    add("--frames", type=int, default=160, help="in a batch; default: 160")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="one more line of the workflow; repeatable")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
+        tables = tomllib.loads("\n".join(arguments.set))
+        times = profile(job_of(arguments.topology, arguments.xtc, arguments.frames, Path(folder), tables))
+    print(f"{hardware('gpu')}; microseconds a frame", *(f"{time:9.1f}  {name}" for name, time in times.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
