@@ -8,43 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import agreement
+import systems
 from programs import Gromacs, Mdflow, output_of
 from race import hardware
 from timing import BenchmarkError, Run, measure, speed
 from trajectories import read_frames, write_repeated
 
-ATOMS_A_CUBIC_NM = 99.5
 PEER_THREADS = 64
 """Whatever the cores. Each thread of GROMACS sums in float32, and 16 leave 3 million atoms' energy 1e-3 off."""
-TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
-#include "amber99sb-ildn.ff/tip3p.itp"
-[ system ]
-water
-[ molecules ]
-SOL {}
-"""
-SETTINGS = """coulombtype = PME
-rcoulomb = 1.0
-rvdw = 1.0
-rlist = 1.0
-verlet-buffer-tolerance = -1
-fourierspacing = 0.12
-DispCorr = EnerPres
-"""
 
 
-def water_box(gmx: list[str], atoms: int, folder: Path) -> int:
+def prepare(gmx: list[str], atoms: int, folder: Path) -> int:
     """Make water.tpr and a frame in water.xtc, and have GROMACS evaluate that. Gives the number of atoms."""
-    folder.mkdir()
-    gro, top, mdp, tpr, xtc = (folder / f"water.{kind}" for kind in ("gro", "top", "mdp", "tpr", "xtc"))
-    output_of(*gmx, "solvate", "-cs", "spc216.gro", "-box", *3 * [(atoms / ATOMS_A_CUBIC_NM) ** (1 / 3)], "-o", gro)
-    with gro.open() as lines:
-        _, atoms = next(lines), int(next(lines))
-    top.write_text(TOPOLOGY.format(atoms // 3))
-    mdp.write_text(SETTINGS)
-    output_of(*gmx, "grompp", "-f", mdp, "-c", gro, "-p", top, "-o", tpr, "-po", folder / "all.mdp")
-    output_of(*gmx, "trjconv", "-f", gro, "-o", xtc)
-    output_of(*peer(gmx, folder).command(xtc))
+    atoms = systems.build(gmx, "water", atoms, 1, folder)
+    output_of(*peer(gmx, folder).command(folder / "water.xtc"))
     return atoms
 
 
@@ -74,7 +51,7 @@ def main() -> None:
     print(f"{hardware(arguments.device)}\n    atoms  ratio  ns an atom  frames/s  start-up s  peak MB  difference")
     with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as root, ThreadPoolExecutor() as builders:
         folders = [Path(root, str(atoms)) for atoms in arguments.atoms]
-        counts = list(builders.map(water_box, len(folders) * [arguments.gmx], arguments.atoms, folders))
+        counts = list(builders.map(prepare, len(folders) * [arguments.gmx], arguments.atoms, folders))
         for atoms, folder in zip(counts, folders, strict=True):
             part, frames = folder / "part.xtc", max(arguments.part // atoms, 2)
             write_repeated(part, list(read_frames(folder / "water.xtc")), frames)

@@ -1,0 +1,121 @@
+"""Build a system with GROMACS: FOLDER/KIND.tpr, and a few frames of its dynamics in FOLDER/KIND.xtc."""
+
+import argparse
+import shlex
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import alkane
+from programs import output_of
+from race import CORES
+from timing import BenchmarkError
+
+STEPS_A_FRAME = 10
+MOST_CELL_THREADS = 8
+"""The melt's cell has 2,100 atoms, and GROMACS wants a few hundred for each thread."""
+WATER_ATOMS_A_CUBIC_NM = 99.5
+WATER_TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
+#include "amber99sb-ildn.ff/tip3p.itp"
+[ system ]
+water
+[ molecules ]
+SOL {}
+"""
+
+Settings = dict[str, object]
+PME: Settings = {"coulombtype": "PME", "fourierspacing": 0.12}
+WATER = PME | {"rcoulomb": 1.0, "rvdw": 1.0, "DispCorr": "EnerPres", "dt": 0.002}
+MELT = PME | {"rcoulomb": 1.2, "rvdw": 1.2, "vdw-modifier": "force-switch", "rvdw-switch": 1.0, "dt": 0.001}
+
+
+def dynamics(kelvin: float, steps: int) -> Settings:
+    bath = {"tcoupl": "v-rescale", "tc-grps": "System", "tau-t": 0.1, "ref-t": kelvin, "ld-seed": 1}
+    return bath | {"nsteps": steps, "gen-vel": "yes", "gen-temp": kelvin, "gen-seed": 1}
+
+
+def recording(frames: int) -> Settings:
+    return dynamics(300, STEPS_A_FRAME * (frames - 1)) | {"nstxout-compressed": STEPS_A_FRAME}
+
+
+def atoms_in(gro: Path) -> int:
+    with gro.open() as lines:
+        next(lines)
+        return int(next(lines))
+
+
+@dataclass(frozen=True)
+class Builder:
+    gmx: list[str]
+    scratch: Path
+
+    def simulate(self, start: Path, topology: str, settings: Settings, *options: str, threads: int = CORES) -> Path:
+        """Gives the last frame's GRO file. The run's other files lie beside it."""
+        stem = self.scratch / f"{start.stem}-run"
+        top, mdp, tpr = (stem.with_suffix(suffix) for suffix in (".top", ".mdp", ".tpr"))
+        top.write_text(topology)
+        mdp.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
+        output_of(*self.gmx, "grompp", "-f", mdp, "-c", start, "-p", top, "-o", tpr, "-po", f"{stem}-all.mdp")
+        # These runs are shorter than a GPU's start-up.
+        mdrun = ["env", "GMX_DISABLE_GPU_DETECTION=1", *self.gmx, "mdrun", "-ntmpi", 1, "-pin", "off"]
+        output_of(*mdrun, "-ntomp", threads, "-deffnm", stem, *options)
+        return stem.with_suffix(".gro")
+
+    def water(self, atoms: int) -> tuple[Path, str, Settings]:
+        """Rigid TIP3P in a cube."""
+        box, edge = self.scratch / "box.gro", (atoms / WATER_ATOMS_A_CUBIC_NM) ** (1 / 3)
+        output_of(*self.gmx, "solvate", "-cs", "spc216.gro", "-box", edge, edge, edge, "-o", box)
+        return box, WATER_TOPOLOGY.format(atoms_in(box) // 3), WATER
+
+    def melt(self, atoms: int) -> tuple[Path, str, Settings]:
+        """Copies of a small cell of hexadecane, which is melted and cooled at the liquid's density."""
+        cell, box = self.scratch / "cell.gro", self.scratch / "box.gro"
+        cell.write_text(alkane.crystal())
+        topology = alkane.topology(alkane.CRYSTAL_ATOMS)
+        # A short cutoff without a mesh disorders the chains as well, in a fraction of the time.
+        rough = {"coulombtype": "reaction-field", "rcoulomb": 0.8, "rvdw": 0.8}
+        for stage in ({"integrator": "steep", "nsteps": 50}, dynamics(1500, 5000), dynamics(300, 1000)):
+            cell = self.simulate(cell, topology, rough | stage, threads=min(CORES, MOST_CELL_THREADS))
+        copies = atoms / alkane.CRYSTAL_ATOMS
+        side = max(round(copies ** (1 / 3)), 1)
+        output_of(*self.gmx, "genconf", "-f", cell, "-nbox", side, side, max(round(copies / side**2), 1), "-o", box)
+        return box, alkane.topology(atoms_in(box)), MELT
+
+
+KINDS = {"water": Builder.water, "melt": Builder.melt}
+
+
+def build(gmx: list[str], kind: str, atoms: int, frames: int, folder: Path) -> int:
+    """Gives the number of atoms, which is near the one asked for."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as scratch:
+        builder = Builder(gmx, Path(scratch))
+        start, topology, settings = KINDS[kind](builder, atoms)
+        run = builder.simulate(start, topology, settings | recording(frames), "-noconfout")
+        for suffix in (".tpr", ".xtc"):
+            shutil.move(run.with_suffix(suffix), folder / f"{kind}{suffix}")
+        return atoms_in(start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("kind", choices=KINDS, help=" ".join(f"{name}: {each.__doc__}" for name, each in KINDS.items()))
+    add("folder", type=Path)
+    add("--atoms", type=int, default=100_000, help="roughly; default: 100000")
+    add("--frames", type=int, default=3, help="default: 3")
+    add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
+    arguments = parser.parse_args()
+    if min(arguments.atoms, arguments.frames) < 1:
+        parser.error("--atoms and --frames must be positive")
+    atoms = build(arguments.gmx, arguments.kind, arguments.atoms, arguments.frames, arguments.folder)
+    print(f"{arguments.folder / arguments.kind}.tpr and .xtc: {atoms:,} atoms, {arguments.frames} frames")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"error: {error}")
