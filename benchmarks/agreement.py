@@ -8,8 +8,18 @@ from timing import BenchmarkError
 SMALLEST_SHARE = 1e-3
 
 
-def check(ours: Energies, peer: Energies, frames: int, period: int, tolerance: float) -> dict[str, float]:
-    """The largest relative difference in each term that both have, over `frames` frames that repeat with `period`."""
+def check(
+    ours: Energies, peer: Energies, frames: int, period: int, tolerance: float, *, partial: bool = False
+) -> dict[str, float]:
+    """The largest relative difference in each term, over `frames` frames that repeat with `period`.
+
+    Unless the results are `partial`, they must hold all the peer's terms, and no other that is not zero.
+    """
+    if not partial:
+        if lacking := [term for term in peer if term not in ours]:
+            raise BenchmarkError(f"only the peer has {', '.join(lacking)}")
+        if surplus := [term for term, values in ours.items() if term not in peer and values.any()]:
+            raise BenchmarkError(f"the peer lacks {', '.join(surplus)}")
     peer = {term: values for term, values in peer.items() if term in ours}
     if not peer:
         raise BenchmarkError("a run gave no result that can be checked")

@@ -37,3 +37,10 @@ def read_xvg(path: Path) -> Energies:
 def by_term(columns: Energies) -> Energies:
     zero = np.zeros_like(columns["Time"])
     return {term: sum((columns.get(name, zero) for name in names), zero) for term, names in GROMACS_NAMES.items()}
+
+
+def unknown_terms(columns: Energies) -> Energies:
+    """The parts of the potential that no term of mdflow's stands for. They come before it in the table."""
+    names, known = list(columns), {name for names in GROMACS_NAMES.values() for name in names}
+    parts = names[names.index("Time") + 1 : names.index("Potential")]
+    return {name: columns[name] for name in parts if name not in known and columns[name].any()}

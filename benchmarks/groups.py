@@ -36,6 +36,7 @@ class GromacsGroups(Gromacs):
 class Interactions(Workflow):
     solute: str
     residue: int
+    partial = True
 
     def checked_frames(self, frames: int, period: int) -> range:
         return range(0, frames, 1 + period * math.ceil(LEAST_STRIDE / period))

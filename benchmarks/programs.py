@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import xarray as xr
-from energies import EVERY_COLUMN, Energies, by_term, read_xvg
+from energies import EVERY_COLUMN, Energies, by_term, read_xvg, unknown_terms
 from timing import BenchmarkError
 
 
@@ -33,9 +33,17 @@ class Program:
     executable: list[str]
     topology: Path
     options: list[str]
+    partial: ClassVar[bool] = False
+    """Whether it is meant to give other terms than the peer, so that only those in common are checked."""
+    needs_warm_up: ClassVar[bool] = True
+    """False where an earlier row fills the same caches."""
 
     def command(self, trajectory: Path) -> list[str]:
         raise NotImplementedError
+
+    def evaluated(self, frames: int) -> int:
+        """How many frames the command evaluates, given a trajectory of this many."""
+        return frames
 
     def checked_frames(self, frames: int, period: int) -> range:
         """Of a trajectory that repeats with this period. The n-th of them is a copy of frame n."""
@@ -73,7 +81,7 @@ class Workflow(Program):
 
 class Peer(Program):
     tolerance: ClassVar[float]
-    """Relative, of mdflow's results against its own."""
+    """Relative, between its results and those that they are held against."""
 
     def version(self) -> str:
         raise NotImplementedError
@@ -94,7 +102,7 @@ class Gromacs(Peer):
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
         columns = self.columns(trajectory)
-        return by_term(columns) | {"potential": columns["Potential"]}
+        return by_term(columns) | unknown_terms(columns) | {"potential": columns["Potential"]}
 
     def columns(self, trajectory: Path) -> Energies:
         table = trajectory.with_suffix(".xvg")

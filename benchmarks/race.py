@@ -1,4 +1,4 @@
-"""Time some of mdflow's jobs beside one of a peer's, check their numbers, and report."""
+"""Time some of mdflow's jobs, and any rivals, beside one of a peer's; check their numbers, and report."""
 
 import argparse
 import itertools
@@ -9,14 +9,16 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 import agreement
+import stores
 from energies import Energies
 from programs import Peer, Program, output_of
-from timing import BenchmarkError, Run, Speed, measure, speed
+from results import Result, report
+from timing import BenchmarkError, Run, measure, speed
 from trajectories import read_frames, write_repeated
 
 CORES = len(os.sched_getaffinity(0))
@@ -29,21 +31,6 @@ Lengths: TypeAlias = dict[str, tuple[int, int]]
 Field: TypeAlias = tuple[Peer, Sequence[Program]]
 
 
-@dataclass(frozen=True)
-class Result:
-    topology: str
-    device: str
-    hardware: str
-    peer: str
-    tolerance: float
-    options: dict[str, list[str]]
-    speeds: dict[str, Speed]
-    ratios: dict[str, float]
-    relative_differences: dict[str, float]
-    store_bytes_a_frame: dict[str, int]
-    runs: dict[str, list[Run]]
-
-
 def common_arguments(description: str, frames: Lengths, peer_frames: Lengths) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.set_defaults(usual_frames=frames, usual_peer_frames=peer_frames)
@@ -54,6 +41,14 @@ def common_arguments(description: str, frames: Lengths, peer_frames: Lengths) ->
     add("--mdflow", type=shlex.split, metavar="CMD", help="default: this interpreter with -m mdflow")
     add("--frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of mdflow's runs; default: {frames}")
     add("--peer-frames", type=int, nargs=2, metavar=("SHORT", "LONG"), help=f"of the peer's; default: {peer_frames}")
+    add(
+        "--row-frames",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("WORD", "SHORT", "LONG"),
+        help="of the rows with WORD in their name; repeatable",
+    )
     add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
     add("--json", type=Path, metavar="FILE", help="also write the result here, with every run")
     return parser
@@ -74,7 +69,12 @@ def parse_arguments(parser: argparse.ArgumentParser, words: list[str]) -> argpar
     arguments.mdflow = arguments.mdflow or [sys.executable, "-m", "mdflow"]
     arguments.frames = arguments.frames or arguments.usual_frames[arguments.device]
     arguments.peer_frames = arguments.peer_frames or arguments.usual_peer_frames[arguments.device]
-    if not all(0 < short < long for short, long in (arguments.frames, arguments.peer_frames)):
+    try:
+        arguments.row_frames = {word: (int(short), int(long)) for word, short, long in arguments.row_frames}
+    except ValueError:
+        parser.error("--row-frames takes a word and two whole numbers")
+    lengths = arguments.frames, arguments.peer_frames, *arguments.row_frames.values()
+    if not all(0 < short < long for short, long in lengths):
         parser.error("frame counts must be positive, and SHORT less than LONG")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -88,75 +88,109 @@ def hardware(device: str) -> str:
     return ", ".join([*gpus, f"{CORES} cores of {model}"])
 
 
-def trajectory(folder: Path, frames: int) -> Path:
-    return folder / f"frames-{frames}.xtc"
+def frame_counts(arguments: argparse.Namespace, rows: Sequence[Program]) -> dict[str, tuple[int, int]]:
+    """Of each row's short and long run."""
+    counts = {row.name: arguments.peer_frames if isinstance(row, Peer) else arguments.frames for row in rows}
+    if len(counts) < len(rows):
+        raise ValueError("a row is asked for twice")
+    for word, lengths in arguments.row_frames.items():
+        if not (names := [name for name in counts if word in name]):
+            raise ValueError(f"--row-frames: '{word}' is in none of these: {'; '.join(counts)}")
+        counts |= dict.fromkeys(names, lengths)
+    return counts
 
 
-def run(program: Program, folder: Path, frames: int, label: str) -> Run:
-    # No run is to pay for removing or flushing what another has written.
-    shutil.rmtree(trajectory(folder, frames).with_suffix(".zarr"), ignore_errors=True)
-    os.sync()
-    timed = measure(program.command(trajectory(folder, frames)), frames, folder / "output.txt")
-    print(f"{label}: {program.name}, {frames} frames, {timed.seconds:.2f} s", file=sys.stderr)
-    return timed
+@dataclass(frozen=True)
+class Track:
+    """Runs rows on the trajectories in a folder, and checks them. A failed check spares the other rows' timings."""
+
+    folder: Path
+    period: int
+    result: Result
+    bits: dict[tuple[object, ...], dict[str, str]] = field(default_factory=dict)
+    """The digests of the first store for each set of options and number of frames."""
+    writers: set[str] = field(default_factory=set)
+    """The rows that store forces."""
+
+    def trajectory(self, frames: int) -> Path:
+        return self.folder / f"frames-{frames}.xtc"
+
+    def run(self, row: Program, frames: int, label: str) -> Run:
+        # No run is to pay for removing or flushing what another has written.
+        for store in self.folder.glob("*.zarr"):
+            shutil.rmtree(store)
+        os.sync()
+        timed = measure(row.command(self.trajectory(frames)), row.evaluated(frames), self.folder / "output.txt")
+        print(f"{label}: {row.name}, {timed.frames} frames, {timed.seconds:.2f} s", file=sys.stderr)
+        if not isinstance(row, Peer):
+            self.check_store(row, frames)
+        return timed
+
+    def check_store(self, row: Program, frames: int) -> None:
+        store = self.trajectory(frames).with_suffix(".zarr")
+        self.result.store_bytes_a_frame[row.name] = stores.size(store) // frames
+        if stores.holds_forces(store):
+            self.writers.add(row.name)
+        found = stores.digests(store)
+        first = self.bits.setdefault((*row.options, frames), found)
+        if changed := [name for name in first if found.get(name) != first[name]]:
+            self.result.faults.append(f"{row.name}: other bits than an earlier run in {', '.join(changed)}")
+
+    def check_energies(self, row: Program, frames: int, known: Energies) -> Energies:
+        """Against those that are known, if any are."""
+        checked = row.checked_frames(frames, self.period)
+        energies = row.energies(self.trajectory(frames), checked)
+        if known:
+            try:
+                self.result.relative_differences[row.name] = agreement.check(
+                    energies, known, len(checked), self.period, self.result.tolerances[row.name], partial=row.partial
+                )
+            except BenchmarkError as error:
+                self.result.faults.append(f"{row.name}: {error}")
+        return energies
 
 
-def race(arguments: argparse.Namespace, peer: Peer, ours: Sequence[Program], folder: Path) -> Result:
-    plan = [(peer, arguments.peer_frames), *((mdflow, arguments.frames) for mdflow in ours)]
-    machine, version = hardware(arguments.device), peer.version()
-
-    # No more distinct frames than the peer sees, so that each of mdflow's can be checked.
-    source = list(itertools.islice(read_frames(arguments.xtc), arguments.peer_frames[1]))
-    if not source:
-        raise ValueError(f"{arguments.xtc}: holds no frame")
-    for frames in {*arguments.frames, *arguments.peer_frames}:
-        write_repeated(trajectory(folder, frames), source, frames)
-
-    for program, (short, _) in plan:
-        run(program, folder, short, "warm-up")
-    runs: dict[str, list[Run]] = {program.name: [] for program, _ in plan}
-    differences, sizes = dict[str, float](), dict[str, int]()
-    for repeat in range(1, arguments.repeats + 1):
-        known: Energies = {}
-        for program, lengths in plan:
-            runs[program.name] += [run(program, folder, frames, f"repeat {repeat}") for frames in lengths]
-            frames = program.checked_frames(lengths[1], period=len(source))
-            energies = program.energies(trajectory(folder, lengths[1]), frames)
-            if program is not peer:
-                found = agreement.check(energies, known, len(frames), len(source), peer.tolerance)
-                differences |= {f"{term} of {program.name}": value for term, value in found.items()}
-                files = trajectory(folder, lengths[1]).with_suffix(".zarr").rglob("*")
-                sizes[program.name] = sum(file.stat().st_size for file in files if file.is_file()) // lengths[1]
-            known = energies | known
-
-    speeds = {name: speed(timed) for name, timed in runs.items()}
-    return Result(
+def race(arguments: argparse.Namespace, peer: Peer, others: Sequence[Program], folder: Path) -> Result:
+    rows = [peer, *others]
+    counts = frame_counts(arguments, rows)
+    result = Result(
         topology=arguments.topology.name,
         device=arguments.device,
-        hardware=machine,
-        peer=f"{peer.name} {version}",
-        tolerance=peer.tolerance,
-        options={program.name: program.options for program, _ in plan},
-        speeds=speeds,
-        ratios={job.name: speeds[job.name].frames_per_second / speeds[peer.name].frames_per_second for job in ours},
-        relative_differences=differences,
-        store_bytes_a_frame=sizes,
-        runs=runs,
+        hardware=hardware(arguments.device),
+        versions={row.name: row.version() for row in rows if isinstance(row, Peer)},
+        tolerances={row.name: (row if isinstance(row, Peer) else peer).tolerance for row in others},
+        options={row.name: row.options for row in rows},
     )
 
+    # No more distinct frames than the peer sees, so that each of the others' can be checked.
+    source = list(itertools.islice(read_frames(arguments.xtc), counts[peer.name][1]))
+    if not source:
+        raise ValueError(f"{arguments.xtc}: holds no frame")
+    track = Track(folder, len(source), result)
+    for frames in set(itertools.chain(*counts.values())):
+        write_repeated(track.trajectory(frames), source, frames)
 
-def report(result: Result) -> None:
-    print(f"{result.topology} on {result.hardware}; {result.peer}\n")
-    print(f"{'':24}    ratio  frames/s  start-up s   frames  seconds  peak MB  largest process")
-    for name, found in result.speeds.items():
-        lead = (
-            f"{name:24}{result.ratios.get(name, 1):9.2f}{found.frames_per_second:10.2f}{found.start_up_seconds:12.1f}"
-        )
-        for start, timed in ((lead, found.short), (" " * len(lead), found.long)):
-            print(f"{start}{timed.frames:9}{timed.seconds:9.2f}{timed.total_mb:9.0f}{timed.largest_process_mb:17.0f}")
-    print("\nThe stores' bytes a frame:", ", ".join(f"{n} {b:,}" for n, b in result.store_bytes_a_frame.items()))
-    term, difference = max(result.relative_differences.items(), key=lambda item: item[1])
-    print(f"Results agree to {difference:.1e} (worst: {term}; allowed: {result.tolerance:g}).")
+    for row in rows:
+        if row.needs_warm_up:
+            track.run(row, counts[row.name][0], "warm-up")
+    for repeat in range(1, arguments.repeats + 1):
+        known: Energies = {}
+        for row in rows:
+            runs = [track.run(row, frames, f"repeat {repeat}") for frames in counts[row.name]]
+            result.runs.setdefault(row.name, []).extend(runs)
+            energies = track.check_energies(row, counts[row.name][1], known)
+            # A partial row may hold what only a later row can be checked against.
+            known = energies | known if row is peer or row.partial else known
+
+    for name, runs in result.runs.items():
+        found = result.speeds[name] = speed(runs)
+        result.ratios[name] = found.frames_per_second / result.speeds[peer.name].frames_per_second
+        result.whole_command_ratios[name] = result.speeds[peer.name].seconds(found.long.frames) / found.long.seconds
+        if name in track.writers:
+            each = result.store_bytes_a_frame[name]
+            plain = stores.plain_write(folder, each * found.long.frames)
+            result.writing[name] = stores.Writing(each * found.frames_per_second / 1e6, *plain)
+    return result
 
 
 def main(parser: argparse.ArgumentParser, programs: Callable[[argparse.Namespace], Field]) -> None:
@@ -169,3 +203,5 @@ def main(parser: argparse.ArgumentParser, programs: Callable[[argparse.Namespace
             arguments.json.write_text(json.dumps(asdict(result), indent=2) + "\n")
     except (BenchmarkError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
+    if result.faults:
+        sys.exit("\n".join(f"error: {fault}" for fault in dict.fromkeys(result.faults)))

@@ -39,6 +39,9 @@ class Speed:
     short: Run
     long: Run
 
+    def seconds(self, frames: int) -> float:
+        return self.start_up_seconds + frames / self.frames_per_second
+
 
 def resident_mb(root: int) -> list[float]:
     """The resident memory of a process and of each of its descendants."""

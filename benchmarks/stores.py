@@ -1,0 +1,59 @@
+"""What a run has written: how much, which bits, and how fast the disk takes as much."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import xarray as xr
+
+MOST_DIGESTED_BYTES = 100_000_000
+"""Of each variable. Reading all of a run's forces would take longer than the run."""
+MOST_PLAIN_BYTES = 4_000_000_000
+BLOCK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Writing:
+    """In MB/s. mdflow does not wait for the disk, so a store that fits in memory compares with `plain`."""
+
+    store: float
+    plain: float
+    plain_synced: float
+
+
+def size(store: Path) -> int:
+    return sum(file.stat().st_size for file in store.rglob("*") if file.is_file())
+
+
+def holds_forces(store: Path) -> bool:
+    return (store / "forces").is_dir()
+
+
+def digests(store: Path) -> dict[str, str]:
+    """Of each variable's values. A large one is known by its last frames."""
+    found = {}
+    with xr.open_zarr(store, chunks=None, consolidated=False) as dataset:
+        for name, variable in dataset.data_vars.items():
+            frames = max(MOST_DIGESTED_BYTES * dataset.sizes["frame"] // max(variable.nbytes, 1), 1)
+            values = variable.isel(frame=slice(-frames, None), missing_dims="ignore").values
+            found[str(name)] = hashlib.sha256(values.tobytes()).hexdigest()
+    return found
+
+
+def plain_write(folder: Path, amount: int) -> tuple[float, float]:
+    """The MB/s of one sequential write: until the last call returns, and until the disk has it all."""
+    amount, path = min(amount, MOST_PLAIN_BYTES), folder / "plain.bin"
+    block = memoryview(os.urandom(BLOCK_BYTES))  # which no file system can compress
+    os.sync()
+    start = time.perf_counter()
+    with path.open("wb") as file:
+        for offset in range(0, amount, BLOCK_BYTES):
+            file.write(block[: amount - offset])
+        file.flush()
+        written = time.perf_counter()
+        os.fsync(file.fileno())
+    synced = time.perf_counter()
+    path.unlink()
+    return amount / 1e6 / (written - start), amount / 1e6 / (synced - start)
