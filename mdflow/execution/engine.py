@@ -113,7 +113,7 @@ class Engine:
     def _batch_frames(self, index: FrameIndex) -> int:
         order = self._order
         sizes = order.plan.atoms, self._room, order.result_bytes, len(index)
-        return batch_frames_for(order.device, *sizes, compressed=index.compressed, light=not order.plan.hamiltonian)
+        return batch_frames_for(order.device, *sizes, compressed=index.compressed)
 
     def _once(self, load: Callable[[], T]) -> T:
         """Loading can run out of memory too."""

@@ -12,8 +12,8 @@ from mdflow.backends.protocol import Device
 
 _CPU_WORKER_THREADS = 16
 """Kernels release the interpreter's lock, but the Python between them does not."""
-_GPU_WORKER_THREADS = 12
-"""Each reads a batch while the GPU runs those of the others."""
+_GPU_WORKER_THREADS = 8
+"""Each reads a batch while the GPU runs those of the others. They mostly wait for it, so few cores serve as many."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,6 @@ def local_workers(choice: Choice, count: int | None) -> list[WorkerSpec]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else [str(number) for number in range(len(choice.gpus))]
     return [
-        WorkerSpec(min(share + 1, _GPU_WORKER_THREADS), names[worker % len(choice.gpus)].strip())
+        WorkerSpec(min(3 * share, _GPU_WORKER_THREADS), names[worker % len(choice.gpus)].strip())
         for worker, share in enumerate(shares)
     ]

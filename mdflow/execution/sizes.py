@@ -12,9 +12,9 @@ _CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
 _CROWD = 192
 """Beyond so many threads, chunks grow with the cluster, so that its scheduler gets no more tasks a second."""
 _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
-_LIGHT = 4
-"""Without a force field, a GPU is done with a batch sooner than the host has launched it. Such batches are so many
-times as large, if their frames are compressed and so take no more of the host's memory."""
+_COMPRESSED_BATCH = 16_000_000
+"""The host needs about 10 ms to launch a batch, in which an H100 evaluates 6 million. Frames that the GPU decodes take
+little of the host's memory, so they can come in larger batches."""
 _DECODED_TOGETHER = 4
 """At least, memory permitting. Decoding is serial within a frame, and takes five times as long as evaluating it."""
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 16384, 2048
@@ -36,12 +36,12 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
 
 
 def batch_frames_for(
-    device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int, *, compressed: bool, light: bool
+    device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int, *, compressed: bool
 ) -> int:
     """`room` frames fit on the device. A chunk's batches are about equal, so that they can use the same buffers."""
     budget = _BATCH[device]
     if compressed and device == "gpu":
-        budget = max(budget, _DECODED_TOGETHER * atoms) * (_LIGHT if light else 1)
+        budget = max(_COMPRESSED_BATCH, _DECODED_TOGETHER * atoms)
     most = max(min(budget // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))
 
@@ -54,5 +54,5 @@ def span_frames_for(device: Device, atoms: int, wanted: Wanted, result_bytes: in
 
 def lazy_frames_for(device: Device, atoms: int, result_bytes: int, frames: int) -> int:
     """Asking for one frame evaluates its whole task, so that is one batch at most, and a small part of the job."""
-    batch = batch_frames_for(device, atoms, frames, result_bytes, frames, compressed=False, light=False)
+    batch = batch_frames_for(device, atoms, frames, result_bytes, frames, compressed=False)
     return max(min(batch, frames // _LAZY_TASKS), 1)

@@ -32,15 +32,17 @@ _STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all read together."""
 _DECODING_STREAMS = 7
 """Decoding is mostly latency. On the others' streams it would cost energies 15% of their rate on an H100."""
+_URGENT = -1
+"""Else a batch would wait to be decoded until another's pairs have all been started."""
 _SHORTAGES = "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "CUFFT_ALLOC_FAILED", "CUFFT_INTERNAL_ERROR"
 """The last is what cuFFT says when it has no room for a plan."""
 
 
-def _streams(count: int) -> Queue[Any]:
+def _streams(count: int, priority: int = 0) -> Queue[Any]:
     """They wait for the default stream, on which the force field is uploaded."""
     streams = Queue[Any]()
     for _ in range(count):
-        streams.put(cupy.cuda.Stream())
+        streams.put(cupy.cuda.Stream(priority=priority))
     return streams
 
 
@@ -57,7 +59,7 @@ class Backend:
         self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
         self.batch_bytes = usable_memory() // (2 * _STREAMS)
         self._radix = cupy.asarray(RADIX, np.int32)
-        self._streams, self._decoding_streams = _streams(_STREAMS), _streams(_DECODING_STREAMS)
+        self._streams, self._decoding_streams = _streams(_STREAMS), _streams(_DECODING_STREAMS, _URGENT)
         # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
         self._launching = threading.Lock()
 

@@ -39,8 +39,12 @@ def _field(value: Any) -> Any:
 def struct(*values: Any) -> Any:
     """A C struct to pass by value. It holds only the addresses of device arrays, which the caller must keep alive."""
     fields = [_field(value) for value in values]
-    layout = np.dtype([(f"f{n}", field.dtype, field.shape) for n, field in enumerate(fields)], align=True)
-    return np.array([tuple(fields)], layout)
+    return np.array([tuple(fields)], _layout(*((field.dtype, field.shape) for field in fields)))
+
+
+@cache
+def _layout(*fields: tuple[np.dtype, tuple[int, ...]]) -> np.dtype:
+    return np.dtype([(f"f{n}", *field) for n, field in enumerate(fields)], align=True)
 
 
 class Kernels:

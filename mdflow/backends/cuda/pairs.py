@@ -14,7 +14,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.system import Exclusions
 
 _WINDOW_WORDS = 2
-_TURNS = 4
+_TURNS = 8
 """Clusters for each warp."""
 
 
@@ -53,15 +53,15 @@ class PairStage:
         host_shapes = grid_shapes(batch.host_box, count, self._cutoff)
         shapes, cells = cupy.asarray(host_shapes), int(host_shapes.prod(axis=1).max())
         counts, starts = cupy.zeros(frames * cells + 1, np.int32), cupy.empty(frames * cells + 1, np.int32)
-        points, tags = cupy.empty((frames, count, 4), self._real), cupy.empty((frames, count, 4), np.int32)
-        tickets, arrivals = cupy.empty((frames, count, 2), np.int32), cupy.empty((frames, count), np.int32)
+        points, tags = cupy.empty((frames * count + 2 * WARP, 4), self._real), cupy.empty((frames, count, 4), np.int32)
+        tickets, arrivals = cupy.empty((2, frames, count, 2), np.int32)
         grid = struct(*(fields := (shapes, starts, points, tags, count, cells)))
 
         sort = batch.kernels("sort.cu", VIRIAL=False, FORCES=False, PER_ATOM=False)
         sort.launch("count_cells", count, frames, batch.argument, grid, members, counts, tickets)
         cupy.cumsum(counts, dtype=np.int32, out=starts)
         sort.launch("fill_cells", count, frames, grid, tickets, arrivals)
-        sort.launch("order_cells", count, frames, batch.argument, grid, members, tickets, arrivals)
+        sort.launch("order_cells", count, frames, batch.argument, grid, members, arrivals)
         return fields
 
 

@@ -13,14 +13,13 @@ constexpr int WARPS = THREADS / WARP;
 
 // Fewer registers spill a little, but hide more latency. On an H100 or H200, in float32, these are the fastest.
 constexpr bool SHARED_VIRIAL = PER_ATOM && VIRIAL;
-constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? (SHARED_VIRIAL ? 2 : 4) : SHARED_VIRIAL ? 3 : FORCES ? 7 : 8;
+constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? (SHARED_VIRIAL ? 2 : 4) : SHARED_VIRIAL ? 3 : FORCES ? 5 : 8;
 
 // A count may have very many small terms, which a long sum in working precision would lose.
 constexpr int VISITS_TO_SETTLE = 32;
 
 // Of a cluster's atoms, so many at a time are evaluated with or without a second term.
 constexpr int STEP = 2;
-constexpr bool BRANCH = false;
 
 // The pairs of a cluster with the neighbours that the lanes bring.
 template <class Kind>
@@ -56,11 +55,17 @@ struct Visitor {
             if constexpr (STRETCHED) separation = stretch.x * separation.x + stretch.y * separation.y + stretch.z * separation.z;
             const real r2 = dot(separation, separation);
             const bool counts = (allowed >> own & 1) && r2 < cutoff2;
-            if (BRANCH && !counts) continue;
             if constexpr (TERMS == 2) sink.template add_pair<2>(own, counts, separation, potential.both(r2, mine, neighbour));
             else sink.template add_pair<1>(own, counts, separation, potential(r2, mine, neighbour));
         }
     }
+};
+
+// A warp's shared memory.
+struct Workspace {
+    Cluster cluster;
+    Queue queue;
+    real stage[SINK::STAGE];
 };
 
 // The clusters are those of `grid`, and their neighbours lie in `searched`, which is the same unless the pass is SPLIT.
@@ -68,17 +73,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 pairs(Batch batch, Partials partials, Grid grid, Grid searched, const int* atoms, Exclusions exclusions, real cutoff,
       const int2* images, Vector<Vec> stretch, Form potential) {
     __shared__ Terrain terrain;
-    __shared__ Cluster clusters[WARPS];
-    __shared__ Queue queues[WARPS];
-    __shared__ real stages[WARPS][SINK::STAGE];
+    __shared__ Workspace workspaces[WARPS];
     const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP);
     if (COUNTING && (images[frame].x != LAYERS || images[frame].y != ROWS)) return;
     if (threadIdx.x == 0) terrain.survey(searched, batch.boxes[frame], frame, cutoff);
     potential.prepare();
     __syncthreads();
 
-    Cluster& cluster = clusters[warp];
-    SINK sink{batch, atoms, frame, stages[warp], partials};
+    auto& [cluster, queue, stage] = workspaces[warp];
+    SINK sink{batch, atoms, frame, stage, partials};
     #pragma unroll 1
     for (int turn = 0; turn < TURNS; turn++) {
         const int before = ((blockIdx.x * TURNS + turn) * WARPS + warp) * CLUSTER;
@@ -88,7 +91,7 @@ pairs(Batch batch, Partials partials, Grid grid, Grid searched, const int* atoms
         sink.begin_cluster(cluster);
         Visitor<Form> visit{potential, exclusions, terrain.lattice, stretch, cutoff * cutoff, cluster, with_both, sink};
         if constexpr (LAYERS > 0) visit_all(searched, frame, first, size, visit);
-        else Search<Visitor<Form>>(searched, terrain, cluster, first, size, queues[warp], visit).run();
+        else Search<Visitor<Form>>(searched, terrain, cluster, first, size, queue, visit).run();
         sink.settle_cluster(cluster);
     }
     sink.finish_warp();

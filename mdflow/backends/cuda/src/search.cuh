@@ -24,13 +24,43 @@ struct Terrain {
     }
 };
 
-// A warp's shared memory.
+// In shared memory.
 struct Queue {
-    // A ring, which packs the neighbours that the lanes find.
-    static constexpr int SIZE = 2 * WARP;
-    Point points[SIZE];
-    int offsets[WARP];  // for each run of slots, from a candidate's number to its slot
+    static constexpr unsigned SIZE = 2 * WARP;
+    Point ring[SIZE];            // It packs the neighbours that the lanes find.
+    const Point* origins[WARP];  // for `Runs`
 };
+
+// Each lane brings a run of slots. Most are shorter than a warp, so their candidates are numbered end to end.
+class Runs {
+public:
+    int total;
+
+    __device__ Runs(const Point* points, int length, const Point** origins) : origins(origins) {
+        const int stop = running_sum(length), rank = rank_among(__ballot_sync(ALL_LANES, length));
+        total = __shfl_sync(ALL_LANES, stop, WARP - 1);
+        start = length ? stop - length : -1;
+        __syncwarp();
+        if (length) origins[rank] = points - start;
+        __syncwarp();
+    }
+
+    // A warp's worth from `base` on, which rises from call to call. Past the total, they are whatever follows the last run.
+    __device__ Point load(int base) {
+        // A bit for each candidate that starts a run. The shift gives 0 for a run that starts elsewhere.
+        const unsigned starters = warp_or(__funnelshift_lc(0, 1, start - base));
+        const Point* origin = origins[begun + __popc(starters << (WARP - 1 - lane())) - 1];
+        begun += __popc(starters);
+        __builtin_assume(__isGlobal(origin));
+        return origin[base + lane()];
+    }
+
+private:
+    const Point** origins;  // for each run that is not empty, where candidate 0 would lie
+    int start, begun = 0;
+};
+
+constexpr bool PREFETCH = true;
 
 // Between spans whose middles lie so far apart, and whose half lengths add up to this.
 __device__ inline real gap(real apart, real halves) { return fmax(fabs(apart) - halves, real(0)); }
@@ -55,8 +85,8 @@ public:
         centre = halved(low + high);
         extent = halved(high - low);
         if constexpr (!SPLIT) {
-            if (lane() < size) enqueue(lane(), own);
-            held = size;
+            if (lane() < size) queue.ring[lane()] = own;
+            entered = size;
         }
     }
 
@@ -74,7 +104,7 @@ public:
                 }
             }
         }
-        if (held) hand_over();
+        if (entered > handed) hand_over();
     }
 
 private:
@@ -87,8 +117,7 @@ private:
     Vec centre, extent;  // the cluster's bounds lie that far to each side
     Queue& queue;
     Visitor& visit;
-    int head = 0, held = 0;
-    bool begun = SPLIT;  // Until then, the queue starts with the cluster's own atoms.
+    unsigned entered = 0, handed = 0;  // neighbours so far, of which the first are the cluster's own unless it is SPLIT
 
     __device__ void search_image(Vec shift, bool home) {
         const Columns& columns = terrain.columns;
@@ -101,7 +130,8 @@ private:
                 const int x = patch_x + lane() / PATCH_Y, y = patch_y + lane() % PATCH_Y;
                 const int2 run = x <= x1 && y <= y1 ? run_in(x, y, centre - shift) : int2{};
                 const int begin = max(run.x, home ? first + size : 0);
-                search_runs(begin, max(run.y - begin, 0), shift);
+                const Runs runs(grid.points + begin, max(run.y - begin, 0), queue.origins);
+                if (runs.total) search_runs(runs, shift);
             }
         }
     }
@@ -119,27 +149,19 @@ private:
         return {terrain.starts[min(bottom, top)], terrain.starts[max(bottom, top) + 1]};
     }
 
-    // Each lane brings a run of slots. Runs are often shorter than a warp, so their candidates are taken end to end.
-    __device__ void search_runs(int begin, int length, Vec shift) {
-        const int stop = running_sum(length), total = __shfl_sync(ALL_LANES, stop, WARP - 1);
-        const int start = length ? stop - length : -1, rank = rank_among(__ballot_sync(ALL_LANES, length));
-        __syncwarp();
-        if (length) queue.offsets[rank] = begin - start;
-        __syncwarp();
+    __device__ void search_runs(Runs runs, Vec shift) {
         const real reach2 = uniform(terrain.reach * terrain.reach);
-        int run = -1;  // that the last round ended in
-        for (int base = 0; base < total; base += WARP) {
-            // A bit for each candidate that starts a run. The shift gives 0 for a run that starts in another round.
-            const unsigned starters = warp_or(__funnelshift_lc(0, 1, start - base));
-            const int number = base + lane();
-            Point point = grid.points[min(number, total - 1) + queue.offsets[run + __popc(starters << (WARP - 1 - lane()))]];
-            run += __popc(starters);
+        Point coming = PREFETCH ? runs.load(0) : Point{};
+        for (int base = 0; base < runs.total; base += WARP) {
+            Point point = coming;
+            if (PREFETCH) coming = runs.load(base + WARP);
+            else point = runs.load(base);
             point.position += shift;
-            const bool near = gap_squared(point.position) < reach2 && number < total;
+            const bool near = gap_squared(point.position) < reach2 && base + lane() < runs.total;
             const unsigned found = __ballot_sync(ALL_LANES, near);
-            if (near) enqueue(held + rank_among(found), point);
-            held += __popc(found);
-            if (held >= WARP) hand_over();
+            if (near) queue.ring[(entered + rank_among(found)) % Queue::SIZE] = point;
+            entered += __popc(found);
+            if (entered >= handed + WARP) hand_over();
         }
     }
 
@@ -149,15 +171,13 @@ private:
         return dot(outside, outside);
     }
 
-    __device__ void enqueue(int place, Point point) { queue.points[(head + place) & (Queue::SIZE - 1)] = point; }
-
+    // Lanes beyond the last neighbour repeat it, and give it no partners.
     __device__ void hand_over() {
+        const unsigned place = handed + lane();
         __syncwarp();
-        const Point point = queue.points[head + min(lane(), held - 1)];
+        const Point point = queue.ring[min(place, entered - 1) % Queue::SIZE];
         __syncwarp();
-        visit(grid.atom_at(point), lane() >= held ? 0 : begun ? size : min(lane(), size));
-        head ^= WARP;
-        held = max(held - WARP, 0);
-        begun = true;
+        visit(grid.atom_at(point), place >= entered ? 0 : SPLIT ? size : min(place, size));
+        handed += WARP;
     }
 };
