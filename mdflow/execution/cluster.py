@@ -20,6 +20,7 @@ import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 from distributed.comm import CommClosedError
 
+from mdflow.execution.dashboard import serve_on_demand
 from mdflow.execution.hardware import WorkerSpec
 from mdflow.model.errors import InputError, RunError
 
@@ -139,10 +140,11 @@ class _InnerWorker(Worker):
 @contextmanager
 def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] = ("127.0.0.1", 0)) -> Iterator[Connection]:
     inside = {"worker": {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}} if len(specs) == 1 else {}
-    served = {"dashboard": True, "dashboard_address": "{}:{}".format(*dashboard)}
-    scheduler = {"cls": Scheduler, "options": LOOPBACK | served | {"port": 0}}
+    served = {"dashboard_address": "{}:{}".format(*dashboard), "port": 0}
+    scheduler = {"cls": Scheduler, "options": LOOPBACK | served}
     with _ONE_AT_A_TIME, dask.config.set(CONFIGURATION), ExitStack() as stack:
         cluster = stack.enter_context(SpecCluster(inside, scheduler, silence_logs=logging.CRITICAL))
+        serve_on_demand(cluster.scheduler)
         client, processes = stack.enter_context(Client(cluster, set_as_default=False)), []
         for spec in [] if inside else specs:
             processes.append(_Process(cluster.scheduler_address, spec))
