@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11,<3.13
   - bokeh>=3.1
+  - click>=8.1
   - dask-core>=2025.1
   - distributed>=2025.1
   - gsd>=3.4
@@ -16,7 +17,6 @@ dependencies:
   - psutil>=5.8
   - rich>=13.7
   - scipy>=1.13
-  - typer>=0.15
   - xarray>=2025.7
   - zarr>=3.1.3
   - pip

@@ -1,6 +1,5 @@
 """The Python interface. Heavy libraries are imported on first use."""
 
-import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,8 +13,13 @@ if TYPE_CHECKING:
 
 
 class _LibraryReporter:
+    def __init__(self) -> None:
+        import logging  # A tenth of the time of `mdflow --help`.
+
+        self._logger = logging.getLogger("mdflow")
+
     def note(self, message: str) -> None:
-        logging.getLogger("mdflow").info(message)
+        self._logger.info(message)
 
     def show(self, title: str, lines: list[str]) -> None:
         print(title, *lines, sep="\n  ")
@@ -24,7 +28,7 @@ class _LibraryReporter:
         warnings.warn(message, stacklevel=4)
 
     def progress(self, done: int, total: int) -> None:
-        logging.getLogger("mdflow").debug("%d of %d frames", done, total)
+        self._logger.debug("%d of %d frames", done, total)
 
 
 def run(

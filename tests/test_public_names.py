@@ -4,7 +4,6 @@ import inspect
 import subprocess
 import sys
 
-import typer
 
 import mdflow
 from mdflow.cli.commands import app
@@ -50,7 +49,7 @@ def test_kernels():
 def test_commands_and_flags():
     flags = {
         name: {flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")}
-        for name, command in typer.main.get_command(app).commands.items()
+        for name, command in app.commands.items()
     }
     assert flags == {
         "run": {

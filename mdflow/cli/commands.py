@@ -1,75 +1,65 @@
 """Commands, flags and exit statuses. Each command imports what it needs, which keeps `--help` quick."""
 
-import json
-import logging
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.options import Options
 from mdflow.model.paths import located
 
-app = typer.Typer(
-    help="Energies, pressures and forces from molecular dynamics trajectories.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+
+@click.group(context_settings={"show_default": True})
+def app() -> None:
+    """Energies, pressures and forces from molecular dynamics trajectories."""
 
 
 @app.command()
-def run(
-    files: Annotated[list[str], typer.Argument(metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml", show_default=False)],
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="OUT.zarr", help="The store to write.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
-    ] = None,
-    device: Annotated[
-        str, typer.Option(metavar="auto|cpu|gpu", help="auto takes every visible GPU, else the CPU.")
-    ] = "auto",
-    precision: Annotated[
-        str, typer.Option(metavar="mixed|double", help="mixed is float32 arithmetic with 64-bit sums.")
-    ] = "mixed",
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Local Dask workers.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster.")] = None,
-    scheduler_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Use the Dask cluster that wrote this file.")
-    ] = None,
-    dashboard_address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Of the local cluster. By default a free port of loopback.")
-    ] = None,
-    chunk_frames: Annotated[int | None, typer.Option(metavar="N", help="Frames in a task.")] = None,
-    tiles: Annotated[
-        str | None, typer.Option(metavar="X,Y,Z", help="Split each frame's pairs in space, a task for each tile.")
-    ] = None,
-    molecule_chunks: Annotated[
-        int | None, typer.Option(metavar="N", help="Split bonded terms and constraints into tasks of whole molecules.")
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store, instead of resuming it.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and describe the job, and write nothing.")] = False,
-) -> None:
+@click.argument("files", nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
+@click.option("--output", "-o", metavar="OUT.zarr", help="The store to write.")
+@click.option("--set", multiple=True, metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
+@click.option("--device", default="auto", metavar="auto|cpu|gpu", help="auto takes every visible GPU, else the CPU.")
+@click.option(
+    "--precision", default="mixed", metavar="mixed|double", help="mixed is float32 arithmetic with 64-bit sums."
+)
+@click.option("--workers", type=int, metavar="N", help="Local Dask workers.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
+@click.option("--scheduler-file", metavar="FILE", help="Use the Dask cluster that wrote this file.")
+@click.option(
+    "--dashboard-address", metavar="HOST:PORT", help="Of the local cluster. By default a free port of loopback."
+)
+@click.option("--chunk-frames", type=int, metavar="N", help="Frames in a task.")
+@click.option("--tiles", metavar="X,Y,Z", help="Split each frame's pairs in space, a task for each tile.")
+@click.option(
+    "--molecule-chunks", type=int, metavar="N", help="Split bonded terms and constraints into tasks of whole molecules."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the store, instead of resuming it.")
+@click.option("--dry-run", is_flag=True, help="Check and describe the job, and write nothing.")
+def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
-    split, cluster = (tiles, molecule_chunks), (scheduler, scheduler_file, dashboard_address)
-    options = Options(output, device, precision, workers, chunk_frames, overwrite, assignments, *split, *cluster)
+    import logging
+
+    from mdflow.cli.starting import importing, wake_gpu
+
+    options = Options(**flags)
     reporter = None
 
     def advice(cause: str) -> str:
-        replaced = overwrite and reporter and reporter.begun
+        replaced = options.overwrite and reporter and reporter.begun
         return f"mdflow: {cause}; to resume, run the same command{' without --overwrite' if replaced else ''}"
 
     stop_on_signals(lambda: advice("stopped"))
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # It reports the requests that a closing Dask abandons.
     try:
-        from mdflow.cli.progress import ConsoleReporter
-        from mdflow.cli.tables import print_means
-        from mdflow.execution.run import rehearse_workflow, run_workflow
+        if not dry_run:
+            wake_gpu(options)
+        with importing():
+            from mdflow.cli.progress import ConsoleReporter
+            from mdflow.cli.tables import print_means
+            from mdflow.execution.run import rehearse_workflow, run_workflow
 
         if dry_run:
             rehearse_workflow(_workflow(files), options, ConsoleReporter())
@@ -81,7 +71,7 @@ def run(
     print_means(store)
 
 
-def _workflow(files: list[str]) -> str | dict[str, Any]:
+def _workflow(files: tuple[str, ...]) -> str | dict[str, Any]:
     first, *rest = files
     if rest and Path(first).suffix.lower() == ".toml":
         raise InputError(f"{first}: a workflow names its own files, so {rest[0]} is one argument too many")
@@ -89,13 +79,17 @@ def _workflow(files: list[str]) -> str | dict[str, Any]:
 
 
 @app.command()
-def info(
-    store: Annotated[str, typer.Argument(metavar="OUT.zarr", show_default=False)],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
-) -> None:
+@click.argument("store", metavar="OUT.zarr")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+def info(store: str, as_json: bool) -> None:
     """Say what a store holds, and how much of it is done."""
-    from mdflow.cli.tables import print_description
-    from mdflow.store.read import describe
+    import json
+
+    from mdflow.cli.starting import importing
+
+    with importing():
+        from mdflow.cli.tables import print_description
+        from mdflow.store.read import describe
 
     if as_json:
         print(json.dumps(describe(located(store)), indent=2))

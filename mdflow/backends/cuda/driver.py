@@ -49,6 +49,13 @@ def find_gpus() -> Gpus:
     return Gpus(tuple(map(name, devices)), "cuda13" if recent else "cuda12", min(map(memory, devices)))
 
 
+def open_context() -> None:
+    """The first GPU's primary context, which CuPy then finds ready. A failure is left for CuPy to meet and report."""
+    driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+    if not driver.cuDeviceGet(ctypes.byref(device), 0):
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+
+
 def cupy_fault() -> str | None:
     """Why CuPy cannot use the GPUs, if it cannot."""
     try:

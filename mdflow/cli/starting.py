@@ -1,0 +1,39 @@
+"""Short cuts to a quick start and end, which only a program that owns its process may take."""
+
+import atexit
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from mdflow.backends.cuda.driver import find_gpus, open_context
+from mdflow.model.options import Options
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Around the imports of the large libraries. Their objects live to the end, so no collection need visit them."""
+    gc.disable()
+    # Zarr imports CuPy wherever it is installed, for buffers that mdflow does not use.
+    hidden = sys.modules.setdefault("cupy", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if hidden:
+            del sys.modules["cupy"]
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
+def wake_gpu(options: Options) -> None:
+    """Let the driver start beside the imports, and make its context if this process is going to be the one worker."""
+
+    def wake() -> None:
+        if (gpus := len(find_gpus().names)) and (options.workers or gpus) == 1:
+            open_context()
+
+    if options.device != "cpu" and not (options.scheduler or options.scheduler_file) and find_spec("cupy"):
+        threading.Thread(target=wake).start()
