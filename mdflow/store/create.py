@@ -104,9 +104,12 @@ def _lay_out(path: Path | zarr.storage.MemoryStore, contents: Contents, chunk_fr
 
     for variable, values in coordinates.items():
         dtype, chunk = str if values.dtype.kind in "OUT" else values.dtype, min(len(values), _COORDINATE_CHUNK)
-        array = declare(variable, shape=values.shape, chunks=(chunk,), dtype=dtype)
+        # Text is slow to encode, and most frames share their file and replica. Zarr stores no chunk of fill values.
+        shared = {"fill_value": values[0]} if dtype is str and variable.dims == ("frame",) else {}
+        array = declare(variable, shape=values.shape, chunks=(chunk,), dtype=dtype, **shared)
         for start in range(0, len(values), chunk):
-            array[start : start + chunk] = values[start : start + chunk]
+            if not shared or (values[start : start + chunk] != values[0]).any():
+                array[start : start + chunk] = values[start : start + chunk]
 
     for variable, layout in contents.layouts.items():
         fill, chunks = False if variable.flag else np.nan, _file_shape(layout, chunk_frames)
