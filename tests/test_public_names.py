@@ -4,7 +4,6 @@ import inspect
 import subprocess
 import sys
 
-
 import mdflow
 from mdflow.cli.commands import app
 

@@ -1,13 +1,18 @@
 """The XTC decoders against MDAnalysis's, against each other, and on damaged files."""
 
+import os
 import struct
+from itertools import product
 
 import numpy as np
 import pytest
 
 from mdflow import InputError
 from mdflow.backends.xtc import FAULTS
+from mdflow.io.trajectory import binary, xtc
+from mdflow.io.trajectory.decoder import decoding_on
 from mdflow.io.trajectory.read import read_frames
+from mdflow.model.frames import LOCATION
 from tests.support import DEMO, DEMO_ATOMS, SKEWED, backend_for, demo, frames_of, index, on_host, results_of, write_trr
 
 XTCFile = pytest.importorskip("MDAnalysis.lib.formats.libmdaxdr").XTCFile
@@ -146,3 +151,43 @@ def test_a_false_length_is_not_taken_for_a_cut(tmp_path):
 
 def test_the_frames_before_damage_can_be_chosen(tmp_path):
     assert len(frames_of(saved(tmp_path, CLEAN[: OFFSETS[3]] + bytes(500)), atoms=DEMO_ATOMS, stop=3).box) == 3
+
+
+def found_by(scan, path):
+    """The frames' locations, and the fault that ends them."""
+    blocks, fault = [np.empty(0, LOCATION)], None
+    with path.open("rb") as file:
+        try:
+            blocks.extend(scan(file))
+        except binary.BadFile as error:
+            fault = repr(error)
+    return np.concatenate(blocks).tobytes(), fault
+
+
+@pytest.mark.parametrize("frame", [0, 1, 20, 49])
+def test_headers_in_blocks_are_those_found_one_by_one(frame, tmp_path):
+    start = OFFSETS[frame]
+    contents = [CLEAN[: start + kept] for kept in (0, 3, 92, 95, 96, 500)]
+    for place, word in product(range(start, start + 96, 4), (0, 8, 2023, 0x7F800001, 0xFFFFFFFF)):
+        contents.append(CLEAN[:place] + word.to_bytes(4) + CLEAN[place + 4 :])
+    for content in contents:
+        path = saved(tmp_path, content)
+        expected = found_by(lambda file: binary.in_blocks(xtc.scan(file, DEMO_ATOMS)), path)
+        assert found_by(lambda file: xtc.locate(file, DEMO_ATOMS), path) == expected
+
+
+def test_of_large_frames_only_the_headers_are_read(tmp_path, monkeypatch):
+    head = bytearray(CLEAN[:88] + (20_000).to_bytes(4))
+    path, asked, pread = saved(tmp_path, 100 * (head + bytes(20_000))), [], os.pread
+    monkeypatch.setattr(os, "pread", lambda file, size, offset: asked.append(size) or pread(file, size, offset))
+    assert len(index(path, atoms=DEMO_ATOMS)) == 100
+    assert sum(asked) < 100 * 200
+
+
+def test_a_device_decodes_for_the_host_unless_it_fails(backend, monkeypatch):
+    expected = decoded(None, DEMO / "traj.xtc").positions
+    with decoding_on(lambda: bytearray(1 << 60)):
+        np.testing.assert_array_equal(decoded(None, DEMO / "traj.xtc").positions, expected)
+    monkeypatch.setattr("mdflow.backends.cpu.xtc.unpack", None)
+    with decoding_on(lambda: backend):
+        np.testing.assert_array_equal(decoded(None, DEMO / "traj.xtc").positions, expected)

@@ -42,7 +42,7 @@ def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
     import logging
 
-    from mdflow.cli.starting import importing, wake_gpu
+    from mdflow.execution.starting import importing, wake_gpu
 
     options = Options(**flags)
     reporter = None
@@ -85,7 +85,7 @@ def info(store: str, as_json: bool) -> None:
     """Say what a store holds, and how much of it is done."""
     import json
 
-    from mdflow.cli.starting import importing
+    from mdflow.execution.starting import importing
 
     with importing():
         from mdflow.cli.tables import print_description

@@ -1,37 +1,48 @@
 """A run's messages and progress: a bar on a terminal, and a line now and then in a log."""
 
+import os
 import sys
 import time
 from collections import deque
 from contextlib import suppress
 from datetime import timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _RATE_SECONDS = 20
 _LOG_SECONDS = 30
 
 
+def _terminal_bar() -> "Progress | None":
+    """Rich is slow to import, and takes a pipe for a terminal only if one of these variables tells it to."""
+    if not (sys.stdout.isatty() or os.environ.keys() & {"FORCE_COLOR", "TTY_COMPATIBLE"}):
+        return None
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console()
+    bar = Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True, auto_refresh=False)
+    bar.add_task("", visible=False)
+    return bar if console.is_terminal else None
+
+
 class ConsoleReporter:
     def __init__(self) -> None:
-        console = Console()
-        columns = BarColumn(), TextColumn("{task.description}")
-        self._bar = Progress(
-            *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
-        )
-        self._task = self._bar.add_task("", visible=False)
+        self._bar = _terminal_bar()
         self._recent: deque[tuple[float, int]] = deque()
         self._started = self._logged = time.monotonic()
         self._before: int | None = None
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        if self._bar:
+            self._bar.start()
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self._bar.stop()
+        if self._bar:
+            self._bar.stop()
         if failure is None and self._before is not None:
             frames, seconds = self._recent[-1][1] - self._before, time.monotonic() - self._started
             self.note(f"Evaluated {frames:,} frames in {seconds:.1f} s: {frames / seconds:,.1f} frames/s with start-up")
@@ -68,7 +79,9 @@ class ConsoleReporter:
         elif done > earlier and now > then:
             rate = (done - earlier) / (now - then)
             status += f", {rate:,.1f} frames/s, {timedelta(seconds=round((total - done) / rate))} left"
-        self._bar.update(self._task, completed=done, total=total, description=status, visible=True, refresh=True)
-        if self._bar.disable and now - self._logged > _LOG_SECONDS:
+        if self._bar:
+            (task,) = self._bar.task_ids
+            self._bar.update(task, completed=done, total=total, description=status, visible=True, refresh=True)
+        elif now - self._logged > _LOG_SECONDS:
             self._logged = now
             self.note(status)

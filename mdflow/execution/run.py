@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mdflow.backends.protocol import open_backend
 from mdflow.execution.cluster import losing
 from mdflow.execution.engine import Order
 from mdflow.execution.flags import checked_flags
@@ -17,6 +18,7 @@ from mdflow.execution.preview import preview
 from mdflow.execution.sizes import chunk_frames_for, span_frames_for
 from mdflow.execution.submit import evaluate_chunks, job_name
 from mdflow.execution.venue import Venue, open_venue
+from mdflow.io.trajectory.decoder import decoding_on
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
 from mdflow.model.options import Options
@@ -56,16 +58,18 @@ class _Checked(NamedTuple):
 
 
 @contextmanager
-def _checked(workflow: Given, options: Options, reporter: Reporter, *, needs_output: bool) -> Iterator[_Checked]:
+def _checked(workflow: Given, options: Options, reporter: Reporter, *, rehearsal: bool) -> Iterator[_Checked]:
     flags = checked_flags(vars(options))
     loaded = load_workflow(workflow, flags["set"] or ())
     output = loaded.output(flags["output"])
     with open_venue(flags, reporter) as venue:
-        if needs_output and not output:
+        if not (rehearsal or output):
             raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
         if output:
             check_free(output)
-        job, done = resolve(loaded, flags["precision"]), None
+        on_gpu = decoding_on(lambda: open_backend("gpu", flags["precision"]))
+        with on_gpu if venue.gpu_is_here and not rehearsal else nullcontext():
+            job, done = resolve(loaded, flags["precision"]), None
         if output and resumable(output, job.contents, overwrite=flags["overwrite"]):
             done, _ = completion(output)
         if missing := 1.0 if done is None else 1 - float(done.mean()):
@@ -78,7 +82,7 @@ def _checked(workflow: Given, options: Options, reporter: Reporter, *, needs_out
 
 def rehearse_workflow(workflow: Given, options: Options, reporter: Reporter) -> Contents:
     """Check all that a run checks, say what it would do, and write nothing."""
-    with _checked(workflow, options, reporter, needs_output=False) as run:
+    with _checked(workflow, options, reporter, rehearsal=True) as run:
         for warning in run.job.contents.warnings:
             reporter.warn(warning)
         for title, lines in preview(run.job, run.output, run.done, run.where):
@@ -89,7 +93,7 @@ def rehearse_workflow(workflow: Given, options: Options, reporter: Reporter) -> 
 
 def run_workflow(workflow: Given, options: Options, reporter: Reporter) -> Path:
     """Return the finished store."""
-    with _checked(workflow, options, reporter, needs_output=True) as run:
+    with _checked(workflow, options, reporter, rehearsal=False) as run:
         assert run.output
         if run.done is not None and run.done.all():
             repeat_warnings(run.output, run.job.contents.warnings, reporter)

@@ -35,6 +35,11 @@ class Venue:
     cluster: Client | list[WorkerSpec]
     dashboard: tuple[str, int] | None = None
 
+    @property
+    def gpu_is_here(self) -> bool:
+        """Whether this process is itself going to be the GPU's one worker."""
+        return self.choice.device == "gpu" and isinstance(self.cluster, list) and len(self.cluster) == 1
+
     def require(self, needs: Needs) -> None:
         if isinstance(self.cluster, Client):
             with losing(self.cluster):

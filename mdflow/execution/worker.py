@@ -6,10 +6,14 @@ import os
 import sys
 import threading
 
-import dask
-from distributed import Worker
+from mdflow.execution.starting import importing
 
-from mdflow.execution.cluster import CONFIGURATION, worker_options
+with importing():
+    import dask
+    from distributed import Worker
+
+    import mdflow.execution.tasks  # noqa: F401  (Else it would come with the job, outside this block.)
+    from mdflow.execution.cluster import CONFIGURATION, worker_options
 
 
 async def _serve(scheduler: str, threads: int) -> None:

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable, Iterator
 from io import BufferedReader
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.frames import FARTHEST, Header
+from mdflow.model.frames import FARTHEST, LOCATION, Header
 
 _PIECE_BYTES = 16 << 20
+_BLOCK_FRAMES = 4096
 _HOLE = 128
 """In numbers. A block that a disk has lost reads as at least 512 zeros."""
 HOLE = "is damaged: a block of its coordinates is all zeros"
@@ -61,9 +63,11 @@ def gone(frame: int) -> BadFrame:
     return BadFrame(frame, "is gone: the file has shrunk since the run began")
 
 
-def walk(file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Parser) -> Iterator[Header]:
+def walk(
+    file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Parser, frame: int = 0, offset: int = 0
+) -> Iterator[Header]:
     """Step from frame to frame. Every frame of a file starts with the same `signature_bytes`."""
-    frame, offset, end = 0, 0, os.fstat(file.fileno()).st_size
+    end = os.fstat(file.fileno()).st_size
     while offset < end:
         head = os.pread(file.fileno(), head_bytes, offset)
         size, header = parse(head, frame, offset)
@@ -75,6 +79,27 @@ def walk(file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Par
         if header is not None:
             yield header
         frame, offset = frame + 1, offset + size
+
+
+def block_sizes() -> Iterator[int]:
+    """How many frames to scan at a time. They start small, for a caller that wants only the first."""
+    size = 1
+    while True:
+        yield size
+        size = min(2 * size, _BLOCK_FRAMES)
+
+
+def in_blocks(headers: Iterator[Header]) -> Iterator[NDArray[np.void]]:
+    """As locations in file 0. The frames before a fault arrive before it does."""
+    for size in block_sizes():
+        rows: list[tuple[Any, ...]] = []
+        try:
+            rows.extend((0, *header) for header in islice(headers, size))
+        finally:
+            if rows:
+                yield np.array(rows, LOCATION)
+        if len(rows) < size:
+            return
 
 
 def read_ranges(

@@ -4,24 +4,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.io import signatures
 from mdflow.io.trajectory import dcd, gsd, netcdf, trr, xtc
-from mdflow.io.trajectory.binary import BadFile
+from mdflow.io.trajectory.binary import BadFile, in_blocks
 from mdflow.model.errors import InputError, reading
 from mdflow.model.frames import Frames, Header
+
+Locator: TypeAlias = Callable[[BufferedReader, int], Iterator[NDArray[np.void]]]
 
 
 class Format(NamedTuple):
     """Both functions raise `BadFile`."""
 
     name: str
-    scan: Callable[[BufferedReader, int], Iterator[Header]]
-    """Walk the headers of the frames that hold positions, given the number of atoms."""
+    locate: Locator
+    """Find the frames that hold positions, some at a time, given the number of atoms."""
     read: Callable[[BufferedReader, NDArray[np.void], Frames], None]
     """Fill a batch from these locations."""
     stamped: bool = False
@@ -30,12 +32,16 @@ class Format(NamedTuple):
     """The precision in which times are compared."""
 
 
+def _by(scan: Callable[[BufferedReader, int], Iterator[Header]]) -> Locator:
+    return lambda file, atoms: in_blocks(scan(file, atoms))
+
+
 FORMATS = {
-    ".xtc": Format(signatures.XTC, xtc.scan, xtc.read, stamped=True),
-    ".trr": Format(signatures.TRR, trr.scan, trr.read, stamped=True),
-    ".dcd": Format(signatures.DCD, dcd.scan, dcd.read),
-    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(signatures.NETCDF, netcdf.scan, netcdf.read)),
-    ".gsd": Format(signatures.GSD, gsd.scan, gsd.read, clock=np.float64),
+    ".xtc": Format(signatures.XTC, xtc.locate, xtc.read, stamped=True),
+    ".trr": Format(signatures.TRR, _by(trr.scan), trr.read, stamped=True),
+    ".dcd": Format(signatures.DCD, _by(dcd.scan), dcd.read),
+    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(signatures.NETCDF, _by(netcdf.scan), netcdf.read)),
+    ".gsd": Format(signatures.GSD, _by(gsd.scan), gsd.read, clock=np.float64),
 }
 
 

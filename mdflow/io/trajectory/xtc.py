@@ -4,19 +4,21 @@ A frame is big-endian words: magic number, atoms, step, time, box (9), atoms aga
 More follow as precision, lowest (3), highest (3), step bits, byte count, and that many bytes padded to a word.
 """
 
+import os
 import struct
 from collections.abc import Iterator
 from functools import partial
 from io import BufferedReader
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mdflow.backends.protocol import Backend
 from mdflow.backends.xtc import FAULTS, SPARE_BYTES, Packed
 from mdflow.io.trajectory import binary
-from mdflow.model.arrays import Ints, Reals
-from mdflow.model.frames import FARTHEST, Frames, Header
+from mdflow.io.trajectory.decoder import unpack_for_host
+from mdflow.model.frames import FARTHEST, LOCATION, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
 _START = struct.Struct(">3if36xi")
@@ -26,10 +28,64 @@ _LONGEST_HEADER = _BYTE_COUNT[_MAGIC_LARGE].size
 _SIGNATURE_BYTES = 8  # magic number and atoms
 _MOST_PLAIN_ATOMS = 9
 _MOST_BYTES_AN_ATOM = 13  # three 32-bit integers and a run's six bits
+_LEAST_PRECISION = 1e-9
+_USUAL_HEADER = np.dtype(
+    {
+        "names": ["magic", "atoms", "step", "time", "again", "precision", "length"],
+        "formats": [">i4", ">i4", ">i4", ">f4", ">i4", ">f4", ">u4"],
+        "offsets": [0, 4, 8, 12, 52, 56, 88],
+        "itemsize": _LONGEST_HEADER,
+    }
+)
+_SMALL_FRAME_BYTES, _WINDOW_BYTES = 1 << 14, 1 << 18
+"""Reading through small frames is quicker than a system call for each header."""
 
 
-def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    return binary.walk(file, _LONGEST_HEADER, _SIGNATURE_BYTES, partial(_parse, atoms))
+def scan(file: BufferedReader, atoms: int, frame: int = 0, offset: int = 0) -> Iterator[Header]:
+    return binary.walk(file, _LONGEST_HEADER, _SIGNATURE_BYTES, partial(_parse, atoms), frame, offset)
+
+
+def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
+    """What `scan` finds, checked a block at a time. From the first frame that is unusual, `scan` takes over."""
+    frame, offset, end = 0, 0, os.fstat(file.fileno()).st_size
+    for count in binary.block_sizes() if atoms > _MOST_PLAIN_ATOMS else ():
+        block = _sound_frames(_follow(file, offset, count), atoms, frame, offset, end)
+        frame, offset = frame + len(block), offset + int(block["size"].sum())
+        if len(block):
+            yield block
+        if len(block) < count:
+            break
+    yield from binary.in_blocks(scan(file, atoms, frame, offset))
+
+
+def _follow(file: BufferedReader, offset: int, count: int) -> NDArray[np.void]:
+    """At least `count` headers, or those up to the file's end, each found by the length that the one before claims."""
+    heads, size = list[bytes](), _SMALL_FRAME_BYTES
+    length_at, padded = _BYTE_COUNT[_MAGIC].unpack_from, _BYTE_COUNT[_MAGIC].size + 3
+    while len(heads) < count:
+        window = os.pread(file.fileno(), _WINDOW_BYTES if size < _SMALL_FRAME_BYTES else _LONGEST_HEADER, offset)
+        place, last = 0, len(window) - _LONGEST_HEADER
+        if last < 0:
+            break
+        while place <= last:
+            heads.append(window[place : place + _LONGEST_HEADER])
+            place += (size := (length_at(window, place)[0] + padded) & -4)
+        offset += place
+    return np.frombuffer(b"".join(heads), _USUAL_HEADER)
+
+
+@np.errstate(all="ignore")
+def _sound_frames(heads: NDArray[np.void], atoms: int, frame: int, offset: int, end: int) -> NDArray[np.void]:
+    """The locations of those before the first that fails a check."""
+    block, length, precision = np.zeros(len(heads), LOCATION), heads["length"].astype(np.int64), heads["precision"]
+    sizes = _BYTE_COUNT[_MAGIC].size + (length + 3) // 4 * 4
+    ends = offset + np.cumsum(sizes)
+    block["frame"], block["offset"], block["size"] = frame + np.arange(len(heads)), ends - sizes, sizes
+    block["step"], block["time"] = heads["step"], heads["time"]
+    block["rounding"] = np.where(precision > np.float64(_LEAST_PRECISION), 1 / precision.astype(float), 0)
+    sound = (heads["magic"] == _MAGIC) & (heads["atoms"] == atoms) & (heads["again"] == atoms)
+    sound &= (length > 0) & (length <= _MOST_BYTES_AN_ATOM * atoms) & (ends <= end)
+    return block if sound.all() else block[: sound.argmin()]
 
 
 def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Header]:
@@ -51,17 +107,17 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
         if not 0 < length <= _MOST_BYTES_AN_ATOM * atoms:
             raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
         size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
-    return size, Header(
-        frame, offset, size, step, time, double=False, rounding=1 / precision if precision > 1e-9 else 0.0
-    )
+    rounding = 1 / precision if precision > _LEAST_PRECISION else 0.0
+    return size, Header(frame, offset, size, step, time, double=False, rounding=rounding)
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend: Backend | None = None) -> None:
     """A back end decodes into positions on its device. They must be compressed ones."""
     data, starts = binary.read_ranges(file, locations, SPARE_BYTES, backend.staging if backend else np.empty)
     positions, atoms = out.positions, out.positions.shape[1]
-    words = starts[:, None] // 4 + np.arange(max(_LONGEST_HEADER // 4, 14 + 3 * min(atoms, _MOST_PLAIN_ATOMS)))
-    integers, floats = data.view(">i4")[words].astype(np.int64), data.view(">f4")[words]
+    count = 14 + 3 * atoms if atoms <= _MOST_PLAIN_ATOMS else _LONGEST_HEADER // 4
+    words = sliding_window_view(data.view(">i4"), count)[starts // 4].astype(np.int32)
+    integers, floats = words.astype(np.int64), words.view(np.float32)
     out.box[:] = floats[:, 4:13].reshape(-1, 3, 3)
     if atoms <= _MOST_PLAIN_ATOMS:
         positions[:] = floats[:, 14 : 14 + 3 * atoms].reshape(-1, atoms, 3)
@@ -77,13 +133,7 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
     sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < FARTHEST)
     units[~(sensible & ((sizes > 0) & (sizes < 1 << 32)).all(axis=1))] = 0
     packed = Packed(data, np.ascontiguousarray(np.column_stack([first, stop, lowest, sizes, integers[:, 21]])), units)
-    faults = (backend.unpack_xtc if backend else _unpack_on_host)(packed, positions)
+    faults = (backend.unpack_xtc if backend else unpack_for_host)(packed, positions)
     if faults.any():
         bad = np.flatnonzero(faults)[0]
         raise binary.BadFrame(locations["frame"][bad], f"is damaged: {FAULTS[faults[bad]]}")
-
-
-def _unpack_on_host(packed: Packed, out: Reals) -> Ints:
-    from mdflow.backends.cpu.xtc import unpack  # Numba is slow to import, and scanning does without it.
-
-    return unpack(packed, out)

@@ -3,10 +3,10 @@
 import atexit
 import gc
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from threading import Thread
 
 from mdflow.backends.cuda.driver import find_gpus, open_context
 from mdflow.model.options import Options
@@ -36,4 +36,4 @@ def wake_gpu(options: Options) -> None:
             open_context()
 
     if options.device != "cpu" and not (options.scheduler or options.scheduler_file) and find_spec("cupy"):
-        threading.Thread(target=wake).start()
+        Thread(target=wake).start()
