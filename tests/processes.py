@@ -14,10 +14,10 @@ FRAMES = 200
 
 
 def long_job(folder, trajectory=DEMO / "traj.xtc"):
-    """A workflow file that takes some seconds."""
+    """A workflow file whose many chunks take some seconds. A short cutoff makes the frames themselves cheap."""
     replicas = "\n".join(f"run{n} = {json.dumps(str(trajectory))}" for n in range(4))
     text = f"topology = {json.dumps(str(DEMO / 'topol.tpr'))}\n[replicas]\n{replicas}\n[energy]\n[virial]\n[forces]\n"
-    (path := folder / "job.toml").write_text(text)
+    (path := folder / "job.toml").write_text(f"{text}[nonbonded]\ncutoff = 0.4\n")
     return path
 
 
@@ -52,7 +52,7 @@ def started(words, stderr=subprocess.PIPE, **options):
 
 
 @contextmanager
-def under_way(words, store, **options):
+def under_way(words, store, command=command, **options):
     """A run that has finished a chunk."""
     before = chunks_done(store)
     with started(command(*words), **options) as process:

@@ -55,11 +55,16 @@ def test_a_killed_client_and_a_lost_scheduler(tmp_path):
             assert run.communicate()[1].startswith(f"mdflow: lost the connection to the Dask scheduler {address}; to")
 
 
+def impatient(*words):
+    script = "import mdflow.cli.stopping; mdflow.cli.stopping._GRACE_SECONDS = 1; mdflow.cli.main()"
+    return [sys.executable, "-c", script, *map(str, words)]
+
+
 def test_a_run_stops_although_its_scheduler_hangs(tmp_path):
     store = tmp_path / "out.zarr"
     with scheduler(tmp_path) as (process, file), worker(file):
         words = "run", long_job(tmp_path), "-o", store, "--scheduler-file", file, "--chunk-frames", 1, "--device", "cpu"
-        with under_way(words, store) as run:
+        with under_way(words, store, impatient) as run:
             process.suspend()
             run.terminate()
             assert "mdflow: stopped; to resume" in run.communicate(timeout=120)[1]
