@@ -81,7 +81,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
         tables = tomllib.loads("\n".join(arguments.set))
         times = profile(job_of(arguments.topology, arguments.xtc, arguments.frames, Path(folder), tables))
-    print(f"{hardware('gpu')}; microseconds a frame", *(f"{time:9.1f}  {name}" for name, time in times.items()), sep="\n")
+    print(
+        f"{hardware('gpu')}; microseconds a frame", *(f"{time:9.1f}  {name}" for name, time in times.items()), sep="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -169,6 +169,38 @@ def test_atoms_that_ignore_each_other_may_coincide(device, precision):
     assert np.isfinite(sums.virial).all()
 
 
+@pytest.mark.parametrize("modifier", MODIFIERS[1:])
+@pytest.mark.parametrize("uncharged", [0, 3])
+def test_coulomb_and_lennard_jones_together_are_their_sum(modifier, uncharged, device, precision):
+    """With so few uncharged atoms the GPU takes both in one pass. The first lies on an atom that it ignores."""
+    field, positions = mixture(method="pme", lj_modifier=modifier), fluid().astype(np.float32)
+    charges, types = np.where(field.charges, field.charges, -0.3), field.lj_types.copy()
+    charges[:uncharged], types[[0, 50]] = 0, (0, 2)
+    if uncharged:
+        positions[:, 0] = positions[:, 50]
+    field, wanted = replace(field, charges=charges, lj_types=types), Wanted(virial=True, forces=True, per_atom=True)
+    together = evaluator(field, device, precision, wanted)(positions, SKEWED)
+    halves = replace(field, charges=0 * charges), replace(field, lj_table=0 * LJ_TABLE)
+    apart = [evaluator(half, "cpu", "double", wanted)(positions, SKEWED) for half in halves]
+    for name in ("energy", "virial", "forces", "atom_energy", "atom_virial"):
+        expected = sum(getattr(sums, name) for sums in apart)
+        # Float32 rounds positions by 1e-7 nm, and sums of terms that partly cancel.
+        atol = (1e-5 if precision == "mixed" else 1e-10) * np.abs(expected).max()
+        np.testing.assert_allclose(getattr(together, name), expected, rtol=0, atol=atol, equal_nan=False)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("order", "grid"), [(3, (3, 17, 33)), (4, (16, 32, 49)), (9, (9, 25, 18)), (12, (12, 13, 30))])
+def test_spreading_in_cubes_gives_the_whole_mesh(order, grid, precision):
+    """Grids that are thinner than a cube, or end in a thin one, with atoms on and just inside the cell's faces."""
+    field, positions = mixture(method="pme", pme_order=order, pme_grid=grid), fluid()
+    positions[0, :3] = np.array([[0, 0, 0], [0.5, -1e-9, 0.5], [-1e-9, 0.5, -1e-9]]) @ SKEWED
+    positions, term = positions.astype(np.float32), TERMS.index("coulomb_recip")
+    found = evaluator(field, "gpu", precision, Wanted())(positions, SKEWED).energy[0, term]
+    expected = evaluator(field, "cpu", "double", Wanted())(positions, SKEWED).energy[0, term]
+    assert found == pytest.approx(expected, rel=1e-5 if precision == "mixed" else 1e-11)
+
+
 def test_a_pile_of_charge_is_right_or_nan(device, precision):
     """On the GPU it overflows the mesh's integers, and must not touch the frame beside it."""
     count, settings = 600, nonbonded(method="pme")

@@ -76,6 +76,19 @@ def test_more_neighbours_than_the_first_buffer_holds(device):
     assert sums.energy.sum() == pytest.approx(expected, rel=1e-11)
 
 
+def test_exclusions_among_many_atoms(device):
+    """The GPU first looks for partners by their index modulo 1,024."""
+    count, rng = 2100, np.random.default_rng(7)
+    positions, excluded = rng.uniform(0, 0.5, (count, 3)), rng.integers(0, count, (3000, 2))
+    excluded = np.concatenate([excluded, [(5, other) for other in range(0, count, 3)], [(6, 7), (6, 7 + 1024)]])
+    field = force_field(count, charges=np.ones(count), exclusions=exclusions(count, excluded.tolist()))
+    counted = np.triu(np.ones((count, count), bool), 1)
+    counted[excluded.min(axis=1), excluded.max(axis=1)] = False
+    first, second = np.nonzero(counted)
+    expected = COULOMB_CONSTANT * (1 / np.linalg.norm(positions[first] - positions[second], axis=1)).sum()
+    assert evaluator(field, device)(positions[None], SKEWED).energy.sum() == pytest.approx(expected, rel=1e-11)
+
+
 @settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     edges=st.tuples(*3 * [st.floats(1.8, 5)]),

@@ -66,7 +66,9 @@ def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
     """The first frame of a batch whose box cannot serve, and why. Work without pairs has a cutoff of 0."""
     heights = box.diagonal(axis1=1, axis2=2)
     # A box that is no higher than the cutoff has images beyond those that `_shortest_period` tries.
-    small = (_shortest_period(box) < 2 * cutoff * (1 - _ROUNDING)) | (heights <= cutoff).any(axis=1)
+    lowest = heights.min(axis=1)
+    small, doubtful = lowest <= cutoff, lowest < 2 * cutoff
+    small[doubtful] |= _shortest_period(box[doubtful]) < 2 * cutoff * (1 - _ROUNDING)
     periodic = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
     faults = {
         "has a box that is not finite, or absurd": ~(np.abs(box) < FARTHEST).all(axis=(1, 2)),

@@ -1,5 +1,6 @@
 """The first visible GPU behind the `Backend` protocol."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -8,7 +9,6 @@ from queue import Queue
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
 
 from mdflow.backends.cuda import constraints, scatter, xtc
@@ -92,7 +92,8 @@ class Backend:
             cupy.get_default_pinned_memory_pool().free_all_blocks()
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
-        return cupyx.empty_pinned(shape, dtype)
+        # cupyx has this, but importing it takes a tenth of the start-up.
+        return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(math.prod(shape) * np.dtype(dtype).itemsize))
 
     def _space(self, input_type: Any) -> Kernels:
         return Kernels("space.cu", REAL=C_TYPES[self._real], INPUT=C_TYPES[input_type])
@@ -113,7 +114,7 @@ class Backend:
         return array.get()
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
-        return [array.get(out=cupyx.empty_pinned(array.shape, array.dtype), blocking=False) for array in arrays]
+        return [array.get(out=self.staging(array.shape, array.dtype), blocking=False) for array in arrays]
 
     def bring_near(self, positions: Array, box: Array) -> Array:
         (frames, atoms, _), out = positions.shape, cupy.empty(positions.shape, self._real)

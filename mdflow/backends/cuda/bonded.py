@@ -11,8 +11,8 @@ from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded
 from mdflow.model.work import Patches
 
-_FOR_A_THREAD = 4
-"""Interactions. A warp's final sum costs about as much as one."""
+_FOR_A_THREAD = 8
+"""Interactions, which it adds in working precision. A warp's final sum, in float64, costs about as much as one."""
 
 
 def bonded_stage(group: Bonded, real: type[np.floating]) -> Stage:

@@ -11,14 +11,14 @@ from mdflow.backends.cuda.source import THREADS
 from mdflow.model.work import Mesh
 
 # cuFFT picks its algorithm by the whole shape, so meshes are transformed in groups whose size depends on their
-# points alone, and the last is padded.
+# points alone, and the last is padded. On an H100, half as many points take 5% longer, and twice as many no less.
 _GROUP_POINTS, _MOST_GROUP_MESHES = 1 << 24, 256
 _FOR_A_THREAD = 8
 _HEADROOM = 32
 """A mesh point may hold this many times the largest charge, and more on a mesh that has fewer points than atoms."""
 _AXES = (1, 2, 3)
 _EDGES = 16, 8, 4
-"""Of a patch. The longest that fits wastes the least on the points that it shares with its neighbours."""
+"""Of the cubes in spread.cuh. The longest that fits wastes the least on the points that it shares with its neighbours."""
 _SHARED_BYTES = 48 << 10
 
 
@@ -29,6 +29,7 @@ class MeshStage:
         self._group = min(max(_GROUP_POINTS // points, 1), _MOST_GROUP_MESHES)
         limit = 2 ** math.ceil(math.log2(_HEADROOM * np.abs(mesh.charges).max() * max(1, self._count / points)))
         self._edge = next(e for e in _EDGES if (e + mesh.order - 1) ** 3 * real().itemsize <= _SHARED_BYTES)
+        self._cubes = [math.ceil(points / self._edge) for points in mesh.shape]
         self._sources = mesh.sources or (0, self._count)
         self._tables = (
             cupy.asarray(mesh.atoms, np.int32),
@@ -42,10 +43,9 @@ class MeshStage:
         kernels = batch.kernels("mesh.cu", ORDER=self._order, LANES=lanes, EDGE=self._edge, GROUPS=bool(batch.groups))
         density = cupy.zeros((self._group, *self._shape), self._real)
         counters, overflowed = cupy.zeros(density.shape, f"i{density.itemsize}"), cupy.zeros(meshes, np.int32)
-        patch_shape, longest = [-(-int(points) // self._edge) for points in self._shape], self._sources[1] - self._sources[0]
-        heads = cupy.zeros((self._group, *patch_shape, THREADS // lanes), np.int32)
-        links = cupy.empty((min(self._group, meshes), longest, 4), self._real)
-        patches = struct(heads, links, *patch_shape, int(longest))
+        heads = cupy.zeros((self._group, *self._cubes, THREADS // lanes), np.int32)
+        links = cupy.empty((min(self._group, meshes), self._sources[1], 4), self._real)  # The first source is longest.
+        cubes = struct(heads, links, *self._cubes, self._sources[1])
         threads = -(-math.prod(self._shape) // _FOR_A_THREAD)
         gathers = COMPONENTS if batch.wanted.per_atom else int(batch.wanted.forces or bool(batch.groups))
         wave_shape = (*density.shape[:3], self._shape[2] // 2 + 1)
@@ -55,8 +55,8 @@ class MeshStage:
                 size, common = min(self._group, meshes - first), (batch.argument, first, self._mesh)
                 # Of the group's sources, the first has the most atoms.
                 begin, end = (self._sources[first // batch.frames + step] for step in (0, 1))
-                kernels.launch("enlist", end - begin, size, *common, patches)
-                kernels.launch("spread", math.prod(patch_shape) * THREADS, size, *common, patches, counters)
+                kernels.launch("enlist", end - begin, size, *common, cubes)
+                kernels.launch("spread", math.prod(self._cubes) * THREADS, size, *common, cubes, counters)
                 kernels.launch("to_density", threads, size, first, self._mesh, counters, density, overflowed)
                 waves = cupy.fft.rfftn(density, axes=_AXES)
                 kernels.launch("solve", threads // 2 + 1, size, *common, waves, overflowed, partials)

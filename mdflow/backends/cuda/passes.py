@@ -8,11 +8,12 @@ import numpy as np
 
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.potentials import Form, form_of
+from mdflow.model.arrays import Ints
 from mdflow.model.system import Exclusions
 from mdflow.model.work import Coulomb, LennardJones, Pairs
 
 _MOST_UNCHARGED = 0.1
-"""For each charged atom. Four-site water has a third, and its joint pass would take 16 pairs where two passes take 10."""
+"""For each charged atom. Four-site water has a third: one pass would take 16 pairs where two take 10."""
 
 
 class Pass(NamedTuple):
@@ -23,14 +24,16 @@ class Pass(NamedTuple):
 
 def passes_for(passes: Sequence[Pairs], real: type[np.floating], *, by_group: bool) -> list[Pass]:
     match passes:
-        case [Pairs(potential=Coulomb(), split=0) as first, Pairs(potential=LennardJones(), split=0) as second] if not by_group:
+        case [Pairs(potential=Coulomb(), split=0) as first, Pairs(potential=LennardJones(), split=0) as second] if (
+            not by_group
+        ):
             uncharged = np.setdiff1d(second.atoms, first.atoms, assume_unique=True)
             if first.cutoff == second.cutoff and len(uncharged) <= _MOST_UNCHARGED * len(first.atoms):
                 return [_joint(first, second, np.sort(np.concatenate([first.atoms, uncharged])), real)]
     return [Pass(pairs, form_of(pairs.potential, pairs.cutoff, real)) for pairs in passes]
 
 
-def _joint(coulomb: Pairs, dispersive: Pairs, atoms: np.ndarray, real: type[np.floating]) -> Pass:
+def _joint(coulomb: Pairs, dispersive: Pairs, atoms: Ints, real: type[np.floating]) -> Pass:
     """A pair that is in neither pass has neither term, so it does not matter whether it is excluded."""
     assert isinstance(coulomb.potential, Coulomb)
     assert isinstance(dispersive.potential, LennardJones)
@@ -48,7 +51,7 @@ def _joint(coulomb: Pairs, dispersive: Pairs, atoms: np.ndarray, real: type[np.f
     return Pass(replace(coulomb, atoms=atoms, exclusions=exclusions), form, dispersive.term)
 
 
-def _merged(tables: Sequence[Exclusions], places: Sequence[np.ndarray], atoms: int) -> Exclusions:
+def _merged(tables: Sequence[Exclusions], places: Sequence[Ints], atoms: int) -> Exclusions:
     """`places` renumber each table's atoms."""
     keys = np.union1d(
         *(

@@ -1,20 +1,18 @@
-"""A pass's potential as its kernel takes it, and the pass that does the work of two."""
+"""A pass's potential as its kernel takes it."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
 from mdflow.backends.cuda.launch import struct
-from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.system import Exclusions
-from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational, Step
+from mdflow.model.arrays import Array, Reals
+from mdflow.model.work import Coulomb, LennardJones, Rational, Step
 
 _PIECES = 64
 """They are as close to Ewald's screening as float32 can hold it, and take 8 kB of a block's shared memory."""
 _COEFFICIENTS_TO_CUT = range(5, 16)
-"""A shorter polynomial is cheaper as it is. A longer one, from an Ewald tolerance below 1e-6, would need more pieces."""
+"""A shorter polynomial is cheaper as it is. A longer one, from an Ewald tolerance below 1e-6, needs more pieces."""
 
 
 class Form(NamedTuple):
@@ -50,11 +48,12 @@ def form_of(potential: Coulomb | LennardJones | Step | Rational, cutoff: float, 
 
 
 def _cubics(polynomials: Reals, cutoff: float, density: float) -> Reals:
-    """(piece, power) of r^2. A cubic's slope meets Q at three Chebyshev points, and its mean at two Gauss points is that
-    of 2 P. Each coefficient makes up for the rounding of the higher ones."""
-    middles = (np.arange(_PIECES)[:, None] + 0.5) / density
-    chebyshev, gauss = (middles + np.array(t) / (2 * density) for t in ([-(0.75**0.5), 0, 0.75**0.5], [-(3**-0.5), 3**-0.5]))
-    potential, slope = (np.polyval(row, 2 * r2 / cutoff**2 - 1) for row, r2 in zip(polynomials, (gauss, chebyshev), strict=True))
+    """(piece, power) of r^2. A cubic's slope meets Q at three Chebyshev points, and its mean at two Gauss points is
+    that of 2 P. Each coefficient makes up for the rounding of the higher ones."""
+    middles, half = (np.arange(_PIECES)[:, None] + 0.5) / density, 0.5 / density
+    chebyshev, gauss = middles + half * np.polynomial.chebyshev.chebpts1(3), middles + half * np.array([-1, 1]) / 3**0.5
+    potential = np.polyval(polynomials[0], 2 * gauss / cutoff**2 - 1)
+    slope = np.polyval(polynomials[1], 2 * chebyshev / cutoff**2 - 1)
     cubics = np.zeros((_PIECES, 4))
     for column, power in enumerate((3, 2, 1)):
         powers = np.arange(power, 0, -1)

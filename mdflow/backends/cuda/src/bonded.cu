@@ -19,7 +19,7 @@ __device__ inline Effect<ATOMS> evaluate(const Batch& batch, int frame, const in
 // For totals and forces: a thread for every few interactions.
 extern "C" __global__ void bonded(Batch batch, double* partials, int count, const int* chains, const FORM* forms) {
     const int frame = blockIdx.y;
-    Tally<double> tally;
+    Tally<real> tally;
     for (int index = thread_in_frame(); index < count; index += gridDim.x * blockDim.x) {
         const int* atoms = chains + int64(index) * ATOMS;
         evaluate(batch, frame, atoms, forms[index]).add_to(batch, frame, atoms, tally);

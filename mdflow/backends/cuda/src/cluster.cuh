@@ -3,7 +3,7 @@
 #include "columns.cuh"
 #include "exclusions.cuh"
 
-// In shared memory. Whole warps call its functions.
+// In shared memory.
 struct Cluster {
     // What every pair needs is one load.
     struct alignas(16) Charged {
@@ -11,7 +11,7 @@ struct Cluster {
         real charge;
     };
 
-    // In bytes. With water, a visit then has a false suspect 4 times in 10, which costs less than a test of each atom.
+    // In bytes. False suspects cost less than a test of each atom would. Half or twice as many change little.
     static constexpr int SIEVE = 1024;
 
     Charged atoms[CLUSTER];
@@ -20,8 +20,8 @@ struct Cluster {
     // A byte for each member's number modulo SIEVE, with a bit for each of the cluster's atoms that may exclude it.
     uint4 sieve[SIEVE / sizeof(uint4)];
 
-    // Takes `size` slots from `first` on. Atoms that are `leading` come first, and their number is returned.
-    // A short cluster repeats its last atom, which is given no partners.
+    // Whole warps call this, to take `size` slots from `first` on. Atoms whose type is `leading` come first, and their
+    // number is returned. A short cluster repeats its last atom, which is given no partners.
     template <class Test>
     __device__ int take(const Grid& grid, const Exclusions& exclusions, int first, int size, Test leading) {
         const Point point = grid.points[first + min(lane(), size - 1)];
@@ -41,7 +41,9 @@ struct Cluster {
         return __popc(leaders);
     }
 
-    __device__ Atom operator[](int own) const { return {atoms[own].position, atoms[own].charge, types[own], members[own]}; }
+    __device__ Atom operator[](int own) const {
+        return {atoms[own].position, atoms[own].charge, types[own], members[own]};
+    }
 
     // A bit for each of them that excludes the other atom.
     __device__ unsigned excluded(const Exclusions& exclusions, int other) const {

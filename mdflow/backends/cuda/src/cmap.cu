@@ -21,7 +21,7 @@ struct Place {
 extern "C" __global__ void cmap(Batch batch, double* partials, int count, const int* chains, const int* grids,
                                 const Patch* table, int patches) {
     const int frame = blockIdx.y;
-    Tally<double> tally;
+    Tally<real> tally;
     for (int index = thread_in_frame(); index < count; index += gridDim.x * blockDim.x) {
         const int* atoms = chains + int64(index) * 5;
         Vec links[4];

@@ -50,7 +50,7 @@ private:
 struct Grid {
     const Vector<int>* shapes;  // (frame)
     const int* starts;          // (frame, cell) and one more: each cell's first slot
-    Point* points;              // (slot), and room for the search to read two warps' worth more
+    Point* points;              // (slot), and room for the search to read a warp's worth more
     Tag* tags;                  // (slot)
     int count;                  // atoms on this side
     int cells;                  // room for each frame in `starts`

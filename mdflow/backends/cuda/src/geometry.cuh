@@ -82,7 +82,7 @@ struct Effect {
         }
     }
 
-    __device__ void add_to(const Batch& batch, int frame, const int* atoms, Tally<double>& tally) const {
+    __device__ void add_to(const Batch& batch, int frame, const int* atoms, Tally<real>& tally) const {
         tally.add(whole);
         #pragma unroll
         for (int place = 0; place < ATOMS; place++) {

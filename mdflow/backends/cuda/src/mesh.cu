@@ -1,150 +1,11 @@
 // The mesh sum, for a group of meshes from number `first` on. Between the kernels, they are Fourier transformed.
 // A batch has a mesh for each frame or, with GROUPS, for each source and frame.
 
-#include "batch.cuh"
-#include "splines.cuh"
-
-// Charge is spread as integers, whose order does not matter. They are as wide as `real`.
-template <int BYTES> struct Integers { using Signed = int; using Unsigned = unsigned; };
-template <> struct Integers<8> { using Signed = int64; using Unsigned = uint64; };
-using Charge = Integers<sizeof(real)>::Signed;
-using Counter = Integers<sizeof(real)>::Unsigned;
-
-// Charge varies smoothly from point to point, so a pile that would wrap around has points in the upper half of the range.
-constexpr Charge MOST_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
-
-// Unrolling all the loops of a high order takes the compiler minutes.
-constexpr int UNROLLED = ORDER <= 5 ? ORDER : 1;
+#include "spread.cuh"
 
 struct alignas(2 * sizeof(real)) Complex {
     real re, im;
 };
-
-// Mirrored in mesh.py.
-struct Mesh {
-    const int* atoms;
-    const real* charges;
-    const real* deconvolution;  // the three axes end to end
-    const int* sources;         // their bounds in `atoms`
-    int count;
-    Vector<int> shape;
-    real alpha;
-    real charge_limit;  // what MOST_CHARGE stands for; a power of two
-
-    __device__ int64 points() const { return int64(shape.x) * shape.y * shape.z; }
-    __device__ int waves() const { return shape.x * shape.y * (shape.z / 2 + 1); }
-    __device__ int row(int x, int y) const { return (x * shape.y + y) * shape.z; }
-
-    // Where one of its atoms lies, counted in points.
-    __device__ Exact place(const Batch& batch, int frame, int index) const {
-        const Exact fraction = batch.boxes[frame].fractional(batch.position(frame, atoms[index]).as<double>());
-        return {fraction.x * shape.x, fraction.y * shape.y, fraction.z * shape.z};
-    }
-};
-
-// What a block's mesh holds: one frame's atoms from `begin` to `end`.
-struct Source {
-    int frame, begin, end;
-
-    __device__ Source(const Batch& batch, const Mesh& mesh, int number) : frame(number), begin(0), end(mesh.count) {
-        if constexpr (GROUPS) {
-            frame = number % batch.frames;
-            begin = mesh.sources[number / batch.frames];
-            end = mesh.sources[number / batch.frames + 1];
-        }
-    }
-};
-
-// Adding to the mesh in memory costs many times as much as in shared memory, so a block spreads the atoms of one
-// *patch* of EDGE^3 points there first. They are found through linked lists, which take a single kernel to make.
-// Mirrored in mesh.py.
-struct Patches {
-    static constexpr int SIDE = EDGE + ORDER - 1, LISTS = THREADS / LANES;
-
-    struct alignas(16) Link {
-        Vec place;  // in the patch
-        int next;
-    };
-
-    // An entry is 1 more than an atom's index in its source, or 0 at a list's end.
-    int* heads;   // (mesh, patch, LISTS)
-    Link* links;  // (mesh, atom)
-    Vector<int> shape;
-    int atoms;    // room for each mesh in `links`
-
-    __device__ int* heads_of(int patch) const { return heads + (blockIdx.y * shape.x * shape.y * shape.z + patch) * LISTS; }
-    __device__ Link& link(int entry) const { return links[int64(blockIdx.y) * atoms + entry - 1]; }
-};
-
-// A thread for each atom.
-extern "C" __global__ void enlist(Batch batch, int first, Mesh mesh, Patches patches) {
-    const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
-    const int entry = thread_in_frame() + 1;
-    if (begin + entry > end) return;
-    const Exact place = mesh.place(batch, frame, begin + entry - 1);
-    const auto patch_at = [](double along, int points) { return min(int(along), points - 1) / EDGE; };
-    const Vector<int> patch = {patch_at(place.x, mesh.shape.x), patch_at(place.y, mesh.shape.y), patch_at(place.z, mesh.shape.z)};
-    int* heads = patches.heads_of((patch.x * patches.shape.y + patch.y) * patches.shape.z + patch.z);
-    patches.link(entry) = {(place - (patch * EDGE).as<double>()).as<real>(), atomicExch(heads + entry % Patches::LISTS, entry)};
-}
-
-// An atom's threads lie along z, so that they add to different banks. This is the k-th.
-__device__ inline void spread_atom(Vec place, real charge, int k, Counter* patch) {
-    constexpr int SIDE = Patches::SIDE;
-    const Spline x(place.x, EDGE), y(place.y, EDGE), z(place.z, EDGE);
-    const real share = charge * pick(z.weights, k);
-    Counter* corner = patch + (x.origin * SIDE + y.origin) * SIDE + z.origin + k;
-    #pragma unroll UNROLLED
-    for (int i = 0; i < ORDER; i++) {
-        #pragma unroll UNROLLED
-        for (int j = 0; j < ORDER; j++) {
-            atomicAdd(corner + (i * SIDE + j) * SIDE, Counter(Charge(rint(share * x.weights[i] * y.weights[j]))));
-        }
-    }
-}
-
-// A block for each patch, and LANES threads for each of its lists. It leaves the lists empty for the next group.
-extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Patches patches, Counter* counters) {
-    constexpr int SIDE = Patches::SIDE, POINTS = SIDE * SIDE * SIDE;
-    __shared__ Counter patch[POINTS];
-    int& head = patches.heads_of(blockIdx.x)[threadIdx.x / LANES];
-    int entry = head;
-    if (!__syncthreads_or(entry)) return;
-    head = 0;
-    for (int point = threadIdx.x; point < POINTS; point += THREADS) patch[point] = 0;
-    __syncthreads();
-
-    const real* charges = mesh.charges + Source(batch, mesh, first + blockIdx.y).begin;
-    const real unit = MOST_CHARGE / mesh.charge_limit;
-    while (entry && threadIdx.x % LANES < ORDER) {
-        const Patches::Link link = patches.link(entry);
-        spread_atom(link.place, charges[entry - 1] * unit, threadIdx.x % LANES, patch);
-        entry = link.next;
-    }
-    __syncthreads();
-
-    const Vector<int> shape = patches.shape;
-    const int number = blockIdx.x;
-    const Vector<int> corner = Vector<int>{number / shape.z / shape.y, number / shape.z % shape.y, number % shape.z} * EDGE;
-    counters += blockIdx.y * mesh.points();
-    for (unsigned point = threadIdx.x; point < POINTS; point += THREADS) {
-        if (!patch[point]) continue;
-        const int x = wrapped(corner.x + point / (SIDE * SIDE), mesh.shape.x);
-        const int y = wrapped(corner.y + point / SIDE % SIDE, mesh.shape.y), z = wrapped(corner.z + point % SIDE, mesh.shape.z);
-        atomicAdd(counters + mesh.row(x, y) + z, patch[point]);
-    }
-}
-
-// Also clears the counters for the next group. A mesh whose charge overflowed is marked in `overflowed`.
-extern "C" __global__ void to_density(int first, Mesh mesh, Charge* counters, real* density, int* overflowed) {
-    for (int point = thread_in_frame(); point < mesh.points(); point += gridDim.x * blockDim.x) {
-        const int64 index = blockIdx.y * mesh.points() + point;
-        const Charge charge = counters[index];
-        if (charge > MOST_CHARGE || charge < -MOST_CHARGE) overflowed[first + blockIdx.y] = 1;
-        density[index] = charge * (mesh.charge_limit / MOST_CHARGE);
-        counters[index] = 0;
-    }
-}
 
 // One wave of the real transform.
 struct Wave {
@@ -203,7 +64,7 @@ extern "C" __global__ void strain(Batch batch, int first, Mesh mesh, const Compl
 }
 
 // Component 0 is the potential, which gives the forces and the energies. The others are `strain`'s.
-// As in `spread`, an atom's threads lie along z. They are LANES, ORDER rounded up to a power of two,
+// As in `spread_atom`, an atom's threads lie along z. They are LANES, ORDER rounded up to a power of two,
 // so that they can sum by shuffles. A source's potential is read at its own atoms and all later ones.
 extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
                                   const int* overflowed) {
@@ -237,6 +98,7 @@ extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real*
     if (FORCES && component == 0) {
         const real a = warp_sum<LANES>(slope_x * weight), b = warp_sum<LANES>(slope_y * weight);
         const real c = warp_sum<LANES>(level * pick(z.slopes, k));
-        if (leads) batch.add_force(frame, atom, Reciprocal(box).combine(a * mesh.shape.x, b * mesh.shape.y, c * mesh.shape.z) * -charge);
+        const Vec gradient = Reciprocal(box).combine(a * mesh.shape.x, b * mesh.shape.y, c * mesh.shape.z);
+        if (leads) batch.add_force(frame, atom, gradient * -charge);
     }
 }

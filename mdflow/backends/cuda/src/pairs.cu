@@ -18,8 +18,9 @@ constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? (SHARED_VIRIAL ? 2 : 4) : SH
 // A count may have very many small terms, which a long sum in working precision would lose.
 constexpr int VISITS_TO_SETTLE = 32;
 
-// Of a cluster's atoms, so many at a time are evaluated with or without a second term.
-constexpr int STEP = 2;
+// So many of a cluster's atoms at a time are evaluated with the second term, or without. A third of water's atoms
+// have it. Single atoms would waste less, but leave nothing to overlap, and take 8% longer on an H100.
+constexpr int STEP = 4;
 
 // The pairs of a cluster with the neighbours that the lanes bring.
 template <class Kind>
@@ -52,11 +53,16 @@ struct Visitor {
             const Atom mine = cluster[own];
             Vec separation = mine.position - neighbour.position;
             if constexpr (LAYERS > 0) separation = nearest(lattice, separation);
-            if constexpr (STRETCHED) separation = stretch.x * separation.x + stretch.y * separation.y + stretch.z * separation.z;
+            if constexpr (STRETCHED) {
+                separation = stretch.x * separation.x + stretch.y * separation.y + stretch.z * separation.z;
+            }
             const real r2 = dot(separation, separation);
+            // Nearly always some lane counts, so a branch around the arithmetic would only add a tenth to the time.
             const bool counts = (allowed >> own & 1) && r2 < cutoff2;
-            if constexpr (TERMS == 2) sink.template add_pair<2>(own, counts, separation, potential.both(r2, mine, neighbour));
-            else sink.template add_pair<1>(own, counts, separation, potential(r2, mine, neighbour));
+            PairTerm term;
+            if constexpr (TERMS == 2) term = potential.both(r2, mine, neighbour);
+            else term = potential(r2, mine, neighbour);
+            sink.template add_pair<TERMS>(own, counts, separation, term);
         }
     }
 };
@@ -87,7 +93,8 @@ pairs(Batch batch, Partials partials, Grid grid, Grid searched, const int* atoms
         const int before = ((blockIdx.x * TURNS + turn) * WARPS + warp) * CLUSTER;
         const int first = frame * grid.count + before, size = min(CLUSTER, grid.count - before);
         if (size <= 0) break;
-        const int with_both = cluster.take(grid, exclusions, first, size, [](int type) { return Form::TERMS == 2 && type; });
+        const auto has_both = [](int type) { return Form::TERMS == 2 && type; };
+        const int with_both = cluster.take(grid, exclusions, first, size, has_both);
         sink.begin_cluster(cluster);
         Visitor<Form> visit{potential, exclusions, terrain.lattice, stretch, cutoff * cutoff, cluster, with_both, sink};
         if constexpr (LAYERS > 0) visit_all(searched, frame, first, size, visit);

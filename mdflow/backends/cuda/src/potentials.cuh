@@ -4,7 +4,7 @@
 
 struct PairTerm {
     real energy;
-    real scale;             // -U'/r
+    real scale;              // -U'/r
     real second_energy = 0;  // of a potential with two terms
 };
 
@@ -38,7 +38,7 @@ struct Coulomb : Potential {
     }
 };
 
-// The same in float32, with 2 P cut into PIECES cubics of r^2, whose slope is Q. That takes 8 instructions for 25.
+// The same in float32, with 2 P cut into PIECES cubics of r^2, whose slope is Q. That takes 8 instructions for 27.
 template <int PIECES>
 struct PiecewiseCoulomb : Potential {
     // Shared memory serves 16 bytes each to 8 lanes at once if they use different banks, so each has its own copy.
@@ -137,7 +137,8 @@ struct Joint {
 
     __device__ PairTerm both(real r2, Atom own, Atom other) const {
         const PairTerm first = (*this)(r2, own, other);
-        const PairTerm second = UNCHARGED ? lennard_jones(r2, own, other) : lennard_jones(r2, rsqrt(r2), own.type, other.type);
+        const real inverse = UNCHARGED ? fmin(rsqrt(r2), Dispersive::MOST_INVERSE) : rsqrt(r2);
+        const PairTerm second = lennard_jones(r2, inverse, own.type, other.type);
         return {first.energy, first.scale + second.scale, second.energy};
     }
 };

@@ -45,7 +45,7 @@ public:
         __syncwarp();
     }
 
-    // A warp's worth from `base` on, which rises from call to call. Past the total, they are whatever follows the last run.
+    // A warp's worth from `base` on, which rises from call to call. Past the total, the last run goes on.
     __device__ Point load(int base) {
         // A bit for each candidate that starts a run. The shift gives 0 for a run that starts elsewhere.
         const unsigned starters = warp_or(__funnelshift_lc(0, 1, start - base));
@@ -60,8 +60,6 @@ private:
     int start, begun = 0;
 };
 
-constexpr bool PREFETCH = true;
-
 // Between spans whose middles lie so far apart, and whose half lengths add up to this.
 __device__ inline real gap(real apart, real halves) { return fmax(fabs(apart) - halves, real(0)); }
 
@@ -71,8 +69,8 @@ template <class Visitor>
 class Search {
 public:
     // The cluster is `size` slots from `first` on its side. `grid` is the side to search.
-    __device__ Search(const Grid& grid, const Terrain& terrain, const Cluster& cluster, int first, int size, Queue& queue,
-                      Visitor& visit)
+    __device__ Search(const Grid& grid, const Terrain& terrain, const Cluster& cluster, int first, int size,
+                      Queue& queue, Visitor& visit)
         : grid(grid), terrain(terrain), first(first), size(size), queue(queue), visit(visit) {
         const Point own = {cluster[lane() % CLUSTER].position, cluster.slots[lane() % CLUSTER]};
         Vec low = own.position, high = low;
@@ -92,8 +90,9 @@ public:
 
     __device__ void run() {
         const auto& [a, b, c, per_edge] = terrain.lattice;
-        const auto lowest = [&](real middle, real half, real per) { return floor((middle - half - terrain.reach) * per); };
-        const auto within = [&](real edge, real middle, real half) { return edge < middle + half + terrain.reach; };
+        const real& reach = terrain.reach;
+        const auto lowest = [&](real middle, real half, real per) { return floor((middle - half - reach) * per); };
+        const auto within = [&](real edge, real middle, real half) { return edge < middle + half + reach; };
         for (real k = SPLIT ? lowest(centre.z, extent.z, per_edge.z) : 0; within(k * c.z, centre.z, extent.z); k++) {
             real j = SPLIT || k ? lowest(centre.y - k * c.y, extent.y, per_edge.y) : 0;
             for (; within(j * b.y + k * c.y, centre.y, extent.y); j++) {
@@ -123,7 +122,8 @@ private:
         const Columns& columns = terrain.columns;
         const Vec middle = centre - shift, from = middle - extent, to = middle + extent;
         // At home, the slots before the cluster's are not searched.
-        const int x0 = columns.bin_x(from.x - (home ? terrain.margin : terrain.reach)), x1 = columns.bin_x(to.x + terrain.reach);
+        const int x0 = columns.bin_x(from.x - (home ? terrain.margin : terrain.reach));
+        const int x1 = columns.bin_x(to.x + terrain.reach);
         const int y0 = columns.bin_y(from.y - terrain.reach), y1 = columns.bin_y(to.y + terrain.reach);
         for (int patch_x = x0; patch_x <= x1; patch_x += PATCH_X) {
             for (int patch_y = y0; patch_y <= y1; patch_y += PATCH_Y) {
@@ -149,13 +149,11 @@ private:
         return {terrain.starts[min(bottom, top)], terrain.starts[max(bottom, top) + 1]};
     }
 
+    // Loading a round ahead hides no more latency, and takes 2% longer on an H200.
     __device__ void search_runs(Runs runs, Vec shift) {
         const real reach2 = uniform(terrain.reach * terrain.reach);
-        Point coming = PREFETCH ? runs.load(0) : Point{};
         for (int base = 0; base < runs.total; base += WARP) {
-            Point point = coming;
-            if (PREFETCH) coming = runs.load(base + WARP);
-            else point = runs.load(base);
+            Point point = runs.load(base);
             point.position += shift;
             const bool near = gap_squared(point.position) < reach2 && base + lane() < runs.total;
             const unsigned found = __ballot_sync(ALL_LANES, near);

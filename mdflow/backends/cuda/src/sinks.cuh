@@ -1,5 +1,6 @@
 // Where the pair traversal's terms go. A sink is a lane's, and all its functions but `add_pair` are called by whole
-// warps. `settle_cluster` empties what is held for the cluster, which a long pass does more than once.
+// warps. The term of a pair that does not count may be any number, or NaN. `settle_cluster` empties what is held for
+// the cluster, which a long pass does more than once.
 
 #include "batch.cuh"
 #include "cluster.cuh"
@@ -10,7 +11,8 @@ struct Partials {
     double *first, *second;
 };
 
-// Sums the totals, and the forces and shares that are wanted. A lane adds its hundred or so pairs in working precision.
+// Sums the totals, and the forces and shares that are wanted. A lane adds a cluster's hundred or so pairs in working
+// precision.
 struct Totals {
     static constexpr int STAGE = PER_ATOM ? WARP * COMPONENTS : 1;
 
@@ -114,7 +116,9 @@ struct ByGroup {
     }
 
     template <int TERMS>
-    __device__ void add_pair(int own, bool counts, Vec separation, PairTerm term) { energies[own] = counts ? term.energy : 0; }
+    __device__ void add_pair(int own, bool counts, Vec separation, PairTerm term) {
+        energies[own] = counts ? term.energy : 0;
+    }
 
     __device__ void finish_neighbour(int member) {
         const int other = batch.ledger.labels[atoms[member]];
