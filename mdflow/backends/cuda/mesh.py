@@ -18,7 +18,7 @@ _HEADROOM = 32
 """A mesh point may hold this many times the largest charge, and more on a mesh that has fewer points than atoms."""
 _AXES = (1, 2, 3)
 _EDGES = 16, 8, 4
-"""Of the cubes in spread.cuh. The longest that fits wastes the least on the points that it shares with its neighbours."""
+"""Of the cubes in spread.cuh. The longest that fits shares the fewest points with its neighbours."""
 _SHARED_BYTES = 48 << 10
 
 
