@@ -12,7 +12,7 @@ from mdflow.model.work import Mesh
 
 # cuFFT picks its algorithm by the whole shape, so meshes are transformed in groups whose size depends on their
 # points alone, and the last is padded. On an H100, half as many points take 5% longer, and twice as many no less.
-_GROUP_POINTS, _MOST_GROUP_MESHES = 1 << 24, 256
+_GROUP_POINTS, _MOST_GROUP_MESHES = 1 << 24, 128
 _FOR_A_THREAD = 8
 _HEADROOM = 32
 """A mesh point may hold this many times the largest charge, and more on a mesh that has fewer points than atoms."""

@@ -92,13 +92,8 @@ struct LennardJones : Potential {
     real a6, b6, shift6, a12, b12, shift12;
 
     __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
-        return (*this)(r2, fmin(rsqrt(r2), MOST_INVERSE), own.type, other.type);
-    }
-
-    __device__ PairTerm operator()(real r2, real inverse, unsigned own_type, unsigned type) const {
-        const char* column = reinterpret_cast<const char*>(table + type);
-        const Coefficients both = *reinterpret_cast<const Coefficients*>(column + uint64(own_type) * row_bytes);
-        const real c6 = both.c6, c12 = both.c12, inverse2 = inverse * inverse;
+        const Coefficients both = coefficients(own.type, other.type);
+        const real c6 = both.c6, c12 = both.c12, inverse = fmin(rsqrt(r2), MOST_INVERSE), inverse2 = inverse * inverse;
         const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
         real energy = net * inverse6 + (c12 * shift12 - c6 * shift6);
         real scale = (c12 * inverse6 + net) * inverse6 * inverse2 * 6;
@@ -115,6 +110,12 @@ struct LennardJones : Potential {
             energy *= kept;
         }
         return {energy, scale};
+    }
+
+    // Put this way, the address is one instruction for each of a cluster's atoms.
+    __device__ Coefficients coefficients(unsigned row, unsigned column) const {
+        const char* top = reinterpret_cast<const char*>(table + column);
+        return *reinterpret_cast<const Coefficients*>(top + uint64(row) * row_bytes);
     }
 };
 
@@ -136,9 +137,7 @@ struct Joint {
     }
 
     __device__ PairTerm both(real r2, Atom own, Atom other) const {
-        const PairTerm first = (*this)(r2, own, other);
-        const real inverse = UNCHARGED ? fmin(rsqrt(r2), Dispersive::MOST_INVERSE) : rsqrt(r2);
-        const PairTerm second = lennard_jones(r2, inverse, own.type, other.type);
+        const PairTerm first = (*this)(r2, own, other), second = lennard_jones(r2, own, other);
         return {first.energy, first.scale + second.scale, second.energy};
     }
 };
