@@ -12,8 +12,8 @@ from mdflow.backends.protocol import Device
 
 _CPU_WORKER_THREADS = 16
 """Kernels release the interpreter's lock, but the Python between them does not."""
-_GPU_WORKER_THREADS = 8
-"""Each reads a batch while the GPU runs those of the others. They mostly wait for it, so few cores serve as many."""
+_GPU_WORKER_THREADS = 12
+"""Each reads a batch while the GPU runs those of the others. With XTC they mostly wait, so a core serves three."""
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ MOST_CHUNK_FRAMES = 1 << 20
 _CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
 _CROWD = 192
 """Beyond so many threads, chunks grow with the cluster, so that its scheduler gets no more tasks a second."""
-_BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 4_000_000}
+_BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 5_500_000}
+"""A GPU's fills a pinned buffer of 128 MiB with positions in float64."""
 _COMPRESSED_BATCH = 16_000_000
-"""The host needs about 10 ms to launch a batch, in which an H100 evaluates 6 million. Frames that the GPU decodes take
-little of the host's memory, so they can come in larger batches."""
+"""The host needs 5 to 10 ms to launch a batch, in which an H100 evaluates up to 6 million. Frames that the GPU
+decodes take little of the host's memory, so they can come in larger batches."""
 _DECODED_TOGETHER = 4
 """At least, memory permitting. Decoding is serial within a frame, and takes five times as long as evaluating it."""
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 65536, 8192

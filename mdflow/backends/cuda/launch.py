@@ -47,6 +47,11 @@ def _layout(*fields: tuple[np.dtype, tuple[int, ...]]) -> np.dtype:
     return np.dtype([(f"f{n}", *field) for n, field in enumerate(fields)], align=True)
 
 
+def _argument(value: Any) -> Any:
+    """A struct goes as plain bytes. Else NumPy describes its fields to CuPy, which takes half of a launch's time."""
+    return value.view(f"V{value.itemsize}") if isinstance(value, np.ndarray) else _field(value)
+
+
 class Kernels:
     """One variant of a CUDA file."""
 
@@ -56,4 +61,4 @@ class Kernels:
     def launch(self, name: str, threads: int, frames: int, *arguments: Any) -> None:
         """With at least `threads` threads for each frame. `blockIdx.y` is the frame."""
         function = _function(self._file, name, self._options)
-        function((blocks_for(threads), frames), (THREADS,), tuple(map(_field, arguments)))
+        function((blocks_for(threads), frames), (THREADS,), tuple(map(_argument, arguments)))
