@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import fractional, row
-from mdflow.backends.cpu.totals import UPPER, Ledger, Totals, book_each, totals
+from mdflow.backends.cpu.totals import UPPER, Ledger, Totals, add_symmetric, book_each, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
@@ -167,7 +167,7 @@ def _solve(
                 yy, yz, zz = yy + s * y * y, yz + s * y * z, zz + s * z * z
     out.energy[frame, out.term] += total
     if out.virial.size:
-        out.virial[frame] += np.array([[total - xx, -xy, -xz], [-xy, total - yy, -yz], [-xz, -yz, total - zz]])
+        add_symmetric(out.virial[frame], (total - xx, -xy, -xz, total - yy, -yz, total - zz))
 
 
 @kernel

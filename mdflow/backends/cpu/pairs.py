@@ -7,11 +7,12 @@ import numpy as np
 
 from mdflow.backends.columns import CLUSTER, grid_shapes, most_cells
 from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.lanes import LANES, load, store, total, where, zeros
 from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
-from mdflow.backends.cpu.search import VECTOR, Grid, Neighbours, find_neighbours, sort_frame
+from mdflow.backends.cpu.search import Grid, Neighbours, find_neighbours, sort_frame
 from mdflow.backends.cpu.switches import SPARE_ROWS
 from mdflow.backends.cpu.tiles import TILE, look_from, take_tile
-from mdflow.backends.cpu.totals import UPPER, Totals, book, book_each, totals
+from mdflow.backends.cpu.totals import UPPER, Totals, add_symmetric, book, book_each, totals
 from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
@@ -20,6 +21,8 @@ from mdflow.model.work import Groups, Pairs
 
 _FIRST_CAPACITY = 2064
 """Neighbours of a cluster, and more than a tile. Not a power of two, lest the buffers compete for cache sets."""
+_CACHE_LINE = 64
+"""Rows start on a multiple of so many bytes, so that no vector straddles two lines."""
 _ENERGY, _HELD = 3, 10
 """Until its cluster is finished, a neighbour's sums are held in rows: force, energy and the virial's upper triangle."""
 
@@ -32,7 +35,8 @@ def pair_operator(pairs: Pairs, real: type[np.floating], groups: Groups | None) 
     stretch = np.array([[]] if pairs.stretch is None else pairs.stretch, real, order="C")
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
-        grid = Grid(np.empty((len(atoms), 4), real), *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
+        points = np.zeros((4, len(atoms) + LANES), real)
+        grid = Grid(points, *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
         shapes = np.stack([grid_shapes(frames.box, len(side), pairs.cutoff) for side in pairs.sides], axis=1)
         images = images_to_try(frames.box, pairs.cutoff) if pairs.counting else np.zeros((len(shapes), 2), np.int32)
         arguments = shapes, images, stretch, atoms, pairs.split, (offsets, partners), pairs.cutoff, potential, grid
@@ -43,10 +47,13 @@ def pair_operator(pairs: Pairs, real: type[np.floating], groups: Groups | None) 
 
 @kernel
 def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Neighbours, Scratch, Ints, Ints, Reals]:
-    reals, ints = np.zeros((11 + SPARE_ROWS + _HELD, capacity), like.dtype), np.zeros((3, capacity), np.int32)
+    rows, ints = 10 + SPARE_ROWS + _HELD, np.zeros((3, capacity), np.int32)
+    memory = np.zeros(rows * capacity + _CACHE_LINE, like.dtype)
+    first = -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize
+    reals = memory[first : first + rows * capacity].reshape(rows, capacity)
     near = Neighbours(reals[0], reals[1], reals[2], reals[3], ints[0])
     apart = Neighbours(reals[4], reals[5], reals[6], reals[3], ints[0])
-    work = Scratch(reals[7], reals[8], reals[9], reals[10], reals[11:-_HELD])
+    work = Scratch(reals[7], reals[8], reals[9], reals[10:-_HELD])
     return near, apart, work, ints[1], ints[2], reals[-_HELD:]
 
 
@@ -66,7 +73,7 @@ def _pairs(
     out: Totals,
 ) -> None:
     near, apart, work, earlier, labels, held = _buffers(_FIRST_CAPACITY, positions)
-    latest, owned = np.full(len(atoms), -1, np.int32), split or len(atoms)
+    latest, owned = np.zeros(len(atoms), np.int32), split or len(atoms)
     for frame in range(len(positions)):
         box, searched, tiled = boxes[frame], shapes[frame, -1], images[frame, 0] > 0
         view = box, images[frame], stretch
@@ -83,7 +90,7 @@ def _pairs(
                 else:
                     count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
                 while count == len(near.x):
-                    near, apart, work, earlier, labels, held = _buffers(2 * count + VECTOR, positions)
+                    near, apart, work, earlier, labels, held = _buffers(2 * count + LANES, positions)
                     count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
                 others_only = split > 0 or start > begin
                 if others_only and count == len(cluster):
@@ -117,13 +124,9 @@ def _cluster(
     moved = images[0] > 0 or stretch.size > 0
     near = apart if moved else given
     alike = out.ledger.matrix.size > 0 and _all_equal(labels, count)
-    # An excluded atom may be among the neighbours as several images: chain the places that hold each slot.
-    (latest, earlier), (offsets, partners) = chains, exclusions
-    for j in range(count):
-        slot = np.uint32(near.slot[j])
-        earlier[j], latest[slot] = latest[slot], j
-
-    padded, cutoff2 = -(-count // VECTOR) * VECTOR, near.x.dtype.type(cutoff * cutoff)
+    _chain(near.slot, count, chains)
+    offsets, partners = exclusions
+    padded, cutoff2 = -(-count // LANES) * LANES, near.x.dtype.type(cutoff * cutoff)
     for i in range(len(cluster)):
         if moved:
             look_from(given, i, box, images, stretch, apart, work.spare, padded)
@@ -135,12 +138,9 @@ def _cluster(
             work.r2[j] = cutoff2
         atom = grid.atom[cluster.start + i]
         for entry in range(offsets[atom], offsets[atom + 1]):
-            j = latest[grid.slot[partners[entry]]]
-            while j >= 0:
-                work.r2[j] = cutoff2
-                j = earlier[j]
+            _drop(grid.slot[partners[entry]], near.slot, count, chains, cutoff2, work.r2)
 
-        energy = evaluate(potential, cutoff2, near.value[i], near.value, work, padded)
+        energy = evaluate(potential, cutoff2, near.value, i, work, padded)
         out.energy[frame, out.term] += energy
         if alike:
             book(out.ledger, frame, labels[i], labels[i], energy)
@@ -158,8 +158,24 @@ def _cluster(
             for entry, (a, b) in enumerate(UPPER):
                 _hold_virial(held[_ENERGY + 1 + entry], i, axes[a], axes[b], work.scale, padded)
 
+
+@inner
+def _chain(slots: Ints, count: int, chains: tuple[Ints, Ints]) -> None:
+    """An excluded atom may be among the neighbours as several images: link the places that hold each slot."""
+    latest, earlier = chains
     for j in range(count):
-        latest[np.uint32(near.slot[j])] = -1
+        slot = np.uint32(slots[j])
+        earlier[j], latest[slot] = latest[slot], j
+
+
+@inner
+def _drop(slot: int, slots: Ints, count: int, chains: tuple[Ints, Ints], cutoff2: float, r2: Reals) -> None:
+    """Links are never cleared, so a chain ends at the first that does not lead back to a place with this slot."""
+    latest, earlier = chains
+    j, previous = latest[slot], count
+    while j < previous and slots[j] == slot:
+        r2[j] = cutoff2
+        j, previous = earlier[j], j
 
 
 @inner
@@ -174,52 +190,51 @@ def _all_equal(labels: Ints, count: int) -> bool:
 def _distances(near: Neighbours, i: int, cutoff2: float, r2: Reals, count: int) -> None:
     """Squared, and held to the cutoff, beyond which the potentials' polynomials would grow without bound."""
     x, y, z = near.x[i], near.y[i], near.z[i]
-    for j in range(count):
-        dx, dy, dz = x - near.x[j], y - near.y[j], z - near.z[j]
+    for j in range(0, count, LANES):
+        dx, dy, dz = x - load(near.x, j), y - load(near.y, j), z - load(near.z, j)
         square = dx * dx + dy * dy + dz * dz
-        r2[j] = square if square < cutoff2 else cutoff2
+        store(r2, j, where(square < cutoff2, square, cutoff2))
 
 
 @inner
 def _add_virial(near: Neighbours, i: int, scale: Reals, count: int, virial: Reals) -> None:
     x, y, z = near.x[i], near.y[i], near.z[i]
-    xx = xy = xz = yy = yz = zz = scale.dtype.type(0)
-    for j in range(count):
-        dx, dy, dz = x - near.x[j], y - near.y[j], z - near.z[j]
-        fx, fy, fz = scale[j] * dx, scale[j] * dy, scale[j] * dz
+    xx = xy = xz = yy = yz = zz = zeros(scale)
+    for j in range(0, count, LANES):
+        dx, dy, dz = x - load(near.x, j), y - load(near.y, j), z - load(near.z, j)
+        factor = load(scale, j)
+        fx, fy, fz = factor * dx, factor * dy, factor * dz
         xx, xy, xz, yy, yz, zz = xx + fx * dx, xy + fx * dy, xz + fx * dz, yy + fy * dy, yz + fy * dz, zz + fz * dz
-    for axis, entries in enumerate(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))):
-        for other in range(3):
-            virial[axis, other] += entries[other]
+    add_symmetric(virial, (total(xx), total(xy), total(xz), total(yy), total(yz), total(zz)))
 
 
 @inner
 def _hold_force(held: Reals, i: int, along: Reals, scale: Reals, count: int) -> None:
-    own, total = along[i], scale.dtype.type(0)
-    for j in range(count):
-        force = scale[j] * (own - along[j])
-        total += force
-        held[j] -= force
-    held[i] += total
+    own, summed = along[i], zeros(held)
+    for j in range(0, count, LANES):
+        force = load(scale, j) * (own - load(along, j))
+        summed += force
+        store(held, j, load(held, j) - force)
+    held[i] += total(summed)
 
 
 @inner
 def _hold_energy(held: Reals, i: int, energies: Reals, count: int) -> None:
-    total = energies.dtype.type(0)
-    for j in range(count):
-        total += energies[j]
-        held[j] += energies[j]
-    held[i] += total
+    summed = zeros(held)
+    for j in range(0, count, LANES):
+        summed += load(energies, j)
+        store(held, j, load(held, j) + load(energies, j))
+    held[i] += total(summed)
 
 
 @inner
 def _hold_virial(held: Reals, i: int, u: Reals, v: Reals, scale: Reals, count: int) -> None:
-    own_u, own_v, total = u[i], v[i], scale.dtype.type(0)
-    for j in range(count):
-        virial = scale[j] * (own_u - u[j]) * (own_v - v[j])
-        total += virial
-        held[j] += virial
-    held[i] += total
+    own_u, own_v, summed = u[i], v[i], zeros(held)
+    for j in range(0, count, LANES):
+        virial = load(scale, j) * (own_u - load(u, j)) * (own_v - load(v, j))
+        summed += virial
+        store(held, j, load(held, j) + virial)
+    held[i] += total(summed)
 
 
 @inner
@@ -238,5 +253,5 @@ def _hand_in(held: Reals, slots: Ints, members: Ints, atoms: Ints, out: Totals, 
                 if a != b:
                     out.atom_virial[frame, atom, b, a] += held[_ENERGY + 1 + entry, j] / 2
     for row in range(_HELD if out.atom_virial.size else _ENERGY + (out.atom_energy.size > 0)):
-        for j in range(-(-len(slots) // VECTOR) * VECTOR):
+        for j in range(-(-len(slots) // LANES) * LANES):
             held[row, j] = 0

@@ -1,8 +1,7 @@
-"""What a pair is worth. Each function is a branch-free loop over one atom's neighbours, which LLVM vectorises.
+"""What a pair is worth. Each function is a branch-free loop over one atom's neighbours.
 
 Given the squared distances, it returns the energy, and leaves each pair's U in `first` and -U'/r in `scale`. Pairs not
 within the cutoff count zero.
-Constants are cast to the working precision, since a Python float would widen the whole loop.
 """
 
 from typing import Any, NamedTuple
@@ -11,11 +10,9 @@ import numpy as np
 
 from mdflow.backends.cpu import switches
 from mdflow.backends.cpu.jit import inner
+from mdflow.backends.cpu.lanes import LANES, Lanes, load, sqrt, store, total, where, zeros
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational
-
-_STRIDE = 7
-"""Polynomials advance this many powers in a loop, so that one compiled kernel serves any degree."""
 
 
 class Potential(NamedTuple):
@@ -36,7 +33,6 @@ class Scratch(NamedTuple):
     r2: Reals
     scale: Reals
     first: Reals
-    second: Reals
     spare: Reals
     """Several rows."""
 
@@ -47,7 +43,7 @@ def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
     constants, exponents = np.empty((0, 0)), list[int]()
     match potential := pairs.potential:
         case Coulomb():
-            padding = -potential.polynomials.shape[1] % _STRIDE
+            padding = -potential.polynomials.shape[1] % 2
             values, constants = potential.charges, np.pad(potential.polynomials, ((0, 0), (padding, 0)))
         case LennardJones():
             values, table = potential.types, potential.table
@@ -60,67 +56,76 @@ def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
 
 
 @inner
-def evaluate(potential: Potential, cutoff2: float, own: float, values: Reals, work: Scratch, count: int) -> float:
+def evaluate(potential: Potential, cutoff2: float, values: Reals, i: int, work: Scratch, count: int) -> float:
+    """For the i-th of the neighbours. Take a cluster's atoms in order, from the first."""
     _, constants, table, exponents = potential
     if table.size:
-        return _lennard_jones(table[int(own)], constants, cutoff2, values, work, count)
+        # Looking up is not vectorised, and in water one atom's coefficients serve the next.
+        if i == 0 or values[i] != values[i - 1]:
+            _look_up(table[int(values[i])], values, work.spare, count)
+        return _lennard_jones(constants, cutoff2, work, count)
     if exponents.size:
         return switches.rational(exponents, constants[0], cutoff2, work.r2, work.first, work.scale, work.spare, count)
     if constants.size:
-        return _coulomb(own, constants, cutoff2, values, work, count)
+        return _coulomb(values[i], constants, cutoff2, values, work, count)
     return switches.step(cutoff2, work.r2, work.first, count)
 
 
 @inner
-def _polynomial(coefficients: Reals, cutoff2: float, r2: Reals, out: Reals, count: int) -> None:
-    real = r2.dtype.type
-    one, stretch = real(1), real(2) / cutoff2
-    for k in range(0, len(coefficients), _STRIDE):
-        a, b, c, d, e, f, g = coefficients[k : k + _STRIDE]
-        for j in range(count):
-            t = r2[j] * stretch - one
-            so_far = out[j] if k else real(0)
-            out[j] = ((((((so_far * t + a) * t + b) * t + c) * t + d) * t + e) * t + f) * t + g
+def _screening(polynomials: Reals, t: Lanes) -> tuple[Lanes, Lanes]:
+    """P(t) and Q(t). Odd and even powers are summed apart, which halves the chain of dependent operations."""
+    p, q, square, zero = polynomials[0], polynomials[1], t * t, zeros(polynomials)
+    p_odd = p_even = q_odd = q_even = zero
+    for k in range(len(p) // 2):
+        odd, even = np.uint64(2 * k), np.uint64(2 * k + 1)
+        p_odd, p_even = p_odd * square + p[odd], p_even * square + p[even]
+        q_odd, q_even = q_odd * square + q[odd], q_even * square + q[even]
+    return p_odd * t + p_even, q_odd * t + q_even
 
 
 @inner
 def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
-    zero, one = work.r2.dtype.type(0), work.r2.dtype.type(1)
-    _polynomial(polynomials[0], cutoff2, work.r2, work.first, count)
-    _polynomial(polynomials[1], cutoff2, work.r2, work.second, count)
-    energy = zero
-    for j in range(count):
-        inverse = one / np.sqrt(work.r2[j])
-        product = own * charges[j]
-        product = product if work.r2[j] < cutoff2 else zero
-        work.first[j] = pair = product * (inverse - work.first[j])
+    energy, stretch = zeros(charges), 2 / cutoff2
+    for j in range(0, count, LANES):
+        r2 = load(work.r2, j)
+        inverse = 1 / sqrt(r2)
+        p, q = _screening(polynomials, r2 * stretch - 1)
+        product = where(r2 < cutoff2, own * load(charges, j), 0)
+        pair = product * (inverse - p)
         energy += pair
-        work.scale[j] = product * (inverse * inverse * inverse + work.second[j])
-    return float(energy)
+        store(work.first, j, pair)
+        store(work.scale, j, product * (inverse * inverse * inverse + q))
+    return float(total(energy))
 
 
 @inner
-def _lennard_jones(table: Reals, constants: Reals, cutoff2: float, types: Reals, work: Scratch, count: int) -> float:
-    real = work.r2.dtype.type
-    zero, one = real(0), real(1)
-    (a6, b6, shift6), (a12, b12, shift12), (switch, fade, _) = constants[0], constants[1], constants[2]
+def _look_up(table: Reals, types: Reals, coefficients: Reals, count: int) -> None:
     for j in range(count):
         kind = np.uint32(np.int32(types[j]))
-        work.first[j], work.second[j] = table[kind, 0], table[kind, 1]
-    energy = zero
-    for j in range(count):
-        c6, c12, r = work.first[j], work.second[j], np.sqrt(work.r2[j])
-        inverse = one / r
+        coefficients[0, j], coefficients[1, j] = table[kind, 0], table[kind, 1]
+
+
+@inner
+def _lennard_jones(constants: Reals, cutoff2: float, work: Scratch, count: int) -> float:
+    """c6 and c12 are in the first two spare rows."""
+    a6, b6, shift6 = constants[0, 0], constants[0, 1], constants[0, 2]
+    a12, b12, shift12 = constants[1, 0], constants[1, 1], constants[1, 2]
+    switch, fade, energy = constants[2, 0], constants[2, 1], zeros(constants)
+    for j in range(0, count, LANES):
+        c6, c12, r2 = load(work.spare[0], j), load(work.spare[1], j), load(work.r2, j)
+        r = sqrt(r2)
+        inverse = 1 / r
         inverse6 = (inverse * inverse * inverse) * (inverse * inverse * inverse)
-        d = max(r - switch, zero)
+        d = where(switch < r, r - switch, 0)
         a, b, t = c12 * a12 - c6 * a6, c12 * b12 - c6 * b6, fade * d
         u = (c12 * inverse6 - c6) * inverse6 + d * d * d * (a + b * d) + (c12 * shift12 - c6 * shift6)
-        pull = (real(12) * c12 * inverse6 - real(6) * c6) * inverse6 * inverse - d * d * (real(3) * a + real(4) * b * d)
-        kept = one - t * t * t * (real(10) - t * (real(15) - real(6) * t))
-        fading = real(30) * fade * t * t * (one - t) * (one - t)
+        pull = (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse - d * d * (3 * a + 4 * b * d)
+        kept = 1 - t * t * t * (10 - t * (15 - 6 * t))
+        fading = 30 * fade * t * t * (1 - t) * (1 - t)
         # Types that ignore each other may coincide, as a Go site and its bead do.
-        within = (work.r2[j] < cutoff2) & ((c6 != zero) | (c12 != zero))
-        work.first[j] = pair = kept * u if within else zero
+        within = (r2 < cutoff2) & ((c6 != 0) | (c12 != 0))
+        pair = where(within, kept * u, 0)
         energy += pair
-        work.scale[j] = (kept * pull + fading * u) * inverse if within else zero
-    return float(energy)
+        store(work.first, j, pair)
+        store(work.scale, j, where(within, (kept * pull + fading * u) * inverse, 0))
+    return float(total(energy))

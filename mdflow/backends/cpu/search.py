@@ -6,18 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.backends.cpu.jit import inner
-from mdflow.backends.cpu.space import Vector, dot, into_brick, plus, row, scaled
+from mdflow.backends.cpu.lanes import LANES, Lanes, counting, leading, load, pack, shifted, where
+from mdflow.backends.cpu.space import Vector, into_brick, plus, row, scaled
 from mdflow.model.arrays import Ints, Reals
-
-VECTOR = 16
-"""Neighbours are padded to a multiple of this, so that vectorised loops have no scalar remainder."""
 
 
 class Grid(NamedTuple):
     """A pass's atoms in snake order. A *slot* is a place in that order."""
 
     points: Reals
-    """(slot, 4): x, y, z, and the atom's charge or type."""
+    """(4, slot): x, y, z, and the atom's charge or type. `LANES` zeros follow, so that a vector may start anywhere."""
     atom: Ints
     """Of each slot, in the pass's numbering."""
     slot: Ints
@@ -73,9 +71,13 @@ def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, side: ran
         grid.start[grid.slot[atom]] -= 1
         slot = grid.slot[atom] = grid.start[grid.slot[atom]]
         grid.atom[slot] = atom
-        point = grid.points[slot]
-        point[0], point[1], point[2] = into_brick(row(positions, atoms[atom]), box)
-        point[3] = values[atom]
+        grid.points[0, slot], grid.points[1, slot], grid.points[2, slot] = into_brick(row(positions, atoms[atom]), box)
+        grid.points[3, slot] = values[atom]
+
+
+@inner
+def _point(grid: Grid, slot: int) -> Vector:
+    return row(grid.points.T, slot)
 
 
 @inner
@@ -84,17 +86,28 @@ def _gap(low: float, high: float, other_low: float, other_high: float) -> float:
 
 
 @inner
+def _gaps(low: float, high: float, along: Lanes) -> Lanes:
+    nearest = where(along < high, along, high)
+    return along - where(low < nearest, nearest, low)
+
+
+@inner
 def _append(
-    grid: Grid, slots: range, shift: Vector, low: Vector, high: Vector, reach: float, near: Neighbours, count: int
+    grid: Grid, slots: range, shift: Vector, bounds: tuple[Vector, Vector], reach: float, near: Neighbours, count: int
 ) -> int:
-    """Add the shifted images of the atoms that lie within reach of the block from `low` to `high`."""
-    for signed in slots:
-        slot, at = np.uint64(signed), np.uint64(count)
-        x, y, z = row(grid.points, slot)
-        near.x[at], near.y[at], near.z[at] = x + shift[0], y + shift[1], z + shift[2]
-        near.value[at], near.slot[at] = grid.points[slot, 3], slot
-        gap = _gap(low[0], high[0], x, x), _gap(low[1], high[1], y, y), _gap(low[2], high[2], z, z)
-        count += dot(gap, gap) < reach * reach
+    """Add the shifted images of the atoms that lie within reach of the block between the `bounds`."""
+    (low, high), points = bounds, grid.points
+    for slot in range(slots.start, slots.stop, LANES):
+        x, y, z = load(points[0], slot), load(points[1], slot), load(points[2], slot)
+        if shift[0] or shift[1] or shift[2]:
+            x, y, z = shifted(x, shift[0]), shifted(y, shift[1]), shifted(z, shift[2])
+        dx, dy, dz = _gaps(low[0], high[0], x), _gaps(low[1], high[1], y), _gaps(low[2], high[2], z)
+        kept = (dx * dx + dy * dy + dz * dz <= reach * reach) & leading(slots.stop - slot)
+        pack(near.x, count, x, kept)
+        pack(near.y, count, y, kept)
+        pack(near.z, count, z, kept)
+        pack(near.value, count, load(points[3], slot), kept)
+        count = pack(near.slot, count, counting(slot), kept)
     return count
 
 
@@ -125,9 +138,9 @@ def _append_image(
             bottom = _cell(shape, column, _bin(low[2] - rise, density[2], shape[2]))
             top = _cell(shape, column, _bin(high[2] + rise, density[2], shape[2]))
             first, stop = max(grid.start[min(bottom, top)], lowest), grid.start[max(bottom, top) + 1]
-            if count + stop - first + VECTOR > len(near.x):
+            if count + stop - first + LANES > len(near.x):
                 return len(near.x)
-            count = _append(grid, range(first, stop), shift, low, high, reach, near, count)
+            count = _append(grid, range(first, stop), shift, bounds, reach, near, count)
     return count
 
 
@@ -147,14 +160,14 @@ def find_neighbours(
     Among the cluster's own side it searches forwards only, and across a split in all directions.
     """
     first, stop, half = cluster.start, cluster.stop, not split
-    low = high = row(grid.points, first)
+    low = high = _point(grid, first)
     for slot in range(first + 1, stop):
-        x, y, z = row(grid.points, slot)
+        x, y, z = _point(grid, slot)
         low, high = (
             (min(low[0], x), min(low[1], y), min(low[2], z)),
             (max(high[0], x), max(high[1], y), max(high[2], z)),
         )
-    count = _append(grid, range(first, stop), (0.0, 0.0, 0.0), low, high, cutoff, near, 0)
+    count = _append(grid, range(first, stop), (0.0, 0.0, 0.0), (low, high), cutoff, near, 0)
 
     reach = cutoff + 1e-6 * max(box[0, 0], box[1, 1], box[2, 2])  # Atoms were binned before they were rounded.
     for c in _images(low[2] - reach, high[2] + reach, box[2, 2], half):

@@ -14,7 +14,7 @@ def take_tile(grid: Grid, cluster: range, slots: range, near: Neighbours) -> int
     """In place of a search: the cluster's own atoms, and then all those in the slots."""
     for j in range(len(cluster) + len(slots)):
         slot = np.uint64(cluster.start + j if j < len(cluster) else slots.start + j - len(cluster))
-        near.x[j], near.y[j], near.z[j] = grid.points[slot, 0], grid.points[slot, 1], grid.points[slot, 2]
+        near.x[j], near.y[j], near.z[j] = grid.points[0, slot], grid.points[1, slot], grid.points[2, slot]
         near.slot[j] = slot
     return len(cluster) + len(slots)
 

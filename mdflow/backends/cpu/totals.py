@@ -47,6 +47,15 @@ def totals(sums: Sums, term: str | None, groups: Groups | None = None) -> Totals
 
 
 @inner
+def add_symmetric(tensor: Reals, upper: tuple[float, ...]) -> None:
+    """Add the entries of `UPPER`, and their mirror images."""
+    xx, xy, xz, yy, yz, zz = upper
+    for axis, entries in enumerate(((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))):
+        for other in range(3):
+            tensor[axis, other] += entries[other]
+
+
+@inner
 def book(ledger: Ledger, frame: int, label: int, other: int, energy: float) -> None:
     """Enter the energy of pairs of atoms with these two labels."""
     places = ledger.places
