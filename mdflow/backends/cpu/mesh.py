@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.jit import allocator, inner, kernel
+from mdflow.backends.cpu.lanes import LANES, load, store, zeros
 from mdflow.backends.cpu.space import fractional, row
 from mdflow.backends.cpu.totals import UPPER, Ledger, Totals, add_symmetric, book_each, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
@@ -20,6 +21,18 @@ from mdflow.model.sums import Sums
 from mdflow.model.work import Groups, Mesh
 
 Waves: TypeAlias = NDArray[np.complexfloating]
+
+
+class _Splines(NamedTuple):
+    """Of `LANES` atoms, which are the last axis of each array."""
+
+    first: Ints
+    """(xyz, atom): the first mesh point under an atom. It may be the one past the end, which stands for 0."""
+    offsets: Reals
+    """(xyz, atom): how far beyond that point the atom lies."""
+    weights: Reals
+    """(xyz, order, atom): of that point and the following ones."""
+    slopes: Reals
 
 
 def _for_kernels(mesh: Mesh) -> Mesh:
@@ -69,9 +82,10 @@ def sources_operator(mesh: Mesh, real: type[np.floating], groups: Groups) -> Ope
 
 def _potential(x: Reals, box: Reals, inverse: Reals, mesh: Mesh, source: slice, out: Totals, frame: int) -> Waves:
     """Also adds the energy and the virial. A transform is of one frame: the library would round a batch differently."""
-    density = np.zeros(mesh.shape, x.dtype)
+    nx, ny, nz = mesh.shape
+    density = np.zeros((nx, ny, nz + LANES), x.dtype)
     _spread(x, box, mesh.atoms[source], mesh.charges[source], mesh.order, density)
-    waves = scipy.fft.rfftn(density)
+    waves = scipy.fft.rfftn(density[..., :nz])
     _solve(waves, inverse, mesh.shape, mesh.alpha, mesh.deconvolution, out, frame)
     return waves
 
@@ -98,37 +112,67 @@ def _sample(x: Reals, box: Reals, atoms: Ints, mesh: Mesh, waves: Waves, factors
     return _gather(x, box, atoms, mesh.order, field)
 
 
+@allocator
+def _empty_splines(order: int) -> _Splines:
+    shape = 3, order, LANES
+    return _Splines(np.zeros((3, LANES), np.int32), np.zeros((3, LANES)), np.zeros(shape), np.zeros(shape))
+
+
 @inner
-def _splines(position: tuple[float, float, float], shape: tuple[int, ...], points: Ints, weights: Reals) -> None:
-    """For each axis, the mesh points under an atom, their weights (`weights[0]`) and the weights' slopes."""
-    order = points.shape[1]
+def _fill(splines: _Splines, positions: Reals, box: Reals, atoms: Ints, shape: tuple[int, ...]) -> None:
+    """For up to `LANES` atoms at once, since the recursion is serial for each."""
+    for lane in range(len(atoms)):
+        position = fractional(row(positions, atoms[lane]), box)
+        for axis in range(3):
+            place = position[axis] * shape[axis]
+            splines.first[axis, lane], splines.offsets[axis, lane] = int(place), place - int(place)
     for axis in range(3):
-        place = position[axis] * shape[axis]
-        point, w, slope = int(place), weights[0, axis], weights[1, axis]
-        t = place - point
-        w[0] = 1.0
-        for degree in range(1, order):
-            below, inverse = 0.0, 1 / degree
-            w[degree] = 0.0
+        t, weights, slopes = load(splines.offsets[axis], 0), splines.weights[axis], splines.slopes[axis]
+        store(weights[0], 0, zeros(weights) + 1)
+        for degree in range(1, len(weights)):
+            below, inverse = zeros(weights), 1 / degree
+            store(weights[degree], 0, below)
             for k in range(degree + 1):
-                slope[k] = below - w[k]
-                below, w[k] = w[k], ((t + degree - k) * below + (k + 1 - t) * w[k]) * inverse
-        for k in range(order):
-            point = 0 if point == shape[axis] else point
-            points[axis, k] = point
-            point += 1
+                here = load(weights[k], 0)
+                store(slopes[k], 0, below - here)
+                store(weights[k], 0, ((t + (degree - k)) * below + (k + 1 - t) * here) * inverse)
+                below = here
+
+
+@inner
+def _wrapped(point: int, points: int) -> Any:
+    """Unsigned, which spares an index the test for a negative one."""
+    while point >= points:
+        point -= points
+    return np.uint64(point)
 
 
 @kernel
 def _spread(positions: Reals, box: Reals, atoms: Ints, charges: Reals, order: int, density: Reals) -> None:
-    points, weights = np.empty((3, order), np.uint32), np.empty((2, 3, order))
-    for index in range(len(atoms)):
-        _splines(fractional(row(positions, atoms[index]), box), density.shape, points, weights)
-        for i in range(order):
-            for j in range(order):
-                share = charges[index] * weights[0, 0, i] * weights[0, 1, j]
-                for k in range(order):
-                    density[points[0, i], points[1, j], points[2, k]] += share * weights[0, 2, k]
+    """One vector adds an atom's charge to a line along z, so the order is at most `LANES`.
+
+    Each line has as many spare points, which are wrapped at the end.
+    """
+    nx, ny, nz = density.shape[0], density.shape[1], density.shape[2] - LANES
+    splines, along = _empty_splines(order), np.zeros((LANES, LANES), density.dtype)
+    first, weights = splines.first, splines.weights
+    for start in range(0, len(atoms), LANES):
+        some = atoms[start : start + LANES]
+        _fill(splines, positions, box, some, (nx, ny, nz))
+        for lane in range(len(some)):
+            for k in range(order):
+                along[lane, k] = charges[start + lane] * weights[2, k, lane]
+        for lane in range(len(some)):
+            z, shares = first[2, lane], load(along[lane], 0)
+            for i in range(order):
+                plane = density[_wrapped(first[0, lane] + i, nx)]
+                for j in range(order):
+                    line = plane[_wrapped(first[1, lane] + j, ny)]
+                    store(line, z, load(line, z) + weights[0, i, lane] * weights[1, j, lane] * shares)
+    for i in range(nx):
+        for j in range(ny):
+            for k in range(nz, nz + order):
+                density[i, j, _wrapped(k, nz)] += density[i, j, k]
 
 
 @kernel
@@ -172,20 +216,30 @@ def _solve(
 
 @kernel
 def _gather(positions: Reals, box: Reals, atoms: Ints, order: int, field: Reals) -> tuple[Reals, Reals]:
-    points, weights = np.empty((3, order), np.uint32), np.empty((2, 3, order))
-    values, slopes, w, slope = np.empty(len(atoms)), np.empty((len(atoms), 3)), weights[0], weights[1]
-    for index in range(len(atoms)):
-        _splines(fractional(row(positions, atoms[index]), box), field.shape, points, weights)
-        value = a = b = c = 0.0
-        for i in range(order):
-            for j in range(order):
-                level = rise = 0.0
-                for k in range(order):
-                    here = field[points[0, i], points[1, j], points[2, k]]
-                    level, rise = level + here * w[2, k], rise + here * slope[2, k]
-                value += level * w[0, i] * w[1, j]
-                a += level * slope[0, i] * w[1, j]
-                b += level * w[0, i] * slope[1, j]
-                c += rise * w[0, i] * w[1, j]
-        values[index], slopes[index, 0], slopes[index, 1], slopes[index, 2] = value, a, b, c
+    splines, values, slopes = _empty_splines(order), np.zeros(len(atoms)), np.zeros((len(atoms), 3))
+    for start in range(0, len(atoms), LANES):
+        some = atoms[start : start + LANES]
+        _fill(splines, positions, box, some, field.shape)
+        for lane in range(len(some)):
+            at = start + lane
+            values[at], slopes[at, 0], slopes[at, 1], slopes[at, 2] = _interpolate(splines, lane, field)
     return values, slopes
+
+
+@inner
+def _interpolate(splines: _Splines, lane: int, field: Reals) -> tuple[float, float, float, float]:
+    """The field at one atom, and its three slopes."""
+    (first, _, w, slope), (nx, ny, nz), order = splines, field.shape, splines.weights.shape[1]
+    value = a = b = c = 0.0
+    for i in range(order):
+        plane = field[_wrapped(first[0, lane] + i, nx)]
+        for j in range(order):
+            line, level, rise = plane[_wrapped(first[1, lane] + j, ny)], 0.0, 0.0
+            for k in range(order):
+                here = line[_wrapped(first[2, lane] + k, nz)]
+                level, rise = level + here * w[2, k, lane], rise + here * slope[2, k, lane]
+            value += level * w[0, i, lane] * w[1, j, lane]
+            a += level * slope[0, i, lane] * w[1, j, lane]
+            b += level * w[0, i, lane] * slope[1, j, lane]
+            c += rise * w[0, i, lane] * w[1, j, lane]
+    return value, a, b, c
