@@ -10,6 +10,7 @@ import numba
 
 # Reordering lets LLVM vectorise sums. Infinities and NaN keep their meaning, and division stays exact.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS |= {"no_cfunc_wrapper": True}  # Nothing calls through a C pointer, and wrappers take time to compile.
 _FILES = sorted(path for folder in Path(__file__).parents[:2] for path in folder.glob("*.py"))
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
@@ -23,6 +24,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     # Numba numbers a kernel's variants as they come, so processes that compile at once can mix up their files for good.
     files._data_name = lambda number: f"{function.__name__}.{uuid.uuid4().hex}.nbc"
     return dispatcher
+
+
+def allocator(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call, and that makes arrays for them."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:

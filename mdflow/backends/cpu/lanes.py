@@ -127,7 +127,7 @@ def leading(context: Any, count: Any) -> Any:
 def load(context: Any, array: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        return builder.load(_address(context, builder, array, *arguments, vector), align=1)
+        return builder.load(_address(context, builder, array, arguments[0], arguments[1], vector), align=1)
 
     return _Type(array.dtype)(array, types.intp), generate
 

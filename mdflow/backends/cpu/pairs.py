@@ -6,7 +6,7 @@ An atom's pairs are summed in working precision, and the atoms' sums in float64.
 import numpy as np
 
 from mdflow.backends.columns import CLUSTER, grid_shapes, most_cells
-from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.jit import allocator, inner, kernel
 from mdflow.backends.cpu.lanes import LANES, load, store, total, where, zeros
 from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten
 from mdflow.backends.cpu.search import Grid, Neighbours, find_neighbours, sort_frame
@@ -20,7 +20,7 @@ from mdflow.model.sums import Sums
 from mdflow.model.work import Groups, Pairs
 
 _FIRST_CAPACITY = 2064
-"""Neighbours of a cluster, and more than a tile. Not a power of two, lest the buffers compete for cache sets."""
+"""Neighbours of a cluster: whole vectors, and more than a tile. At a power of two, rows would compete for the cache."""
 _CACHE_LINE = 64
 """Rows start on a multiple of so many bytes, so that no vector straddles two lines."""
 _ENERGY, _HELD = 3, 10
@@ -45,7 +45,7 @@ def pair_operator(pairs: Pairs, real: type[np.floating], groups: Groups | None) 
     return add
 
 
-@kernel
+@allocator
 def _buffers(capacity: int, like: Reals) -> tuple[Neighbours, Neighbours, Scratch, Ints, Ints, Reals]:
     rows, ints = 10 + SPARE_ROWS + _HELD, np.zeros((3, capacity), np.int32)
     memory = np.zeros(rows * capacity + _CACHE_LINE, like.dtype)
@@ -72,7 +72,7 @@ def _pairs(
     grid: Grid,
     out: Totals,
 ) -> None:
-    near, apart, work, earlier, labels, held = _buffers(_FIRST_CAPACITY, positions)
+    near, apart, work, earlier, labels, held = _buffers(np.int64(_FIRST_CAPACITY), positions)
     latest, owned = np.zeros(len(atoms), np.int32), split or len(atoms)
     for frame in range(len(positions)):
         box, searched, tiled = boxes[frame], shapes[frame, -1], images[frame, 0] > 0
@@ -85,13 +85,14 @@ def _pairs(
             begin = split or cluster.stop
             # A search is one round. There is a tile even if it is empty, for the pairs within the last cluster.
             for start in range(begin, len(atoms) + 1 if tiled else begin + 1, TILE):
-                if tiled:
-                    count = take_tile(grid, cluster, range(start, min(start + TILE, len(atoms))), near)
-                else:
-                    count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
-                while count == len(near.x):
+                while True:
+                    if tiled:
+                        count = take_tile(grid, cluster, range(start, min(start + TILE, len(atoms))), near)
+                    else:
+                        count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
+                    if count < len(near.x):
+                        break
                     near, apart, work, earlier, labels, held = _buffers(2 * count + LANES, positions)
-                    count = find_neighbours(grid, box, searched, cutoff, cluster, split > 0, near)
                 others_only = split > 0 or start > begin
                 if others_only and count == len(cluster):
                     continue

@@ -73,7 +73,7 @@ def evaluate(potential: Potential, cutoff2: float, values: Reals, i: int, work: 
 
 @inner
 def _screening(polynomials: Reals, t: Lanes) -> tuple[Lanes, Lanes]:
-    """P(t) and Q(t). Odd and even powers are summed apart, which halves the chain of dependent operations."""
+    """P(t) and Q(t), of an even number of terms. Odd and even powers are summed apart, so that fewer products wait."""
     p, q, square, zero = polynomials[0], polynomials[1], t * t, zeros(polynomials)
     p_odd = p_even = q_odd = q_even = zero
     for k in range(len(p) // 2):

@@ -77,7 +77,8 @@ def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, side: ran
 
 @inner
 def _point(grid: Grid, slot: int) -> Vector:
-    return row(grid.points.T, slot)
+    x, y, z = grid.points[0, slot], grid.points[1, slot], grid.points[2, slot]
+    return float(np.float64(x)), float(np.float64(y)), float(np.float64(z))
 
 
 @inner
