@@ -19,7 +19,7 @@ decodes take little of the host's memory, so they can come in larger batches."""
 _DECODED_TOGETHER = 4
 """At least, memory permitting. Decoding is serial within a frame, and takes five times as long as evaluating it."""
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 65536, 8192
-_BATCH_RESULT_BYTES = 128 << 20
+_BATCH_RESULT_BYTES = 64 << 20
 """Each thread holds two batches' results on the host: one is written while the next is evaluated."""
 _SPAN_BYTES, _MOST_SPAN_FRAMES = 128 << 20, 64
 """A split chunk's tasks hand each other so much. Tiles take their frames one by one."""
