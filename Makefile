@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check
+.PHONY: demo test check wheel
 
 demo: $(VENV)/base
 	$(BIN)/mdflow run workflows/demo/workflow.toml --overwrite
@@ -17,6 +17,9 @@ check: $(VENV)/check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python .ci/compile_cuda.py
+
+wheel: $(VENV)/check
+	$(BIN)/python .ci/check_wheel.py
 
 # With the CuPy that suits the driver, if there is an NVIDIA GPU.
 $(VENV)/base: pyproject.toml

@@ -46,6 +46,20 @@ def test_bad_input_gives_status_2_and_one_line(words, cause, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_version_is_the_cited_one():
+    (cited,) = re.findall(r"^version: (.*)", (DEMO.parents[1] / "CITATION.cff").read_text(), re.MULTILINE)
+    assert shell("--version").stdout == f"mdflow {cited}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"), [("ru", "plain,run"), ("run --device g", "plain,gpu"), ("run top", "file,top")]
+)
+def test_completion(line, offered):
+    assert "_MDFLOW_COMPLETE=bash_complete" in shell("completion", "bash").stdout
+    asked = {"_MDFLOW_COMPLETE": "bash_complete", "COMP_WORDS": f"mdflow {line}", "COMP_CWORD": str(len(line.split()))}
+    assert shell(env=os.environ | asked).stdout.split() == [offered]
+
+
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(tmp_path):
     terminal = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "120"}
     shown = shell("run", *FILES, "-o", tmp_path / "out.zarr", "--device", "cpu", env=terminal).stdout

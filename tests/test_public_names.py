@@ -51,6 +51,7 @@ def test_commands_and_flags():
         for name, command in app.commands.items()
     }
     assert flags == {
+        "completion": set(),
         "run": {
             "-o",
             "--output",

@@ -6,28 +6,33 @@ from typing import Any
 
 import click
 
+from mdflow.cli.completion import PATH, completion, words
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.options import Options
 from mdflow.model.paths import located
+from mdflow.model.version import VERSION
 
 
 @click.group(context_settings={"show_default": True})
+@click.version_option(VERSION, message="mdflow %(version)s")
 def app() -> None:
     """Energies, pressures and forces from molecular dynamics trajectories."""
 
 
 @app.command()
-@click.argument("files", nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
-@click.option("--output", "-o", metavar="OUT.zarr", help="The store to write.")
+@click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
+@click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write.")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
-@click.option("--device", default="auto", metavar="auto|cpu|gpu", help="auto takes every visible GPU, else the CPU.")
 @click.option(
-    "--precision", default="mixed", metavar="mixed|double", help="mixed is float32 arithmetic with 64-bit sums."
+    "--device", default="auto", **words("auto", "cpu", "gpu"), help="auto takes every visible GPU, else the CPU."
+)
+@click.option(
+    "--precision", default="mixed", **words("mixed", "double"), help="mixed is float32 arithmetic with 64-bit sums."
 )
 @click.option("--workers", type=int, metavar="N", help="Local Dask workers.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
-@click.option("--scheduler-file", metavar="FILE", help="Use the Dask cluster that wrote this file.")
+@click.option("--scheduler-file", type=PATH, metavar="FILE", help="Use the Dask cluster that wrote this file.")
 @click.option(
     "--dashboard-address", metavar="HOST:PORT", help="Of the local cluster. By default a free port of loopback."
 )
@@ -79,7 +84,7 @@ def _workflow(files: tuple[str, ...]) -> str | dict[str, Any]:
 
 
 @app.command()
-@click.argument("store", metavar="OUT.zarr")
+@click.argument("store", type=PATH, metavar="OUT.zarr")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 def info(store: str, as_json: bool) -> None:
     """Say what a store holds, and how much of it is done."""
@@ -95,6 +100,9 @@ def info(store: str, as_json: bool) -> None:
         print(json.dumps(describe(located(store)), indent=2))
     else:
         print_description(store, describe(located(store)))
+
+
+app.add_command(completion)
 
 
 def main() -> None:
