@@ -10,6 +10,8 @@ dependencies:
   - dask-core>=2025.1
   - distributed>=2025.1
   - gsd>=3.4
+  - jinja2>=3.1
+  - matplotlib-base>=3.10
   - mdanalysis>=2.10
   - numba>=0.61
   - numpy>=2.1

@@ -3,14 +3,14 @@
 from importlib import import_module
 from types import ModuleType
 
-from mdflow.api import lazy, open, open_trajectory, run
+from mdflow.api import block_average, lazy, open, open_trajectory, run
 from mdflow.model.errors import InputError
 
-__all__ = ["InputError", "kernels", "lazy", "open", "open_trajectory", "run"]
+__all__ = ["InputError", "block_average", "kernels", "lazy", "open", "open_trajectory", "plot", "run"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`kernels` is imported on first use, since it brings NumPy."""
-    if name != "kernels":
+    """`kernels` and `plot` are imported on first use, since they bring NumPy and matplotlib."""
+    if name not in ("kernels", "plot"):
         raise AttributeError(f"module 'mdflow' has no attribute {name!r}")
-    return import_module("mdflow.kernels")
+    return import_module(f"mdflow.{name}")

@@ -126,3 +126,15 @@ def open_trajectory(
     flags = {"device": "cpu", "precision": precision, "chunk_frames": chunk_frames, "set": set}
     dataset = lazy_dataset(workflow, flags, _LibraryReporter()).drop_vars("done")
     return dataset.assign_coords(time=dataset.time.variable.chunk(dataset.chunksizes["frame"][0]))
+
+
+def block_average(variable: "xarray.DataArray") -> tuple["xarray.DataArray", "xarray.DataArray"]:
+    """A variable's mean over `frame`, and the standard error of that mean, allowing for correlation between frames.
+
+    Both keep the other dimensions and the units. The length of the blocks is chosen for each entry, and no block spans
+    two replicas. NaN is left out, with a warning. Where there are too few independent frames, the error's coordinate
+    `converged` is false, with a warning: the true error may then be far larger. One frame has an error of NaN.
+    """
+    from mdflow.results import statistics
+
+    return statistics.block_average(variable)

@@ -14,7 +14,16 @@ def signature(function):
 
 
 def test_python_names():
-    assert mdflow.__all__ == ["InputError", "kernels", "lazy", "open", "open_trajectory", "run"]
+    assert mdflow.__all__ == [
+        "InputError",
+        "block_average",
+        "kernels",
+        "lazy",
+        "open",
+        "open_trajectory",
+        "plot",
+        "run",
+    ]
     assert issubclass(mdflow.InputError, ValueError)
     assert signature(mdflow.open) == "(store, *, partial=False)"
     assert signature(mdflow.run) == (
@@ -26,6 +35,13 @@ def test_python_names():
     assert (
         signature(mdflow.open_trajectory) == "(topology, trajectory, *, precision='mixed', chunk_frames=None, set=())"
     )
+
+
+def test_results():
+    assert signature(mdflow.block_average) == "(variable)"
+    assert mdflow.plot.__all__ == ["interaction_map", "profile", "series"]
+    assert signature(mdflow.plot.series) == "(variable, *, ax=None)"
+    assert signature(mdflow.plot.profile) == signature(mdflow.plot.interaction_map) == "(data, *, ax=None)"
 
 
 def test_kernels():
@@ -68,6 +84,7 @@ def test_commands_and_flags():
             "--dry-run",
         },
         "info": {"--json"},
+        "report": {"-o", "--output"},
     }
 
 

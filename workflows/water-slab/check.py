@@ -5,17 +5,11 @@ import xarray as xr
 
 import mdflow
 
-BLOCKS = 20
 BULK = 1.6  # nm from the centre; the surfaces lie at 2.5
 
 
-def mean_and_error(values):
-    blocks = values.coarsen(frame=values.sizes["frame"] // BLOCKS, boundary="trim").mean()
-    return blocks.mean("frame"), blocks.std("frame", ddof=1) / np.sqrt(blocks.sizes["frame"])
-
-
 def show(label, values, units):
-    mean, error = mean_and_error(values)
+    mean, error = mdflow.block_average(values)
     print(f"{label:<36}{mean:8.1f} ± {error:4.1f} {units}")
 
 
@@ -30,7 +24,7 @@ lateral = (ds.pressure_profile.sel(i="x", j="x") + ds.pressure_profile.sel(i="y"
 z = ds.bin * float(ds.box.sel(cell="c", xyz="z")[0])
 bulk = lateral.isel(bin=abs(z.values) < BULK + 1e-6)
 show("lateral pressure in the bulk", bulk.mean("bin"), "bar")
-mean, error = mean_and_error(bulk - bulk.mean("bin"))
+mean, error = mdflow.block_average(bulk - bulk.mean("bin"))
 print(f"its {len(mean)} slabs scatter by {mean.std(ddof=1):.1f} bar, and their errors are {error.mean():.1f} bar\n")
 for place, slab in zip(z.values, lateral.transpose("bin", ...), strict=True):
     show(f"z = {place:4.1f} nm", slab, "bar")

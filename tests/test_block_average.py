@@ -1,0 +1,120 @@
+"""Means and errors, against processes whose errors are known."""
+
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.signal import lfilter
+
+import mdflow
+from mdflow.results import slabs
+
+pytestmark = pytest.mark.filterwarnings("ignore:too few independent frames")
+
+
+def correlated(frames, tau, series=200, seed=0):
+    """Stationary, of unit variance, with the autocorrelation exp(-lag / tau); and the exact error of its mean."""
+    keep, lags = np.exp(-1 / tau), np.arange(1, frames)
+    kicks = np.random.default_rng(seed).normal(size=(frames, series))
+    kicks[1:] *= np.sqrt(1 - keep**2)
+    error = np.sqrt((1 + 2 * ((1 - lags / frames) * keep**lags).sum()) / frames)
+    return xr.DataArray(lfilter([1], [1, -keep], kicks, axis=0), dims=("frame", "series")), error
+
+
+def in_replicas(*runs):
+    names = np.repeat([f"run{k}" for k in range(len(runs))], [len(run) for run in runs])
+    return xr.DataArray(np.concatenate(runs), {"replica": ("frame", names)}, "frame")
+
+
+@pytest.mark.parametrize("tau", [0.01, 2, 10])
+def test_the_error_allows_for_correlation(tau):
+    values, exact = correlated(10_000, tau)
+    mean, error = mdflow.block_average(values)
+    np.testing.assert_allclose(mean, values.mean("frame"), atol=1e-12)
+    assert error.converged.mean() > 0.95
+    assert error.mean() == pytest.approx(exact, rel=0.06)  # Finite blocks bias it by up to 4%.
+    assert 0.9 < (abs(mean) < 2 * error).mean() < 0.99
+
+
+def test_a_series_of_a_few_correlation_times_is_not_converged():
+    with pytest.warns(UserWarning, match="too few independent frames: 200 of 200"):
+        _, error = mdflow.block_average(correlated(500, 50)[0])
+    assert not error.converged.any()
+    assert (error > 0).all()
+
+
+def test_a_drift_under_fast_noise_is_noticed():
+    noise, _ = correlated(10_000, 0.01, series=20)
+    assert not mdflow.block_average(noise + np.linspace(0, 0.5, 10_000)[:, None])[1].converged.any()
+
+
+def test_one_frame_two_frames_and_a_constant():
+    mean, error = mdflow.block_average(xr.DataArray([3.0], dims="frame"))
+    assert (mean, np.isnan(error), error.converged) == (3, True, False)
+    mean, error = mdflow.block_average(xr.DataArray([1, 3], dims="frame"))
+    assert (mean, error, error.converged) == (2, 1, False)
+    mean, error = mdflow.block_average(xr.DataArray(np.full(50, 0.1), dims="frame"))
+    assert (mean, error, error.converged) == (0.1, 0, True)
+
+
+def test_nan_is_left_out():
+    values, exact = correlated(8000, 2)
+    values[:1500], values[5000:7500], values[:, 0] = np.nan, np.nan, np.nan
+    with pytest.warns(UserWarning, match="804,000 of 1,600,000 values are NaN"):
+        mean, error = mdflow.block_average(values)
+    np.testing.assert_allclose(mean, values.mean("frame"), atol=1e-12)
+    assert np.isnan(error[0])
+    assert error.mean() == pytest.approx(exact * np.sqrt(2), rel=0.06)
+
+
+def test_replicas_that_disagree_set_the_error():
+    noise = correlated(3000, 0.01, series=1)[0].values.reshape(3, -1)
+    assert mdflow.block_average(in_replicas(*noise))[1].converged
+    apart = noise + np.array([[-1], [0], [1]])
+    _, error = mdflow.block_average(in_replicas(*apart))
+    assert not error.converged
+    assert error >= apart.mean(axis=1).std(ddof=1) / np.sqrt(3) * (1 - 1e-12)
+
+
+def test_many_replicas_converge_however_slow_each_is():
+    runs = correlated(37, 1000, series=30)[0].values.T
+    _, error = mdflow.block_average(in_replicas(*runs))
+    assert error.converged
+    assert error == pytest.approx(runs.mean(axis=1).std(ddof=1) / np.sqrt(30))
+
+
+def test_labels_order_chunks_and_a_large_offset_change_nothing(monkeypatch):
+    values = correlated(1001, 2, series=3)[0].assign_coords(series=["a", "b", "c"]).assign_attrs(units="bar")
+    values.coords["replica"] = "frame", ["one"] * 334 + ["two"] * 667
+    expected = mdflow.block_average(values)[1]
+    monkeypatch.setattr(slabs, "_SLAB_VALUES", 500)
+    mean, error = mdflow.block_average(values.copy(data=values.data + 1e8).T.chunk(frame=77))
+    xr.testing.assert_allclose(error, expected, rtol=1e-6)
+    assert (mean.units, error.units, list(mean.series)) == ("bar", "bar", ["a", "b", "c"])
+
+
+def test_memory_does_not_grow_with_the_frames(monkeypatch):
+    monkeypatch.setattr(slabs, "_SLAB_VALUES", 100_000)
+    values = xr.DataArray(da.ones((10_000, 400), chunks=(250, 400)), dims=("frame", "bin"))
+    tracemalloc.start()
+    mdflow.block_average(values)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 3
+
+
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [
+        (xr.Dataset(), "not a Dataset"),
+        (xr.DataArray([1.0], dims="time", name="x"), "'x' has no dimension 'frame'"),
+        (xr.DataArray([], dims="frame"), "no numbers"),
+        (xr.DataArray(["a"], dims="frame"), "no numbers"),
+        (in_replicas([1, 2], [3, 4]).isel(frame=[0, 2, 1, 3]), "must follow each other"),
+    ],
+)
+def test_refusals(variable, cause):
+    with pytest.raises(mdflow.InputError, match=cause):
+        mdflow.block_average(variable)
