@@ -1,5 +1,6 @@
 """Open a store, and say what it holds."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,7 +72,7 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
         )
     # A task that was stopped may have written some of its files, and a live run goes on writing.
     mask = dataset[DONE.name].copy(data=done)
-    masked = {name: array & mask if array.dtype == bool else array.where(mask) for name, array in dataset.items()}
+    masked = {name: array.where(mask, False if array.dtype == bool else math.nan) for name, array in dataset.items()}
     return dataset.assign(masked | {DONE.name: mask})
 
 
