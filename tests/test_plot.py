@@ -33,7 +33,7 @@ def test_a_long_series_keeps_its_spikes_and_gaps(ax):
 def test_replicas_share_the_time_axis(ax):
     plot.series(energy([1, 2, 3], time=[0, 1, 0], replica=["_a", "_a", "$x_$"]), ax=ax)
     assert [line.get_xydata().tolist() for line in ax.lines] == [[[0, 1], [1, 2]], [[0, 3]]]
-    assert [line.get_marker() for line in ax.lines] == ["", "o"]
+    assert [line.get_marker() for line in ax.lines] == ["None", "o"]
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_a", "$x_$"]
     ax.figure.draw_without_rendering()
 

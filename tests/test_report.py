@@ -48,6 +48,7 @@ def store(tmp_path_factory):
     )
     del workflow["trajectory"]
     mdflow.run(workflow, output=path, device="cpu")
+    zarr.open_group(path)["energy"][:, 1:] = 0  # Each other term would take a figure.
     return path
 
 
@@ -84,6 +85,7 @@ def test_the_page_has_every_analysis_with_units_and_caveats(page):
     labels = {"time (ps)", "energy (kJ/mol)", "z (nm)", "lateral pressure (bar)", "mean energy (kJ/mol)"}
     assert labels <= set(page.texts["text"])
     assert "6 frames in 2 replicas" in page.prose
+    assert ("bond" in page.texts["th"], "angle" in page.texts["th"]) == (True, False)
     assert "the normal one is not" in page.prose
     assert "no velocities" in page.texts["li"][0]
 
@@ -94,6 +96,12 @@ def test_the_means_are_those_of_block_average(store, page):
     assert page.texts["td"][:4] == [f"{mean:,.1f}", f"± {error:.1f} †", "kJ/mol", "6"]
 
 
+def test_the_strongest_pair_comes_first(store, page):
+    mean = mdflow.open(store).interaction.sum("kind").mean("frame").drop_sel(group_a="rest", group_b="rest")
+    a, b = abs(mean).where(mean.group_a != mean.group_b).to_series().idxmax()
+    assert next(text for text in page.texts["th"] if " with " in text) == f"{a} with {b}"
+
+
 def test_users_text_stays_text_and_nothing_is_fetched(page):
     assert set(NAMES) <= set(page.texts["text"])
     assert {f"interactions.groups.{name}" for name in NAMES} <= set(page.texts["th"])
@@ -102,7 +110,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(page):
     assert all(link.startswith(("#", "data:")) for link in page.links)
 
 
-def test_one_frame_of_forces_is_done_and_has_no_time(tmp_path):
+def test_forces_without_times_with_one_frame_done_and_with_none(tmp_path):
     path = only("version-1.zarr", ["forces"], tmp_path)
     group = zarr.open_group(path)
     group["done"][1:], group["time"][:] = False, np.nan
@@ -110,11 +118,18 @@ def test_one_frame_of_forces_is_done_and_has_no_time(tmp_path):
     assert page.texts["h2"][:2] == ["Forces", "Box"]
     assert re.search(r"1 of \d+ frames are done", page.texts["strong"][-1])
     rms = np.sqrt(3 * np.mean(group["forces"][0].astype(float) ** 2))
-    assert page.texts["td"][:2] == [f"{rms:,.7g}", "†"]
+    assert page.texts["td"][:2] == [f"{rms:,.7g}", "unknown †"]
     assert "frame" in page.texts["text"]
 
     group["done"][:] = False
     assert "svg" not in Page(path, tmp_path / "report.html").tags
+
+
+def test_an_unfinished_store_keeps_its_flags_described(store, tmp_path):
+    path = shutil.copytree(store, tmp_path / "out.zarr")
+    zarr.open_group(path)["done"][0] = False
+    partial, whole = mdflow.open(path, partial=True), mdflow.open(store)
+    assert all((partial[name].attrs, partial[name].dtype) == (each.attrs, each.dtype) for name, each in whole.items())
 
 
 def test_positions_alone_and_a_flood_of_warnings(positions, tmp_path):

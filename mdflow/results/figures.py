@@ -49,8 +49,8 @@ def series(variable: xr.DataArray, *, ax: Axes | None = None) -> Axes:
         y, (key, name) = columns[run, column], (column, label) if count > 1 else (number, replica)
         known = np.pad(np.isfinite(y), 1)
         alone = known[1:-1] & ~known[:-2] & ~known[2:]
-        style = {"color": f"C{first + key}", "linestyle": "-" if key < _COLOURS else "--", "linewidth": 1}
-        (legend[name],) = ax.plot(x[run], y, marker="o" if alone.any() else "", markevery=alone, markersize=3, **style)
+        style = ("o" if alone.any() else "") + ("-" if key < _COLOURS else "--")
+        (legend[name],) = ax.plot(x[run], y, style, color=f"C{first + key}", lw=1, markersize=3, markevery=alone)
     if len(legend) > 1:
         names = _short(legend)
         box = ax.legend(
@@ -60,7 +60,7 @@ def series(variable: xr.DataArray, *, ax: Axes | None = None) -> Axes:
             text.set(**_LITERAL)
     if not timed:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    ax.ticklabel_format(useOffset=False)
+    ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 9))
     return _labelled(ax, variable, "time (ps)" if timed else "frame", _quantity(variable))
 
 
@@ -98,8 +98,8 @@ def profile(data: xr.Dataset | xr.DataArray, *, ax: Axes | None = None) -> Axes:
 def interaction_map(data: xr.Dataset | xr.DataArray, *, ax: Axes | None = None) -> Axes:
     """Plot `interaction`, averaged over its frames and summed over its kinds. Select some first for only those.
 
-    The colours are logarithmic beyond 1 kJ/mol. A group's energy with itself would swamp the rest, and is grey.
-    Beyond 300 groups a cell stands for several, and shows their strongest entry.
+    The colours are logarithmic beyond 1 kJ/mol. Entries whose row and column have one name would swamp the rest,
+    and are grey. Beyond 300 groups a cell stands for several, and shows their strongest entry.
     """
     variable = checked(_member(data, "interaction"), "group_a", "group_b")
     if "kind" in variable.dims:
@@ -171,9 +171,9 @@ def _short(labels: Iterable[object], most: int = 28) -> list[str]:
 
 
 def _quantity(variable: xr.DataArray, name: str = "") -> str:
-    name = textwrap.fill(name or str(variable.attrs.get("long_name", variable.name or "")), 28)
+    name = name or str(variable.attrs.get("long_name", variable.name or ""))
     units = variable.attrs.get("units", "1")
-    return name if units == "1" else f"{name}{' ' if len(name) < 20 else chr(10)}({units})"
+    return textwrap.fill(name if units == "1" else f"{name} ({units})", 34)
 
 
 def _labelled(ax: Axes, variable: xr.DataArray, x: str, y: str) -> Axes:

@@ -89,7 +89,7 @@ def _rounded(row: Row) -> tuple[str, str]:
     if not math.isfinite(row.mean):
         return "no value", ""
     if not math.isfinite(row.error):
-        return f"{row.mean:,.7g}", ""
+        return f"{row.mean:,.7g}", "unknown"
     if not 1e-7 < row.error < 1e9:
         return f"{row.mean:,.7g}", f"± {row.error:.2g}"
     places = max(0, 1 - math.floor(math.log10(row.error)))

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Ints, Reals
 from mdflow.results import figures
-from mdflow.results.slabs import slabs
+from mdflow.results.slabs import replicas, slabs
 from mdflow.results.statistics import blocked, frame_mean
 from mdflow.results.thinning import thinned
 
@@ -73,28 +73,31 @@ def _profile(ds: xr.Dataset) -> Section:
 def _interactions(ds: xr.Dataset) -> Section:
     total = ds.interaction.sum("kind", skipna=False, keep_attrs=True)
     mean = frame_mean(total)
-    wanted = (mean.group_a != mean.group_b).values & (abs(mean.values) > 0)
-    if (named := wanted & ((mean.group_a != "rest") & (mean.group_b != "rest")).values).any():
-        wanted = named
-    if np.array_equal(mean.group_a, mean.group_b):
-        wanted = np.triu(wanted)
-    strength = np.where(wanted, abs(mean.values), 0).ravel()
-    best = np.argpartition(strength, -min(_STRONGEST, len(strength)))[-_STRONGEST:]
-    best = sorted(best[strength[best] > 0], key=lambda place: -strength[place])
-    rows = []
-    if best:
-        a, b = np.unravel_index(best, mean.shape)
-        names = [
-            f"{row} with {column}" for row, column in zip(mean.group_a.values[a], mean.group_b.values[b], strict=True)
-        ]
-        rows = _rows(_each_frame(total, lambda values: values[:, a, b]).assign_attrs(total.attrs), names)
+    drawn = [_drawn(figures.interaction_map, mean, (_WIDE[0], min(8, 3.5 + 0.2 * len(mean))))]
     notes = [
-        "All kinds are summed. Blue attracts and red repels; a group's energy with itself is grey and left out. "
-        "The table has the strongest pairs of named groups.",
+        "All kinds are summed, between bonded neighbours too. Blue attracts and red repels. "
+        "A group's energy with itself is left out, and grey. "
+        "The table has the strongest pairs, with those of 'rest' only if there are few others.",
         *_comment(ds.interaction),
     ]
-    size = (_WIDE[0], min(8, 2 + 0.3 * len(mean)))
-    return Section("Interactions", [_drawn(figures.interaction_map, mean, size)], rows, notes)
+    a, b = _strongest_pairs(mean)
+    if not len(a):
+        return Section("Interactions", drawn, notes=notes)
+    names = [f"{mean.group_a.values[row]} with {mean.group_b.values[column]}" for row, column in zip(a, b, strict=True)]
+    pairs = _each_frame(total, lambda values: values[:, a, b]).assign_coords(part=names)
+    pairs.attrs = {"long_name": "energy", "units": total.units}
+    return Section("Interactions", drawn + _series(*pairs.T[:3]), _rows(pairs), notes)
+
+
+def _strongest_pairs(mean: xr.DataArray) -> tuple[Ints, ...]:
+    """Rows and columns. Those of `rest`, which is mostly solvent, would crowd out all others in a large matrix."""
+    wanted = (mean.group_a != mean.group_b).values & (abs(mean.values) > 0)
+    if np.array_equal(mean.group_a, mean.group_b):
+        wanted = np.triu(wanted)
+    if (named := wanted & ((mean.group_a != "rest") & (mean.group_b != "rest")).values).sum() >= _STRONGEST:
+        wanted = named
+    order = np.argsort(-abs(mean.values[wanted]), kind="stable")[:_STRONGEST]
+    return np.unravel_index(np.flatnonzero(wanted)[order], mean.shape)
 
 
 def _coordination(ds: xr.Dataset) -> Section:
@@ -185,7 +188,10 @@ def _rows(variable: xr.DataArray, names: Sequence[str] = ()) -> list[Row]:
 
 
 def _series(*variables: xr.DataArray) -> list[str]:
-    size = {1: _WIDE, 2: _HALF}.get(len(variables), _THIRD)
+    if not variables or variables[0].sizes["frame"] == 1:
+        return []
+    legend = len(replicas(variables[0])) > 1
+    size = _WIDE if len(variables) == 1 else _HALF if len(variables) == 2 or legend else _THIRD
     return [_drawn(figures.series, variable, size) for variable in variables]
 
 
