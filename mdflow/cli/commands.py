@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from mdflow.cli.completion import PATH, completion, words
+from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.options import Options
@@ -103,6 +104,7 @@ def info(store: str, as_json: bool) -> None:
 
 
 app.add_command(completion)
+app.add_command(report)
 
 
 def main() -> None:
