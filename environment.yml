@@ -15,6 +15,7 @@ dependencies:
   - numpy>=2.1
   - openmm>=8.1
   - psutil>=5.8
+  - pyedr>=0.8
   - rich>=13.7
   - scipy>=1.13
   - xarray>=2025.7

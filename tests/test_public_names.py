@@ -68,6 +68,8 @@ def test_commands_and_flags():
             "--dry-run",
         },
         "info": {"--json"},
+        "compare": {"--replica", "--rounding", "--partial"},
+        "export": {"-o", "--output", "--select", "--partial"},
     }
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from mdflow.cli.compare import compare
+from mdflow.cli.export import export
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.options import Options
@@ -95,6 +97,10 @@ def info(store: str, as_json: bool) -> None:
         print(json.dumps(describe(located(store)), indent=2))
     else:
         print_description(store, describe(located(store)))
+
+
+app.add_command(compare)
+app.add_command(export)
 
 
 def main() -> None:

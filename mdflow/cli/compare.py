@@ -1,0 +1,67 @@
+"""`mdflow compare`."""
+
+import math
+import sys
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mdflow.model.paths import located
+
+if TYPE_CHECKING:
+    from mdflow.results.compare import Comparison
+    from mdflow.results.verdicts import Row
+
+_DISAGREEMENT = 3
+
+
+@click.command()
+@click.argument("store", metavar="OUT.zarr")
+@click.argument("edr", metavar="ener.edr")
+@click.option("--replica", metavar="NAME", help="The one that the .edr is of. By default the closest.")
+@click.option("--rounding", type=float, metavar="NM", help="Of the trajectory's coordinates. By default an XTC's own.")
+@click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
+def compare(store: str, edr: str, **flags: Any) -> None:
+    """Check a store term by term against GROMACS's energy file. The status is 3 if they disagree."""
+    from mdflow.execution.starting import importing
+
+    with importing():
+        from mdflow.results.compare import compare
+
+    found = compare(located(store), located(edr), **flags)
+    print(*_lines(found), sep="\n")
+    sys.exit(0 if found.agrees else _DISAGREEMENT)
+
+
+def _lines(found: "Comparison") -> Iterator[str]:
+    from mdflow.results.causes import EXPLANATIONS
+
+    method, frames, _, replica = found.alignment
+    source = f", from the replica {replica!r}" if replica else ""
+    yield f"{len(frames):,} of the store's {found.frames:,} frames are in the .edr, lined up by {method}{source}\n"
+    yield f"{'':<34}{'mean':^45}{'worst frame':>19}"
+    yield f"{'':<34}{'mdflow':>16}{'GROMACS':>16}{'difference':>13}{'difference':>13}{'allowed':>10}"
+    for row in found.rows:
+        allowed = f"{row.allowed:.3g}" if math.isfinite(row.allowed) else "-"
+        numbers = f"{row.ours:16.3f}{row.theirs:16.3f}{row.ours - row.theirs:13.4g}{row.largest:13.4g}{allowed:>10}"
+        yield f"{row.name:<27}{row.units:<7}{numbers}  {_verdict(row)}"
+    causes = dict.fromkeys(row.cause for row in found.rows if row.cause)
+    sections = {
+        "Expected differences": [f"{cause}: {EXPLANATIONS[cause]}" for cause in causes],
+        "Notes": found.notes,
+        "The store's warnings": found.warnings,
+        "Disagreements": [f"{row.name} {row.fault}" for row in found.rows if row.fault],
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield f"\n{title}"
+            yield from (textwrap.fill(line, 112, initial_indent="  ", subsequent_indent="    ") for line in lines)
+    yield f"\nThe store and the .edr {'agree' if found.agrees else 'DISAGREE'}."
+
+
+def _verdict(row: "Row") -> str:
+    if row.fault:
+        return "DIFFERS"
+    return f"{'expected' if math.isfinite(row.allowed) else 'not judged'}: {row.cause}" if row.cause else "agrees"

@@ -1,0 +1,58 @@
+"""A table as CSV or as XVG. Its users' text stays text in each."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TextIO
+
+_MOST_GRACE_CHARACTERS = 80
+
+
+class Table(NamedTuple):
+    title: str
+    axis: str
+    """What the values are, with their units."""
+    keys: list[str]
+    """The names of the columns that say which row this is."""
+    columns: list[str]
+    rows: Iterable[list[Any]]
+    """Keys, then values."""
+
+
+def _write_csv(file: TextIO, table: Table) -> None:
+    """No header can be a formula, since each begins with a variable's name."""
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(table.keys + table.columns)
+    writer.writerows(table.rows)
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet evaluates a cell that begins like a formula, even within quotes."""
+    return f"'{text}" if re.match(r"\s*[-=+@]|[\t\r']", text) else text
+
+
+def _write_xvg(file: TextIO, table: Table) -> None:
+    file.write(
+        f"# Written by mdflow export. Show every column with: xmgrace -nxy FILE\n@TYPE xy\n"
+        f"@ title {_grace_text(table.title)}\n@ xaxis label {_grace_text(table.keys[0])}\n"
+        f"@ yaxis label {_grace_text(table.axis)}\n@ legend on\n"
+    )
+    file.writelines(f"@ s{number} legend {_grace_text(name)}\n" for number, name in enumerate(table.columns))
+    file.writelines(" ".join(map(repr, row)) + "\n" for row in table.rows)
+
+
+def _grace_text(text: str) -> str:
+    """Grace's fonts end with Latin-1, a backslash begins its markup, and it draws `\\#{5c}` as that byte."""
+    shown = "".join(each if each.isprintable() and each <= "\xff" else ascii(each)[1:-1] for each in text)
+    if len(shown) > _MOST_GRACE_CHARACTERS:
+        shown = f"{shown[: _MOST_GRACE_CHARACTERS // 2]}...{shown[3 - _MOST_GRACE_CHARACTERS // 2 :]}"
+    return '"' + re.sub(r'["\\\x80-\xff]', lambda found: f"\\#{{{ord(found[0]):02x}}}", shown) + '"'
+
+
+class Format(NamedTuple):
+    write: Callable[[TextIO, Table], None]
+    most_columns: int
+    holds_text: bool
+
+
+FORMATS = {".csv": Format(_write_csv, 1_000_000, holds_text=True), ".xvg": Format(_write_xvg, 1_000, holds_text=False)}

@@ -1,0 +1,13 @@
+"""Finished stores without a cluster, whose start would take most of a test's time."""
+
+import zarr
+
+from mdflow.store.create import create
+
+
+def write_store(path, job, values, chunk_frames=None):
+    create(path, job.contents, chunk_frames or len(job.contents.frames))
+    group = zarr.open_group(path, mode="r+")
+    for name, array in (values | {"done": True}).items():
+        group[name][:] = array
+    return path
