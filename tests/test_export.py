@@ -103,7 +103,7 @@ def test_xvg(store, truth, tmp_path):
     np.testing.assert_array_equal(np.loadtxt(path, comments=["#", "@"]), expected)
     text = path.read_text("ascii")
     assert '@ xaxis label "time (ps)"\n@ yaxis label "interaction (kJ/mol)"' in text
-    legends = re.findall(r'^@ s\d legend "interaction\[([^"]*)\]\[rest\]\[lj\] \(kJ/mol\)"$', text, re.MULTILINE)
+    legends = re.findall(r'^@ s\d legend "\[([^"]*)\]\[rest\]\[lj\]"$', text, re.MULTILINE)
     assert legends[:6] == ["<b>", "=1+1", r"a,\#{22}b", r"two\#{5c}nlines", r"back\#{5c}Slash", r"\#{e9}\#{5c}u6c34"]
     export(store, "potential", path)
     assert np.loadtxt(path, comments=["#", "@"])[:, 0].tolist() == list(range(6))
@@ -147,6 +147,11 @@ def test_an_unfinished_or_damaged_store_leaves_the_old_file(store, table, tmp_pa
         export(copy, "energy", output)
     assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
     assert len(table("energy", store=copy, partial=True)) == 4
+
+    zarr.open_group(copy, mode="r+")["potential"][1] = np.nan
+    assert table("potential", store=copy, partial=True).iloc[:, 2].astype(float).isna().tolist() == [0, 1, 0, 0]
+    export(copy, "potential", path := tmp_path / "out.xvg", partial=True)
+    assert np.loadtxt(path, comments=["#", "@"])[:, 0].tolist() == [0, 2, 3]
 
 
 def test_the_command_quotes_a_label_as_plain_text(store, tmp_path):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.results.edr import Edr
 from mdflow.results.stored import Stored
@@ -66,8 +66,10 @@ def _ways(steps: Ints, times: Reals, places: Ints, edr: Edr) -> Iterator[Alignme
     by_time = _joins("time", np.where(_same_time(times, moments[nearest]), nearest, -1), ranks)
     ways = [*by_step, *by_time, Alignment("order", np.arange(len(places)), places)]
     # A way that is a part of another would hide the frames that it leaves out.
-    pairs = [set((way.frames * len(edr.steps) + way.rows).tolist()) for way in ways]
-    yield from (way for way, own in zip(ways, pairs, strict=True) if not any(own < other for other in pairs))
+    pairs = [way.frames * len(edr.steps) + way.rows for way in ways]
+    for way, own in zip(ways, pairs, strict=True):
+        if not any(len(own) < len(other) and np.isin(own, other).all() for other in pairs):
+            yield way
 
 
 def _joins(method: str, ours: Ints, theirs: Ints) -> list[Alignment]:
@@ -77,7 +79,7 @@ def _joins(method: str, ours: Ints, theirs: Ints) -> list[Alignment]:
         order = np.argsort(keys[::direction], kind="stable")
         ordered, counts = keys[::direction][order], np.empty(len(keys), np.int64)
         counts[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
-        return (keys << 30 | counts[::direction]).astype(np.int64)
+        return keys << 30 | counts[::direction]
 
     return [
         Alignment(method, *np.intersect1d(copies(ours, way), copies(theirs, way), return_indices=True)[1:])
@@ -90,11 +92,12 @@ def _places(store: Stored, frames: Ints, edr: Edr) -> Ints:
     files, places = np.unique(store.read("source_file", frames)), store.read("source_frame", frames)
     if len(files) > 1 or PurePath(files[0]).suffix.lower() in (".xtc", ".trr"):
         return places[:0]
-    whole = not store.group.attrs["settings"]["frames"]
-    return places if (len(places) == len(edr.steps) if whole else places.max() < len(edr.steps)) else places[:0]
+    # mdrun logs its last step, whether or not that has a frame.
+    spare, sliced = len(edr.steps) - 1 - places.max(), store.group.attrs["settings"]["frames"]
+    return places if spare in (0, 1) or (sliced and spare > 0) else places[:0]
 
 
-def _same_time(ours: Reals, theirs: Reals) -> np.ndarray:
+def _same_time(ours: Reals, theirs: Reals) -> Bools:
     return np.isclose(ours, theirs, rtol=_TIME_ERROR, atol=1e-6)
 
 

@@ -74,7 +74,7 @@ def _energies(store: Stored, alignment: Alignment, edr: Edr, conditions: Conditi
     ours = dict(zip(store.read("term").tolist(), store.read("energy", frames).T, strict=True))
     # Rounding does not explain a term that only one side has.
     allowed = {
-        term: conditions.energy_allowances(term, rounded=ours[term].any() and theirs[term].any())
+        term: conditions.energy_allowances(term, rounded=bool(ours[term].any() and theirs[term].any()))
         for term in theirs
         if ours[term].any() or theirs[term].any()
     }
@@ -83,14 +83,14 @@ def _energies(store: Stored, alignment: Alignment, edr: Edr, conditions: Conditi
         mine, other = (np.sum([side[term] for term in terms], axis=0) for side in (ours, theirs))
         return judge(name, _ENERGY, mine, other, frames, [*(each for term in terms for each in allowed[term]), *extra])
 
-    tuned, mesh, sums = np.zeros(len(frames), bool), np.zeros(len(frames)), list[Row]()
+    mesh: Reals = np.zeros(len(frames))
+    sums = list[Row]()
     if ours["coulomb_recip"].any() and theirs["coulomb_recip"].any():
         moved = _moved_from_mesh(ours["coulomb_recip"] - theirs["coulomb_recip"], allowed["coulomb_recip"])
         error = conditions.mesh_error(ours["coulomb_recip"], moved)
         sums = [total("coulomb_sr + coulomb_recip", _COULOMB, [(TUNING, Allowance(error))])]
-        if not sums[0].fault:
-            tuned, mesh = moved, error
-    unjudged = [(TUNING, Allowance(np.where(tuned, math.inf, 0)))]
+        mesh = mesh if sums[0].fault else error
+    unjudged = [(TUNING, Allowance(np.where(mesh > 0, math.inf, 0)))]
     rows = [*(total(term, (term,), unjudged if term in _COULOMB else []) for term in allowed), *sums]
 
     for name in edr.other_terms:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyedr.pyedr import EDRFile
+from pyedr.pyedr import ENX_VERSION, EDRFile
 
 from mdflow.io.signatures import expecting
 from mdflow.model.arrays import Ints, Reals
@@ -31,11 +31,13 @@ GROMACS_NAMES = {
     "coulomb_recip": ("Coul. recip.",),
 }
 _NOT_ENERGIES = "D.R.Viol. (nm)", "Ori. R. RMSD", "Dih. Rest. Viol."
+_AXES = [i + j for i in "XYZ" for j in "XYZ"]
 _USUAL_TEMPERATURE, _LEAST_TEMPERATURE, _USUAL_DT = 300.0, 10.0, 0.002
-_KIND, _MAGIC = "a GROMACS energy file", (-55555).to_bytes(4, signed=True)
-_FRAME_MAGIC, _MOST_BLOCKS = -7777777, 1 << 16
-# A frame's magic number and its counts of energies and of blocks, in single and in double precision.
-_HEADERS = struct.Struct(">4xi40xi4xi"), struct.Struct(">8xi40xi4xi")
+_KIND, _MAGIC = "a GROMACS energy file", struct.pack(">2i", -55555, ENX_VERSION)
+_FRAME_MAGIC, _MOST_BLOCKS = struct.pack(">2i", -7777777, ENX_VERSION), 1 << 16
+# A frame's magic number with its version, and its counts of energies and of blocks, in single and in double precision.
+_HEADERS = struct.Struct(">4x8s36xi4xI"), struct.Struct(">8x8s36xi4xI")
+_BLOCK = struct.Struct(">4xI")  # Its count of parts, each of which has a header of the same size.
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,11 @@ class Edr:
         return [name for name in names[: names.index("Potential")] if name not in known]
 
     def term(self, label: str) -> Reals:
-        return sum((self.columns.get(name, 0) for name in GROMACS_NAMES[label]), np.zeros(len(self.steps)))
+        return np.sum([self.columns.get(name, np.zeros(len(self.steps))) for name in GROMACS_NAMES[label]], axis=0)
 
     def tensor(self, name: str) -> Reals:
         """(frame, 9)"""
-        return np.column_stack([self.columns[f"{name}-{i}{j}"] for i in "XYZ" for j in "XYZ"])
+        return np.column_stack([self.columns[f"{name}-{axes}"] for axes in _AXES])
 
 
 class _Checked(EDRFile):
@@ -88,18 +90,25 @@ class _Checked(EDRFile):
 
     def do_eheader(self) -> None:
         self.frame_start, content = self.data.get_position(), self.data.get_buffer()
-        if len(content) - self.frame_start >= _HEADERS[1].size and not any(
-            magic == _FRAME_MAGIC and energies in (0, self.nre) and 0 <= blocks < _MOST_BLOCKS
-            for magic, energies, blocks in (header.unpack_from(content, self.frame_start) for header in _HEADERS)
-        ):
-            raise ValueError
+        try:
+            header = _HEADERS[_HEADERS[0].unpack_from(content, self.frame_start)[0] != _FRAME_MAGIC]
+            magic, energies, blocks = header.unpack_from(content, self.frame_start)
+            if magic != _FRAME_MAGIC or energies not in (0, self.nre) or blocks > _MOST_BLOCKS:
+                raise ValueError
+            place = self.frame_start + header.size
+            for _ in range(blocks):
+                if (parts := _BLOCK.unpack_from(content, place)[0]) > _MOST_BLOCKS:
+                    raise ValueError
+                place += _BLOCK.size * (1 + parts)
+        except struct.error:
+            raise EOFError from None
         super().do_eheader()
 
 
 def read_edr(path: Path) -> Edr:
     with expecting(path, _KIND), reading(path), path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
-            raise InputError(f"{path}: is not {_KIND}")
+            raise InputError(f"{path}: is not {_KIND}, or is of a version that pyedr does not know")
         steps, times, values, double = array("q"), array("d"), array("d"), False
         try:
             with redirect_stdout(io.StringIO()):  # pyedr prints before it raises.
@@ -121,8 +130,9 @@ def read_edr(path: Path) -> Edr:
     for (name, _), column in zip(log.nms, np.frombuffer(values).reshape(len(steps), -1).T, strict=True):
         # Older versions call both kinds of improper by one name.
         columns[name] = columns[name] + column if name in columns else column
-    if "Potential" not in columns:
-        raise InputError(f"{path}: holds no potential energy")
+    needed = ["Potential", *(f"{name}-{axes}" for name in ("Vir", "Pres") for axes in _AXES if "Pres-XX" in columns)]
+    if missing := [name for name in needed if name not in columns]:
+        raise InputError(f"{path}: is damaged: it has no '{missing[0]}'")
     cut_short = log.frame_start < len(log.data.get_buffer())
     dt = (times[1] - times[0]) / (steps[1] - steps[0]) if len(set(steps[:2])) == len(set(times[:2])) == 2 else _USUAL_DT
     return Edr(path, np.array(steps), np.array(times), columns, double, cut_short, dt)

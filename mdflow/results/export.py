@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdflow.model.arrays import Bools, Ints
 from mdflow.model.errors import InputError, accessing, writing
@@ -43,12 +44,12 @@ def export(
 
     keys = _keys(store, variable, dim, rows, text=form.holds_text)
     labels = [[f"[{_label(value)}]" for value in store.read(*column).tolist()] for column in columns.items()]
-    units, title = _units(store, variable), array.attrs["long_name"]
     table = Table(
-        title=title,
-        axis=variable + units,
-        keys=[key + _units(store, key) if key in store.group else "index" if key != "frame" else key for key in keys],
-        columns=["".join((variable, *parts, units)) for parts in itertools.product(*labels)],
+        title=array.attrs["long_name"],
+        variable=variable,
+        units=_units(store, variable),
+        keys=[key + _units(store, key) if key in store.group else key for key in keys],
+        labels=map("".join, itertools.product(*labels)),
         rows=_rows(store, keys, variable, rows, list(columns.values())),
     )
     with _replacing(output, store) as file:
@@ -83,10 +84,10 @@ def _slabs(rows: Bools, size: int) -> Iterator[Ints]:
             yield indices
 
 
-def _cells(values: np.ndarray) -> list[Any]:
+def _cells(values: NDArray[Any]) -> list[Any]:
     if values.dtype.kind in "if":
         return values.tolist()
-    return list(map(int if values.dtype == bool else spreadsheet_text, values.tolist()))  # type: ignore[arg-type]
+    return list(map(int if values.dtype == bool else spreadsheet_text, values.tolist()))
 
 
 def _label(value: object) -> str:

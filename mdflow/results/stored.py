@@ -6,7 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mdflow.model.errors import InputError, accessing
-from mdflow.store.read import completion, open_group
+from mdflow.store.read import open_group
+from mdflow.store.schema import DONE
 
 
 class Stored:
@@ -14,7 +15,7 @@ class Stored:
 
     def __init__(self, path: Path, *, partial: bool) -> None:
         self.path, self.group = path, open_group(path)
-        self.done, _ = completion(path)
+        self.done = self.read(DONE.name)
         if not self.done.any() or not (partial or self.done.all()):
             raise InputError(
                 f"{path}: is unfinished, with {self.done.sum():,} of {len(self.done):,} frames done; run the job again "

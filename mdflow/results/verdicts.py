@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.results.causes import ARITHMETIC, BUFFER
 from mdflow.results.tolerances import DEVIATIONS, Allowances
 
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allowances: Allowances) -> Row:
     """Values are (frame) or (frame, 9). The mean is judged too, since there the noise no longer hides a bias."""
     ours, theirs = ours.reshape(len(frames), -1), theirs.reshape(len(frames), -1)
-    finite = (np.isfinite(ours) & np.isfinite(theirs)).all(axis=1)
+    finite = np.isfinite((ours - theirs).sum(axis=1))
     count, differences = max(finite.sum(), 1), np.where(finite[:, None], ours - theirs, 0)
     sizes, reach = np.abs(differences).max(axis=1), dict[str, Reals]()
     bias, variance = np.zeros(len(frames)), np.zeros(len(frames))
@@ -55,5 +55,5 @@ def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allow
     return Row(name, units, mine, other, sizes[worst] if finite.any() else np.nan, allowed[worst], cause, fault)
 
 
-def _count(flags: np.ndarray) -> str:
+def _count(flags: Bools) -> str:
     return f"{flags.sum():,} of {len(flags):,} frames"

@@ -1,6 +1,7 @@
 """A table as CSV or as XVG. Its users' text stays text in each."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TextIO
@@ -10,11 +11,13 @@ _MOST_GRACE_CHARACTERS = 80
 
 class Table(NamedTuple):
     title: str
-    axis: str
-    """What the values are, with their units."""
+    variable: str
+    units: str
+    """As they follow a name."""
     keys: list[str]
     """The names of the columns that say which row this is."""
-    columns: list[str]
+    labels: Iterable[str]
+    """Of the other columns."""
     rows: Iterable[list[Any]]
     """Keys, then values."""
 
@@ -22,7 +25,7 @@ class Table(NamedTuple):
 def _write_csv(file: TextIO, table: Table) -> None:
     """No header can be a formula, since each begins with a variable's name."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(table.keys + table.columns)
+    writer.writerow([*table.keys, *(table.variable + label + table.units for label in table.labels)])
     writer.writerows(table.rows)
 
 
@@ -35,10 +38,13 @@ def _write_xvg(file: TextIO, table: Table) -> None:
     file.write(
         f"# Written by mdflow export. Show every column with: xmgrace -nxy FILE\n@TYPE xy\n"
         f"@ title {_grace_text(table.title)}\n@ xaxis label {_grace_text(table.keys[0])}\n"
-        f"@ yaxis label {_grace_text(table.axis)}\n@ legend on\n"
+        f"@ yaxis label {_grace_text(table.variable + table.units)}\n@ legend on\n"
     )
-    file.writelines(f"@ s{number} legend {_grace_text(name)}\n" for number, name in enumerate(table.columns))
-    file.writelines(" ".join(map(repr, row)) + "\n" for row in table.rows)
+    for number, label in enumerate(table.labels):
+        file.write(f"@ s{number} legend {_grace_text(label or table.variable)}\n")
+    for row in table.rows:
+        # To Grace, nan and inf are errors in the file.
+        file.write(f"{'' if all(map(math.isfinite, row)) else '# '}{' '.join(map(repr, row))}\n")
 
 
 def _grace_text(text: str) -> str:
