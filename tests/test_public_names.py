@@ -86,6 +86,8 @@ def test_commands_and_flags():
         },
         "info": {"--json"},
         "report": {"-o", "--output"},
+        "compare": {"--replica", "--rounding", "--partial"},
+        "export": {"-o", "--output", "--select", "--partial"},
     }
 
 

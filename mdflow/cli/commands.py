@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
+from mdflow.cli.compare import compare
 from mdflow.cli.completion import PATH, completion, words
+from mdflow.cli.export import export
 from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.model.errors import InputError, RunError
@@ -105,6 +107,8 @@ def info(store: str, as_json: bool) -> None:
 
 app.add_command(completion)
 app.add_command(report)
+app.add_command(compare)
+app.add_command(export)
 
 
 def main() -> None:
