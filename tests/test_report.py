@@ -12,6 +12,7 @@ import zarr
 
 import mdflow
 from mdflow.cli.commands import app
+from mdflow.model.errors import RunError
 from tests.support import DATA, DEMO, DEMO_ATOMS, demo, write_trr
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no velocities|absurd for a bond)", "error::RuntimeWarning")
@@ -144,7 +145,11 @@ def test_positions_alone_and_a_flood_of_warnings(positions, tmp_path):
 
 @pytest.mark.parametrize(
     ("output", "cause"),
-    [("traj.xtc", "must end in .html"), ("folder.html", "it is a folder"), ("absent/a.html", "folder is missing")],
+    [
+        ("traj.xtc", "must end in .html"),
+        ("folder.html", "is not a file"),
+        ("absent/a.html", "No such file"),
+    ],
 )
 def test_a_bad_output_is_refused(output, cause, positions, tmp_path):
     (tmp_path / "folder.html").mkdir()
@@ -164,12 +169,11 @@ def test_a_damaged_store_is_refused(array, cause, positions, tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_report(positions, tmp_path, monkeypatch):
-    def fill(path, *_, **__):
-        path.write_bytes(b"half")
+    def fill(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (output := tmp_path / "report.html").write_text("old")
-    monkeypatch.setattr(Path, "write_text", fill)
-    with pytest.raises(mdflow.InputError, match=r"report\.html: cannot be written: No space"):
+    monkeypatch.setattr(Path, "replace", fill)
+    with pytest.raises(RunError, match=r"report\.html: cannot be written: No space"):
         Page(positions, output)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.html", "old")]

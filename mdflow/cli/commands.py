@@ -105,16 +105,14 @@ def info(store: str, as_json: bool) -> None:
         print_description(store, describe(located(store)))
 
 
-app.add_command(completion)
-app.add_command(report)
-app.add_command(compare)
-app.add_command(export)
+for command in compare, export, report, completion:
+    app.add_command(command)
 
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="mdflow")
-    except (InputError, OSError) as error:
+    except (InputError, RunError, OSError) as error:
         print(f"mdflow: error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mdflow.cli.completion import PATH
 from mdflow.model.paths import located
 
 if TYPE_CHECKING:
@@ -18,8 +19,8 @@ _DISAGREEMENT = 3
 
 
 @click.command()
-@click.argument("store", metavar="OUT.zarr")
-@click.argument("edr", metavar="ener.edr")
+@click.argument("store", type=PATH, metavar="OUT.zarr")
+@click.argument("edr", type=PATH, metavar="ener.edr")
 @click.option("--replica", metavar="NAME", help="The one that the .edr is of. By default the closest.")
 @click.option("--rounding", type=float, metavar="NM", help="Of the trajectory's coordinates. By default an XTC's own.")
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")

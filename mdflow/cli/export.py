@@ -1,18 +1,17 @@
 """`mdflow export`."""
 
 import signal
-import sys
 
 import click
 
-from mdflow.model.errors import RunError
+from mdflow.cli.completion import PATH
 from mdflow.model.paths import located
 
 
 @click.command()
-@click.argument("store", metavar="OUT.zarr")
+@click.argument("store", type=PATH, metavar="OUT.zarr")
 @click.argument("variable")
-@click.option("--output", "-o", required=True, metavar="FILE", help="The .csv or .xvg to write.")
+@click.option("--output", "-o", type=PATH, required=True, metavar="FILE", help="The .csv or .xvg to write.")
 @click.option("--select", multiple=True, metavar="DIM=LABEL", help="Keep this label, as in term=bond. Repeatable.")
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
 def export(store: str, variable: str, output: str, select: tuple[str, ...], partial: bool) -> None:
@@ -23,8 +22,5 @@ def export(store: str, variable: str, output: str, select: tuple[str, ...], part
         from mdflow.results.export import export
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the draft is removed.
-    try:
-        rows, columns = export(located(store), variable, located(output), select=select, partial=partial)
-    except RunError as error:
-        sys.exit(f"mdflow: error: {error}")
+    rows, columns = export(located(store), variable, located(output), select=select, partial=partial)
     print(f"Wrote {rows:,} x {columns:,} values of {variable} to {output}")

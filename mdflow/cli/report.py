@@ -1,16 +1,20 @@
-"""The `report` command."""
+"""`mdflow report`."""
 
 import click
 
+from mdflow.cli.completion import PATH
 from mdflow.model.paths import located
 
 
 @click.command()
-@click.argument("store", metavar="OUT.zarr")
-@click.option("--output", "-o", required=True, metavar="report.html", help="The page to write.")
+@click.argument("store", type=PATH, metavar="OUT.zarr")
+@click.option("--output", "-o", type=PATH, required=True, metavar="report.html", help="The page to write.")
 def report(store: str, output: str) -> None:
     """Write one self-contained page of a store's plots, means and settings."""
-    from mdflow.results.report import write_report
+    from mdflow.execution.starting import importing
+
+    with importing():
+        from mdflow.results.report import write_report
 
     write_report(located(store), located(output))
     print(f"The report is in {output}")

@@ -3,16 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Bools, Ints
-from mdflow.model.errors import InputError, accessing, writing
+from mdflow.model.errors import InputError
+from mdflow.results.output import check_output, replacing
 from mdflow.results.picking import listing, pick
 from mdflow.results.stored import Stored
 from mdflow.results.writers import FORMATS, Table, spreadsheet_text
@@ -26,6 +25,7 @@ def export(
     """Returns how many rows and columns of values were written."""
     if not (form := FORMATS.get(output.suffix.lower())):
         raise InputError(f"{output}: by its extension, not a format that mdflow exports ({', '.join(FORMATS)})")
+    check_output(output, path)
     store = Stored(path, partial=partial)
     if variable not in (known := list(dict.fromkeys([*store.group.attrs["shapes"], *store.group.array_keys()]))):
         raise InputError(f"{path}: has no variable '{variable}'; it has {listing(variable, known)}")
@@ -52,7 +52,7 @@ def export(
         labels=map("".join, itertools.product(*labels)),
         rows=_rows(store, keys, variable, rows, list(columns.values())),
     )
-    with _replacing(output, store) as file:
+    with replacing(output) as file:
         form.write(file, table)
     return int(rows.sum()), width
 
@@ -96,22 +96,3 @@ def _label(value: object) -> str:
 
 def _units(store: Stored, name: str) -> str:
     return "" if (units := store.group[name].attrs["units"]) == "1" else f" ({units})"
-
-
-@contextmanager
-def _replacing(output: Path, store: Stored) -> Iterator[TextIO]:
-    """The output appears whole or not at all."""
-    with accessing(output, "written"):
-        if output.exists() and not output.is_file():
-            raise InputError(f"{output}: cannot be written: it is there already, and is not a file")
-        if output.parent.resolve().is_relative_to(store.path.resolve()):
-            raise InputError(f"{output}: lies inside the store; choose another output")
-        for found in store.group.attrs["inputs"]:
-            if output.exists() and (output.name, output.stat().st_size) == (Path(found["file"]).name, found["bytes"]):
-                raise InputError(f"{output}: is an input of the store; choose another output")
-        folder = TemporaryDirectory(prefix=".mdflow-", dir=output.parent)
-    with writing(output), folder:
-        draft = Path(folder.name, "draft")
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            yield file
-        draft.replace(output)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import warnings
 from collections.abc import Iterator
 from importlib.resources import files
@@ -13,8 +12,9 @@ import jinja2
 import matplotlib.style
 import xarray as xr
 
-from mdflow.model.errors import InputError, accessing, blaming
+from mdflow.model.errors import InputError, blaming
 from mdflow.model.version import VERSION
+from mdflow.results.output import check_output, replacing
 from mdflow.results.sections import Row, sections
 from mdflow.results.slabs import decoding, replicas
 from mdflow.store.read import open_dataset
@@ -29,29 +29,15 @@ _STYLE = {
 
 
 def write_report(store: Path, output: Path) -> None:
-    _check_output(output)
+    if output.suffix.lower() not in (".html", ".htm"):  # That keeps a slip from replacing a trajectory.
+        raise InputError(f"{output}: a report's name must end in .html")
+    check_output(output, store)
     with decoding(f"{store}:"):
         ds = open_dataset(store, partial=True).drop_vars("source_file")
     with blaming(store):
         page = _page(store.name, ds)
-    draft = output.with_name(f".mdflow-{os.getpid()}.partial")
-    with accessing(output, "written"):
-        try:
-            draft.write_text(page, encoding="utf-8", errors="backslashreplace")
-            draft.replace(output)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-def _check_output(output: Path) -> None:
-    """Before the work, which may be long. The extension keeps a slip from replacing a trajectory."""
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{output}: a report's name must end in .html")
-    with accessing(output, "written"):
-        if output.is_dir():
-            raise InputError(f"{output}: cannot be written: it is a folder")
-        if not output.parent.is_dir() or not os.access(output.parent, os.W_OK):
-            raise InputError(f"{output}: cannot be written: its folder is missing or read-only")
+    with replacing(output) as file:
+        file.write(page)
 
 
 def _page(name: str, ds: xr.Dataset) -> str:
