@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL = $(BIN)/pip install --quiet $(PIP_FLAGS) --editable
 
 .PHONY: demo test check wheel
 
@@ -9,7 +10,7 @@ demo: $(VENV)/base
 	$(BIN)/mdflow run workflows/demo/workflow.toml --overwrite
 
 test: $(VENV)/test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 check: $(VENV)/check
 	$(BIN)/ruff check .
@@ -24,9 +25,9 @@ wheel: $(VENV)/check
 # With the CuPy that suits the driver, if there is an NVIDIA GPU.
 $(VENV)/base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	extra=$$($(BIN)/python -m mdflow.backends.cuda.driver) && $(BIN)/pip install --quiet --editable ".$${extra:+[$$extra]}"
+	extra=$$($(BIN)/python -m mdflow.backends.cuda.driver) && $(INSTALL) ".$${extra:+[$$extra]}"
 	touch $@
 
 $(VENV)/test $(VENV)/check: $(VENV)/base
-	$(BIN)/pip install --quiet --editable ".[$(@F)]"
+	$(INSTALL) ".[$(@F)]"
 	touch $@
