@@ -8,7 +8,7 @@ from itertools import combinations, product
 
 from cuda.bindings import nvrtc
 
-from mdflow.backends.cuda.source import COMPILER_OPTIONS, assemble
+from mdflow.backends.cuda.source import C_TYPES, COMPILER_OPTIONS, TURNS, assemble, mesh_options
 from mdflow.model.forms import FORMS
 
 Setting = tuple[tuple[str, object], ...]
@@ -32,6 +32,8 @@ def pairs(
 
 ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
 REAL = axis("REAL", "float", "double")
+ORDERS = 3, 4, 5, 8, 11, 12
+"""The usual ones of PME, the extremes, and those whose cubes only just fit in shared memory."""
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
 AXES: dict[str, list[list[Setting]]] = {
     "bonded.cu": [
@@ -41,9 +43,8 @@ AXES: dict[str, list[list[Setting]]] = {
     ],
     "cmap.cu": COMMON,
     "mesh.cu": [
-        *COMMON,
-        [(("ORDER", order), ("LANES", 1 << (order - 1).bit_length())) for order in range(3, 13)],
-        axis("EDGE", 4),
+        *(each for each in COMMON if each is not REAL),
+        [(("REAL", name), *mesh_options(order, real).items()) for order in ORDERS for real, name in C_TYPES.items()],
         axis("GROUPS", False, True),
     ],
     "pairs.cu": [
@@ -62,7 +63,7 @@ AXES: dict[str, list[list[Setting]]] = {
         ],
         axis("SINK", "Totals", "ByGroup"),
         axis("SPLIT", False, True),
-        axis("TURNS", 4),
+        axis("TURNS", TURNS),
     ],
     "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],
     "settle.cu": COMMON,

@@ -138,9 +138,12 @@ class _InnerWorker(Worker):
 
 
 @contextmanager
-def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] = ("127.0.0.1", 0)) -> Iterator[Connection]:
+def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] | None = None) -> Iterator[Connection]:
     inside = {"worker": {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}} if len(specs) == 1 else {}
-    served = {"dashboard_address": "{}:{}".format(*dashboard), "port": 0}
+    served = {
+        "dashboard_address": "{}:{}".format(*dashboard) if dashboard else LOOPBACK["dashboard_address"],
+        "port": 0,
+    }
     scheduler = {"cls": Scheduler, "options": LOOPBACK | served}
     with _ONE_AT_A_TIME, dask.config.set(CONFIGURATION), ExitStack() as stack:
         cluster = stack.enter_context(SpecCluster(inside, scheduler, silence_logs=logging.CRITICAL))

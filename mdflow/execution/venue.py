@@ -50,7 +50,7 @@ class Venue:
         if isinstance(self.cluster, Client):
             yield Connection(self.cluster)
         else:
-            with local_cluster(self.cluster, self.dashboard or ("127.0.0.1", 0)) as connection:
+            with local_cluster(self.cluster, self.dashboard) as connection:
                 yield connection
 
 

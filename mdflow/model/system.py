@@ -136,6 +136,9 @@ class Dispersion:
     """Whether it makes up for a shift or a force switch too, as it always does for a potential switch."""
 
 
+PME_ORDERS = range(3, 13)
+
+
 @dataclass(frozen=True)
 class Nonbonded:
     """How pairs are cut off and how the long range is treated."""

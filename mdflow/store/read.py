@@ -50,7 +50,7 @@ def _completion(path: Path, group: Any) -> tuple[Bools, int]:
 
 
 def as_dataset(store: Any) -> "xarray.Dataset":
-    import xarray  # Slow to import, and the command line does without it.
+    import xarray  # Slow to import, and `mdflow run` does without it.
 
     dataset = xarray.open_zarr(store)
     # xarray selects and groups only by coordinates that are in memory. The frames' paths could be large.

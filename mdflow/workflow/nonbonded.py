@@ -9,10 +9,9 @@ import numpy as np
 
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
-from mdflow.model.system import ForceField, Nonbonded
+from mdflow.model.system import PME_ORDERS, ForceField, Nonbonded
 from mdflow.physics.ewald import alpha_for, grid_for
 
-_ORDERS = range(3, 13)
 _MOST_MESH_POINTS, _MOST_AXIS_POINTS = 1 << 30, 1 << 14
 _LEAST_POINTS = 6
 _LEAST_RTOL = 1e-16
@@ -78,8 +77,8 @@ def _check(settings: Nonbonded) -> None:
         raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
     if settings.method != "pme":
         return
-    if settings.pme_order not in _ORDERS:
-        raise InputError(f"the PME order is {settings.pme_order}, and must be from {_ORDERS[0]} to {_ORDERS[-1]}")
+    if settings.pme_order not in PME_ORDERS:
+        raise InputError(f"the PME order is {settings.pme_order}, and must be from {PME_ORDERS[0]} to {PME_ORDERS[-1]}")
     if not _LEAST_RTOL <= settings.ewald_rtol < 1:
         raise InputError(
             f"erfc(alpha cutoff) is {settings.ewald_rtol:g}, and must be from {_LEAST_RTOL:g} to below 1; "

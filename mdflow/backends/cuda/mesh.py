@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.backends.cuda.batch import COMPONENTS, Batch
 from mdflow.backends.cuda.launch import struct
-from mdflow.backends.cuda.source import THREADS
+from mdflow.backends.cuda.source import THREADS, mesh_options
 from mdflow.model.work import Mesh
 
 # cuFFT picks its algorithm by the whole shape, so meshes are transformed in groups whose size depends on their
@@ -17,19 +17,16 @@ _FOR_A_THREAD = 8
 _HEADROOM = 32
 """A mesh point may hold this many times the largest charge, and more on a mesh that has fewer points than atoms."""
 _AXES = (1, 2, 3)
-_EDGES = 16, 8, 4
-"""Of the cubes in spread.cuh. The longest that fits shares the fewest points with its neighbours."""
-_SHARED_BYTES = 48 << 10
 
 
 class MeshStage:
     def __init__(self, mesh: Mesh, real: type[np.floating]) -> None:
-        self._real, self._order, self._shape, self._count = real, mesh.order, mesh.shape, len(mesh.atoms)
+        self._real, self._shape, self._count = real, mesh.shape, len(mesh.atoms)
         points = math.prod(mesh.shape)
         self._group = min(max(_GROUP_POINTS // points, 1), _MOST_GROUP_MESHES)
         limit = 2 ** math.ceil(math.log2(_HEADROOM * np.abs(mesh.charges).max() * max(1, self._count / points)))
-        self._edge = next(e for e in _EDGES if (e + mesh.order - 1) ** 3 * real().itemsize <= _SHARED_BYTES)
-        self._cubes = [math.ceil(points / self._edge) for points in mesh.shape]
+        self._options = mesh_options(mesh.order, real)
+        self._cubes = [math.ceil(points / self._options["EDGE"]) for points in mesh.shape]
         self._sources = mesh.sources or (0, self._count)
         self._tables = (
             cupy.asarray(mesh.atoms, np.int32),
@@ -39,8 +36,8 @@ class MeshStage:
         self._mesh = struct(*self._tables, self._count, *map(int, mesh.shape), real(mesh.alpha), real(limit))
 
     def __call__(self, batch: Batch) -> None:
-        lanes, meshes = 1 << (self._order - 1).bit_length(), (len(self._sources) - 1) * batch.frames
-        kernels = batch.kernels("mesh.cu", ORDER=self._order, LANES=lanes, EDGE=self._edge, GROUPS=bool(batch.groups))
+        lanes, meshes = self._options["LANES"], (len(self._sources) - 1) * batch.frames
+        kernels = batch.kernels("mesh.cu", **self._options, GROUPS=bool(batch.groups))
         density = cupy.zeros((self._group, *self._shape), self._real)
         counters, overflowed = cupy.zeros(density.shape, f"i{density.itemsize}"), cupy.zeros(meshes, np.int32)
         heads = cupy.zeros((self._group, *self._cubes, THREADS // lanes), np.int32)

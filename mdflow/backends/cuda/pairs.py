@@ -9,13 +9,12 @@ from mdflow.backends.columns import CLUSTER, grid_shapes
 from mdflow.backends.cuda.batch import WARP, Batch
 from mdflow.backends.cuda.launch import Kernels, struct
 from mdflow.backends.cuda.passes import Pass
+from mdflow.backends.cuda.source import TURNS
 from mdflow.backends.images import images_to_try
 from mdflow.model.arrays import Array
 from mdflow.model.system import Exclusions
 
 _WINDOW_WORDS = 2
-_TURNS = 8
-"""Clusters for each warp. On an H100, two take 3% longer, and four 1%."""
 
 
 class PairStage:
@@ -32,9 +31,9 @@ class PairStage:
 
     def __call__(self, batch: Batch) -> None:
         sides = [self._sorted(batch, side) for side in self._sides]
-        threads = -(-len(self._sides[0]) // (CLUSTER * _TURNS)) * WARP
+        threads = -(-len(self._sides[0]) // (CLUSTER * TURNS)) * WARP
         sink = "ByGroup" if batch.groups else "Totals"
-        options = self._options | {"POTENTIAL": self._form.name, "SINK": sink, "TURNS": _TURNS}
+        options = self._options | {"POTENTIAL": self._form.name, "SINK": sink, "TURNS": TURNS}
         images, choices = None, {(0, 0)}
         if options["COUNTING"]:
             to_try = images_to_try(batch.host_box, self._cutoff)

@@ -1,5 +1,6 @@
 """A pass's potential as its kernel takes it."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cupy
@@ -31,7 +32,8 @@ def form_of(potential: Coulomb | LennardJones | Step | Rational, cutoff: float, 
         case Coulomb(charges, polynomials) if real is np.float32 and polynomials.shape[1] in _COEFFICIENTS_TO_CUT:
             # Half a piece is to spare, since the kernel rounds a little before it cuts off.
             density = (_PIECES - 0.5) / cutoff**2
-            cubics = cupy.asarray(_cubics(polynomials, cutoff, density), real, "C")
+            p, q = map(tuple, polynomials)
+            cubics = cupy.asarray(_cubics(p, q, cutoff, density), real, "C")
             return Form(f"PiecewiseCoulomb<{_PIECES}>", struct(cubics, real(density)), (cubics,), charges)
         case Coulomb(charges, polynomials):
             fields = struct(real(2 / cutoff**2), polynomials.astype(real))
@@ -47,18 +49,19 @@ def form_of(potential: Coulomb | LennardJones | Step | Rational, cutoff: float, 
             return Form("Step", struct(np.uint8(0)))  # An empty struct takes a byte.
 
 
-def _cubics(polynomials: Reals, cutoff: float, density: float) -> Reals:
+@lru_cache  # Tiles load their passes anew for each frame.
+def _cubics(p: tuple[float, ...], q: tuple[float, ...], cutoff: float, density: float) -> Reals:
     """(piece, power) of r^2. A cubic's slope meets Q at three Chebyshev points, and its mean at two Gauss points is
     that of 2 P. Each coefficient makes up for the rounding of the higher ones."""
     middles, half = (np.arange(_PIECES)[:, None] + 0.5) / density, 0.5 / density
     chebyshev, gauss = middles + half * np.polynomial.chebyshev.chebpts1(3), middles + half * np.array([-1, 1]) / 3**0.5
-    potential = np.polyval(polynomials[0], 2 * gauss / cutoff**2 - 1)
-    slope = np.polyval(polynomials[1], 2 * chebyshev / cutoff**2 - 1)
+    potential = np.polyval(p, 2 * gauss / cutoff**2 - 1)
+    slope = np.polyval(q, 2 * chebyshev / cutoff**2 - 1)
     cubics = np.zeros((_PIECES, 4))
     for column, power in enumerate((3, 2, 1)):
         powers = np.arange(power, 0, -1)
         basis = powers * chebyshev[..., None] ** (powers - 1)
-        cubics[:, column] = (np.linalg.pinv(basis) @ slope[..., None])[:, 0, 0].astype(np.float32)
+        cubics[:, column] = (np.linalg.pinv(basis, 0) @ slope[..., None])[:, 0, 0].astype(np.float32)
         slope = slope - cubics[:, column, None] * basis[..., 0]
     cubics[:, 3] = (2 * potential - np.polyval(cubics.T[..., None], gauss)).mean(axis=1)
     return cubics

@@ -7,10 +7,20 @@ from importlib.resources import files
 import numpy as np
 
 THREADS = 128
+TURNS = 8
+"""Clusters for each warp of the pair traversal. On an H100, two take 3% longer, and four 1%."""
 COMPILER_OPTIONS = ("--std=c++17",)
 C_TYPES = {np.float32: "float", np.float64: "double"}
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_EDGES = 16, 8, 4
+"""Of the cubes in spread.cuh. The longest that fits shares the fewest points with its neighbours."""
+_SHARED_BYTES = 48 << 10
+
+
+def mesh_options(order: int, real: type[np.floating]) -> dict[str, int]:
+    edge = next(edge for edge in _EDGES if (edge + order - 1) ** 3 * real().itemsize <= _SHARED_BYTES)
+    return {"ORDER": order, "LANES": 1 << (order - 1).bit_length(), "EDGE": edge}
 
 
 def assemble(name: str, options: Mapping[str, object]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.frames import FARTHEST, LOCATION, Header
+from mdflow.model.frames import FARTHEST, LOCATION, Frames, Header
 
 _PIECE_BYTES = 16 << 20
 _BLOCK_FRAMES = 4096
@@ -151,3 +151,11 @@ def check_holes(positions: Reals, locations: NDArray[np.void]) -> None:
     """For a file that holds x, y and z side by side."""
     for frame, _ in holes(positions.reshape(len(positions), -1)):
         raise BadFrame(locations["frame"][frame], HOLE)
+
+
+def check_frames(out: Frames, locations: NDArray[np.void]) -> None:
+    """For a file whose numbers are taken as they are."""
+    check_finite(out.positions, locations)
+    check_holes(out.positions, locations)
+    if out.velocities is not None:
+        check_finite(out.velocities, locations, "velocity")

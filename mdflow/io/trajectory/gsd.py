@@ -186,7 +186,4 @@ def read(raw: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
             out.box[row] = (x, 0, 0), (xy * y, y, 0), (xz * z, yz * z, z)
             if out.velocities is not None and moving:
                 out.velocities[row] = _chunk(file, frame, _VELOCITY, shape)
-    binary.check_finite(out.positions, locations)
-    binary.check_holes(out.positions, locations)
-    if out.velocities is not None:
-        binary.check_finite(out.velocities, locations, "velocity")
+    binary.check_frames(out, locations)

@@ -74,7 +74,4 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None
         out.box[row] = 0 if layout.box is None else np.ndarray((3, 3), layout.real, data, start + layout.box)
         if out.velocities is not None and layout.moving:
             out.velocities[row] = np.ndarray(shape, layout.real, data, start + layout.positions + block[row])
-    binary.check_finite(out.positions, locations)
-    binary.check_holes(out.positions, locations)
-    if out.velocities is not None:
-        binary.check_finite(out.velocities, locations, "velocity")
+    binary.check_frames(out, locations)

@@ -133,8 +133,6 @@ struct ByGroup {
             if (!__all_sync(ALL_LANES, kept)) batch.ledger.book(frame, label, other, kept ? 0 : energy);
             left &= ~alike;
         }
-        #pragma unroll
-        for (int own = 0; own < CLUSTER; own++) energies[own] = 0;
     }
 
     __device__ void settle_cluster(const Cluster& cluster) {

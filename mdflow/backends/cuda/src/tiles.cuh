@@ -24,7 +24,7 @@ __device__ inline Vec nearest(const Lattice& lattice, Vec v) {
     return best;
 }
 
-// In place of a `Search`, and with its arguments: a tile is the cluster's atoms and 32 others.
+// In place of a `Search`: a tile is the cluster's atoms and 32 others.
 template <class Visitor>
 __device__ void visit_all(const Grid& grid, int frame, int first, int size, Visitor& visit) {
     const int end = (frame + 1) * grid.count;

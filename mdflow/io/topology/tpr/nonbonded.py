@@ -4,7 +4,7 @@ import math
 
 from mdflow.io.topology.tpr.inputrec import PairOptions
 from mdflow.io.topology.tpr.stream import magnitudes, require
-from mdflow.model.system import CoulombModifier, Dispersion, LjModifier, Method, Nonbonded
+from mdflow.model.system import PME_ORDERS, CoulombModifier, Dispersion, LjModifier, Method, Nonbonded
 
 METHODS: dict[str, Method] = {
     "Cut-off": "cutoff",
@@ -25,7 +25,6 @@ _DISPERSION = {
     "AllEnerPres": Dispersion(repulsion=True, virial=True),
     "AllEner": Dispersion(repulsion=True, virial=False),
 }
-_PME_ORDERS = range(3, 13)
 _GRID_LIMIT = 2**31
 """GROMACS counts the points of its mesh in an int."""
 
@@ -36,7 +35,7 @@ def nonbonded(options: PairOptions) -> Nonbonded:
     magnitudes([options.rcoulomb, options.rvdw], "a cutoff")
     magnitudes([options.epsilon_r, options.epsilon_rf], "a dielectric constant")
     if method == "pme":
-        require(options.pme_order in _PME_ORDERS, "pme-order is out of range")
+        require(options.pme_order in PME_ORDERS, "pme-order is out of range")
         require(
             min(options.fourier_n) > 0 and math.prod(options.fourier_n) < _GRID_LIMIT, "the PME grid is out of range"
         )

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mdflow.io.topology.assembly import excluding
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.parameters import Interactions, Parameters, read_interactions, read_parameters
 from mdflow.io.topology.tpr.stream import Stream, choice, finite, indices, magnitudes, require
 from mdflow.model.arrays import Ints, Reals, Texts
+from mdflow.physics.exclusions import rows_of
 
 _PARTICLE_TYPES = 5
 _SHELL = 2
@@ -143,14 +145,11 @@ def _texts(symbols: list[str], numbers: Ints) -> Texts:
 def _excluded(stream: Stream, atoms: int) -> Ints:
     rows, elements = stream.count(), stream.count()
     offsets = indices(stream.array("i", rows + 1), elements + 1, "an offset of the exclusions")
-    second = indices(stream.array("i", elements), atoms, "an excluded atom").astype(np.int64)
+    second = indices(stream.array("i", elements), atoms, "an excluded atom")
     counts = np.diff(offsets)
     require(rows <= atoms and (counts >= 0).all() and counts.sum() == elements, "the exclusions are out of order")
-    first = np.repeat(np.arange(rows), counts)
-    first, second = first[first != second], second[first != second]
-    keys = np.sort(np.concatenate([first * atoms + second, second * atoms + first]))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return np.column_stack(np.divmod(keys, atoms)).astype(np.int32)
+    table = excluding(np.column_stack([np.repeat(np.arange(rows), counts), second]), atoms)
+    return np.column_stack([rows_of(np, table.offsets), table.indices]).astype(np.int32)
 
 
 def _block(stream: Stream, types: tuple[MoleculeType, ...]) -> Block:
