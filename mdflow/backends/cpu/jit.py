@@ -17,7 +17,10 @@ _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is compiled once and kept on disk."""
-    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    try:
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written, as in some containers.
+        return numba.njit(**_OPTIONS)(function)
     files = dispatcher._cache._cache_file
     # Numba notices a change only in a kernel's own file, not in those of the functions that it calls.
     files._source_stamp = _SOURCES.digest()
