@@ -34,7 +34,7 @@ def _fitting(passes: list[Pairs], box: Reals, room: int) -> Tiles:
         return 1, 1, 1
 
     def need(shape: Tiles) -> float:
-        return _TILE_BYTES * max(len(pairs.atoms) * spans(box, pairs.cutoff, shape).prod() for pairs in passes)
+        return _TILE_BYTES * max(len(pairs.atoms) * float(spans(box, pairs.cutoff, shape).prod()) for pairs in passes)
 
     shape = 1, 1, 1
     while need(shape) > room:

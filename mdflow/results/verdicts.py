@@ -51,7 +51,7 @@ def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allow
         del reach[BUFFER]
     expected = not fault and (sizes > reach.pop(ARITHMETIC, 0)).any()
     cause = max(reach, key=lambda cause: reach[cause][worst], default="") if expected else ""
-    mine, other = (values[finite, ::4].mean() if finite.any() else np.nan for values in (ours, theirs))
+    mine, other = (float(values[finite, ::4].mean()) if finite.any() else np.nan for values in (ours, theirs))
     return Row(name, units, mine, other, sizes[worst] if finite.any() else np.nan, allowed[worst], cause, fault)
 
 
