@@ -11,6 +11,8 @@ import psutil
 from tests.support import DEMO, command
 
 FRAMES = 200
+CHUNK_FRAMES = {"cpu": 4, "gpu": 1}
+"""Few enough that `long_job` lasts some seconds."""
 
 
 def long_job(folder, trajectory=DEMO / "traj.xtc"):

@@ -14,7 +14,17 @@ from distributed import Client
 import mdflow
 from mdflow.execution import probe, venue
 from mdflow.execution.hardware import Choice
-from tests.processes import chunks_done, long_job, scheduler, started, under_way, wait_until, worker
+from tests.processes import (
+    CHUNK_FRAMES,
+    FRAMES,
+    chunks_done,
+    long_job,
+    scheduler,
+    started,
+    under_way,
+    wait_until,
+    worker,
+)
 from tests.support import DEMO, command, demo, shell
 
 SHORT = demo(frames={"stop": 4})
@@ -27,14 +37,14 @@ def plugins(file):
 
 
 def test_workers_join_and_leave(tmp_path, device):
-    store, job = tmp_path / "out.zarr", long_job(tmp_path)
+    store, job, size = tmp_path / "out.zarr", long_job(tmp_path), CHUNK_FRAMES[device]
     with scheduler(tmp_path) as (_, file):
-        words = "run", job, "-o", store, "--scheduler-file", file, "--chunk-frames", 1, "--device", device
+        words = "run", job, "-o", store, "--scheduler-file", file, "--chunk-frames", size, "--device", device
         with started(command(*words)) as run:
             assert run.stdout.readline().startswith("Waiting for a worker")
             with worker(file):
                 wait_until(lambda: chunks_done(store), run)
-            assert chunks_done(store) < 200
+            assert chunks_done(store) * size < FRAMES
             with worker(file):
                 assert (run.communicate()[1], run.returncode) == ("", 0)
         assert not plugins(file)
@@ -63,7 +73,7 @@ def impatient(*words):
 def test_a_run_stops_although_its_scheduler_hangs(tmp_path):
     store = tmp_path / "out.zarr"
     with scheduler(tmp_path) as (process, file), worker(file):
-        words = "run", long_job(tmp_path), "-o", store, "--scheduler-file", file, "--chunk-frames", 1, "--device", "cpu"
+        words = "run", long_job(tmp_path), "-o", store, "--scheduler-file", file, "--chunk-frames", 4, "--device", "cpu"
         with under_way(words, store, impatient) as run:
             process.suspend()
             run.terminate()

@@ -20,7 +20,7 @@ from mdflow.analyses.plan import Plan
 from mdflow.execution import batches
 from mdflow.model.errors import RunError
 from mdflow.store import lease
-from tests.processes import FRAMES, alive, chunks_done, long_job, under_way, wait_until
+from tests.processes import CHUNK_FRAMES, FRAMES, alive, chunks_done, long_job, under_way, wait_until
 from tests.support import DEMO, demo, shell
 
 SPLIT = "--tiles", "2,1,1", "--molecule-chunks", 2
@@ -46,7 +46,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def words(tmp_path, store, device):
-    return "run", long_job(tmp_path), "-o", store, "--device", device, "--chunk-frames", 1 + (device == "cpu")
+    return "run", long_job(tmp_path), "-o", store, "--device", device, "--chunk-frames", CHUNK_FRAMES[device]
 
 
 def check_whole(store, expected):
@@ -133,7 +133,7 @@ def test_a_run_that_wakes_after_a_minutes_silence_has_lost_the_store(words, stor
 
 def test_a_changed_input_is_noticed(store, tmp_path):
     trajectory = shutil.copy(DEMO / "traj.xtc", tmp_path / "traj.xtc")
-    words = "run", long_job(tmp_path, trajectory), "-o", store, "--device", "cpu", "--chunk-frames", 2
+    words = "run", long_job(tmp_path, trajectory), "-o", store, "--device", "cpu", "--chunk-frames", 4
     with under_way(words, store):
         pass
     content = bytearray(original := trajectory.read_bytes())
@@ -144,7 +144,7 @@ def test_a_changed_input_is_noticed(store, tmp_path):
     assert "differs in its trajectory" in result.stderr
     assert "traj.xtc is new or has changed" in result.stderr
     trajectory.write_bytes(original)
-    assert f"Resuming with {2 * done} frames done" in shell(*words).stdout
+    assert f"Resuming with {4 * done} frames done" in shell(*words).stdout
 
 
 @pytest.mark.parametrize("workers", [1, 2])

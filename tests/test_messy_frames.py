@@ -13,7 +13,8 @@ FRAMES = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=6)
 INPUTS = {"topology": DEMO / "topol.tpr"}
 GROUPS = {"interactions": {"groups": {"protein": "protein"}, "electrostatics": "real-space"}}
 COUNT = {"coordination": {"near": {"group1": "protein", "group2": "name OW", "r0": 0.3}}}
-WHOLE = results_of(demo(positions={"pbc": "whole"}), "cpu", frames=slice(6)).values["positions"]
+MENDED = INPUTS | {"trajectory": DEMO / "traj.xtc", "positions": {"pbc": "whole"}}
+WHOLE = results_of(MENDED, "cpu", frames=slice(6)).values["positions"]
 
 
 def fitted(folder, degrees=20):
