@@ -223,7 +223,7 @@ def test_a_store_from_the_future_is_refused(store):
 def test_names_of_files_and_replicas_across_chunks(tmp_path, monkeypatch):
     monkeypatch.setattr(create, "_COORDINATE_CHUNK", 2)
     files = {"a": str(DEMO / "traj.xtc"), "b": str(shutil.copy(DEMO / "traj.xtc", tmp_path / "é.xtc"))}
-    job = {"topology": DEMO / "topol.tpr", "replicas": files, "frames": {"stop": 3}, "positions": {}}
+    job = {"topology": DEMO / "topol.tpr", "replicas": files, "frames": {"stop": 3}, "energy": {}}
     mdflow.run(job, output=tmp_path / "out.zarr", device="cpu")
     for dataset in (mdflow.open(tmp_path / "out.zarr"), xr.open_zarr(tmp_path / "out.zarr")):
         assert dataset.replica.values.tolist() == list("aaabbb")
