@@ -71,14 +71,14 @@ def impatient(*words):
 
 
 def test_a_run_stops_although_its_scheduler_hangs(tmp_path):
-    store = tmp_path / "out.zarr"
+    store, job, size = tmp_path / "out.zarr", long_job(tmp_path), CHUNK_FRAMES["cpu"]
     with scheduler(tmp_path) as (process, file), worker(file):
-        words = "run", long_job(tmp_path), "-o", store, "--scheduler-file", file, "--chunk-frames", 4, "--device", "cpu"
+        words = "run", job, "-o", store, "--scheduler-file", file, "--chunk-frames", size, "--device", "cpu"
         with under_way(words, store, impatient) as run:
             process.suspend()
             run.terminate()
             assert "mdflow: stopped; to resume" in run.communicate(timeout=120)[1]
-    assert mdflow.run(tmp_path / "job.toml", output=store, device="cpu").done.all()
+    assert mdflow.run(job, output=store, device="cpu").done.all()
 
 
 def test_the_users_dask_configuration(tmp_path):

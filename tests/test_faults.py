@@ -132,8 +132,8 @@ def test_a_run_that_wakes_after_a_minutes_silence_has_lost_the_store(words, stor
 
 
 def test_a_changed_input_is_noticed(store, tmp_path):
-    trajectory = shutil.copy(DEMO / "traj.xtc", tmp_path / "traj.xtc")
-    words = "run", long_job(tmp_path, trajectory), "-o", store, "--device", "cpu", "--chunk-frames", 4
+    trajectory, size = shutil.copy(DEMO / "traj.xtc", tmp_path / "traj.xtc"), CHUNK_FRAMES["cpu"]
+    words = "run", long_job(tmp_path, trajectory), "-o", store, "--device", "cpu", "--chunk-frames", size
     with under_way(words, store):
         pass
     content = bytearray(original := trajectory.read_bytes())
@@ -144,7 +144,7 @@ def test_a_changed_input_is_noticed(store, tmp_path):
     assert "differs in its trajectory" in result.stderr
     assert "traj.xtc is new or has changed" in result.stderr
     trajectory.write_bytes(original)
-    assert f"Resuming with {4 * done} frames done" in shell(*words).stdout
+    assert f"Resuming with {size * done} frames done" in shell(*words).stdout
 
 
 @pytest.mark.parametrize("workers", [1, 2])
