@@ -6,23 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from mdflow.results.names import GROMACS_NAMES
+
 Energies: TypeAlias = dict[str, np.ndarray]
 """A value for each frame, by name."""
 
-GROMACS_NAMES = {
-    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
-    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles"),
-    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
-    "improper": ("Improper Dih.", "Per. Imp. Dih."),
-    "cmap": ("CMAP Dih.",),
-    "restraint": ("Position Rest.",),
-    "lj14": ("LJ-14",),
-    "coulomb14": ("Coulomb-14",),
-    "lj_sr": ("LJ (SR)",),
-    "dispersion_correction": ("Disper. corr.",),
-    "coulomb_sr": ("Coulomb (SR)",),
-    "coulomb_recip": ("Coul. recip.",),
-}
 GROUP_NAMES = {"lj": "LJ-SR", "coulomb": "Coul-SR", "lj14": "LJ-14", "coulomb14": "Coul-14"}
 EVERY_COLUMN = "".join(f"{number}\n" for number in range(1, 300))
 """The answer to `gmx energy`'s question."""

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from mdflow import InputError, kernels
+from mdflow.model import exclusions as tables
 from mdflow.model.system import Exclusions
 from mdflow.physics import cell
-from mdflow.physics import exclusions as tables
 from tests.support import SKEWED, exclusions, on_host
 
 SEEDED = settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

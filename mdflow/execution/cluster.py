@@ -1,7 +1,7 @@
 """A local Dask cluster that listens on loopback only.
 
-One worker runs in this process, which is the quickest to start. More are started as plain commands and not through
-multiprocessing, which would run the user's script again in each.
+Workers outside this process are started as plain commands and not through multiprocessing, which would run the user's
+script again in each.
 """
 
 import logging
@@ -22,6 +22,7 @@ from distributed.comm import CommClosedError
 
 from mdflow.execution.dashboard import serve_on_demand
 from mdflow.execution.hardware import WorkerSpec
+from mdflow.execution.starting import works_inside
 from mdflow.model.errors import InputError, RunError
 
 # Dask's defaults put HTTP servers on every interface, even when `host` is set.
@@ -139,7 +140,8 @@ class _InnerWorker(Worker):
 
 @contextmanager
 def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] | None = None) -> Iterator[Connection]:
-    inside = {"worker": {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}} if len(specs) == 1 else {}
+    worker = {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}
+    inside = {"worker": worker} if works_inside(len(specs)) else {}
     served = {
         "dashboard_address": "{}:{}".format(*dashboard) if dashboard else LOOPBACK["dashboard_address"],
         "port": 0,

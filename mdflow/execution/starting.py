@@ -1,4 +1,4 @@
-"""Short cuts to a quick start and end, which only a program that owns its process may take."""
+"""Short cuts to a quick start and end. Only a program that owns its process may call `importing` or `wake_gpu`."""
 
 import atexit
 import gc
@@ -28,11 +28,16 @@ def importing() -> Iterator[None]:
         atexit.register(gc.freeze)
 
 
+def works_inside(workers: int) -> bool:
+    """Whether the client's process is itself the worker of a local cluster, which is the quickest to start."""
+    return workers == 1
+
+
 def wake_gpu(options: Options) -> None:
     """Let the driver start beside the imports, and make its context if this process is going to be the one worker."""
 
     def wake() -> None:
-        if (gpus := len(find_gpus().names)) and (options.workers or gpus) == 1:
+        if (gpus := len(find_gpus().names)) and works_inside(options.workers or gpus):
             open_context()
 
     if options.device != "cpu" and not (options.scheduler or options.scheduler_file) and find_spec("cupy"):

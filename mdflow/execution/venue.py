@@ -19,6 +19,7 @@ from mdflow.execution.cluster import Connection, check_address, local_cluster, l
 from mdflow.execution.hardware import Choice, WorkerSpec, choose_device, local_workers
 from mdflow.execution.plugin import Crowd
 from mdflow.execution.probe import Needs, check_installed, check_workers, choose_on_cluster
+from mdflow.execution.starting import works_inside
 from mdflow.model.errors import InputError, reading
 from mdflow.model.paths import located
 from mdflow.model.report import Reporter
@@ -38,7 +39,7 @@ class Venue:
     @property
     def gpu_is_here(self) -> bool:
         """Whether this process is itself going to be the GPU's one worker."""
-        return self.choice.device == "gpu" and isinstance(self.cluster, list) and len(self.cluster) == 1
+        return self.choice.device == "gpu" and isinstance(self.cluster, list) and works_inside(len(self.cluster))
 
     def require(self, needs: Needs) -> None:
         if isinstance(self.cluster, Client):

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from mdflow.kernels import arguments
-from mdflow.model import system
+from mdflow.model import exclusions, system
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.physics import exclusions
 
 
 @dataclass(frozen=True, eq=False)

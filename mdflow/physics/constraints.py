@@ -1,5 +1,6 @@
 """Lay out a topology's constraints for SETTLE and SHAKE, and apply them to a step."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,11 @@ _TOLERANCES = np.repeat([1e-12, 1e-6], [5_000, 15_000])
 
 def all_pairs(constraints: Constraints) -> Ints:
     return np.concatenate([constraints.pairs, constraints.waters[:, WATER_SIDES].reshape(-1, 2)])
+
+
+def all_lengths(constraints: Constraints) -> Reals:
+    """Of `all_pairs`."""
+    return np.concatenate([constraints.lengths, constraints.water_lengths[:, [0, 0, 1]].ravel()])
 
 
 def water_bonds(constraints: Constraints) -> Ints:
@@ -48,8 +54,8 @@ def plan_solvers(constraints: Constraints, masses: Reals, mobilities: Reals) -> 
     waters, sides = constraints.waters, constraints.water_lengths
     uses = np.bincount(np.concatenate([constraints.pairs.ravel(), waters.ravel()]), minlength=len(masses))
     alone = (uses[waters] == 1).all(axis=1)
-    pairs = np.concatenate([constraints.pairs, waters[~alone][:, WATER_SIDES].reshape(-1, 2)])
-    lengths = np.concatenate([constraints.lengths, sides[~alone][:, [0, 0, 1]].ravel()])
+    coupled = replace(constraints, waters=waters[~alone], water_lengths=sides[~alone])
+    pairs, lengths = all_pairs(coupled), all_lengths(coupled)
     moving = mobilities[pairs].any(axis=1)
     network = _network(pairs[moving], lengths[moving], mobilities) if moving.any() else None
     return Solvers(kinds_of_water(waters[alone], sides[alone], masses), network)

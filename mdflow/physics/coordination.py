@@ -7,12 +7,12 @@ import numpy as np
 from mdflow.backends.images import MOST_ROWS, images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.model.exclusions import tabulate
 from mdflow.model.sums import Sums, Wanted
 from mdflow.model.work import Pairs, Work
 from mdflow.physics.algebra import times
 from mdflow.physics.box import lacking
 from mdflow.physics.compaction import compacted
-from mdflow.physics.exclusions import tabulate
 from mdflow.physics.summation import Summation
 from mdflow.physics.switching import Switching
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from mdflow.model.arrays import Reals
+from mdflow.model.exclusions import excluded_pairs, localize
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.sums import Precision
 from mdflow.model.system import Bonded, ForceField, Nonbonded
@@ -13,7 +14,6 @@ from mdflow.model.work import Coulomb, Mesh, Pairs, Work
 from mdflow.physics import ewald
 from mdflow.physics.background import Background
 from mdflow.physics.box import ENDLESS
-from mdflow.physics.exclusions import excluded_pairs, localize
 
 # The largest Chebyshev coefficient that a fit may drop, relative to its first: about the rounding of the arithmetic.
 _FIT_TOLERANCE: dict[Precision, float] = {"mixed": 1e-7, "double": 1e-14}

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from mdflow.model.arrays import Reals
+from mdflow.model.exclusions import excluded_pairs, localize
 from mdflow.model.system import ForceField, Nonbonded
 from mdflow.model.work import LennardJones, Pairs
 from mdflow.physics.background import Background
-from mdflow.physics.exclusions import excluded_pairs, localize
 
 _POWERS = np.array([6.0, 12.0])
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from mdflow.model.arrays import Array
+from mdflow.model.exclusions import localize, rows_of, tabulate
 from mdflow.model.system import Exclusions
 from mdflow.model.work import Coulomb, LennardJones, Pairs
-from mdflow.physics.exclusions import localize, rows_of, tabulate
 
 
 def _with_columns(pairs: Pairs, change: Callable[[Array], Array], exclusions: Exclusions) -> Pairs:

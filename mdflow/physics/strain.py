@@ -6,7 +6,7 @@ import numpy as np
 
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import System
-from mdflow.physics.constraints import WATER_SIDES
+from mdflow.physics.constraints import all_lengths, all_pairs
 
 LIKELY_CAUSES = (
     "was the trajectory fitted, which rotates the atoms but not the box, or are its atoms in another order than the "
@@ -28,10 +28,8 @@ class Links(NamedTuple):
 
 def links_of(system: System) -> Links:
     """Constraints and bonds, but none to a virtual site, whose place in the file is not used."""
-    held = system.constraints
-    atoms = [held.pairs, held.waters[:, WATER_SIDES].reshape(-1, 2)]
-    lengths = [held.lengths, held.water_lengths[:, [0, 0, 1]].ravel()]
-    stiffness = [np.full(sum(map(len, atoms)), np.inf)]
+    atoms, lengths = [all_pairs(system.constraints)], [all_lengths(system.constraints)]
+    stiffness = [np.full(len(atoms[0]), np.inf)]
     with np.errstate(all="ignore"):
         for group in system.force_field.bonded if system.force_field else ():
             if group.form in ("harmonic_bond", "quartic_bond") and group.term == "bond":

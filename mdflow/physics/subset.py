@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdflow.model.arrays import Bools, Ints
+from mdflow.model.exclusions import localize
 from mdflow.model.system import Bonded, Constraints, ForceField, Sites, System
-from mdflow.physics.exclusions import localize
 
 
 def restricted(system: System, atoms: Ints) -> System:

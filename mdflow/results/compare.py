@@ -12,7 +12,8 @@ from mdflow.model.arrays import Bools, Reals
 from mdflow.model.errors import InputError
 from mdflow.results.alignment import Alignment, align
 from mdflow.results.causes import ESTIMATE, INEXACT, NET_CHARGE, TUNING
-from mdflow.results.edr import GROMACS_NAMES, Edr, read_edr
+from mdflow.results.edr import Edr, read_edr
+from mdflow.results.names import GROMACS_NAMES
 from mdflow.results.rounding import rounding_of
 from mdflow.results.stored import Stored
 from mdflow.results.tolerances import DEVIATIONS, Allowance, Allowances, Conditions

@@ -15,21 +15,8 @@ from mdflow.io.signatures import expecting
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, reading
 from mdflow.physics.motion import BOLTZMANN
+from mdflow.results.names import GROMACS_NAMES
 
-GROMACS_NAMES = {
-    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
-    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles", "Restricted Angles"),
-    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
-    "improper": ("Improper Dih.", "Per. Imp. Dih."),
-    "cmap": ("CMAP Dih.",),
-    "restraint": ("Position Rest.",),
-    "lj14": ("LJ-14",),
-    "coulomb14": ("Coulomb-14",),
-    "lj_sr": ("LJ (SR)",),
-    "dispersion_correction": ("Disper. corr.",),
-    "coulomb_sr": ("Coulomb (SR)",),
-    "coulomb_recip": ("Coul. recip.",),
-}
 _NOT_ENERGIES = "D.R.Viol. (nm)", "Ori. R. RMSD", "Dih. Rest. Viol."
 _AXES = [i + j for i in "XYZ" for j in "XYZ"]
 _USUAL_TEMPERATURE, _LEAST_TEMPERATURE, _USUAL_DT = 300.0, 10.0, 0.002

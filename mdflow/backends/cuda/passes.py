@@ -9,6 +9,7 @@ import numpy as np
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.potentials import Form, form_of
 from mdflow.model.arrays import Ints
+from mdflow.model.exclusions import rows_of, tabulate
 from mdflow.model.system import Exclusions
 from mdflow.model.work import Coulomb, LennardJones, Pairs
 
@@ -53,10 +54,9 @@ def _joint(coulomb: Pairs, dispersive: Pairs, atoms: Ints, real: type[np.floatin
 
 def _merged(tables: Sequence[Exclusions], places: Sequence[Ints], atoms: int) -> Exclusions:
     """`places` renumber each table's atoms."""
-    keys = np.union1d(
-        *(
-            np.repeat(place, np.diff(table.offsets)) * atoms + place[table.indices]
-            for table, place in zip(tables, places, strict=True)
-        )
-    )
-    return Exclusions(np.searchsorted(keys, np.arange(atoms + 1) * atoms), keys % atoms)
+    entries = [
+        place[np.stack([rows_of(np, table.offsets), table.indices])]
+        for table, place in zip(tables, places, strict=True)
+    ]
+    rows, partners = np.hstack(entries)
+    return tabulate(np, rows, partners, atoms)

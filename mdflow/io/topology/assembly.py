@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mdflow.io.topology.limits import check_atoms, in_range
 from mdflow.model.arrays import Array, Ints, Reals, Texts
 from mdflow.model.errors import InputError
+from mdflow.model.exclusions import tabulate
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import (
     Atoms,
@@ -24,7 +25,6 @@ from mdflow.model.system import (
     System,
     Unsupported,
 )
-from mdflow.physics.exclusions import tabulate
 from mdflow.physics.molecules import span
 
 NO_PAIRS: Ints = np.empty((0, 2), np.int32)

@@ -19,8 +19,8 @@ from mdflow.io.topology.limits import check_types
 from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, bare, expression, name_of, records
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
+from mdflow.model.exclusions import excluded_pairs
 from mdflow.model.system import Bonded, ForceField, Nonbonded
-from mdflow.physics.exclusions import excluded_pairs
 
 _NO_CUTOFF, _CUTOFF, _PERIODIC, _EWALD, _PME, _LJ_PME = range(6)
 _TABLES = {

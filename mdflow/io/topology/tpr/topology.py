@@ -10,7 +10,7 @@ from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.parameters import Interactions, Parameters, read_interactions, read_parameters
 from mdflow.io.topology.tpr.stream import Stream, choice, finite, indices, magnitudes, require
 from mdflow.model.arrays import Ints, Reals, Texts
-from mdflow.physics.exclusions import rows_of
+from mdflow.model.exclusions import rows_of
 
 _PARTICLE_TYPES = 5
 _SHELL = 2

@@ -12,7 +12,7 @@ from cases import CASES, Case
 from coordinates import DECIMALS, distances, pack, perturb
 from engine import Gromacs, energy_by_term, virial
 
-from benchmarks.energies import GROMACS_NAMES
+from mdflow.results.names import GROMACS_NAMES
 from tests.support import write_trr
 
 HERE = Path(__file__).resolve().parent

@@ -1,0 +1,16 @@
+"""The columns of GROMACS's energy files that add up to each of mdflow's terms."""
+
+GROMACS_NAMES = {
+    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
+    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles", "Restricted Angles"),
+    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
+    "improper": ("Improper Dih.", "Per. Imp. Dih."),
+    "cmap": ("CMAP Dih.",),
+    "restraint": ("Position Rest.",),
+    "lj14": ("LJ-14",),
+    "coulomb14": ("Coulomb-14",),
+    "lj_sr": ("LJ (SR)",),
+    "dispersion_correction": ("Disper. corr.",),
+    "coulomb_sr": ("Coulomb (SR)",),
+    "coulomb_recip": ("Coul. recip.",),
+}
