@@ -61,6 +61,8 @@ def test_a_file_from_gromacs(backend):
         (500, 26, 1e5),  # 64
         (500, 160, 1e5),  # 72
         (500, 900, 1e5),  # each coordinate on its own
+        (30_000, 3, 1e3),  # many of the GPU's windows on the stream
+        (30_000, 900, 1e5),
     ],
 )
 def test_every_width_of_number(atoms, extent, precision, backend, tmp_path):

@@ -16,8 +16,8 @@ _BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 5_500_000}
 _COMPRESSED_BATCH = 16_000_000
 """The host needs 5 to 10 ms to launch a batch, in which an H100 evaluates up to 6 million. Frames that the GPU
 decodes take little of the host's memory, so they can come in larger batches."""
-_DECODED_TOGETHER = 4
-"""At least, memory permitting. Decoding is serial within a frame, and takes five times as long as evaluating it."""
+_DECODED_TOGETHER = 8
+"""At least, memory permitting. Decoding is serial within a frame, and takes eight times as long as evaluating it."""
 _MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 65536, 8192
 _BATCH_RESULT_BYTES = 64 << 20
 """Each thread holds two batches' results on the host: one is written while the next is evaluated."""

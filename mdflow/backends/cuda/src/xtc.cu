@@ -80,6 +80,38 @@ struct alignas(16) Mark {
     unsigned char run, step_bits, flag_bits;
 };
 
+// A stretch of one frame's stream, in shared memory. Read in place, nearly every round of the search waits for a new
+// line of the cache: on an H200 it then takes 40% longer, or 15% with a prefetch.
+class Window {
+public:
+    static constexpr int WORDS = 2048;  // A round spans at most 817.
+
+    // The frame ends at bit `end`.
+    __device__ Window(Stream stream, int64 end, unsigned* words)
+        : stream(stream), last(end / 32 + SPARE), words(words) {}
+
+    // Load `count` bits from `at` on, unless they are here, and give the place of the first. A whole warp calls this.
+    __device__ int cover(int64 at, int count) {
+        if (at - 32 * first > 32 * (WORDS - SPARE) - count) {
+            first = at / 32;
+            __syncwarp();
+#pragma unroll 16
+            for (int word = lane(); word < WORDS; word += WARP) words[word] = stream.words[min(first + word, last)];
+            __syncwarp();
+        }
+        return at - 32 * first;
+    }
+
+    __device__ unsigned bits(int place, int count) const { return Stream{words}.bits(place, count); }
+
+private:
+    static constexpr int SPARE = 8;  // words, for the flag of a group that starts just before an end
+    const Stream stream;
+    const int64 last;
+    unsigned* const words;
+    int64 first = -WORDS;
+};
+
 // A warp for each frame. Groups are alike up to the next set flag, so lane n tries the place of the n-th such group,
 // and the warp moves on past the first lane that finds something else.
 extern "C" __global__ void mark_groups(Packed packed, Mark* marks, int* counts, int* faults) {
@@ -89,14 +121,17 @@ extern "C" __global__ void mark_groups(Packed packed, Mark* marks, int* counts, 
     const int full_bits = header.full_bits();
     const int64 end = 8 * header.stop;
     marks += int64(frame) * packed.atoms;
+    __shared__ unsigned words[Window::WORDS];
+    Window window(packed.stream, end, words);
 
     int64 at = 8 * header.first, step_bits = header.step_bits;
     int atom = 0, run = 0, count = 0, fault = packed.units[frame] == 0 ? BAD_HEADER : SOUND;
     while (atom < packed.atoms && !fault) {
         const bool known = packed.fewest_bits <= step_bits && step_bits < packed.radix_count;
         const int step = known ? step_bits : 0, own_atom = atom + lane() * (run + 1);
-        const int64 own_at = at + lane() * (full_bits + 1 + run * step);
-        const int six = own_at < end ? packed.stream.bits(own_at + full_bits, 6) : 0, flag = six >> 5, code = six & 31;
+        const int stride = full_bits + 1 + run * step, place = window.cover(at, WARP * stride) + lane() * stride;
+        const int64 own_at = at + lane() * stride;
+        const int six = window.bits(place + full_bits, 6), flag = six >> 5, code = six & 31;
         const int own_run = flag ? code / 3 : run, flag_bits = 1 + 5 * flag, next_atom = own_atom + own_run + 1;
         const int own_fault = own_at >= end               ? BAD_LENGTH
                               : next_atom > packed.atoms ? BAD_RUN
