@@ -30,7 +30,7 @@ def peer(gmx: list[str], folder: Path) -> Gromacs:
 
 
 def timed(program: Mdflow, part: Path, frames: int, copies: int) -> Run:
-    """With the part listed that many times."""
+    """With the part listed that many times. Each adds to the start-up, so all runs must list equally many."""
     words = program.command(part)
     words[words.index(str(part)) : words.index("-o")] = copies * [str(part)]
     return measure(words, frames * copies, part.with_suffix(".txt"))
@@ -42,8 +42,15 @@ def main() -> None:
     add("--atoms", type=int, nargs="+", default=(100_000, 1_000_000, 3_000_000), help="default: 0.1, 1 and 3 million")
     add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
     add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
-    add("--part", type=int, default=300_000_000, help="atoms times frames in a file; default: 300 million")
-    add("--copies", type=int, nargs=2, default=(2, 14), metavar=("SHORT", "LONG"), help="of that file; default: 2 14")
+    add(
+        "--parts",
+        type=int,
+        nargs=2,
+        default=(50_000_000, 500_000_000),
+        metavar=("SHORT", "LONG"),
+        help="atoms times frames in a file; default: 50 and 500 million",
+    )
+    add("--copies", type=int, default=14, help="of that file in a run; default: 14")
     add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
     add("--also", type=shlex.split, action="append", default=[[]], metavar="WORDS", help="time with these flags too")
     arguments, first = parser.parse_args(), None
@@ -53,17 +60,20 @@ def main() -> None:
         folders = [Path(root, str(atoms)) for atoms in arguments.atoms]
         counts = list(builders.map(prepare, len(folders) * [arguments.gmx], arguments.atoms, folders))
         for atoms, folder in zip(counts, folders, strict=True):
-            part, frames = folder / "part.xtc", max(arguments.part // atoms, 2)
-            write_repeated(part, list(read_frames(folder / "water.xtc")), frames)
+            short, long = folder / "short.xtc", folder / "long.xtc"
+            parts = {part: 2 + size // atoms for part, size in zip((short, long), arguments.parts, strict=True)}
+            for part, frames in parts.items():
+                write_repeated(part, list(read_frames(folder / "water.xtc")), frames)
             expected = peer(arguments.gmx, folder).energies(folder / "water.xtc", range(1))
             for flags in arguments.also if atoms == max(counts) else [[]]:
                 options = ["--device", arguments.device, "--overwrite", *flags]
                 program = Mdflow("mdflow", [sys.executable, "-m", "mdflow"], folder / "water.tpr", options)
                 # Kernels do not depend on the size, so one warm-up run serves all.
                 if first is None:
-                    timed(program, part, frames, 1)
-                found = speed([timed(program, part, frames, n) for n in list(arguments.copies) * arguments.repeats])
-                energies = program.energies(part, range(found.long.frames))
+                    timed(program, short, parts[short], 1)
+                runs = list(parts.items()) * arguments.repeats
+                found = speed([timed(program, part, frames, arguments.copies) for part, frames in runs])
+                energies = program.energies(long, range(found.long.frames))
                 worst = max(agreement.check(energies, expected, found.long.frames, 1, Gromacs.tolerance).values())
                 each = 1e9 / (found.frames_per_second * atoms)
                 first = first or each
@@ -72,7 +82,7 @@ def main() -> None:
                     f"{found.start_up_seconds:12.1f}{found.long.total_mb:9.0f}{worst:12.1e}  {shlex.join(flags)}",
                     flush=True,
                 )
-            part.unlink()
+            long.unlink()
 
 
 if __name__ == "__main__":

@@ -46,12 +46,14 @@ def links_of(system: System) -> Links:
 @np.errstate(all="ignore")
 def most_strained(links: Links, positions: Reals, box: Reals, rounding: float) -> tuple[Ints, float, float] | None:
     """The atoms, distance and length of the worst link that is beyond its slack."""
-    vectors, slack = np.subtract(*positions[links.atoms.T], dtype=float), links.slack + 2 * rounding
+    first, second = (positions.take(ends, axis=0).T for ends in links.atoms.T)
+    vectors, slack = np.subtract(first, second, dtype=float, order="C"), links.slack + 2 * rounding
     if box.diagonal().all():
         for axis in (2, 1, 0):
-            vectors -= np.round(vectors[:, axis, None] / box[axis, axis]) * box[axis]
+            (crossing,) = np.nonzero(shifts := np.round(vectors[axis] / box[axis, axis]))
+            vectors[:, crossing] -= shifts[crossing] * box[axis, :, None]
         # That finds the nearest image only up to half the least height.
         slack = np.where(2 * (links.lengths + slack) < box.diagonal().min(), slack, np.inf)
-    distances = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    distances = np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
     worst = (strain := np.abs(distances - links.lengths) / slack).argmax()
     return (links.atoms[worst], distances[worst], links.lengths[worst]) if strain[worst] > 1 else None
