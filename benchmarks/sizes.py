@@ -62,8 +62,9 @@ def main() -> None:
         for atoms, folder in zip(counts, folders, strict=True):
             short, long = folder / "short.xtc", folder / "long.xtc"
             parts = {part: 2 + size // atoms for part, size in zip((short, long), arguments.parts, strict=True)}
+            original = list(read_frames(folder / "water.xtc"))
             for part, frames in parts.items():
-                write_repeated(part, list(read_frames(folder / "water.xtc")), frames)
+                write_repeated(part, original, frames)
             expected = peer(arguments.gmx, folder).energies(folder / "water.xtc", range(1))
             for flags in arguments.also if atoms == max(counts) else [[]]:
                 options = ["--device", arguments.device, "--overwrite", *flags]
@@ -82,7 +83,8 @@ def main() -> None:
                     f"{found.start_up_seconds:12.1f}{found.long.total_mb:9.0f}{worst:12.1e}  {shlex.join(flags)}",
                     flush=True,
                 )
-            long.unlink()
+            for part in parts:
+                part.unlink()
 
 
 if __name__ == "__main__":
