@@ -10,6 +10,7 @@ from cuda.bindings import nvrtc
 
 from mdflow.backends.cuda.source import C_TYPES, COMPILER_OPTIONS, TURNS, assemble, mesh_options
 from mdflow.model.forms import FORMS
+from mdflow.model.work import CONTACT_BINS
 
 Setting = tuple[tuple[str, object], ...]
 
@@ -42,6 +43,12 @@ AXES: dict[str, list[list[Setting]]] = {
         [(("OUTPUT", "double"), ("FRESH", False)), (("OUTPUT", "REAL"), ("FRESH", True))],
     ],
     "cmap.cu": COMMON,
+    "frame_checks.cu": [
+        ARCHITECTURE,
+        axis("REAL", "float"),
+        axis("INPUT", "float", "double"),
+        axis("BINS", CONTACT_BINS),
+    ],
     "mesh.cu": [
         *(each for each in COMMON if each is not REAL),
         [(("REAL", name), *mesh_options(order, real).items()) for order in ORDERS for real, name in C_TYPES.items()],
@@ -54,6 +61,7 @@ AXES: dict[str, list[list[Setting]]] = {
             *(pairs(f"LennardJones<{switches}>") for switches in ("0, 0", "1, 0", "0, 1")),
             pairs("Joint<Coulomb<14>, LennardJones<1, 0>, 1>"),
             pairs("PiecewiseCoulomb<64>"),
+            pairs("ShiftedCoulomb"),
             pairs("Joint<PiecewiseCoulomb<64>, LennardJones<0, 0>, 0>"),
             pairs("Step", counting=True),
             pairs("Step", counting=True, layers=1, rows=1, stretched=True),

@@ -43,5 +43,11 @@ class StrictBackend:
     def shaker(self, *arguments):
         return adapted(self._cpu.shaker(*arguments))
 
+    def bond_scan(self, *arguments):
+        return adapted(self._cpu.bond_scan(*arguments))
+
+    def contact_scan(self, *arguments):
+        return adapted(self._cpu.contact_scan(*arguments))
+
     def load(self, *arguments):
         return [adapted(operator) for operator in self._cpu.load(*arguments)]

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from mdflow.physics.strain import ABSURD
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
-from mdflow.physics.strain import ABSURD
 from tests.peers import NO_BOX, term, workflow_in
 from tests.support import DATA, demo, frames_of, job_of, results_of, write_trr
 

@@ -7,13 +7,16 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Ints, Reals
+from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames, Source
 from mdflow.model.kinds import Table
 from mdflow.model.sums import Piece, Precision, Sums, Wanted
 from mdflow.model.system import System
+from mdflow.model.units import MOLECULAR, REDUCED, Units
 from mdflow.model.variable import Variable
-from mdflow.physics.strain import ABSURD
 from mdflow.physics.summation import Summation
+
+CLASH = "has an absurd energy, from atoms that overlap; if the simulation had no such clash, the frame is damaged"
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,36 @@ class Setup:
     """The atoms of `system` that the `atom` dimension has."""
     precision: Precision
     frames: FrameIndex
+    first_frame: Frames
+    """On the host, in the order of `system`. Its box has not been checked yet."""
+    check_frames: bool
+    """False if the user vouches for frames that look damaged."""
     analyses: tuple[str, ...]
     select: Callable[[str, str], Ints]
     """From a key and its selection to atoms of `system`."""
     warn: Callable[[str], None]
 
+    @property
+    def units(self) -> Units:
+        return REDUCED if self.system.reduced_units else MOLECULAR
+
 
 class Fault(NamedTuple):
+    """Something that is wrong with some frames of a batch."""
+
     frames: Array
-    """(frame,) whether each has it."""
+    """(frame,): whether each has it. Where the cause names an `{atom}`, this is 1 more than its index, or 0."""
     cause: str
     """What follows the frame's name in a message."""
     fatal: bool = False
     blanks: bool = True
     """Whether it accounts for the frame's NaNs."""
+
+    def refuse(self, index: FrameIndex) -> None:
+        """Raise `InputError` for the first frame that has it. The flags must be on the host."""
+        for frame in self.frames.nonzero()[0][:1]:
+            cause = self.cause.replace("{atom}", str(int(self.frames[frame]) - 1))
+            raise InputError(f"{index.describe(frame)} {cause}")
 
 
 @dataclass
@@ -60,6 +79,8 @@ class Batch:
     velocities: Array
     has_velocities: Bools
     """(frame,), on the host."""
+    rounding: Reals
+    """(frame,), on the host: the step of the file's coordinates, or 0 if it does not round them."""
     real: Any
     """The type of stored variables that have an atom dimension."""
     frames: DeviceFrames = field(init=False)
@@ -82,7 +103,7 @@ class Batch:
 
     def doubt(self, energies: Array, most: float) -> None:
         """Warn of frames that have more. One that has overflowed gets a warning of its own."""
-        self.faults.append(Fault((energies > most) & (energies < math.inf), ABSURD, blanks=False))
+        self.faults.append(Fault((energies > most) & (energies < math.inf), CLASH, blanks=False))
 
 
 Viewer: TypeAlias = Callable[[Batch], DeviceFrames]
@@ -106,6 +127,8 @@ class Analysis:
     uses_velocities = False
     uses_box = False
     """Whether it needs one even where the force field does not."""
+    uses_images = False
+    """Whether it takes periodic images in the frames that have a box."""
     effort = 0
     """What it adds to a frame's time, where that is several times the whole force field's."""
 
@@ -129,7 +152,7 @@ class Analysis:
         """Refuse those that cannot serve, where `uses_box` does not tell."""
 
     def doubts(self, frames: Frames, index: FrameIndex) -> Iterable[tuple[Bools, str]]:
-        """What is suspect in the boxes or velocities: whether each frame has it, and a `Fault.cause`."""
+        """Yield what makes the boxes or velocities unusable: whether each frame has it, and a `Fault.cause`."""
         return ()
 
     def viewer(self, backend: Backend, summation: Summation) -> Viewer:

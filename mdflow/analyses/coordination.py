@@ -13,7 +13,6 @@ from mdflow.analyses.members import Members, locator, select_members, spreader
 from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.io.fingerprint import digest
-from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
 from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.errors import InputError, blaming
@@ -21,7 +20,7 @@ from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
 from mdflow.physics import switching
-from mdflow.physics.box import filled, refuse, unusable_box
+from mdflow.physics.box import filled, periodic_box, refuse, unusable_box
 from mdflow.physics.coordination import NO_SELVES, Count, Counter, plan_count, unsearchable_box
 from mdflow.physics.summation import Summation
 from mdflow.physics.switching import Switching
@@ -32,8 +31,12 @@ _PAIRS_TO_AN_ATOM = 2000
 """So many pairs take about as long as one atom's share of a frame's whole energy, on either device."""
 _SPARSE = 1 / 4
 """A gradient is stored compressed if less than this share of it belongs to the groups."""
-_LOST_BOX = "has no box, though the first frame has one; coordination numbers of such frames count no periodic images"
-_GAINED_BOX = "has a box, though the first frame has none; coordination numbers of such frames count periodic images"
+_ONE_KIND = (
+    "so their coordination numbers would count different pairs; leave those frames out, or count no periodic images in "
+    "any with --set input.use_box=false"
+)
+_LOST_BOX = f"has no box, though the first frame has one, {_ONE_KIND}"
+_GAINED_BOX = f"has a box, though the first frame has none, {_ONE_KIND}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Coordination(Analysis):
         }
     }
     uses_force_field = uses_sums = False
+    uses_images = True
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
         if not keys:
@@ -85,13 +89,20 @@ class Coordination(Analysis):
             *([self._gradient(setup)] if any(each.count.wanted.forces for each in found) else []),
             *(each.per_atom for each in self._counted),
         )
-        first_box = read_frames(setup.frames[:1], len(setup.present)).box
-        self.check_boxes(setup.frames, first_box)
-        self._boxed = bool(first_box.any())
+        self._periodicity, self._length_unit = setup.system.periodicity, setup.units.name("nm")
+        if self._periodicity == "screw":
+            raise InputError(f"{setup.topology.path}: uses pbc = screw, whose images mdflow cannot count")
+        self.check_boxes(setup.frames, setup.first_frame.box)
+        self._boxed = bool(setup.first_frame.box.any())
+        first_box = periodic_box(None, setup.first_frame.positions, setup.first_frame.box, self._periodicity)
         self._tiled = {each.name for each in found if images_to_try(filled(first_box), each.count.pairs.cutoff).any()}
         every_pair = sum(each.pairs for each in found if each.name in self._tiled)
         self.effort = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
-        _warn_of_topology(setup, centres=any(group.centre for each in found for group in each.groups))
+        if setup.system.guessed and any(group.centre for each in found for group in each.groups):
+            setup.warn(
+                f"{setup.topology.path.name}: has no bonds, so a centre's residues stand for its molecules; "
+                "masses that it lacks are guessed from the names"
+            )
 
     def _gradient(self, setup: Setup) -> Variable:
         wanted = [each for each in self._definitions if each.count.wanted.forces]
@@ -114,6 +125,8 @@ class Coordination(Analysis):
             each.name: each.settings
             | {f"group{number}": digest(group.atoms) for number, group in enumerate(each.groups, 1)}
             | {"place": place}
+            | ({"centres": "gathered"} if any(group.is_gathered for group in each.groups) else {})
+            | ({"pbc": self._periodicity} if self._periodicity != "xyz" else {})
             for place, each in enumerate(self._definitions)
         }
 
@@ -129,7 +142,7 @@ class Coordination(Analysis):
         lines = []
         for each in self._definitions:
             reach = each.count.pairs.cutoff
-            which = f"those within {reach:.3g} nm"
+            which = f"those within {reach:.3g} {self._length_unit}"
             if each.name in self._tiled:
                 why = "for want of a tolerance or d_max" if math.isinf(reach) else "as its range is over half the box"
                 which = f"all of them, {why}"
@@ -149,7 +162,8 @@ class Coordination(Analysis):
         locate, counter = locator(backend, each.groups), Counter(backend, each.count)
 
         def view(batch: Batch) -> DeviceFrames:
-            box = backend.xp.asarray(host_box := filled(batch.host_box))
+            host_box = filled(periodic_box(backend, batch.coordinates, batch.host_box, self._periodicity))
+            box = backend.xp.asarray(host_box)
             return counter.view(locate(batch.coordinates, box), box, host_box)
 
         return view
@@ -200,21 +214,6 @@ def _define(name: str, given: dict[str, Any], setup: Setup) -> _Definition:
     count = plan_count(function, first.points, others, per_point=keys["per_atom"], selves=selves)
     own = {key: value for key, value in keys.items() if key not in switching.KEYS}
     return _Definition(name, own | function.settings, groups, count)
-
-
-def _warn_of_topology(setup: Setup, *, centres: bool) -> None:
-    name = setup.topology.path.name
-    for item in setup.system.unsupported:
-        if item.feature.startswith("pbc = "):
-            setup.warn(
-                f"{name}: uses {item.feature}, but coordination numbers take a frame's box, if it has one, as periodic "
-                "along all three axes"
-            )
-    if centres and setup.system.guessed:
-        setup.warn(
-            f"{name}: has no bonds, so each residue of a centre is made whole by itself; "
-            "masses that it lacks are guessed from the names"
-        )
 
 
 def _check(name: str, keys: dict[str, Any]) -> None:

@@ -12,7 +12,6 @@ from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
 from mdflow.analyses.groups import Side, select_sides
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
-from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
@@ -22,7 +21,6 @@ from mdflow.physics.box import check_boxes
 from mdflow.physics.cell import wrap
 from mdflow.physics.force_field import unless_misplaced
 from mdflow.physics.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
-from mdflow.physics.strain import MOST_REPULSION
 
 MOST_ENTRIES = 1 << 25
 """Rows times columns. A frame's matrix then takes 1 GiB."""
@@ -30,8 +28,11 @@ MOST_ENTRIES = 1 << 25
 _MEANINGS: dict[Electrostatics, str] = {
     "ewald": "the share of coulomb_sr + coulomb_recip, which is the whole Ewald energy",
     "real-space": "the share of coulomb_sr, as in GROMACS's energygrps; with PME that is screened",
+    "shifted": "f qi qj (1 - (r / cutoff)^2)^2 / (epsilon_r r) of the pairs that are not excluded, as in cpptraj's lie",
     "direct": "plain f qi qj / (epsilon_r r) of the pairs within the cutoff that are not excluded",
 }
+_MAX_REPULSION = 1000.0
+"""In kJ/mol for each atom of the rows. Lennard-Jones alone is high in ionic solids."""
 _MESHES_TO_A_FRAME = 6
 """So many take about as long as a frame's whole energy, on either device."""
 
@@ -92,12 +93,12 @@ class Interactions(Analysis):
             if self.effort > 1:
                 lines.append(
                     f"That is costly: roughly {self.effort} times a frame's whole energy. With [interactions.against], "
-                    "few rows take few meshes; real-space and direct take none"
+                    "few rows take few meshes; real-space and shifted take none"
                 )
             yield "Cost", lines
 
     def load(self, backend: Backend) -> Maker:
-        decomposer, most = Decomposer(backend, self._plan), MOST_REPULSION * int((self._rows.of_atom >= 0).sum())
+        decomposer, most = Decomposer(backend, self._plan), _MAX_REPULSION * int((self._rows.of_atom >= 0).sum())
 
         def make(batch: Batch) -> dict[str, Array]:
             energies = decomposer(batch.sums_of, batch.frames.host_box)
@@ -110,7 +111,7 @@ class Interactions(Analysis):
         """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
         from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
 
-        first, reach = read_frames(setup.frames[:1], len(setup.system.atoms)), max(settings.cutoff, settings.lj_cutoff)
+        first, reach = setup.first_frame, max(settings.cutoff, settings.lj_cutoff)
         if settings.periodic:
             check_boxes(setup.frames, first.box, reach)
         (positions,) = wrap(np, first.positions, first.box, np.float64) if settings.periodic else first.positions
@@ -127,15 +128,17 @@ class Interactions(Analysis):
 
 def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> Electrostatics:
     if settings.method == "pme" and "electrostatics" not in keys:
-        choices = "; ".join(f"{name} is {meaning}" for name, meaning in _MEANINGS.items())
+        choices = "; ".join(f"{name} is {meaning}" for name, meaning in _MEANINGS.items() if name != "direct")
         raise InputError(
-            f"{setup.origin}: {setup.topology.name} uses PME, so give 'interactions.electrostatics': {choices}"
+            f"{setup.origin}: {setup.topology.name} uses PME, so give 'interactions.electrostatics': {choices}. "
+            "For a complex without its solvent, nonbonded.method = none gives the plain energy of all pairs"
         )
     chosen: Electrostatics = keys.get("electrostatics", "real-space")
     if chosen == "ewald" and setup.system is not setup.whole:
         raise InputError(
             f"{setup.origin}: 'interactions.electrostatics': ewald needs all the atoms, and 'input.trajectory_atoms' "
-            "leaves some out; real-space and direct do without them"
+            "leaves some out. For a complex without its solvent, --set nonbonded.method=none gives the plain energy of "
+            "all pairs; shifted and real-space do without the other atoms too"
         )
     if chosen == "ewald" and settings.method != "pme":
         setup.warn(f"{setup.topology.path.name}: does not use PME, so ewald interactions are the real-space ones")

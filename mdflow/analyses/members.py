@@ -10,18 +10,19 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.physics.algebra import total
-from mdflow.physics.molecules import Molecules, Whole, molecules_among
+from mdflow.physics.gathering import Gatherer, Gathering, plan_gathering
+from mdflow.physics.molecules import molecules_among
 
 _SURE_BONDS = 8
 """So many span about 1 nm at most, and hardly any box is less than twice that."""
 
 
 class Centre(NamedTuple):
-    """What it takes to mend a group's molecules."""
+    """What it takes to mend a group's molecules and bring them together."""
 
     atoms: Ints
     """All those of the molecules that the trajectory holds."""
-    molecules: Molecules
+    gathering: Gathering
 
 
 class Members(NamedTuple):
@@ -33,6 +34,11 @@ class Members(NamedTuple):
     @property
     def points(self) -> int:
         return 1 if self.centre else len(self.atoms)
+
+    @property
+    def is_gathered(self) -> bool:
+        """Whether it is the centre of several molecules."""
+        return self.centre is not None and bool(self.centre.gathering.molecules.pieces.trees.any())
 
 
 def select_members(key: str, selection: str, setup: Setup, *, centre: bool) -> Members:
@@ -52,7 +58,7 @@ def select_members(key: str, selection: str, setup: Setup, *, centre: bool) -> M
             f"{setup.origin}: 'input.trajectory_atoms' leaves gaps of up to {molecules.longest_link} bonds in a "
             f"molecule of '{key}', whose centre is right only while they are shorter than half the box"
         )
-    return Members(atoms, masses / masses.sum(), Centre(around, molecules))
+    return Members(atoms, masses / masses.sum(), Centre(around, plan_gathering(molecules)))
 
 
 def locator(backend: Backend, groups: Sequence[Members]) -> Callable[[Array, Array], Array]:
@@ -63,12 +69,12 @@ def locator(backend: Backend, groups: Sequence[Members]) -> Callable[[Array, Arr
         atoms = xp.asarray(group.centre.atoms if group.centre else group.atoms)
         if not group.centre:
             return lambda coordinates, box: xp.take(coordinates, atoms, axis=1)
-        whole, shares = Whole(backend, group.centre.molecules), xp.asarray(group.shares[:, None])
+        gather, shares = Gatherer(backend, group.centre.gathering), xp.asarray(group.shares[:, None])
         places = xp.asarray(np.searchsorted(group.centre.atoms, group.atoms))
 
         def centre(coordinates: Array, box: Array) -> Array:
-            mended = whole.about_first_atoms(xp.take(coordinates, atoms, axis=1), box)
-            return total(xp.take(mended, places, axis=1) * shares)[:, None, :]
+            gathered = gather(xp.take(coordinates, atoms, axis=1), box)
+            return total(xp.take(gathered, places, axis=1) * shares)[:, None, :]
 
         return centre
 

@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mdflow.analyses.analysis import Analysis, Batch, ConstraintSolver, Fault, Maker, Setup
+from mdflow.analyses.frame_checks import UNCHECKED
 from mdflow.backends.protocol import Backend, open_backend
-from mdflow.io.topology.constraints import require_constraints
 from mdflow.io.trajectory.binary import holes
-from mdflow.io.trajectory.read import read_frames
 from mdflow.model import kinds
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
@@ -20,30 +19,34 @@ from mdflow.model.variable import Variable
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.box import check_boxes, volumes
 from mdflow.physics.molecules import Mender
-from mdflow.physics.motion import Bodies, Estimator, Integrator, Motion, Step, plan_bodies, plan_step, whole_bodies
-
-BAR = 16.605390666
-"""In a kJ/mol/nm^3."""
-ESTIMATED = (
-    "in frames without velocities the pressure is an estimate that is right on average only, "
-    "and XTC rounding to 0.001 nm raises that average, by about 6 bar in water"
+from mdflow.physics.motion import (
+    Bodies,
+    Estimator,
+    Integrator,
+    Motion,
+    Step,
+    frozen_atoms,
+    plan_bodies,
+    plan_step,
+    whole_bodies,
 )
+
+ESTIMATED = "in frames without velocities the pressure is an estimate that is right on average only"
 _UNMET = (
     "has constraints that no step can meet, from a clash, another run's TPR, or a rigid straight rod or flat sheet; "
     "the pressure reads NaN, in this frame and in any other"
 )
 _AT_REST = (
-    "has a block of velocities that are all zero, though its atoms are not frozen, which changes the pressure; is the "
-    "file damaged?"
+    "has a block of velocities that are all zero, though its atoms are not frozen, so the file is damaged. If those "
+    f"atoms really were at rest, {UNCHECKED}"
 )
 _TENSOR = ("frame", "i", "j")
-_USUAL_ROUNDING = 0.001
 _SMALL_BODY = 5
 """Atoms: a heavy one with its hydrogens."""
 
 
 class Pressure(Analysis):
-    keys: ClassVar[kinds.Table] = {"temperature": kinds.POSITIVE}
+    keys: ClassVar[kinds.Table] = {"temperature": kinds.POSITIVE, "rounding_correction": kinds.SWITCH}
     implies = ("virial",)
     uses_constraints = True
     variables = (
@@ -58,18 +61,21 @@ class Pressure(Analysis):
         dynamics, name, moving = setup.system.dynamics, setup.topology.path.name, setup.frames.locations["velocities"]
         if setup.system.force_field and not setup.system.force_field.nonbonded.periodic:
             raise InputError(f"{setup.topology.path}: its nonbonded method is not periodic, so there is no pressure")
-        require_constraints(setup.system, setup.topology.path, "[pressure]")
         if moving.any() and not dynamics:
             setup.warn(f"{name}: holds no time step, so the trajectory's velocities go unused in the pressure")
             moving = np.zeros_like(moving)
         self.step = _step(setup, dynamics) if dynamics and moving.any() else None
-        self.bodies = None if moving.all() else _bodies(keys, setup, ~moving)
+        self.settings: dict[str, Any] = {} if moving.all() else {"temperature": _temperature(keys, setup, ~moving)}
+        self.bodies = None if moving.all() else _bodies(self.settings["temperature"], setup, ~moving)
+        if setup.frames.locations["rounding"].any():
+            self.settings["rounding_correction"] = keys.get("rounding_correction", True)
+        self._to_pressure, self._checks_velocities = setup.units.pressure, setup.check_frames
         self._constraints = setup.system.constraints
         self.uses_velocities = self.step is not None
-        self.settings = {"temperature": self.bodies.temperature} if self.bodies else {}
         self._per_atom = "pressure_profile" in setup.analyses
         self.wanted = Wanted(virial=True, forces=bool(self.step or (self.bodies and self.bodies.largest > 1)))
-        if dynamics.frozen.any() if dynamics else self.bodies and not self.bodies.masses[self.bodies.real].all():
+        self._freezes = bool(frozen_atoms(setup.system).any())
+        if self._freezes:
             setup.warn(f"{name}: freezes atoms, and what holds them is missing from the pressure")
         if self._per_atom and self.bodies and self.bodies.largest > _SMALL_BODY:
             setup.warn(
@@ -77,8 +83,17 @@ class Pressure(Analysis):
                 "and in frames without velocities such large bodies smear the pressure profile"
             )
 
+    def identity(self) -> dict[str, Any]:
+        """Only a correction that is made, and atoms that are frozen in an estimate, set a job apart."""
+        frozen = {"frozen atoms": "at rest"} if self._freezes and self.bodies else {}
+        return {key: value for key, value in self.settings.items() if value} | frozen
+
+    @staticmethod
+    def surface_tension(pressure: Array, box: Array) -> Array:
+        return box[:, 2, 2] * (pressure[:, 2, 2] - (pressure[:, 0, 0] + pressure[:, 1, 1]) / 2)
+
     def doubts(self, frames: Frames, index: FrameIndex) -> Iterator[tuple[Bools, str]]:
-        if self.step and frames.velocities is not None:
+        if self.step and frames.velocities is not None and self._checks_velocities:
             flags, mobile = np.zeros(len(index), bool), self.step.mobile.ravel()
             for frame in np.flatnonzero(index.locations["velocities"]):
                 values = frames.velocities[frame].ravel()
@@ -124,12 +139,11 @@ class Pressure(Analysis):
                 unmet = moving & xp.isnan(constraint[:, 0, 0])
                 batch.faults.append(Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET))
                 kinetic = xp.where(by_frame(unmet, kinetic), xp.nan, kinetic)
-            pressure = (2 * kinetic + virial + constraint) * by_frame(BAR / volumes(batch.box), virial)
-            lateral = (pressure[:, 0, 0] + pressure[:, 1, 1]) / 2
+            pressure = (2 * kinetic + virial + constraint) * by_frame(self._to_pressure / volumes(batch.box), virial)
             return {
                 "pressure": pressure,
                 "kinetic_tensor": kinetic,
-                "surface_tension": batch.box[:, 2, 2] * (pressure[:, 2, 2] - lateral),
+                "surface_tension": self.surface_tension(pressure, batch.box),
                 "has_velocities": moving,
             }
 
@@ -157,7 +171,7 @@ def _step(setup: Setup, dynamics: Dynamics) -> Step:
     return plan_step(setup.system, dynamics)
 
 
-def _bodies(keys: dict[str, Any], setup: Setup, still: Bools) -> Bodies:
+def _temperature(keys: dict[str, Any], setup: Setup, still: Bools) -> float:
     dynamics = setup.system.dynamics
     own = sorted(set(dynamics.temperatures if dynamics else ()))
     temperature = keys.get("temperature", own[0] if len(own) == 1 else 0)
@@ -169,17 +183,23 @@ def _bodies(keys: dict[str, Any], setup: Setup, still: Bools) -> Bodies:
             if dynamics
             else f"{setup.topology.path}: holds no time step or temperature, and the pressure needs one of them"
         )
-        raise InputError(f"{cause}; give 'pressure.temperature' in K: --set pressure.temperature=300")
+        unit, example = ("as kT", 1) if setup.system.reduced_units else ("in K", 300)
+        raise InputError(f"{cause}; give 'pressure.temperature' {unit}: --set pressure.temperature={example}")
+    return temperature
+
+
+def _bodies(temperature: float, setup: Setup, still: Bools) -> Bodies:
+    dynamics = setup.system.dynamics
     setup.warn(f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
-    if (rounding := float(setup.frames.locations["rounding"].max())) > 1.5 * _USUAL_ROUNDING:
-        setup.warn(
-            f"{setup.frames.describe(int(setup.frames.locations['rounding'].argmax()))} is rounded to {rounding:g} nm, "
-            f"which raises the pressure of water by about {6 * (rounding / _USUAL_ROUNDING) ** 2:,.0f} bar"
-        )
     if dynamics and not dynamics.checked:
         doubt = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
         setup.warn(f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}")
-    bodies = plan_bodies(setup.system, temperature)
+    bodies = plan_bodies(setup.system, setup.units.boltzmann * temperature)
+    if (tied := frozen_atoms(setup.system) & (np.bincount(bodies.forest.trees)[bodies.forest.trees] > 1)).any():
+        raise InputError(
+            f"{setup.topology.path}: constraints tie moving atoms to the frozen atom {tied.argmax()}, and such a body "
+            "has no free centre of mass; its pressure needs a trajectory with velocities"
+        )
     _refuse_endless(bodies, setup)
     return bodies
 
@@ -187,7 +207,7 @@ def _bodies(keys: dict[str, Any], setup: Setup, still: Bools) -> Bodies:
 def _refuse_endless(bodies: Bodies, setup: Setup) -> None:
     pairs = setup.system.constraints.pairs
     if bodies.largest > _SMALL_BODY:
-        first = read_frames(setup.frames[:1], len(setup.system.atoms))
+        first = setup.first_frame
         check_boxes(setup.frames, first.box, 0.0)
         endless = Mender(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
         if endless.any():

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
-from mdflow.analyses.pressure import BAR, ESTIMATED
+from mdflow.analyses.pressure import ESTIMATED
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
 from mdflow.model import kinds
@@ -33,9 +33,13 @@ class PressureProfile(Analysis):
             Variable("pressure_profile", ("frame", "bin", "i", "j"), "bar", name, f"{_CONTOUR}; {ESTIMATED}"),
         )
         self._centre = _centre(keys["center"], setup) if "center" in keys else None
+        self._to_pressure = setup.units.pressure
 
     def identity(self) -> dict[str, Any]:
-        return self.settings | ({"center": digest(self._centre.atoms)} if self._centre else {})
+        if not (centre := self._centre):
+            return self.settings
+        groups = [centre.molecule_atoms] if centre.atoms is None else [centre.molecule_atoms, centre.atoms]
+        return self.settings | {"center": " ".join(map(digest, groups))}
 
     def labels(self) -> dict[Variable, Any]:
         bins, origin = self.settings["bins"], "the group's centre" if self._centre else "the origin"
@@ -47,16 +51,21 @@ class PressureProfile(Analysis):
         slabs = Slabs(backend, _AXES.index(self.settings["axis"]), bins, self._centre)
 
         def make(batch: Batch) -> dict[str, Array]:
-            sums = slabs.sum(batch.sums.atom_virial + batch.made["motion_shares"], batch.positions, batch.box)
-            scale = xp.where(xp.isnan(batch.made["surface_tension"]), xp.nan, BAR * bins / volumes(batch.box))
-            return {"pressure_profile": symmetrised(sums) * by_frame(scale, sums)}
+            slab_of_atom = slabs.of_atoms(batch.positions, batch.box)
+            sums = backend.sum_by(batch.sums.atom_virial + batch.made["motion_shares"], slab_of_atom, bins)
+            scale = self._to_pressure * bins / volumes(batch.box)
+            scale = xp.where(xp.isnan(batch.made["surface_tension"]), xp.nan, scale)
+            return {"pressure_profile": symmetrised(sums) * by_frame(scale, sums), "slab_of_atom": slab_of_atom}
 
         return make
 
 
 def _centre(selection: str, setup: Setup) -> Centre:
     atoms = setup.select("pressure_profile.center", selection)
-    masses = setup.system.atoms.masses[atoms]
-    if not masses.any():
+    masses, molecules = setup.system.atoms.masses, setup.system.atoms.molecules
+    if not masses[atoms].any():
         raise InputError(f"{setup.origin}: 'pressure_profile.center': the atoms of {selection!r} have no mass")
-    return Centre(atoms, masses)
+    around = np.flatnonzero(np.isin(molecules, molecules[atoms]))
+    if np.count_nonzero(masses[around]) == np.count_nonzero(masses[atoms]):
+        return Centre(atoms, masses[atoms])
+    return Centre(around, masses[around], atoms, masses[atoms] / masses[atoms].sum())

@@ -13,13 +13,14 @@ import numpy as np
 
 from mdflow.analyses.analysis import Batch, ConstraintSolver, Fault
 from mdflow.analyses.plan import Plan
+from mdflow.analyses.rounding_bias import with_measured_bias
 from mdflow.analyses.stages import Results, Stages
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.model.frames import FrameIndex
+from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.split import Share, Split
-from mdflow.model.sums import Piece
-from mdflow.physics.shares import Shares, molecule_chunks
+from mdflow.model.sums import Piece, add_up
+from mdflow.physics.shares import Shares, molecule_chunks, shares_of
 
 Totals: TypeAlias = Mapping[str, Reals]
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Prepared:
     arrays: dict[str, Array]
     """The frame is each one's first axis."""
     has_velocities: Bools
+    rounding: Reals
     faults: list[Fault]
 
     def __len__(self) -> int:
@@ -39,7 +41,7 @@ class Prepared:
 
     def __getitem__(self, frames: slice) -> "Prepared":
         faults = [fault._replace(frames=fault.frames[frames]) for fault in self.faults]
-        return Prepared(cut(self.arrays, frames), self.has_velocities[frames], faults)
+        return Prepared(cut(self.arrays, frames), self.has_velocities[frames], self.rounding[frames], faults)
 
 
 def cut(arrays: Totals, frames: slice) -> dict[str, Array]:
@@ -56,13 +58,22 @@ class SplitPipeline:
     """A plan on a device. Threads may share it, and it loads only the shares that they ask for."""
 
     def __init__(self, backend: Backend, plan: Plan, split: Split) -> None:
+        plan = with_measured_bias(plan, lambda probe: SplitPipeline(backend, probe, split))
         self._backend, self._plan, self._split, self._stages = backend, plan, split, Stages(backend, plan)
         self._shares = [(each, Shares(backend, each, split, plan.molecules)) for each in plan.summations]
         self._loaded: dict[Hashable, Any] = {}
         self._loading = threading.Lock()
 
-    def prepare(self, index: FrameIndex) -> Prepared:
-        frames = self._plan.read(index, self._backend)
+    def __call__(self, index: FrameIndex, frames: Frames | None = None) -> Results:
+        """Take all the steps, one after the other. The frames are read unless they are given."""
+        prepared, shares = self.prepare(index, frames), shares_of(self._plan.summations, self._split)
+        totals = add_up((piece for share in shares for piece in self.evaluate(prepared, share)), len(index))
+        chunks = constraint_chunks(self._plan, self._split)
+        constrained = add_up((piece for n in chunks for piece in self.constrain(prepared, totals, n)), len(index))
+        return self.finish(prepared, totals, constrained, index)
+
+    def prepare(self, index: FrameIndex, frames: Frames | None = None) -> Prepared:
+        frames = frames or self._plan.read(index, self._backend)
         with self._turn():
             batch = self._stages.prepare(frames, index)
             arrays = {"coordinates": batch.coordinates, "box": batch.box}
@@ -72,7 +83,7 @@ class SplitPipeline:
                 arrays |= {"positions": batch.frames.positions, "enclosure": batch.frames.box}
             copies = dict(zip(arrays, self._backend.download(list(arrays.values())), strict=True))
             faults = [fault._replace(frames=self._download(fault.frames)) for fault in batch.faults]
-        return Prepared(copies, batch.has_velocities, faults)
+        return Prepared(copies, batch.has_velocities, batch.rounding, faults)
 
     def evaluate(self, prepared: Prepared, share: Share) -> list[Piece]:
         sharers = self._once(share, lambda: [(summation, shares.load(share)) for summation, shares in self._shares])
@@ -131,6 +142,7 @@ class SplitPipeline:
             host_box=host["box"],
             velocities=arrays.get("velocities"),
             has_velocities=prepared.has_velocities,
+            rounding=prepared.rounding,
             real=self._stages.real,
             faults=[fault._replace(frames=xp.asarray(fault.frames)) for fault in prepared.faults],
         )

@@ -5,33 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.analyses.analysis import Batch, Fault, Viewer
+from mdflow.analyses.frame_checks import FrameChecker
 from mdflow.analyses.plan import BOX, Plan
+from mdflow.analyses.vacuum import Vacuum
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.variable import Variable
-from mdflow.physics.box import Enclosure, bounds, enclosure
+from mdflow.physics.box import filled, periodic_box
 from mdflow.physics.force_field import Evaluator
 from mdflow.physics.rigid_water import LARGEST_MOVE, Restorer
-from mdflow.physics.strain import MOST_POTENTIAL
 from mdflow.physics.summation import Summation
 
-_OVERFLOW = (
-    "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other. A fitted "
-    "trajectory can do that, and so can atoms in another order than the topology's"
-)
+_OVERFLOW = "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other"
 _DEFORMED = (
     f"has a water that is more than {LARGEST_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
     "repair; is the trajectory from this topology?"
 )
-_MARGIN = 1.0
-"""In nm, for virtual sites, which may be rebuilt outside the atoms' bounds."""
-_WIDEST_VACUUM = 16.0
-_SPREAD = (
-    f"has atoms over {_WIDEST_VACUUM:g} nm from its centre in a vacuum, which leaves float32 too few digits for stiff "
-    "bonds, in this frame and in any other; use --precision double"
-)
+_MAX_POTENTIAL = 100.0
+"""In kJ/mol for each atom. Water has -15, and a bead-spring melt 20."""
 
 
 class Made(NamedTuple):
@@ -54,6 +46,9 @@ class Stages:
     def __init__(self, backend: Backend, plan: Plan) -> None:
         self._backend, self._plan = backend, plan
         self.real = backend.xp.float32 if plan.precision == "mixed" else backend.xp.float64
+        self._check, self._vacuum = FrameChecker(backend, plan.checks), None
+        if plan.hamiltonian and not plan.hamiltonian.periodic:
+            self._vacuum = Vacuum(backend, plan.hamiltonian.cutoff, plan.precision, plan.gathering, self._check)
         self._restore = plan.rigid_water and Restorer(backend, plan.rigid_water)
         self._evaluator = plan.hamiltonian and Evaluator(backend, plan.hamiltonian, plan.wanted)
         self._viewers: dict[str, Viewer] = {
@@ -66,27 +61,31 @@ class Stages:
         self._stored = None if plan.stored_atoms is None else backend.xp.asarray(plan.stored_atoms)
 
     def prepare(self, frames: Frames, index: FrameIndex) -> Batch:
-        """Upload, restore the waters and rebuild the sites."""
-        backend, hamiltonian = self._backend, self._plan.hamiltonian
+        """Upload and check the frames, restore the waters, and rebuild the sites."""
+        backend, plan = self._backend, self._plan
         batch = Batch(
             coordinates=backend.upload(frames.positions),
             box=backend.xp.asarray(frames.box),
             host_box=frames.box,
             velocities=None if frames.velocities is None else backend.upload(frames.velocities),
             has_velocities=index.locations["velocities"] & (frames.velocities is not None),
+            rounding=index.locations["rounding"],
             real=self.real,
         )
-        for analysis in self._plan.analyses:
+        for analysis in plan.analyses:
             for flags, cause in analysis.doubts(frames, index):
-                batch.faults.append(Fault(backend.xp.asarray(flags), cause, blanks=False))
-        vacuum = self._enclose(batch, hamiltonian.cutoff) if hamiltonian and not hamiltonian.periodic else None
-        box, host_box = (backend.xp.asarray(vacuum.box), vacuum.box) if vacuum else (batch.box, frames.box)
+                batch.faults.append(Fault(backend.xp.asarray(flags), cause, fatal=True))
+        bond_box = plan.bond_box(periodic_box(backend, batch.coordinates, frames.box, plan.periodicity))
+        batch.faults += self._check(batch.coordinates, bond_box)
         if self._restore:
-            batch.coordinates, deformed = self._restore(batch.coordinates, box)
+            batch.coordinates, deformed = self._restore(batch.coordinates, backend.xp.asarray(filled(bond_box)))
             batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
         if self._evaluator:
-            inside = batch.coordinates - backend.xp.asarray(vacuum.corner) if vacuum else batch.coordinates
-            batch.frames = self._evaluator.place_sites(DeviceFrames(backend.bring_near(inside, box), box, host_box))
+            if self._vacuum:
+                placed = self._vacuum(batch)
+            else:
+                placed = DeviceFrames(backend.bring_near(batch.coordinates, batch.box), batch.box, frames.box)
+            batch.frames = self._evaluator.place_sites(placed)
         return batch
 
     def view(self, summation: Summation, batch: Batch) -> DeviceFrames:
@@ -99,7 +98,7 @@ class Stages:
 
     def finish(self, batch: Batch) -> Made:
         if any(analysis.uses_sums for analysis in self._plan.analyses):
-            batch.doubt(self._backend.xp.sum(batch.sums.energy, axis=1), MOST_POTENTIAL * self._plan.atoms)
+            batch.doubt(self._backend.xp.sum(batch.sums.energy, axis=1), _MAX_POTENTIAL * self._plan.atoms)
         for make in self._makers:
             batch.made |= make(batch)
         arrays = [self._as_stored(variable, batch.made[variable.name]) for variable in self._variables]
@@ -118,20 +117,12 @@ class Stages:
             lost |= spoilt
         explained = np.any([fault.frames for fault in made.faults if fault.blanks], axis=0)
         found = {}
-        for flags, cause, fatal, _ in (*made.faults, Fault(lost & ~explained, _OVERFLOW)):
-            if flags.any():
-                found[cause] = index.describe(int(flags.argmax()))
-                if fatal:
-                    raise InputError(f"{found[cause]} {cause}")
+        for fault in (*made.faults, Fault(lost & ~explained, _OVERFLOW)):
+            if fault.fatal:
+                fault.refuse(index)
+            elif fault.frames.any():
+                found[fault.cause] = index.describe(int(fault.frames.argmax()))
         return Results(values | {BOX.name: made.box}, found)
-
-    def _enclose(self, batch: Batch, cutoff: float) -> Enclosure:
-        xp, (low, high) = self._backend.xp, bounds(self._backend, batch.coordinates)
-        vacuum = enclosure(low - _MARGIN, high + _MARGIN, cutoff)
-        if self._plan.precision == "mixed":
-            centres = xp.mean(batch.coordinates, axis=1, keepdims=True) - xp.asarray(vacuum.corner)
-            batch.faults.append(Fault(xp.any(centres > _WIDEST_VACUUM, axis=(1, 2)), _SPREAD, blanks=False))
-        return vacuum
 
     def _as_stored(self, variable: Variable, array: Array) -> Array:
         if "atom" not in variable.dims:

@@ -9,7 +9,7 @@ from mdflow.backends.xtc import Packed
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Precision, Sums, Wanted
 from mdflow.model.system import Bonded
-from mdflow.model.work import Network, Waters, Work
+from mdflow.model.work import BondLimits, ContactSample, Network, Waters, Work
 
 Device: TypeAlias = Literal["cpu", "gpu"]
 
@@ -37,6 +37,9 @@ Settler: TypeAlias = Callable[[Array, Array, Array, Array | None, float], Settle
 Shaker: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 """Takes the constraints' old vectors and the atoms' free moves, in float64. Gives the constrained moves and the
 multipliers: a constraint moves its second atom by multiplier * mobility * vector. They are NaN where SHAKE fails."""
+
+FrameScan: TypeAlias = Callable[[Array, Array], Array]
+"""Takes positions (frame, atom, xyz) in either precision and their boxes, and gives some int32 for each frame."""
 
 Operator: TypeAlias = Callable[[DeviceFrames, Sums], None]
 """Adds to the sums of a batch. Threads may share it.
@@ -92,6 +95,20 @@ class Backend(Protocol):
     def settler(self, waters: Waters, atoms: int) -> Settler: ...
 
     def shaker(self, network: Network) -> Shaker: ...
+
+    def bond_scan(self, bonds: BondLimits) -> FrameScan:
+        """Load a search for bonds whose length is outside their limits.
+
+        It gives (frame, 2): 1 more than an atom of such a bond, or 0 for none. The first column is for bonds that lie
+        in one image, and the second for those that cross a face of the cell.
+        """
+
+    def contact_scan(self, sample: ContactSample) -> FrameScan:
+        """Load a count of the sample's contacts.
+
+        It gives (frame, 2, bin): the histograms of the pairs that the file has side by side, and of those that cross a
+        face of the cell. A frame whose box is zeros has none.
+        """
 
     def evaluate_bonded(self, group: Bonded, positions: Array, box: Array) -> Sums:
         """The energy of one group alone, and its forces and atoms' shares in working precision."""

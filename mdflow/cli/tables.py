@@ -13,12 +13,13 @@ from mdflow.store.read import describe, means
 def print_means(store: Path) -> None:
     found = means(store, ["energy", "potential", "virial", "pressure", "coordination"])
     description, rows = describe(store), list[tuple[str, Any, str]]()
+    unit = {name: variable["units"] for name, variable in description["variables"].items()}
     if "energy" in found:
-        rows += [(term, value, "kJ/mol") for term, value in zip(TERMS, found["energy"], strict=True) if value]
-        rows.append(("potential", found["potential"], "kJ/mol"))
-    for name, units in (("virial", "kJ/mol"), ("pressure", "bar")):
+        rows += [(term, value, unit["energy"]) for term, value in zip(TERMS, found["energy"], strict=True) if value]
+        rows.append(("potential", found["potential"], unit["potential"]))
+    for name in ("virial", "pressure"):
         if name in found:
-            rows += [(f"{name} {2 * axis}", found[name][k, k], units) for k, axis in enumerate("xyz")]
+            rows += [(f"{name} {2 * axis}", found[name][k, k], unit[name]) for k, axis in enumerate("xyz")]
     texts = [(name, f"{value:.3f}", units) for name, value, units in rows]
     if "coordination" in found:
         names = description["settings"]["coordination"]

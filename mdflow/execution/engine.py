@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from mdflow.analyses.pipeline import Pipeline
 from mdflow.analyses.plan import Plan
-from mdflow.analyses.split_pipeline import Prepared, SplitPipeline, Totals, constraint_chunks, cut
+from mdflow.analyses.split_pipeline import Prepared, SplitPipeline, Totals, cut
 from mdflow.analyses.stages import Results
 from mdflow.backends.protocol import Device, open_backend
 from mdflow.execution.batches import Batcher
@@ -16,7 +16,7 @@ from mdflow.execution.sizes import batch_frames_for
 from mdflow.io.fingerprint import Watch
 from mdflow.model.frames import FrameIndex
 from mdflow.model.split import Share, Split
-from mdflow.model.sums import Piece, add_up
+from mdflow.model.sums import Piece
 from mdflow.model.version import VERSION
 from mdflow.physics.shares import shares_of
 
@@ -60,7 +60,7 @@ class Engine:
 
     def evaluate(self, index: FrameIndex) -> Iterator[tuple[slice, Results]]:
         """All the work on some frames, batch by batch."""
-        work = self._share_by_share if self._order.shares else self._whole
+        work = self._steps if self._order.shares else self._whole
         return self.batcher(len(index), self._batch_frames(index), lambda part: self._watched(work, index[part]))
 
     def prepare(self, index: FrameIndex) -> list[tuple[slice, Prepared]]:
@@ -101,14 +101,6 @@ class Engine:
                 return frames, work(prepared[part], frames)
 
             yield from (result for _, result in self.batcher(len(prepared), len(prepared), within))
-
-    def _share_by_share(self, index: FrameIndex) -> Results:
-        order, steps, frames = self._order, self._steps, len(index)
-        prepared = steps.prepare(index)
-        totals = add_up((piece for share in order.shares for piece in steps.evaluate(prepared, share)), frames)
-        chunks = constraint_chunks(order.plan, order.split)
-        constrained = add_up((piece for n in chunks for piece in steps.constrain(prepared, totals, n)), frames)
-        return steps.finish(prepared, totals, constrained, index)
 
     def _batch_frames(self, index: FrameIndex) -> int:
         order = self._order

@@ -19,7 +19,7 @@ def preview(job: Job, output: Path | None, done: Bools | None, venue: str) -> It
     yield "Atoms in each selection", list(job.selections)
     for analysis in job.plan.analyses:
         yield from analysis.describe()
-    yield "Frames", list(_frames(job.contents.frames))
+    yield "Frames", list(_frames(job.contents.frames, job.contents.time_unit))
     yield "Variables", list(_variables(job.contents))
     yield "Dry run, which has written nothing", [*_outcome(job, output, done), f"It would run on {venue}"]
 
@@ -34,13 +34,13 @@ def _outcome(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]
         yield f"{output} fits on its disk, and would be {'replaced' if arrays_in(output) else 'created'}"
 
 
-def _frames(frames: FrameIndex) -> Iterator[str]:
+def _frames(frames: FrameIndex, unit: str) -> Iterator[str]:
     order = np.argsort(frames.locations["file"], kind="stable")
     ends = np.searchsorted(frames.locations["file"][order], np.arange(1, len(frames.files)))
     for source, times in zip(frames.files, np.split(frames.locations["time"][order], ends), strict=True):
         name = f"{source.name} (replica {source.replica})" if source.replica else source.name
         timed = len(times) and not np.isnan(times).any()
-        yield f"{name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} ps" if timed else "")
+        yield f"{name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} {unit}" if timed else "")
 
 
 def _variables(contents: Contents) -> Iterator[str]:

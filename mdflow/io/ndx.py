@@ -34,24 +34,28 @@ class IndexFile:
     def names(self) -> list[str]:
         return list(self._groups)
 
-    def atoms(self, name: str, limit: int) -> Ints:
-        """0-based, ascending and unique, in a topology of `limit` atoms."""
-        (line, numbers), *repeats = ((line, _numbers(rows)) for line, rows in self._groups[name].items())
+    def atoms(self, name: str, limit: int, *, as_listed: bool = False) -> Ints:
+        """Return a group's atoms from 0, in a topology of `limit` atoms. Unless `as_listed`, they ascend, each once."""
+        (line, numbers), *repeats = ((line, _numbers(rows, as_listed)) for line, rows in self._groups[name].items())
         group = f"the group {name!r} on line {line} of {self.path}"
         for other_line, others in repeats:
             if not np.array_equal(numbers, others):
-                raise InputError(f"{group} comes again on line {other_line}, with other atoms")
+                difference = "other atoms or in another order" if as_listed else "other atoms"
+                raise InputError(f"{group} comes again on line {other_line}, with {difference}")
         if len(numbers) == 0:
             raise InputError(f"{group} is empty")
-        for number in numbers[0], numbers[-1]:
+        for number in numbers.min(), numbers.max():
             if not 1 <= number <= limit:
                 raise InputError(f"{group} lists atom {number:.15g}, but the topology has atoms 1 to {limit}")
         return numbers.astype(np.int32) - 1
 
 
-def _numbers(rows: list[str]) -> Reals:
-    """Ascending and unique. As reals, numbers of any length are read without overflow."""
-    numbers = np.sort(np.fromstring(" ".join(rows), sep=" "))
+def _numbers(rows: list[str], as_listed: bool) -> Reals:
+    """As reals, numbers of any length are read without overflow."""
+    numbers = np.fromstring(" ".join(rows), sep=" ")
+    if as_listed:
+        return numbers
+    numbers.sort()
     return np.delete(numbers, np.flatnonzero(numbers[1:] == numbers[:-1]))
 
 

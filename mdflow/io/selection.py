@@ -27,12 +27,12 @@ class Selector:
         self._topology = topology
         self._index = None if index is None else IndexFile(index)
 
-    def __call__(self, text: str) -> Ints:
-        """0-based, ascending and unique."""
+    def __call__(self, text: str, *, as_listed: bool = False) -> Ints:
+        """Return the atoms from 0, ascending and each once. With `as_listed`, an index group keeps its own order."""
         if not text.strip():
             raise self._refusal(text, "is empty")
         if self._index and text.strip() in self._index.names:
-            return self._index.atoms(text.strip(), len(self._system.atoms))
+            return self._index.atoms(text.strip(), len(self._system.atoms), as_listed=as_listed)
         with warnings.catch_warnings(action="ignore"):
             atoms = self._evaluate(text, self._parse(text))
         if len(atoms) == 0:

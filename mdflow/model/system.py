@@ -3,7 +3,7 @@
 Atom indices are 0-based, int32 and global; reals are float64.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -15,7 +15,13 @@ LjModifier: TypeAlias = Literal["none", "potential-shift", "potential-switch", "
 CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
 Scheme: TypeAlias = Literal["leap-frog", "velocity-verlet"]
 """A leap-frog frame holds the velocities of half a step earlier, and a velocity Verlet frame its own."""
+Periodicity: TypeAlias = Literal["xyz", "xy", "no", "screw"]
 SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn", "local"]
+
+HEAVIEST_HYDROGEN = 4.2
+"""In amu, after repartitioning."""
+WATER_MASSES = 17.5, 22.5
+"""In amu. A water molecule of any isotopes lies between these."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +172,8 @@ class Nonbonded:
     periodic: bool = True
     usual_dispersion: Dispersion = Dispersion(repulsion=False, virial=True)
     """The engine's kind, should the correction be turned on."""
+    modifier_varies: bool = False
+    """Whether the format's engines have no common default for `lj_modifier`, so that the workflow must give it."""
     strict_exclusions: bool = False
     """Whether excluded pairs feel nothing at all. If not, they feel the reaction field within the cutoff, as each atom
     feels its own, and the mesh beyond it."""
@@ -256,6 +264,14 @@ class System:
     unsupported: tuple[Unsupported, ...] = ()
     guessed: bool = False
     """Whether the file lists no bonds, so that residues stand for molecules. It may lack masses too."""
+    apparent_bonds: Ints = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    """(bond, 2): some bonds to hydrogen that the coordinates of such a file show. They serve only to check frames."""
+    reduced_units: bool = False
+    """Whether all numbers are in the simulation's own units, in which Boltzmann's constant is 1."""
+    alchemical: bool = False
+    """Whether it is a free-energy topology, whose atoms may overlap and whose bonds may change their lengths."""
+    periodicity: Periodicity = "xyz"
+    """The axes along which the engine took the box as periodic."""
 
     @property
     def sites(self) -> tuple[Sites, ...]:

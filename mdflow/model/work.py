@@ -22,6 +22,14 @@ class Coulomb:
 
 
 @dataclass(frozen=True)
+class ShiftedCoulomb:
+    """U = qi qj (1 - (r / cutoff)^2)^2 / r, which falls smoothly to zero at the cutoff."""
+
+    charges: Reals
+    """Times the square root of the Coulomb constant."""
+
+
+@dataclass(frozen=True)
 class LennardJones:
     """U = S (c12 u12 - c6 u6), where u_n = r^-n + d^3 (a_n + b_n d) + c_n and d = max(r - switch, 0).
 
@@ -75,7 +83,7 @@ class Pairs:
     atoms: Ints
     exclusions: Exclusions
     cutoff: float
-    potential: Coulomb | LennardJones | Step | Rational
+    potential: Coulomb | ShiftedCoulomb | LennardJones | Step | Rational
     split: int = 0
     """Unless it is 0, only the pairs between the first `split` atoms and the others. Put the larger side first."""
     stretch: Reals | None = None
@@ -182,3 +190,30 @@ class Network:
     """The first constraint of each (group, colour), and then their number."""
     tolerances: Reals
     """For each sweep that is allowed, the relative error in length at which to stop."""
+
+
+CONTACT_BINS, CONTACT_BIN_RATIO = 32, 0.97
+"""A histogram of contacts has this many bins. Each bin's lower edge is this fraction of its upper edge."""
+
+
+@dataclass(frozen=True)
+class ContactSample:
+    """Heavy atoms of one kind of molecule, whose close contacts with each other are counted.
+
+    Bin k of the histogram holds the pairs below `reach * CONTACT_BIN_RATIO**k` that no later bin holds.
+    """
+
+    atoms: Ints
+    reach: float
+    bonded_span: int
+    """A pair whose atom indices differ by no more than this is left out, since it may be bonded."""
+
+
+@dataclass(frozen=True)
+class BondLimits:
+    """Bonded pairs of atoms, with the lengths that each can have in a simulation."""
+
+    atoms: Ints
+    """(bond, 2)"""
+    limits: Reals
+    """(bond, 2): the shortest and the longest length."""

@@ -8,6 +8,7 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FARTHEST, FrameIndex
+from mdflow.model.system import Periodicity
 
 ENDLESS = 10 * FARTHEST
 """A cutoff that reaches every atom, and whose square float32 can hold."""
@@ -47,6 +48,20 @@ def filled(box: Reals, stand_in: Reals = NONE) -> Reals:
     return np.where(box.any(axis=(1, 2), keepdims=True), box, stand_in)
 
 
+def periodic_box(backend: Backend | None, positions: Array, box: Reals, periodicity: Periodicity) -> Reals:
+    """Return boxes on the host whose images are those that the engine had.
+
+    Under `pbc = xy`, the third cell vector is made so long that no image along it is the nearest. Without a back end,
+    the positions are on the host.
+    """
+    if periodicity != "xy":
+        return np.zeros_like(box) if periodicity == "no" else box
+    low, high = bounds(backend, positions) if backend else (positions.min(axis=1), positions.max(axis=1))
+    tall = box.copy()
+    tall[:, 2, :2], tall[:, 2, 2] = 0, (box[:, 2, 2] + 2 * (high - low)[:, 2]) * box.any(axis=(1, 2))
+    return tall
+
+
 def lacking(box: Reals) -> Bools:
     """(frame,): whether it is `NONE`, which may have been turned."""
     return box[:, 0, 0] > NONE[0, 0] / 2
@@ -72,7 +87,9 @@ def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
     periodic = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
     faults = {
         "has a box that is not finite, or absurd": ~(np.abs(box) < FARTHEST).all(axis=(1, 2)),
-        f"has no box (zeros, or a placeholder of 1 angstrom), but {periodic} is periodic": ~box.any(axis=(1, 2)),
+        f"has no box (zeros, a 1 angstrom placeholder, or use_box = false), but {periodic} is periodic": ~box.any(
+            axis=(1, 2)
+        ),
         "has a box whose first vector is not along +x, or whose second is not in the xy plane": (
             np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
         ),

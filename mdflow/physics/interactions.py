@@ -11,14 +11,14 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Precision, Sums
 from mdflow.model.system import Bonded, ForceField
-from mdflow.model.work import Groups, Mesh, Pairs, Work
+from mdflow.model.work import Coulomb, Groups, Mesh, Pairs, ShiftedCoulomb, Work
 from mdflow.physics.algebra import by_frame
 from mdflow.physics.box import volumes
 from mdflow.physics.force_field import plan_hamiltonian
 from mdflow.physics.passes import across, among
 from mdflow.physics.summation import Summation
 
-Electrostatics: TypeAlias = Literal["ewald", "real-space", "direct"]
+Electrostatics: TypeAlias = Literal["ewald", "real-space", "shifted", "direct"]
 
 KINDS = {"lj": "lj_sr", "coulomb": "coulomb_sr", "lj14": "lj14", "coulomb14": "coulomb14"}
 """The term of which each kind is a share."""
@@ -48,26 +48,33 @@ def grouped(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Groups:
 
 def decompose(field: ForceField, groups: Groups, electrostatics: Electrostatics, precision: Precision) -> Decomposition:
     settings, listed = replace(field.nonbonded, dispersion=None), set(KINDS.values())
-    if electrostatics == "direct":
+    if electrostatics in ("shifted", "direct"):
         method = settings.method if settings.method == "none" else "cutoff"
         settings = replace(settings, method=method, coulomb_modifier="none", strict_exclusions=True)
         listed.remove("coulomb_sr")
     bonded = tuple(group for group in field.bonded if group.term in listed)
     whole = plan_hamiltonian(replace(field, nonbonded=settings, bonded=bonded, cmap=None), precision)
 
+    passes = [_shifted(pairs) if electrostatics == "shifted" else pairs for pairs in whole.work.pairs]
     summations = {}
     for kind, term in KINDS.items():
         counted = (_counted(group, groups) for group in whole.work.bonded if group.term == term)
         mesh = whole.work.mesh if (kind, electrostatics) == ("coulomb", "ewald") else None
         work = Work(
             bonded=tuple(group for group in counted if len(group.atoms)),
-            pairs=tuple(part for pairs in whole.work.pairs if pairs.term == term for part in _of_rows(pairs, groups)),
+            pairs=tuple(part for pairs in passes if pairs.term == term for part in _of_rows(pairs, groups)),
             mesh=mesh and _by_source(mesh, groups),
             groups=groups,
         )
         summations[kind] = Summation(f"interaction.{kind}", work, whole.atoms, periodic=whole.periodic)
     selves = sum((part.constant * part.shares for part in whole.backgrounds), np.zeros(whole.atoms))
     return Decomposition(groups, summations, np.bincount(groups.labels, selves).astype(float))
+
+
+def _shifted(pairs: Pairs) -> Pairs:
+    if not isinstance(pairs.potential, Coulomb):
+        return pairs
+    return replace(pairs, potential=ShiftedCoulomb(pairs.potential.charges))
 
 
 def _counted(group: Bonded, groups: Groups) -> Bonded:

@@ -52,10 +52,13 @@ class Centres:
         self._backend, self._count = backend, int(groups.max()) + 1
         self._groups, self._shares = map(backend.xp.asarray, (groups, mass_shares(masses, groups)[:, None]))
 
+    def of_groups(self, vectors: Array) -> Array:
+        """Return each group's mean, as (frame, group, xyz)."""
+        return self._backend.sum_by(vectors * self._shares, self._groups, self._count)
+
     def __call__(self, vectors: Array) -> Array:
-        """For each atom, its group's."""
-        means = self._backend.sum_by(vectors * self._shares, self._groups, self._count)
-        return self._backend.xp.take(means, self._groups, axis=1)
+        """Return for each atom the mean of its group."""
+        return self._backend.xp.take(self.of_groups(vectors), self._groups, axis=1)
 
 
 class Mender:
@@ -122,7 +125,7 @@ class Whole:
         self._of_molecules = Centres(backend, plan.masses, plan.molecules)
         self._firsts = backend.xp.asarray(np.unique(plan.molecules, return_index=True)[1][plan.molecules])
 
-    def about_first_atoms(self, positions: Array, box: Array) -> Array:
+    def _about_first_atoms(self, positions: Array, box: Array) -> Array:
         xp = self._backend.xp
         mended = xp.take(positions, self._mender.roots, axis=1) + self._mender.offsets(positions, box)
         centres = self._of_pieces(mended)
@@ -131,5 +134,5 @@ class Whole:
 
     def __call__(self, positions: Array, box: Array) -> Array:
         """With each centre of mass in the cell."""
-        xp, mended = self._backend.xp, self.about_first_atoms(positions, box)
+        xp, mended = self._backend.xp, self._about_first_atoms(positions, box)
         return mended - times(xp.floor(fractional(xp, self._of_molecules(mended), box)), box)

@@ -13,9 +13,6 @@ from mdflow.physics.constraints import Constrainer, all_pairs, plan_solvers
 from mdflow.physics.molecules import Centres, Forest, Mender, mass_shares, span
 from mdflow.physics.subset import constraints_among, renumbering
 
-BOLTZMANN = 0.00831446261815324
-"""kJ/(mol K)"""
-
 
 class Motion(NamedTuple):
     kinetic: Array
@@ -84,9 +81,10 @@ class Bodies:
 
     forest: Forest
     masses: Reals
-    real: Bools
-    """Whether an atom is no site."""
-    temperature: float
+    mobile: Bools
+    """(atom, xyz): whether the atom has thermal motion along that axis. Sites and frozen atoms have none."""
+    thermal_energy: float
+    """kT"""
 
     @property
     def largest(self) -> int:
@@ -95,8 +93,8 @@ class Bodies:
     def only(self, atoms: Ints) -> "Bodies":
         """These must be whole bodies."""
         parents, trees = self.forest.parents[atoms], self.forest.trees[atoms]
-        forest = Forest(renumbering(atoms, len(self.real))[parents], np.unique(trees, return_inverse=True)[1])
-        return Bodies(forest, self.masses[atoms], self.real[atoms], self.temperature)
+        forest = Forest(renumbering(atoms, len(self.masses))[parents], np.unique(trees, return_inverse=True)[1])
+        return Bodies(forest, self.masses[atoms], self.mobile[atoms], self.thermal_energy)
 
 
 def whole_bodies(constraints: Constraints, chosen: Bools) -> Ints:
@@ -105,24 +103,44 @@ def whole_bodies(constraints: Constraints, chosen: Bools) -> Ints:
     return np.flatnonzero(chosen[np.unique(trees, return_index=True)[1]][trees])
 
 
-def plan_bodies(system: System, temperature: float) -> Bodies:
-    real = np.ones(len(system.atoms), bool)
+def _is_site(system: System) -> Bools:
+    is_site = np.zeros(len(system.atoms), bool)
     for sites in system.sites:
-        real[sites.atoms[:, 0]] = False
-    return Bodies(span(all_pairs(system.constraints), len(real)), system.atoms.masses, real, temperature)
+        is_site[sites.atoms[:, 0]] = True
+    return is_site
+
+
+def _mobile_axes(system: System) -> Bools:
+    """Return (atom, xyz): whether the atom moves freely along that axis. OpenMM freezes an atom by a mass of 0."""
+    mobile = np.repeat(((system.atoms.masses > 0) & ~_is_site(system))[:, None], 3, axis=1)
+    return mobile & ~system.dynamics.frozen if system.dynamics else mobile
+
+
+def frozen_atoms(system: System) -> Bools:
+    """Return for each atom whether it is held still along any axis. Virtual sites are not."""
+    return ~_mobile_axes(system).all(axis=1) & ~_is_site(system)
+
+
+def plan_bodies(system: System, thermal_energy: float) -> Bodies:
+    """A constraint between two atoms that cannot move exerts no force, and joins no body."""
+    mobile, pairs = _mobile_axes(system), all_pairs(system.constraints)
+    moving = np.asarray(mobile.any(axis=1))
+    forest = span(pairs[moving[pairs[:, 0]] | moving[pairs[:, 1]]], len(mobile))
+    return Bodies(forest, system.atoms.masses, mobile, thermal_energy)
 
 
 class Estimator:
     """Values that are right on average, from positions alone: each body is one particle at its centre of mass."""
 
     def __init__(self, backend: Backend, bodies: Bodies, *, per_atom: bool) -> None:
-        xp, trees, thermal = backend.xp, bodies.forest.trees, BOLTZMANN * bodies.temperature * np.eye(3)
+        xp, trees, thermal = backend.xp, bodies.forest.trees, bodies.thermal_energy * np.eye(3)
         self._xp, self._per_atom, self._rigid = xp, per_atom, bodies.largest > 1
         if self._rigid:
             self._mender, self._centres = Mender(backend, bodies.forest), Centres(backend, bodies.masses, trees)
-        self._kinetic = xp.asarray(len(np.unique(trees[bodies.real])) * thermal / 2)
-        shares = mass_shares(bodies.masses, trees) * bodies.real
-        self._thermal = xp.asarray(np.multiply.outer(shares, thermal)) if per_atom else None
+        roots = bodies.forest.parents == np.arange(len(trees))
+        self._kinetic = xp.asarray(bodies.mobile[roots].sum(axis=0) * thermal / 2)
+        shares = mass_shares(bodies.masses, trees)[:, None] * bodies.mobile
+        self._thermal = xp.asarray(shares[:, None] * thermal) if per_atom else None
 
     def __call__(self, positions: Array, forces: Array, box: Array) -> Motion:
         """Without constraints, the forces are not used."""

@@ -7,13 +7,13 @@ from typing import Any
 from mdflow.model.arrays import Array
 from mdflow.model.exclusions import localize, rows_of, tabulate
 from mdflow.model.system import Exclusions
-from mdflow.model.work import Coulomb, LennardJones, Pairs
+from mdflow.model.work import Coulomb, LennardJones, Pairs, ShiftedCoulomb
 
 
 def _with_columns(pairs: Pairs, change: Callable[[Array], Array], exclusions: Exclusions) -> Pairs:
     """Columns are the arrays that have an entry for each atom."""
     potential = pairs.potential
-    if isinstance(potential, Coulomb):
+    if isinstance(potential, Coulomb | ShiftedCoulomb):
         potential = replace(potential, charges=change(potential.charges))
     elif isinstance(potential, LennardJones):
         potential = replace(potential, types=change(potential.types))

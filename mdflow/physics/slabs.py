@@ -10,27 +10,46 @@ from mdflow.physics.cell import faces
 
 
 class Centre(NamedTuple):
-    """A group whose periodic centre of mass is held in the middle of the cell."""
+    """A group whose centre of mass is held in the middle of the cell.
 
-    atoms: Ints
-    masses: Reals
+    The circular mean of the group's molecules says where the group lies. The group's own would not do: a bilayer's two
+    layers of phosphates have theirs in the water when they are more than half a cell apart.
+    """
+
+    molecule_atoms: Ints
+    """All atoms of the molecules that hold any of the group."""
+    molecule_masses: Reals
+    atoms: Ints | None = None
+    """The group, unless it is those whole molecules. Each of its atoms counts in the image nearest to their mean."""
+    shares: Reals | None = None
+    """Each of those atoms' share of the group's mass."""
 
 
 class Slabs:
-    def __init__(self, backend: Backend, axis: int, count: int, centre: Centre | None) -> None:
-        self._backend, self._axis, self._count = backend, axis, count
-        self._centre = centre and Centre(*map(backend.xp.asarray, centre))
+    """Equal slabs on a device."""
 
-    def sum(self, values: Array, positions: Array, box: Array) -> Array:
-        """From (frame, atom, ...) to (frame, slab, ...)."""
-        xp = self._backend.xp
+    def __init__(self, backend: Backend, axis: int, count: int, centre: Centre | None) -> None:
+        xp = self._xp = backend.xp
+        self._axis, self._count = axis, count
+        self._centre = centre and Centre._make(None if array is None else xp.asarray(array) for array in centre)
+
+    def of_atoms(self, positions: Array, box: Array) -> Array:
+        """Return the slab that each atom lies in, as (frame, atom)."""
+        xp = self._xp
         normals, volume = faces(xp, box)
         places = (dot(positions, normals[:, None, :, self._axis]) / volume)[..., 0]
         if self._centre:
-            angles = math.tau * xp.take(places, self._centre.atoms, axis=1)
-            moment = total(xp.stack([xp.sin(angles), xp.cos(angles)], axis=-1) * self._centre.masses[:, None])
-            places = places - xp.atan2(moment[:, 0:1], moment[:, 1:2]) / math.tau + 0.5
+            places = places - self._place_of_centre(self._centre, places) + 0.5
         # Just below a whole number, the difference rounds to 1. A site that lies nowhere has NaN for its values too.
         slabs = xp.floor((places - xp.floor(places)) * self._count)
-        slabs = xp.where(slabs < self._count, slabs, self._count - 1.0)
-        return self._backend.sum_by(values, xp.astype(slabs, xp.int32), self._count)
+        return xp.astype(xp.where(slabs < self._count, slabs, self._count - 1.0), xp.int32)
+
+    def _place_of_centre(self, centre: Centre, places: Array) -> Array:
+        xp = self._xp
+        angles = math.tau * xp.take(places, centre.molecule_atoms, axis=1)
+        moment = total(xp.stack([xp.sin(angles), xp.cos(angles)], axis=-1) * centre.molecule_masses[:, None])
+        mean = xp.atan2(moment[:, 0:1], moment[:, 1:2]) / math.tau
+        if centre.atoms is None:
+            return mean
+        offsets = xp.take(places, centre.atoms, axis=1) - mean
+        return mean + total((offsets - xp.round(offsets)) * centre.shares)[:, None]

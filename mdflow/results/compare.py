@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.analyses.pressure import BAR
 from mdflow.model.arrays import Bools, Reals
 from mdflow.model.errors import InputError
+from mdflow.model.units import MOLECULAR
 from mdflow.results.alignment import Alignment, align
 from mdflow.results.causes import ESTIMATE, INEXACT, NET_CHARGE, TUNING
 from mdflow.results.edr import Edr, read_edr
@@ -135,7 +135,7 @@ def _pressures(
     logged, frames = -2 * edr.tensor("Vir")[moving], frames[moving]
     energy = {term: values[moving] for term, values in conditions.energy.items()}
     conditions = replace(conditions, energy=energy, box=conditions.box[moving])
-    bar = conditions.volume / BAR
+    bar = conditions.volume / MOLECULAR.pressure
     allowed = conditions.virial_allowances(bar, constrained=bool(constraints.any()))
     # The mesh's error goes with the spacing to the power of the order, and so responds to strain that much more.
     allowed.append((TUNING, Allowance(mesh[moving] * conditions.nonbonded.get("pme_order", 0) / 3)))

@@ -14,7 +14,7 @@ from pyedr.pyedr import ENX_VERSION, EDRFile
 from mdflow.io.signatures import expecting
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, reading
-from mdflow.physics.motion import BOLTZMANN
+from mdflow.model.units import MOLECULAR
 from mdflow.results.names import GROMACS_NAMES
 
 _NOT_ENERGIES = "D.R.Viol. (nm)", "Ori. R. RMSD", "Dih. Rest. Viol."
@@ -51,7 +51,7 @@ class Edr:
     def degrees_of_freedom(self) -> float:
         """Zero unless the atoms had velocities."""
         kinetic = np.nan_to_num(self.columns.get("Kinetic En.", 0.0))
-        return float(2 * np.median(kinetic) / (BOLTZMANN * self.temperature))
+        return float(2 * np.median(kinetic) / (MOLECULAR.boltzmann * self.temperature))
 
     @property
     def rerun(self) -> bool:

@@ -61,7 +61,9 @@ def series(variable: xr.DataArray, *, ax: Axes | None = None) -> Axes:
     if not timed:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 9))
-    return _labelled(ax, variable, "time (ps)" if timed else "frame", _quantity(variable))
+    return _labelled(
+        ax, variable, f"time ({variable.time.attrs.get('units', 'ps')})" if timed else "frame", _quantity(variable)
+    )
 
 
 def profile(data: xr.Dataset | xr.DataArray, *, ax: Axes | None = None) -> Axes:
@@ -82,7 +84,7 @@ def profile(data: xr.Dataset | xr.DataArray, *, ax: Axes | None = None) -> Axes:
     if found and isinstance(data, xr.Dataset) and "box" in data:
         box = frame_mean(data.box).values
         face = np.cross(*np.delete(box, "xyz".index(axis), axis=0))
-        x, units = x * abs(box["xyz".index(axis)] @ face) / np.linalg.norm(face), "nm"
+        x, units = x * abs(box["xyz".index(axis)] @ face) / np.linalg.norm(face), data.box.attrs.get("units", "nm")
 
     mean, error, converged, _ = blocked(variable)
     ax = _axes(ax)

@@ -55,6 +55,7 @@ def _page(name: str, ds: xr.Dataset) -> str:
         done=done,
         frames=ds.sizes["frame"],
         times=(float(ds.time.min()), float(ds.time.max())) if ds.time.notnull().any() else None,
+        time_unit=ds.time.units,
         replicas=len(replicas(ds.done)),
         unitless=any(item["file"].lower().endswith(".gsd") for item in ds.inputs),
         sections=found,

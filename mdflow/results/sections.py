@@ -140,8 +140,8 @@ def _box(ds: xr.Dataset) -> Section | None:
         return np.column_stack([volume, np.linalg.norm(box, axis=2)])
 
     found = _each_frame(ds.box, sizes).assign_coords(part=["volume", "a", "b", "c"])
-    volume = found.isel(part=0, drop=True).assign_attrs(long_name="volume", units="nm³")
-    lengths = found.isel(part=slice(1, None)).assign_attrs(long_name="length", units="nm")
+    volume = found.isel(part=0, drop=True).assign_attrs(long_name="volume", units=f"{ds.box.units}³")
+    lengths = found.isel(part=slice(1, None)).assign_attrs(long_name="length", units=ds.box.units)
     if not (volume > 0).any():
         return None
     return Section("Box", _series(volume, lengths), _rows(volume, ["volume"]) + _rows(lengths))

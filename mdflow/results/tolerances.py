@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.model.arrays import Bools, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.physics.motion import BOLTZMANN
+from mdflow.model.units import MOLECULAR
 from mdflow.results.causes import ARITHMETIC, BUFFER, ROUNDING, SOLVER, SUMS
 
 DEVIATIONS = 6
@@ -121,10 +121,10 @@ class Conditions:
     def _size(self, terms: tuple[str, ...]) -> Reals:
         """A minimised first frame holds less energy than its springs' number implies, so the median is a floor."""
         size = np.nan_to_num(sum(np.abs(self.energy[term]) for term in terms), posinf=0)
-        return np.maximum(size, np.median(size)) + BOLTZMANN * self.temperature
+        return np.maximum(size, np.median(size)) + MOLECULAR.boltzmann * self.temperature
 
     def _moved(self, term: str, deviation: Reals) -> Allowance:
         """Springs with the energy E have forces whose squares sum to 4 k E, and there are 2 E / kT of them."""
         forces, curvature, terms = _STIFFNESS[term]
-        size, thermal = self._size(terms), BOLTZMANN * self.temperature
+        size, thermal = self._size(terms), MOLECULAR.boltzmann * self.temperature
         return Allowance(2 * curvature * deviation**2 * size / thermal, 2 * deviation * np.sqrt(forces * size))

@@ -38,6 +38,7 @@ class Contents:
     stored_atoms: Ints
     """Those of the `atom` dimension."""
     variables: tuple[Variable, ...]
+    time_unit: str
     labels: dict[Variable, NDArray[Any]]
     """The analyses' own coordinates."""
     precision: Precision
@@ -65,7 +66,7 @@ class Contents:
         names = np.array([source.name for source in self.frames.files], object)
         replicas = np.array([source.replica for source in self.frames.files], object)
         known = {
-            Variable("time", ("frame",), "ps", "simulation time"): locations["time"],
+            Variable("time", ("frame",), self.time_unit, "simulation time"): locations["time"],
             Variable("md_step", ("frame",), "1", "MD step"): locations["step"],
             Variable("replica", ("frame",), "1", "replica"): replicas[locations["file"]],
             Variable("source_file", ("frame",), "1", "trajectory file"): names[locations["file"]],

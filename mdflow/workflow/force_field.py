@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
 from mdflow.workflow import nonbonded
@@ -18,15 +19,15 @@ def resolve_force_field(
     workflow: Workflow,
     inputs: Inputs,
     system: System,
-    atoms: int,
+    reader: FrameReader,
     settings: dict[str, Any],
     warn: Callable[[str], None],
 ) -> ForceField:
-    """The trajectory holds `atoms` atoms. Also notes in `settings` what is in effect."""
+    """Return the force field in effect, and note its settings in `settings`."""
     path, tables, field = inputs.topology.path, workflow.tables, system.force_field
     settings["input"]["ignore"] = _ignored(path, system.unsupported, tables.get("input", {}).get("ignore", []), warn)
     assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
-    in_effect = _nonbonded(workflow, inputs, field, atoms, warn)
+    in_effect = _nonbonded(workflow, inputs, field, reader, warn)
     settings["nonbonded"] = nonbonded.as_recorded(in_effect)
     if "exclusions" in tables.get("nonbonded", {}):
         settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
@@ -36,10 +37,10 @@ def resolve_force_field(
 
 
 def _nonbonded(
-    workflow: Workflow, inputs: Inputs, field: ForceField, atoms: int, warn: Callable[[str], None]
+    workflow: Workflow, inputs: Inputs, field: ForceField, reader: FrameReader, warn: Callable[[str], None]
 ) -> Nonbonded:
     keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key != "exclusions"}
-    path, first_box = inputs.topology.path, partial(inputs.first_box, atoms)
+    path, first_box = inputs.topology.path, partial(inputs.first_box, reader)
     if missing := nonbonded.missing_keys(field, keys, first_box):
         flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
         advice = (
@@ -51,6 +52,7 @@ def _nonbonded(
 
     culprit = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
     with blaming(culprit):
+        nonbonded.refuse_angstroms(field.nonbonded, keys)
         in_effect = nonbonded.overridden(field.nonbonded, keys)
         if field.restraints and not in_effect.periodic:
             raise InputError("has position restraints, which mdflow evaluates only with a periodic method")
@@ -61,8 +63,6 @@ def _nonbonded(
     used = nonbonded.as_recorded(in_effect)
     if idle := [key for key in keys if key not in used]:
         warn(f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}")
-    if keys.get("method") == "none" and first_box().any():
-        warn(f"{workflow.origin}: the nonbonded method none ignores the frames' box, so molecules must be whole")
     return in_effect
 
 

@@ -8,7 +8,7 @@ from mdflow.io.fingerprint import fingerprint
 from mdflow.io.topology import read_topology, reader_for
 from mdflow.io.topology.given import Given
 from mdflow.io.trajectory.index import FrameChoice, index_frames
-from mdflow.io.trajectory.read import read_frames
+from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Source
 from mdflow.model.system import System
@@ -62,10 +62,10 @@ class Inputs:
         )
         return read_topology(self.topology.path, given)
 
-    def first_box(self, atoms: int, cutoff: float | None = None) -> Reals:
+    def first_box(self, reader: FrameReader, cutoff: float | None = None) -> Reals:
         """Whichever frames are chosen. Given a cutoff, it is checked."""
-        first = index_frames(self.trajectory[:1], atoms, FrameChoice(stop=1), lambda _: None)
-        box = read_frames(first, atoms).box
+        first = index_frames(self.trajectory[:1], reader.file_atoms, FrameChoice(stop=1), lambda _: None)
+        box = reader.read(first).box
         if cutoff is not None:
             check_boxes(first, box, cutoff)
         return box[0]

@@ -8,24 +8,32 @@ from typing import Any
 import numpy as np
 
 from mdflow.analyses import ANALYSES
-from mdflow.analyses.analysis import Setup
+from mdflow.analyses.analysis import Analysis, Setup
 from mdflow.analyses.plan import Plan
+from mdflow.analyses.pressure import Pressure
+from mdflow.analyses.rounding_bias import RoundingCorrection
+from mdflow.io import signatures
 from mdflow.io.fingerprint import digest
 from mdflow.io.selection import Selector
-from mdflow.io.topology.constraints import require_constraints
+from mdflow.io.topology.constraints import constrained
+from mdflow.io.trajectory.formats import format_of
 from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import blaming
 from mdflow.model.sums import Precision
 from mdflow.model.system import System
 from mdflow.physics.force_field import plan_hamiltonian, plan_sites
+from mdflow.physics.gathering import plan_gathering
+from mdflow.physics.molecules import molecules_among
 from mdflow.physics.rigid_water import RigidWater, plan_rigid_water
-from mdflow.physics.strain import links_of
+from mdflow.physics.subset import restricted
 from mdflow.store.schema import Contents
 from mdflow.workflow.force_field import resolve_force_field
+from mdflow.workflow.held_bonds import constraints_in
 from mdflow.workflow.inputs import Inputs
 from mdflow.workflow.load import Workflow
-from mdflow.workflow.plausibility import coarse_mesh, coarse_rounding, strained_frames
+from mdflow.workflow.plausibility import check_some_frames, coarse_rounding, plan_frame_checks, refuse_coarse_mesh
 from mdflow.workflow.selections import Selections
 from mdflow.workflow.stripped import stripped_system
 
@@ -60,50 +68,73 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     whole = inputs.read_system(tables, force_field=energies or settings["input"]["rigid_water"])
     selector = Selector(whole, topology.path, index.path if index else None)
     select = Selections(workflow.origin, selector, len(whole.atoms), settings["input"].get("trajectory_atoms"))
-    atoms, hamiltonian = len(select.present), None
+    reader = FrameReader(select.file_atoms, select.file_order, settings["input"].get("use_box", True))
+    atoms, sums = len(select.present), any(ANALYSES[name].uses_sums for name in workflow.analyses)
     if energies:
-        whole = replace(whole, force_field=resolve_force_field(workflow, inputs, whole, atoms, settings, warn))
+        whole = replace(whole, force_field=resolve_force_field(workflow, inputs, whole, reader, settings, warn))
     system = stripped_system(workflow, topology.path, whole, select.present, warn) if select.stripped else whole
+    frames = index_frames(inputs.trajectory, reader.file_atoms, FrameChoice(**tables.get("frames", {})), warn)
+    first_frame = reader.read(frames[:1])
+    if (sums or settings["input"]["rigid_water"]) and not whole.constraints.known:
+        with blaming(topology.path):
+            choice = settings["input"]["constraints"] = constraints_in(frames, reader, whole, select.present)
+        whole = constrained(whole, choice, topology.path)
+        system = restricted(whole, select.present) if select.stripped else whole
+    hamiltonian, gathering = None, None
     if energies and (field := system.force_field):
-        sums = any(ANALYSES[name].uses_sums for name in workflow.analyses)
         with blaming(topology.path):
             hamiltonian = plan_hamiltonian(field, precision) if sums else plan_sites(field)
+        # A topology whose own method is none was run in a vacuum, and a box in its trajectory means nothing.
+        if tables.get("nonbonded", {}).get("method") == "none" and first_frame.box.any():
+            gathering = plan_gathering(molecules_among(whole, select.present), keep_contacts=True)
     rigid_water = _rigid_water(system, topology.path, warn) if settings["input"]["rigid_water"] else None
-
-    frames = index_frames(inputs.trajectory, atoms, FrameChoice(**tables.get("frames", {})), warn)
     chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
     setup = Setup(
-        workflow.origin,
-        topology,
-        system,
-        whole,
-        select.present,
-        chosen,
-        precision,
-        frames,
-        workflow.analyses,
-        select,
-        warn,
+        origin=workflow.origin,
+        topology=topology,
+        system=system,
+        whole=whole,
+        present=select.present,
+        stored=chosen,
+        precision=precision,
+        frames=frames,
+        first_frame=first_frame,
+        check_frames=settings["input"].get("check_frames", True),
+        analyses=workflow.analyses,
+        select=select,
+        warn=warn,
     )
     analyses = {name: ANALYSES[name](tables.get(name, {}), setup) for name in workflow.analyses}
     settings |= {name: analysis.settings for name, analysis in analyses.items()}
-
-    stored = None if len(chosen) == atoms else chosen
-    plan = Plan(atoms, precision, rigid_water, hamiltonian, tuple(analyses.values()), stored, system.atoms.molecules)
+    plan = Plan(
+        atoms=atoms,
+        precision=precision,
+        rigid_water=rigid_water,
+        hamiltonian=hamiltonian,
+        analyses=(*analyses.values(), *_corrections(analyses, setup)),
+        stored_atoms=None if len(chosen) == atoms else chosen,
+        molecules=system.atoms.molecules,
+        reader=reader,
+        periodicity=system.periodicity,
+        gathering=gathering,
+    )
     # A fault that all frames share is found here, before --overwrite has replaced anything.
-    (first_box,) = plan.read(frames[:1]).box
-    links = links_of(system)
-    warnings += strained_frames(system, links, frames)
+    plan.check_boxes(frames, first_frame.box)
+    (first_box,) = first_frame.box
+    if setup.check_frames:
+        plan = replace(plan, checks=plan_frame_checks(setup, plan))
+        check_some_frames(plan, frames)
     if hamiltonian and system.force_field:
-        warnings += coarse_rounding(links, frames)
-        warnings += coarse_mesh(system.force_field.nonbonded, frames, first_box)
+        warnings += coarse_rounding(system, frames)
+        refuse_coarse_mesh(system.force_field.nonbonded, frames, first_box)
 
     listed, prints = inputs.fingerprints()
     contents = Contents(
         frames=frames,
         atoms=whole.atoms,
         stored_atoms=select.present[chosen],
-        variables=plan.variables,
+        variables=tuple(map(setup.units.labelled, plan.variables)),
+        time_unit="step" if all(format_of(part.path).name == signatures.GSD for part in frames.files) else "ps",
         labels={variable: values for analysis in plan.analyses for variable, values in analysis.labels().items()},
         precision=precision,
         settings=settings,
@@ -112,7 +143,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
             **prints,
             "frames": digest([frames.locations["file"], frames.locations["frame"]]),
             "analyses": {name: analysis.identity() for name, analysis in analyses.items()},
-            **_identity(settings, plan),
+            **_identity(settings, plan, whole),
             **({"trajectory atoms": digest(select.present)} if select.stripped else {}),
         },
         warnings=tuple(dict.fromkeys(warnings)),
@@ -120,15 +151,21 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     return Job(plan, contents, tuple(select.listed), first_box)
 
 
+def _corrections(analyses: dict[str, Analysis], setup: Setup) -> list[Analysis]:
+    pressure = analyses.get("pressure")
+    if isinstance(pressure, Pressure) and pressure.settings.get("rounding_correction"):
+        return [RoundingCorrection(setup, pressure)]
+    return []
+
+
 def _rigid_water(system: System, path: Path, warn: Callable[[str], None]) -> RigidWater | None:
-    require_constraints(system, path, "'input.rigid_water'")
     if len(system.constraints.waters):
         return plan_rigid_water(system)
     warn(f"{path.name}: has no [ settles ] or other rigid waters in use, so 'input.rigid_water' changes nothing")
     return None
 
 
-def _identity(settings: dict[str, Any], plan: Plan) -> dict[str, Any]:
+def _identity(settings: dict[str, Any], plan: Plan, system: System) -> dict[str, Any]:
     """What else the results depend on. An option that is off is absent, so that a store from before it resumes."""
     identity: dict[str, Any] = {"precision": plan.precision}
     if plan.hamiltonian:
@@ -139,6 +176,14 @@ def _identity(settings: dict[str, Any], plan: Plan) -> dict[str, Any]:
             identity["parameters"] = settings["parameters"]
     if "constraints" in settings["input"]:
         identity["constraints"] = settings["input"]["constraints"]
+    if plan.reader.order is not None:
+        identity["order of the trajectory's atoms"] = digest(plan.reader.order)
+    if not plan.reader.use_box:
+        identity["use of the box"] = False
+    if plan.gathering:
+        identity["gathering of molecules"] = True
+    if system.reduced_units:
+        identity["units"] = "reduced"
     if plan.rigid_water:
         identity["rigid water"] = True
     if plan.stored_atoms is not None and any("atom" in variable.dims for variable in plan.variables):

@@ -38,6 +38,8 @@ WORKFLOW: Table = {
         "constraints": kinds.one_of(*CHOICES),
         "ignore": kinds.some(kinds.one_of(*BIASES, hoomd.CHARGES), least=0),
         "rigid_water": kinds.SWITCH,
+        "use_box": kinds.SWITCH,
+        "check_frames": kinds.SWITCH,
     },
     "nonbonded": {
         "method": kinds.one_of(*get_args(Method)),

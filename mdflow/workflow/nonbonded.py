@@ -15,6 +15,8 @@ from mdflow.physics.ewald import alpha_for, grid_for
 _MOST_MESH_POINTS, _MOST_AXIS_POINTS = 1 << 30, 1 << 14
 _LEAST_POINTS = 6
 _LEAST_RTOL = 1e-16
+_MIN_SCREENING = 1.0
+"""Of alpha times the cutoff. Engines use 2 to 4.5, so an alpha in 1/angstrom gives at most 0.45."""
 _ALL_PAIRS: dict[str, Any] = {
     "method": "none",
     "cutoff": math.inf,
@@ -38,10 +40,25 @@ def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable
     if "cutoff" not in keys and own.method in (None, "none"):
         room = np.floor(5 * first_box().diagonal().min()) / 10
         missing["cutoff"] = min(own.cutoff if own.method is None else 1.0, float(room) or math.inf)
-    if keys.get("lj_modifier", "").endswith("switch") and math.isnan(keys.get("lj_switch", own.lj_switch)):
+    if own.modifier_varies and "lj_modifier" not in keys:
+        missing["lj_modifier"] = "force-switch"
+    modifier = keys.get("lj_modifier", missing.get("lj_modifier", ""))
+    if own.method is None and own.dispersion and modifier.endswith("switch") and "dispersion_correction" not in keys:
+        missing["dispersion_correction"] = "false"  # The engine's default is for a plain cutoff.
+    if modifier.endswith("switch") and math.isnan(keys.get("lj_switch", own.lj_switch)):
         reach = keys.get("lj_cutoff") or keys.get("cutoff") or missing.get("cutoff", own.lj_cutoff)
-        missing["lj_switch"] = round(0.8 * reach, 2)
+        missing["lj_switch"] = round(max(reach - 0.2, 0.8 * reach), 2)
     return missing
+
+
+def refuse_angstroms(own: Nonbonded, keys: Mapping[str, Any]) -> None:
+    """Refuse PME settings that were copied from an engine which measures in angstroms."""
+    cutoff, alpha = keys.get("cutoff", own.cutoff), keys.get("ewald_alpha")
+    if keys.get("method", own.method) == "pme" and alpha and alpha * cutoff < _MIN_SCREENING:
+        raise InputError(
+            f"'nonbonded.ewald_alpha' is {alpha:g} 1/nm, which leaves {math.erfc(alpha * cutoff):.0%} of each pair's "
+            f"Coulomb energy to be cut off at {cutoff:g} nm. If it is in 1/angstrom, give {10 * alpha:g}"
+        )
 
 
 def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
@@ -113,7 +130,7 @@ def as_recorded(settings: Nonbonded) -> dict[str, Any]:
     record |= {f"dispersion_{part}": included for part, included in tail.items() if part in ("repulsion", "virial")}
     if settings.method == "pme":
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
-    unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions"]  # They follow from the topology.
+    unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]  # Of the format.
     unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
     unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import scipy
 
-from mdflow.backends.cpu import scatter, settle, shake, space, xtc
+from mdflow.backends.cpu import frame_checks, scatter, settle, shake, space, xtc
 from mdflow.backends.cpu.bonded import bonded_operator, cmap_operator
 from mdflow.backends.cpu.mesh import mesh_operator, sources_operator
 from mdflow.backends.cpu.pairs import pair_operator
@@ -25,6 +25,8 @@ class Backend:
     xp = np
     batch_bytes = 100_000_000
     sum_by = staticmethod(scatter.sum_by)
+    bond_scan = staticmethod(frame_checks.bond_scan)
+    contact_scan = staticmethod(frame_checks.contact_scan)
     settler = staticmethod(settle.settler)
     shaker = staticmethod(shake.shaker)
     unpack_xtc = staticmethod(xtc.unpack)

@@ -12,15 +12,20 @@ from mdflow.backends.cpu import switches
 from mdflow.backends.cpu.jit import inner
 from mdflow.backends.cpu.lanes import LANES, Lanes, load, sqrt, store, total, where, zeros
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational
+from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational, ShiftedCoulomb
+
+_COULOMB, _SHIFTED_COULOMB, _LENNARD_JONES, _RATIONAL, _STEP = range(5)
 
 
 class Potential(NamedTuple):
+    """Any pair potential, in the one type that the compiled traversal takes."""
+
+    form: int
     values: Reals
     """Each atom's charge or type."""
     constants: Reals
     """Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a `Rational`'s
-    reals. Empty for a `Step`."""
+    reals. Empty for the other forms."""
     table: Reals
     """Empty but for Lennard-Jones."""
     exponents: Ints
@@ -40,34 +45,38 @@ class Scratch(NamedTuple):
 def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
     values: Any = np.zeros(len(pairs.atoms))
     table: Reals = np.empty((0, 0, 2))
-    constants, exponents = np.empty((0, 0)), list[int]()
+    form, constants, exponents = _STEP, np.empty((0, 0)), list[int]()
     match potential := pairs.potential:
         case Coulomb():
-            padding = -potential.polynomials.shape[1] % 2
+            form, padding = _COULOMB, -potential.polynomials.shape[1] % 2
             values, constants = potential.charges, np.pad(potential.polynomials, ((0, 0), (padding, 0)))
+        case ShiftedCoulomb():
+            form, values = _SHIFTED_COULOMB, potential.charges
         case LennardJones():
-            values, table = potential.types, potential.table
+            form, values, table = _LENNARD_JONES, potential.types, potential.table
             constants = np.vstack([potential.corrections, [potential.switch, potential.fade, 0]])
         case Rational():
-            exponents = [potential.common, potential.low, potential.excess, potential.rising]
+            form, exponents = _RATIONAL, [potential.common, potential.low, potential.excess, potential.rising]
             constants = np.array([[potential.r0, potential.d0, potential.offset, potential.gain]])
     values, constants, table = (np.array(array, real, order="C") for array in (values, constants, table))
-    return Potential(values, constants, table, np.array(exponents, np.int32))
+    return Potential(form, values, constants, table, np.array(exponents, np.int32))
 
 
 @inner
 def evaluate(potential: Potential, cutoff2: float, values: Reals, i: int, work: Scratch, count: int) -> float:
     """For the i-th of the neighbours. Take a cluster's atoms in order, from the first."""
-    _, constants, table, exponents = potential
-    if table.size:
+    form, _, constants, table, exponents = potential
+    if form == _LENNARD_JONES:
         # Looking up is not vectorised, and in water one atom's coefficients serve the next.
         if i == 0 or values[i] != values[i - 1]:
             _look_up(table[int(values[i])], values, work.spare, count)
         return _lennard_jones(constants, cutoff2, work, count)
-    if exponents.size:
+    if form == _RATIONAL:
         return switches.rational(exponents, constants[0], cutoff2, work.r2, work.first, work.scale, work.spare, count)
-    if constants.size:
+    if form == _COULOMB:
         return _coulomb(values[i], constants, cutoff2, values, work, count)
+    if form == _SHIFTED_COULOMB:
+        return _shifted_coulomb(values[i], cutoff2, values, work, count)
     return switches.step(cutoff2, work.r2, work.first, count)
 
 
@@ -95,6 +104,19 @@ def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, wor
         energy += pair
         store(work.first, j, pair)
         store(work.scale, j, product * (inverse * inverse * inverse + q))
+    return float(total(energy))
+
+
+@inner
+def _shifted_coulomb(own: float, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
+    energy, per_cutoff2 = zeros(charges), 1 / cutoff2
+    for j in range(0, count, LANES):
+        r2 = load(work.r2, j)
+        inverse, shift = 1 / sqrt(r2), 1 - r2 * per_cutoff2
+        damped = where(r2 < cutoff2, own * load(charges, j), 0) * inverse * shift
+        energy += damped * shift
+        store(work.first, j, damped * shift)
+        store(work.scale, j, damped * (shift * inverse * inverse + 4 * per_cutoff2))
     return float(total(energy))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from mdflow.backends.cuda import constraints, scatter, xtc
+from mdflow.backends.cuda import constraints, frame_checks, scatter, xtc
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
 from mdflow.backends.cuda.driver import usable_memory
@@ -49,6 +49,8 @@ def _streams(count: int, priority: int = 0) -> Queue[Any]:
 class Backend:
     xp = cupy
     sum_by = staticmethod(scatter.sum_by)
+    bond_scan = staticmethod(frame_checks.bond_scan)
+    contact_scan = staticmethod(frame_checks.contact_scan)
     settler = staticmethod(constraints.settler)
     shaker = staticmethod(constraints.shaker)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdflow.backends.cuda.launch import struct
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.work import Coulomb, LennardJones, Rational, Step
+from mdflow.model.work import Coulomb, LennardJones, Rational, ShiftedCoulomb, Step
 
 _PIECES = 64
 """They are as close to Ewald's screening as float32 can hold it, and take 8 kB of a block's shared memory."""
@@ -27,7 +27,9 @@ class Form(NamedTuple):
     types: Array = None
 
 
-def form_of(potential: Coulomb | LennardJones | Step | Rational, cutoff: float, real: type[np.floating]) -> Form:
+def form_of(
+    potential: Coulomb | ShiftedCoulomb | LennardJones | Step | Rational, cutoff: float, real: type[np.floating]
+) -> Form:
     match potential:
         case Coulomb(charges, polynomials) if real is np.float32 and polynomials.shape[1] in _COEFFICIENTS_TO_CUT:
             # Half a piece is to spare, since the kernel rounds a little before it cuts off.
@@ -38,6 +40,8 @@ def form_of(potential: Coulomb | LennardJones | Step | Rational, cutoff: float, 
         case Coulomb(charges, polynomials):
             fields = struct(real(2 / cutoff**2), polynomials.astype(real))
             return Form(f"Coulomb<{polynomials.shape[1]}>", fields, (), charges)
+        case ShiftedCoulomb(charges):
+            return Form("ShiftedCoulomb", struct(real(1 / cutoff**2)), (), charges)
         case LennardJones(types, table, switch, fade, corrections):
             table, switches = cupy.asarray(table, real, "C"), f"{int(corrections[:, :2].any())}, {int(fade != 0)}"
             fields = struct(table, table.strides[0], real(switch), real(fade), corrections.astype(real))

@@ -9,22 +9,11 @@ import numpy as np
 from mdflow.io.topology.assembly import NO_PAIRS, find_pairs
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.system import Bonded, Constraints, System
+from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, Bonded, Constraints, System
 from mdflow.physics.constraints import WATER_SIDES
 from mdflow.physics.molecules import span
 
 CHOICES = ("none", "water", "h-bonds", "all-bonds")
-_HEAVIEST_HYDROGEN = 4.2
-"""In amu, after repartitioning."""
-_WATER_MASSES = 17.5, 22.5
-
-
-def require_constraints(system: System, path: Path, needed_by: str) -> None:
-    if not system.constraints.known:
-        raise InputError(
-            f"{path}: does not record its constraints, which {needed_by} needs; give the run's own as "
-            f"'input.constraints' ({', '.join(CHOICES)}): --set input.constraints=h-bonds"
-        )
 
 
 def find_waters(links: Ints, masses: Reals) -> Ints:
@@ -32,8 +21,8 @@ def find_waters(links: Ints, masses: Reals) -> Ints:
     trees = span(links[(masses[links] > 0).all(axis=1)], len(masses)).trees
     members = np.flatnonzero(np.bincount(trees)[trees] == 3)
     triples = members[np.lexsort((-masses[members], trees[members]))].reshape(-1, 3).astype(np.int32)
-    total, light = masses[triples].sum(axis=1), masses[triples[:, 1]] < _HEAVIEST_HYDROGEN
-    return triples[light & (_WATER_MASSES[0] < total) & (total < _WATER_MASSES[1])]
+    total, light = masses[triples].sum(axis=1), masses[triples[:, 1]] < HEAVIEST_HYDROGEN
+    return triples[light & (WATER_MASSES[0] < total) & (total < WATER_MASSES[1])]
 
 
 def water_sides(waters: Ints, bonded: Sequence[Bonded]) -> Reals:
@@ -66,25 +55,37 @@ def as_constraints(pairs: Ints, lengths: Reals, masses: Reals) -> Constraints:
     return Constraints(pairs[rest].astype(np.int32), lengths[rest], waters[rigid], sides[rigid, 1:])
 
 
+def bond_classes(system: System) -> list[tuple[Ints, Reals]]:
+    """Return the pairs and rest lengths of the waters' sides, of the bonds to hydrogen, and of all other bonds."""
+    assert system.force_field
+    bonded, atoms = system.force_field.bonded, system.atoms
+    bonds = group_of(bonded, "harmonic_bond", "bond")
+    hydrogen = np.where(atoms.atomic_numbers > 0, atoms.atomic_numbers == 1, atoms.masses < HEAVIEST_HYDROGEN)
+    waters = find_waters(bonds.atoms, atoms.masses)
+    to_hydrogen, elsewhere = hydrogen[bonds.atoms].any(axis=1), ~np.isin(bonds.atoms, waters).any(axis=1)
+    return [
+        (waters[:, WATER_SIDES].reshape(-1, 2), water_sides(waters, bonded).ravel()),
+        *(
+            (bonds.atoms[kept], bonds.parameters[kept, 0])
+            for kept in (to_hydrogen & elsewhere, ~to_hydrogen & elsewhere)
+        ),
+    ]
+
+
 def constrained(system: System, choice: str, path: Path) -> System:
     """Hold bonds at their rest lengths. As in the engines, what a constraint holds then has no energy."""
     assert system.force_field
-    bonded, atoms = system.force_field.bonded, system.atoms
-    pairs, lengths = NO_PAIRS, np.empty(0)
+    bonded, pairs, lengths = system.force_field.bonded, NO_PAIRS, np.empty(0)
     if choice != "none":
-        bonds = group_of(bonded, "harmonic_bond", "bond")
-        hydrogen = np.where(atoms.atomic_numbers > 0, atoms.atomic_numbers == 1, atoms.masses < _HEAVIEST_HYDROGEN)
-        waters = find_waters(bonds.atoms, atoms.masses)
-        held = (choice == "all-bonds") | ((choice == "h-bonds") & hydrogen[bonds.atoms].any(axis=1))
-        in_water = np.isin(bonds.atoms, waters).any(axis=1)  # The bonds to its extra points too.
-        held &= ~in_water
         with blaming(path):
-            lengths = np.concatenate([bonds.parameters[held, 0], water_sides(waters, bonded).ravel()])
-        pairs = np.concatenate([bonds.atoms[held], waters[:, WATER_SIDES].reshape(-1, 2)])
-        idle = np.concatenate([pairs, bonds.atoms[in_water]])
+            waters, *others = bond_classes(system)[: CHOICES.index(choice)]
+        pairs, lengths = map(np.concatenate, zip(*others, waters, strict=True))
+        bonds = group_of(bonded, "harmonic_bond", "bond").atoms
+        # A water's bonds to its extra points are idle too.
+        idle = np.concatenate([pairs, bonds[np.isin(bonds, waters[0]).any(axis=1)]])
         bonded = tuple(_unheld(group, idle) for group in bonded)
     field = replace(system.force_field, bonded=bonded)
-    return replace(system, force_field=field, constraints=as_constraints(pairs, lengths, atoms.masses))
+    return replace(system, force_field=field, constraints=as_constraints(pairs, lengths, system.atoms.masses))
 
 
 def _unheld(group: Bonded, pairs: Ints) -> Bonded:

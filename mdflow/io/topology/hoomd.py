@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,8 @@ def read_gsd(path: Path, given: Given) -> System:
         field = _force_field(frame, types, charges, given) if given.force_field else None
         links = np.concatenate([_members(frame, "bond", 2), pairs])
         constraints = as_constraints(pairs, lengths, masses)
-        return assemble(Labels(names, names), masses, charges, links, field, constraints, _unsupported(frame, given))
+        system = assemble(Labels(names, names), masses, charges, links, field, constraints, _unsupported(frame, given))
+    return replace(system, reduced_units=True)
 
 
 def _check_counts(file: Any, size: int) -> None:

@@ -1,6 +1,9 @@
 """GRO and PDB files, which name the atoms and hold no force field."""
 
+import math
 import re
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import compress, islice, takewhile
 from pathlib import Path
@@ -10,6 +13,7 @@ import numpy as np
 from mdflow.io.topology.assembly import Labels, assemble, residues_of
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.text import opened_text
+from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
@@ -20,6 +24,9 @@ _IONS = {"SOD": "NA", "POT": "K", "CLA": "CL", "CAL": "CA", "CES": "CS", "LIT": 
 """CHARMM's names."""
 _LAST_DECIMAL = 9999
 """Of a PDB's residue numbers."""
+_MAX_APPARENT_BONDS = 4096
+_BONDS_TO_HYDROGEN = 0.08, 0.12
+"""The range of their lengths, in nm."""
 
 
 def read_gro(path: Path, given: Given) -> System:
@@ -33,7 +40,10 @@ def read_gro(path: Path, given: Given) -> System:
             if not _NUMBER.fullmatch(row[:5]) or row[20:].count(".") < 3:
                 raise InputError(f"line {number} is not an atom in GRO's fixed columns")
         names, residue_names = _column(rows, 10, 15), _column(rows, 5, 10)
-        return _system(names, [""] * len(rows), residue_names, [int(row[:5]) for row in rows], Labels())
+        system = _system(names, [""] * len(rows), residue_names, [int(row[:5]) for row in rows], Labels())
+        # The distance between two decimal points is the width of a number.
+        width = rows[0].index(".", rows[0].index(".", 20) + 1) - rows[0].index(".", 20)
+        return _with_apparent_bonds(system, rows, start=20, width=width, unit=1.0)
 
 
 def read_pdb(path: Path, given: Given) -> System:
@@ -59,7 +69,25 @@ def read_pdb(path: Path, given: Given) -> System:
             stretches=np.cumsum(ends)[~ends],
         )
         names, resnames = _column(rows, 12, 16), _column(rows, 17, 21)
-        return _system(names, _column(rows, 76, 78), resnames, _counted(fields, resnames, names), labels)
+        system = _system(names, _column(rows, 76, 78), resnames, _counted(fields, resnames, names), labels)
+        return _with_apparent_bonds(system, rows, start=30, width=8, unit=ANGSTROM)
+
+
+def _with_apparent_bonds(system: System, rows: list[str], start: int, width: int, unit: float) -> System:
+    """Note some hydrogens that the file's own coordinates show to be bonded to the last heavy atom before them."""
+
+    def position(atom: int) -> list[float]:
+        return [float(rows[atom][place : place + width]) for place in range(start, start + 3 * width, width)]
+
+    elements, bonds = system.atoms.atomic_numbers, []
+    last_heavy = np.maximum.accumulate(np.where(elements > 1, np.arange(len(elements)), 0))
+    hydrogens = np.flatnonzero(elements == 1)
+    for hydrogen in hydrogens[:: len(hydrogens) // _MAX_APPARENT_BONDS + 1].tolist():
+        with suppress(ValueError):  # The coordinates serve nothing else, so a number that has overflowed is no fault.
+            length = unit * math.dist(position(hydrogen), position(last_heavy[hydrogen]))
+            if _BONDS_TO_HYDROGEN[0] < length < _BONDS_TO_HYDROGEN[1]:
+                bonds.append((last_heavy[hydrogen], hydrogen))
+    return replace(system, apparent_bonds=np.array(bonds, np.int32).reshape(-1, 2))
 
 
 def _refuse_energies(path: Path, given: Given) -> None:

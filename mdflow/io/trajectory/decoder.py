@@ -1,13 +1,18 @@
-"""Who decodes the few XTC frames that planning looks at: Numba, or the device that the job is about to run on."""
+"""Which device works on the few frames that planning looks at: the CPU, or the GPU that the job is about to run on."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import TypeVar
 
-from mdflow.backends.protocol import Backend
+import numpy as np
+
+from mdflow.backends.protocol import Backend, open_backend
 from mdflow.backends.xtc import Packed
 from mdflow.model.arrays import Ints, Reals
+
+T = TypeVar("T")
 
 _LENT = ContextVar[Callable[[], Backend] | None]("lent", default=None)
 
@@ -22,17 +27,25 @@ def decoding_on(open_device: Callable[[], Backend]) -> Iterator[None]:
         _LENT.reset(token)
 
 
-def unpack_for_host(packed: Packed, out: Reals) -> Ints:
-    """Every decoder gives the same bits."""
+def on_planning_device(work: Callable[[Backend], T]) -> T:
+    """Do some work on the job's GPU, if this process has been lent it and it is fit for that, and else on the CPU."""
     if open_device := _LENT.get():
         try:
-            backend = open_device()
-            decoded = backend.xp.empty(out.shape, dtype=backend.xp.float32)
-            faults = backend.unpack_xtc(packed, decoded)
-            out[:] = backend.fetch(decoded)
-            return faults
+            return work(open_device())
         except Exception:  # Such as a shortage of memory. The worker waits that out, and reports whatever else.
             _LENT.set(None)
-    from mdflow.backends.cpu.xtc import unpack  # Numba is slow to import, and scanning does without it.
+    return work(open_backend("cpu", "double"))
 
-    return unpack(packed, out)
+
+def unpack_for_host(packed: Packed, out: Reals) -> Ints:
+    """Decode into a host array. Every decoder gives the same bits."""
+
+    def unpack(backend: Backend) -> Ints:
+        if backend.xp is np:
+            return backend.unpack_xtc(packed, out)
+        decoded = backend.xp.empty(out.shape, dtype=backend.xp.float32)
+        faults = backend.unpack_xtc(packed, decoded)
+        out[:] = backend.fetch(decoded)
+        return faults
+
+    return on_planning_device(unpack)

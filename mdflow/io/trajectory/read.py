@@ -1,5 +1,6 @@
 """Decode indexed frames into a batch."""
 
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.io.trajectory import xtc
 from mdflow.io.trajectory.formats import opened
+from mdflow.model.arrays import Ints
 from mdflow.model.frames import FrameIndex, Frames
 
 _PLACEHOLDER = 0.1 * np.eye(3)
@@ -32,3 +34,27 @@ def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *
             read(file, locations[start:stop], frames[start:stop])
     frames.box[(np.abs(frames.box - _PLACEHOLDER) < 1e-7).all(axis=(1, 2))] = 0
     return frames
+
+
+@dataclass(frozen=True)
+class FrameReader:
+    """Reads a job's frames, and puts their atoms in the topology's order."""
+
+    file_atoms: int
+    order: Ints | None = None
+    """For each of the job's atoms, its place in the file. None if they are the same."""
+    use_box: bool = True
+    """If false, every frame reads as having no box."""
+
+    def read(self, index: FrameIndex, backend: Backend | None = None, *, velocities: bool = False) -> Frames:
+        frames = read_frames(index, self.file_atoms, backend, velocities=velocities)
+        if not self.use_box:
+            frames.box[:] = 0
+        if self.order is None:
+            return frames
+        moving = None if frames.velocities is None else frames.velocities.take(self.order, axis=1)
+        if not backend:
+            return Frames(frames.positions.take(self.order, axis=1), frames.box, moving)
+        with backend.queue():
+            positions = backend.xp.take(backend.upload(frames.positions), backend.xp.asarray(self.order), axis=1)
+        return Frames(positions, frames.box, moving)

@@ -75,6 +75,16 @@ struct PiecewiseCoulomb : Potential {
     }
 };
 
+struct ShiftedCoulomb : Potential {
+    real per_cutoff2;  // 1 / cutoff^2
+
+    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+        const real inverse = rsqrt(r2), shift = 1 - r2 * per_cutoff2;
+        const real damped = own.charge * other.charge * inverse * shift;
+        return {damped * shift, damped * (shift * inverse * inverse + 4 * per_cutoff2)};
+    }
+};
+
 struct alignas(2 * sizeof(real)) Coefficients {
     real c6, c12;
 };

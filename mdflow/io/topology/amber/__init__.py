@@ -17,11 +17,13 @@ from mdflow.io.topology.text import read_text
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming
-from mdflow.model.system import ForceField, System, Unsupported
+from mdflow.model.system import Dispersion, ForceField, System, Unsupported
 
 _START = r"\s*%(?:VERSION|FLAG|COMMENT)(?:(?s:.*?)%FLAG POINTERS.*\n(?:%.*\n)* {0,7}(?P<atoms>\d{1,8}) )?"
 _CHARGE_UNIT = 18.2223
 _USUAL_CUTOFF = 0.8
+_TAIL = Dispersion(repulsion=False, virial=True, pairs="ordered", shifts=False)
+"""The dispersion correction of `vdwmeth = 1`, which is Amber's default."""
 _POINTED_TO = {"NPARM": "locally enhanced sampling (LES)", "IFPERT": "perturbation (IFPERT)", "IFCAP": "a solvent cap"}
 _FLAGGED = {
     "IPOL": "polarisation (IPOL)",
@@ -78,7 +80,7 @@ def _force_field(file: Prmtop, charges: Reals) -> ForceField:
         lj_types=types,
         lj_table=table,
         exclusions=excluding(np.concatenate([_excluded(file), pairs]), file.atoms),
-        nonbonded=unstated(_USUAL_CUTOFF),
+        nonbonded=replace(unstated(_USUAL_CUTOFF, _TAIL), dispersion=_TAIL),
         bonded=(*bonded.springs(file), *torsions),
         cmap=bonded.corrections(file),
     )

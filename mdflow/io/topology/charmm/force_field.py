@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def force_field(psf: Psf, parameters: Parameters) -> ForceField:
         lj_types=types.astype(np.int32),
         lj_table=table,
         exclusions=excluding(np.concatenate([excluded, pairs]), psf.atoms),
-        nonbonded=unstated(_USUAL_CUTOFF),
+        nonbonded=replace(unstated(_USUAL_CUTOFF), modifier_varies=True),
         bonded=(*bonded, *listed_pairs(pairs, products, one_four[*types[pairs].T])),
         cmap=cmap(lists["cmap"][:, [0, 1, 2, 3, 7]], found["cmap"][1], grids),
         sites=sites,

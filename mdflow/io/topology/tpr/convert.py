@@ -1,5 +1,7 @@
 """From what the file holds to a `System`."""
 
+from typing import cast
+
 import numpy as np
 
 from mdflow.io.topology.tpr.bonded import bonded
@@ -15,7 +17,7 @@ from mdflow.io.topology.tpr.stream import damaged, indices, magnitudes, require
 from mdflow.io.topology.tpr.topology import Topology, members
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.model.system import Cmap, Constraints, ForceField, Restraints, System
+from mdflow.model.system import Cmap, Constraints, ForceField, Periodicity, Restraints, System
 from mdflow.physics.constraints import water_bonds
 
 # These generate exclusions.
@@ -51,6 +53,8 @@ def to_system(topology: Topology, inputrec: Inputrec) -> System:
         constraints=constraints,
         dynamics=dynamics(topology, inputrec, constraints),
         unsupported=unsupported(topology, inputrec, lists),
+        alchemical=inputrec.free_energy,
+        periodicity=cast(Periodicity, inputrec.pbc),
     )
 
 

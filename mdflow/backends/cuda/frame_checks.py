@@ -1,0 +1,51 @@
+"""Launch the kernels that test whether frames belong to their box and topology."""
+
+import math
+
+import cupy
+import numpy as np
+
+from mdflow.backends.cuda.launch import Kernels, struct
+from mdflow.backends.cuda.source import C_TYPES
+from mdflow.backends.protocol import FrameScan
+from mdflow.model.arrays import Array
+from mdflow.model.work import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
+
+_MEMBER_WORDS = 8
+_BINS_PER_LOG_SQUARE = np.float32(1 / (2 * math.log(CONTACT_BIN_RATIO)))
+
+
+def _kernels(positions: Array) -> Kernels:
+    return Kernels("frame_checks.cu", REAL="float", INPUT=C_TYPES[positions.dtype.type], BINS=CONTACT_BINS)
+
+
+def bond_scan(bonds: BondLimits) -> FrameScan:
+    pairs, squares = cupy.asarray(bonds.atoms, np.int32, "C"), cupy.asarray(bonds.limits**2, np.float32, "C")
+
+    def scan(positions: Array, box: Array) -> Array:
+        (frames, atoms, _), count = positions.shape, len(pairs)
+        found = cupy.zeros((frames, 2), np.int32)
+        arguments = positions, atoms, box, pairs, squares, count, found
+        _kernels(positions).launch("find_broken_bonds", count, frames, *arguments)
+        return found
+
+    return scan
+
+
+def contact_scan(sample: ContactSample) -> FrameScan:
+    chosen, size = cupy.asarray(sample.atoms, np.int32), len(sample.atoms)
+    bucket_bits = size.bit_length() + 2
+
+    def scan(positions: Array, box: Array) -> Array:
+        (frames, atoms, _), kernels = positions.shape, _kernels(positions)
+        members = cupy.empty((frames, size, _MEMBER_WORDS), np.int32)
+        heads, counts = (
+            cupy.zeros((frames, 1 << bucket_bits), np.int32),
+            cupy.zeros((frames, 2, CONTACT_BINS), np.int32),
+        )
+        grid = struct(chosen, members, heads, size, bucket_bits, sample.bonded_span, np.float32(sample.reach))
+        kernels.launch("link_cells", size, frames, positions, atoms, box, grid)
+        kernels.launch("count_contacts", size, frames, box, grid, _BINS_PER_LOG_SQUARE, counts)
+        return counts
+
+    return scan
