@@ -14,6 +14,9 @@ from mdflow.workflow import nonbonded
 from mdflow.workflow.inputs import Inputs
 from mdflow.workflow.load import Workflow
 
+_READERS_KEYS = ("exclusions", "coulomb14_scale")
+"""The keys of `[nonbonded]` that a topology's reader applies."""
+
 
 def resolve_force_field(
     workflow: Workflow,
@@ -31,6 +34,8 @@ def resolve_force_field(
     settings["nonbonded"] = nonbonded.as_recorded(in_effect)
     if "exclusions" in tables.get("nonbonded", {}):
         settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
+    if "coulomb14_scale" in tables.get("nonbonded", {}):
+        settings["nonbonded"]["coulomb14_scale"] = tables["nonbonded"]["coulomb14_scale"]
     if "parameters" in tables:
         settings["parameters"] = tables["parameters"]
     return replace(field, nonbonded=in_effect)
@@ -39,7 +44,7 @@ def resolve_force_field(
 def _nonbonded(
     workflow: Workflow, inputs: Inputs, field: ForceField, reader: FrameReader, warn: Callable[[str], None]
 ) -> Nonbonded:
-    keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key != "exclusions"}
+    keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key not in _READERS_KEYS}
     path, first_box = inputs.topology.path, partial(inputs.first_box, reader)
     if missing := nonbonded.missing_keys(field, keys, first_box):
         flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())

@@ -58,6 +58,7 @@ class Inputs:
             parameters=tables.get("parameters"),
             constraints=tables.get("input", {}).get("constraints"),
             exclusions=tables.get("nonbonded", {}).get("exclusions"),
+            coulomb14_scale=tables.get("nonbonded", {}).get("coulomb14_scale"),
             method=tables.get("nonbonded", {}).get("method"),
         )
         return read_topology(self.topology.path, given)

@@ -53,6 +53,7 @@ WORKFLOW: Table = {
         "pme_grid": kinds.GRID,
         "pme_order": kinds.integer(4, 8),
         "epsilon_rf": kinds.NOT_NEGATIVE,
+        "coulomb14_scale": kinds.NOT_NEGATIVE,
         "exclusions": kinds.some(kinds.one_of(*hoomd.GROUPS), least=0),
     },
     "parameters": hoomd.PARAMETERS,

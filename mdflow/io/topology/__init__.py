@@ -34,7 +34,7 @@ READERS = {
     ".xml": Reader(signatures.XML, read_xml, ("structure",)),
     ".prmtop": Reader(signatures.PRMTOP, read_prmtop, ("input.constraints",)),
     ".parm7": Reader(signatures.PRMTOP, read_prmtop, ("input.constraints",)),
-    ".psf": Reader(signatures.PSF, read_psf, ("parameter_files", "input.constraints")),
+    ".psf": Reader(signatures.PSF, read_psf, ("parameter_files", "input.constraints", "nonbonded.coulomb14_scale")),
     ".gsd": Reader(signatures.GSD, read_gsd, ("parameters", "nonbonded.exclusions"), holds_frames=True),
     ".gro": Reader(signatures.GRO, read_gro),
     ".pdb": Reader(signatures.PDB, read_pdb),

@@ -15,6 +15,7 @@ class Given:
     parameters: Mapping[str, Any] | None = None
     constraints: str | None = None
     exclusions: Sequence[str] | None = None
+    coulomb14_scale: float | None = None
     method: str | None = None
 
     @property
@@ -26,5 +27,6 @@ class Given:
             "parameters": self.parameters,
             "input.constraints": self.constraints,
             "nonbonded.exclusions": self.exclusions,
+            "nonbonded.coulomb14_scale": self.coulomb14_scale,
         }
         return [key for key, value in values.items() if value is not None]

@@ -31,4 +31,4 @@ def _force_field(path: Path, psf: Psf, given: Given) -> ForceField:
         )
     parameters = read_parameters(given.parameter_files)
     with blaming(path):
-        return force_field(psf, parameters)
+        return force_field(psf, parameters, given.coulomb14_scale)

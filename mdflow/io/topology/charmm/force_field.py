@@ -17,6 +17,9 @@ from mdflow.io.topology.assembly import (
     unstated,
 )
 from mdflow.io.topology.charmm.lone_pairs import lone_pair_sites
+from mdflow.io.topology.charmm.matching import find, pair_fixes
+from mdflow.io.topology.charmm.numbering import named_types
+from mdflow.io.topology.charmm.options import settle_options
 from mdflow.io.topology.charmm.parameters import Parameters
 from mdflow.io.topology.charmm.psf import Psf
 from mdflow.io.topology.limits import check_types
@@ -30,11 +33,9 @@ _SPRING = 2 * KCAL / ANGSTROM**2
 _MOST_NAMED = 12
 
 
-def force_field(psf: Psf, parameters: Parameters) -> ForceField:
-    if abs(parameters.options["NBXMOD"]) != 5:
-        raise InputError(f"its parameters use NBXMOD {parameters.options['NBXMOD']:g}, and mdflow evaluates only 5")
-    written, types = np.unique(np.strings.upper(psf.types), return_inverse=True)
-    names = [parameters.numbered.get(name, name) for name in written.tolist()]
+def force_field(psf: Psf, parameters: Parameters, coulomb14_scale: float | None) -> ForceField:
+    options = settle_options(parameters, coulomb14_scale, named_exclusions=len(psf.excluded()) > 0)
+    names, types = named_types(psf, parameters)
     check_types(len(names))
     sites, hosts = lone_pair_sites(psf.lone_pairs, psf.masses)
     bonds = psf.bonds[(hosts[psf.bonds] == psf.bonds).all(axis=1)]
@@ -56,15 +57,15 @@ def force_field(psf: Psf, parameters: Parameters) -> ForceField:
     for term in ("dihedral", "improper"):
         bonded += _torsions(term, lists[term], *found[term])
     excluded, pairs = _neighbours(bonds, hosts, psf.excluded())
-    table, one_four = _lj_tables(found["nonbonded"][0], names, parameters)
-    products = parameters.options["E14FAC"] * psf.charges[pairs].prod(axis=1)
+    table, one_four = _lj_tables(found["nonbonded"][0], names, parameters, options.geometric)
+    products = options.coulomb14_scale / options.epsilon_r * psf.charges[pairs].prod(axis=1)
     grids = [KCAL * np.reshape(values, (math.isqrt(len(values)), -1)) for values in found["cmap"][0]]
     return ForceField(
         charges=psf.charges,
         lj_types=types.astype(np.int32),
         lj_table=table,
         exclusions=excluding(np.concatenate([excluded, pairs]), psf.atoms),
-        nonbonded=replace(unstated(_USUAL_CUTOFF), modifier_varies=True),
+        nonbonded=replace(unstated(_USUAL_CUTOFF), epsilon_r=options.epsilon_r, modifier_varies=True),
         bonded=(*bonded, *listed_pairs(pairs, products, one_four[*types[pairs].T])),
         cmap=cmap(lists["cmap"][:, [0, 1, 2, 3, 7]], found["cmap"][1], grids),
         sites=sites,
@@ -86,10 +87,11 @@ def _look_up(parameters: Parameters, names: list[str], lists: dict[str, Ints]) -
     for section, types in lists.items():
         distinct, which = distinct_rows(types)
         keys = [tuple(names[number] for number in row) for row in distinct.tolist()]
-        entries = [parameters.find(section, key) for key in keys]
+        entries = [find(parameters, section, key) for key in keys]
         lacking = (min(key, key[::-1]) for key, entry in zip(keys, entries, strict=True) if entry is None)
         missing |= dict.fromkeys(f"{section} {' '.join(key)}" for key in lacking)
-        found[section] = entries, which
+        several_lines = section in ("dihedral", "improper")
+        found[section] = [entry if several_lines else entry[0] for entry in entries if entry], which
     if missing:
         listed = "; ".join(list(missing)[:_MOST_NAMED])
         more = f"; and {len(missing) - _MOST_NAMED:,} more" if len(missing) > _MOST_NAMED else ""
@@ -103,11 +105,11 @@ def _padded(entries: list[list[float]], which: Ints, width: int) -> Reals:
     return np.array([entry + [0.0] * (width - len(entry)) for entry in entries]).reshape(-1, width)[which].T
 
 
-def _torsions(term: str, atoms: Ints, entries: list[dict[float, list[float]]], which: Ints) -> Iterator[Bonded]:
+def _torsions(term: str, atoms: Ints, entries: list[list[list[float]]], which: Ints) -> Iterator[Bonded]:
     """A term takes every line of its entry. Multiplicity 0 makes a line harmonic, in either section."""
     counts = np.array([len(entry) for entry in entries], int)
     rows, places = np.nonzero(np.arange(counts.max(initial=0)) < counts[which, None])
-    lines = [line for entry in entries for line in entry.values()]
+    lines = [line for entry in entries for line in entry]
     k, n, phase = _padded(lines, (np.cumsum(counts) - counts)[which[rows]] + places, 3)
     atoms, k, phase, harmonic = atoms[rows], KCAL * k, np.radians(phase), n == 0
     yield terms("harmonic_improper", term, atoms[harmonic], phase[harmonic], 2 * k[harmonic])
@@ -128,16 +130,18 @@ def _neighbours(bonds: Ints, hosts: Ints, named: Ints) -> tuple[Ints, Ints]:
     return near, one_four
 
 
-def _lj_tables(entries: list[list[float]], names: list[str], parameters: Parameters) -> tuple[Reals, Reals]:
+def _lj_tables(
+    entries: list[list[float]], names: list[str], parameters: Parameters, geometric: bool
+) -> tuple[Reals, Reals]:
     """For all pairs and for 1-4 pairs, whose own numbers may end a line. A type has half of Rmin, and NBFIX all."""
     tables, places = [], {name: place for place, name in enumerate(names)}
+    fixes = pair_fixes(parameters, names)
     for own, fixed in ((slice(1, 3), slice(2)), (slice(-2, None), slice(-2, None))):
         depths, radii = np.abs([entry[own] for entry in entries]).T
         epsilon = np.sqrt(np.outer(depths, depths))
-        rmin = 2 * np.sqrt(np.outer(radii, radii)) if parameters.geometric else np.add.outer(radii, radii)
-        for (first, second), numbers in parameters.tables["nbfix"].items():
-            if first in places and second in places:
-                pair = [places[first], places[second]]
-                epsilon[pair, pair[::-1]], rmin[pair, pair[::-1]] = np.abs(numbers[fixed])
+        rmin = 2 * np.sqrt(np.outer(radii, radii)) if geometric else np.add.outer(radii, radii)
+        for (first, second), numbers in fixes.items():
+            pair = [places[first], places[second]]
+            epsilon[pair, pair[::-1]], rmin[pair, pair[::-1]] = np.abs(numbers[fixed])
         tables.append(coefficients(KCAL * epsilon, ANGSTROM * rmin / 2 ** (1 / 6)))
     return tables[0], tables[1]
