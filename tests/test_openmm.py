@@ -1,5 +1,6 @@
 """Systems that OpenMM has serialised, against OpenMM itself."""
 
+import re
 import sys
 
 import numpy as np
@@ -14,7 +15,7 @@ from mdflow import InputError
 from mdflow.io.topology import read_topology
 from tests import toy_charmm as toy
 from tests.peers import NO_BOX, assert_agrees, evaluated, in_openmm, term
-from tests.support import job_of, write_trr
+from tests.support import job_of, results_of, write_trr
 
 # In a small box that is skewed more, OpenMM's Reference platform loses pairs that its CPU platform finds.
 BOX = np.array([[2.4, 0, 0], [0.3, 2.3, 0], [-0.2, 0.4, 2.5]])
@@ -244,6 +245,61 @@ def test_other_files_are_refused(edit, cause, tmp_path):
     path.write_text(edit(path.read_text()))
     with pytest.raises(InputError, match=rf"system\.xml: .*{cause}"):
         evaluated(path, POSITIONS, BOX)
+
+
+def four_ions(tmp_path, version, charges=(1, 1, 1, 1), **keys):
+    """A workflow for a System that says it was saved by this release of OpenMM."""
+    system, pairs = openmm.System(), NonbondedForce()
+    for charge in charges:
+        system.addParticle(1)
+        pairs.addParticle(charge, 0.3, 0)
+    pairs.setNonbondedMethod(NonbondedForce.PME)
+    pairs.setCutoffDistance(0.9)
+    pairs.setPMEParameters(3.0, 24, 24, 24)
+    system.addForce(pairs)
+    path = saved(system, tmp_path)
+    path.write_text(re.sub(r'openmmVersion="[^"]*"', f'openmmVersion="{version}"' if version else "", path.read_text()))
+    positions = np.array([[[0, 0, 0], [0.5, 0, 0], [0, 0.7, 0.1], [1, 1, 1]]])
+    trajectory = write_trr(tmp_path / "ions.trr", positions, 2 * np.eye(3), real=">f8")
+    return {"topology": path, "trajectory": trajectory, "energy": {}} | keys
+
+
+# From the Reference platforms of OpenMM 8.2.0 and 8.3.0.
+WITHOUT_NET_CHARGE_TERM, WITH_NET_CHARGE_TERM = -392.0425532244649, -440.5401768976567
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [
+        *((version, WITHOUT_NET_CHARGE_TERM) for version in ("7.7", "8.1.2", "8.2")),
+        *((version, WITH_NET_CHARGE_TERM) for version in ("8.3", "8.3.1", "8.10", "10.0")),
+    ],
+)
+def test_the_net_charge_term_follows_the_release(version, expected, device, tmp_path):
+    groups = {"electrostatics": "ewald", "groups": {"one": "index 0", "two": "index 1 2"}}
+    values = results_of(four_ions(tmp_path, version, per_atom={}, interactions=groups), device).values
+    between_groups = np.triu(values["interaction"][0, ..., 1])
+    for energy in (values["potential"], values["atom_energy"], between_groups):
+        assert_allclose(energy.sum(), expected, rtol=0, atol=1e-5)
+
+
+def test_an_old_release_has_no_net_charge_term_in_its_virial(device, tmp_path):
+    old, new = (results_of(four_ions(tmp_path, v, virial={}, per_atom={}), device).values for v in ("8.2", "8.3"))
+    difference = (WITH_NET_CHARGE_TERM - WITHOUT_NET_CHARGE_TERM) * np.eye(3)
+    assert_allclose((new["virial"] - old["virial"])[0], difference, rtol=0, atol=1e-5)
+    assert_allclose((new["atom_virial"] - old["atom_virial"])[0], [difference / 4] * 4, rtol=0, atol=1e-5)
+
+
+def test_the_release_is_in_the_settings_only_where_it_changes_the_results(tmp_path):
+    def settings(*arguments, **keys):
+        return job_of(four_ions(tmp_path, *arguments, **keys)).contents.settings["nonbonded"]
+
+    assert "net_charge_term" not in settings("8.3")
+    assert settings("8.2") == settings("8.3") | {"net_charge_term": False}
+    assert settings("8.2", (1, -1, 1, -0.999)) == settings(None, (1, -1, 1, -1)) == settings("8.3")
+    assert "net_charge_term" not in settings("8.2", nonbonded={"method": "reaction-field"})
+    with pytest.raises(InputError, match=r"system\.xml: has a net charge.*openmmVersion"):
+        settings(None)
 
 
 def test_without_openmm_the_message_says_what_to_install(tmp_path, monkeypatch):

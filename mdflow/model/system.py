@@ -177,6 +177,8 @@ class Nonbonded:
     strict_exclusions: bool = False
     """Whether excluded pairs feel nothing at all. If not, they feel the reaction field within the cutoff, as each atom
     feels its own, and the mesh beyond it."""
+    net_charge_term: bool = True
+    """Whether PME includes the energy with a uniform charge that neutralises the box. OpenMM before 8.3 did not."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
     if settings.coulomb_modifier == "potential-shift":
         polynomials[0, -1] += settings.ewald_rtol / rc
     mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
-    neutraliser = -math.pi * net**2 / (2 * alpha**2)
+    neutraliser = -math.pi * net**2 / (2 * alpha**2) if settings.net_charge_term else 0.0
     excluded_from_mesh = correction("ewald_exclusion", alpha, ENDLESS if settings.strict_exclusions else rc)
     return Work(bonded=(excluded_from_mesh,), pairs=(pairs(polynomials),), mesh=mesh), (
         background("coulomb_sr", charges**2 / squares, -alpha / math.sqrt(math.pi) * squares),

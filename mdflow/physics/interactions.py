@@ -33,6 +33,7 @@ class Decomposition:
     """For each of `KINDS`."""
     self_energies: Reals
     """(label,)"""
+    net_charge_term: bool
 
     @property
     def mesh(self) -> Mesh | None:
@@ -68,7 +69,7 @@ def decompose(field: ForceField, groups: Groups, electrostatics: Electrostatics,
         )
         summations[kind] = Summation(f"interaction.{kind}", work, whole.atoms, periodic=whole.periodic)
     selves = sum((part.constant * part.shares for part in whole.backgrounds), np.zeros(whole.atoms))
-    return Decomposition(groups, summations, np.bincount(groups.labels, selves).astype(float))
+    return Decomposition(groups, summations, np.bincount(groups.labels, selves).astype(float), settings.net_charge_term)
 
 
 def _shifted(pairs: Pairs) -> Pairs:
@@ -116,7 +117,7 @@ class Decomposer:
         xp, groups, mesh = backend.xp, plan.groups, plan.mesh
         self._xp, self._shape, self._summations = xp, groups.shape, plan.summations
         self._selves = xp.asarray(_of_shared_atoms(groups, plan.self_energies))
-        self._neutraliser = xp.asarray(_neutraliser(groups, mesh)) if mesh else None
+        self._neutraliser = xp.asarray(_neutraliser(groups, mesh)) if mesh and plan.net_charge_term else None
 
     def __call__(self, sums_of: Callable[[Summation], Sums], host_box: Reals) -> Array:
         """(frame, row, column, kind)"""

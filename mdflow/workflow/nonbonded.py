@@ -132,6 +132,7 @@ def as_recorded(settings: Nonbonded) -> dict[str, Any]:
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
     unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]  # Of the format.
     unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
+    unused += [] if settings.method == "pme" and not settings.net_charge_term else ["net_charge_term"]
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
     unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]
     kept = {key: value for key, value in record.items() if key not in unused}

@@ -1,5 +1,6 @@
 """An OpenMM System, as `XmlSerializer` writes it. OpenMM reads it, and is imported only here and only then."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import Bonded, System, Unsupported
 from mdflow.physics.constraints import water_bonds
 
+_NET_CHARGE_TERM_SINCE = (8, 3)
+_LEAST_NET_CHARGE = 0.01
+"""In e. Less comes from rounded partial charges, and has an energy below 0.001 kJ/mol."""
 _WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
 _COUNTS = {
     "CustomBondForce": "getNumBonds",
@@ -37,17 +41,36 @@ _FAMILIES = {
 def read_xml(path: Path, given: Given) -> System:
     text = read_text(path, "an OpenMM System", r"\s*<")
     with blaming(path):
-        _check(text)
-        return _convert(_deserialise(text))
+        version = _check(text).get("openmmVersion", "")
+        system = _convert(_deserialise(text))
+        return _as_released(system, version, given) if given.force_field else system
 
 
-def _check(text: str) -> None:
-    """OpenMM would take a file that is cut short for a smaller System, and would run a PythonForce's pickled code."""
-    parser = expat.ParserCreate()
+def _as_released(system: System, version: str, given: Given) -> System:
+    """Leave out PME's net-charge term if the System is charged and its release of OpenMM had no such term."""
+    field = system.force_field
+    if not field or (given.method or field.nonbonded.method) != "pme" or abs(field.charges.sum()) < _LEAST_NET_CHARGE:
+        return system
+    if not (release := re.match(r"(\d{1,9})\.(\d{1,9})", version)):
+        raise InputError(
+            "has a net charge, whose PME energy changed in OpenMM 8.3, and does not say which release saved it; "
+            'add that of the run to its <System> tag, such as openmmVersion="8.2"'
+        )
+    included = (int(release[1]), int(release[2])) >= _NET_CHARGE_TERM_SINCE
+    return replace(system, force_field=replace(field, nonbonded=replace(field.nonbonded, net_charge_term=included)))
+
+
+def _check(text: str) -> dict[str, str]:
+    """Check the XML, and return the attributes of its root.
+
+    OpenMM would take a file that is cut short for a smaller System, and would run a PythonForce's pickled code.
+    """
+    parser, root = expat.ParserCreate(), dict[str, str]()
 
     def check_root(tag: str, attributes: dict[str, str]) -> None:
         if attributes.get("type") != "System":
             raise InputError(f"is a <{tag}>, not an OpenMM System; save one with XmlSerializer.serialize(system)")
+        root.update(attributes)
         parser.StartElementHandler = None
 
     parser.StartElementHandler = check_root
@@ -57,6 +80,7 @@ def _check(text: str) -> None:
         raise InputError(f"is damaged or cut short: {error}") from None
     if "PythonForce" in text:
         raise InputError("uses a PythonForce, which mdflow does not evaluate")
+    return root
 
 
 def _deserialise(text: str) -> Any:
