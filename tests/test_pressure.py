@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 import mdflow
 from mdflow.io.topology import read_topology
 from mdflow.physics.constraints import all_pairs
+from tests.data.tpr.generate import BOX, position
 from tests.support import DATA, demo, frames_of, job_of, results_of, shell, shortest, write_trr
 
 RUNS = DATA / "gromacs" / "dynamics"
@@ -127,6 +128,17 @@ def with_system(monkeypatch, case, **changes):
     system = read_topology(RUNS / case / "topol.tpr")
     parts = {name: replace(getattr(system, name), **fields) for name, fields in changes.items()}
     monkeypatch.setattr("mdflow.workflow.inputs.read_topology", lambda *_: replace(system, **parts))
+
+
+@pytest.mark.parametrize(("name", "cause"), [("tempering", "simulated-tempering"), ("plain", "annealing")])
+def test_a_run_without_a_fixed_temperature_needs_the_key(name, cause, tmp_path):
+    topology = DATA / "tpr" / f"{name}-2026.tpr"
+    positions = [[position(atom) for atom in range(len(read_topology(topology).atoms))]]
+    files = {"topology": topology, "trajectory": write_trr(tmp_path / "still.trr", np.array(positions), np.array(BOX))}
+    with pytest.raises(mdflow.InputError, match=rf"{name}-2026\.tpr uses {cause}, .*pressure\.temperature"):
+        job_of(files | {"pressure": {}})
+    assert job_of(files | {"pressure": {"temperature": 325}}).contents.settings["pressure"] == {"temperature": 325}
+    assert job_of(files | {"energy": {}})
 
 
 @pytest.mark.parametrize(

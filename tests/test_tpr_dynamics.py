@@ -193,3 +193,20 @@ def test_frozen_atoms_in_constraints():
 def test_a_solver_that_has_not_converged(case, solver, words):
     assert parsed(case)[1].solver == Solver(False, pytest.approx(1e-4), 64, 8)
     assert [words in feature for feature in features(changed(case, solver=solver))] == ([True] if words else [])
+
+
+def test_simulated_tempering_departs_where_it_may_scale_the_velocities():
+    system = load("tempering-2026")
+    assert (system.unsupported, system.dynamics.temperatures) == ((), ())
+    assert system.dynamics.departures[0] == Departure("simulated-tempering (nstexpanded = 300)", 300, (0,))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_simulated_tempering_is_read_in_every_release(release):
+    assert features(load(f"expanded-{release}").dynamics)[0] == "simulated-tempering (nstexpanded = 100)"
+
+
+@pytest.mark.parametrize("integrator", ["steep", "cg", "l-bfgs", "nm"])
+def test_a_minimiser_has_no_temperature_despite_its_ref_t(integrator):
+    found = changed("rescaling", integrator=integrator)
+    assert (found.temperatures, found.no_fixed_temperature) == ((), f"integrator = {integrator}")

@@ -177,6 +177,8 @@ def _temperature(keys: dict[str, Any], setup: Setup, still: Bools) -> float:
     temperature = keys.get("temperature", own[0] if len(own) == 1 else 0)
     if not temperature > 0:
         found = f"has ref-t = {' '.join(f'{value:g}' for value in own)}" if own else "has no fixed ref-t"
+        if dynamics and dynamics.no_fixed_temperature:
+            found = f"uses {dynamics.no_fixed_temperature}, so it has no fixed temperature"
         cause = (
             f"{setup.frames.describe(int(still.argmax()))} has no velocities, so its pressure needs one temperature, "
             f"and {setup.topology.path} {found}"

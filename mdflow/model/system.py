@@ -248,6 +248,8 @@ class Dynamics:
     frozen: Bools
     """(atom, xyz)"""
     departures: tuple[Departure, ...] = ()
+    no_fixed_temperature: str | None = None
+    """The option that leaves the run without one, such as annealing, named as the engine's own input names it."""
 
 
 @dataclass(frozen=True)

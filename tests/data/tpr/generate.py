@@ -53,6 +53,8 @@ ACCELERATION = "acc-grps = First; accelerate = 0.1 0 0"
 EXPANDED = f"""{THERMOSTAT}; integrator = md-vv; free-energy = expanded; init-lambda-state = 1; nstexpanded = 100
     fep-lambdas = 0 0.5 1; lmc-stats = wang-landau; lmc-move = metropolis; lmc-seed = 1
     simulated-tempering = yes; sim-temp-low = 300; sim-temp-high = 350; temperature-lambdas = 0 0.5 1"""
+TEMPERING = f"""{THERMOSTAT}; integrator = md-vv; init-lambda-state = 1; nstexpanded = 300; lmc-move = metropolis
+    lmc-seed = 1; simulated-tempering = yes; sim-temp-low = 300; sim-temp-high = 350; temperature-lambdas = 0 0.5 1"""
 ORIENTATION = "orire = yes; orire-fitgrp = First; disre = simple"
 
 # Name: the symbols defined for topol.top, and the options that replace or add to BASE.
@@ -101,6 +103,7 @@ ONE_RELEASE = {
         "density": ("", "density-guided-simulation-active = yes; density-guided-simulation-group = First"),
         "cp2k": ("ONE_CHAIN", "qmmm-cp2k-active = yes; qmmm-cp2k-qmgroup = First"),
         "free-energy": ("", "free-energy = yes; init-lambda = 0.5"),
+        "tempering": ("", TEMPERING),
         "lj-pme": ("", f"{PME}; vdwtype = PME"),
         "ewald": ("", "coulombtype = Ewald"),
         "fmm": ("", "coulombtype = FMM; fmm-backend = exafmm"),

@@ -41,15 +41,26 @@ def dynamics(topology: Topology, inputrec: Inputrec, constraints: Constraints) -
     group = indices(members(topology.freeze_groups, topology.atoms), len(groups.freezedim), "an atom's freeze group")
     frozen = groups.freezedim[group]
     thermostatted = inputrec.tcoupl.method != "no" or integrator in _STOCHASTIC
+    cause = _no_fixed_temperature(inputrec)
     return Dynamics(
         scheme=_SCHEMES.get(integrator),
         integrator=integrator,
         checked=integrator in _CHECKED,
         dt=inputrec.dt,
-        temperatures=groups.ref_t if thermostatted and not groups.annealing else (),
+        temperatures=groups.ref_t if thermostatted and not cause else (),
         frozen=frozen,
         departures=tuple(_departures(topology, inputrec, constraints, frozen)),
+        no_fixed_temperature=cause,
     )
+
+
+def _no_fixed_temperature(inputrec: Inputrec) -> str | None:
+    """Name the option under which `ref-t` is not the temperature of the frames."""
+    if inputrec.integrator not in _SCHEMES:
+        return f"integrator = {inputrec.integrator}"
+    if inputrec.tempering_interval is not None:
+        return "simulated-tempering"
+    return "annealing" if inputrec.groups.annealing else None
 
 
 def _departures(topology: Topology, inputrec: Inputrec, constraints: Constraints, frozen: Bools) -> Iterator[Departure]:
@@ -66,6 +77,9 @@ def _departures(topology: Topology, inputrec: Inputrec, constraints: Constraints
         "freezegrps with constraints": frozen.any() and _freezing_upsets_constraints(pairs, frozen),
     }
     yield from (Departure(feature) for feature, present in on_every_step.items() if present)
+    if (interval := inputrec.tempering_interval) and interval > 0:
+        # A move to another temperature scales the velocities after the pressure is summed, and before they are written.
+        yield Departure(f"simulated-tempering (nstexpanded = {interval})", interval)
     if has_pairs:
         yield from _unconverged(pairs, inputrec.solver)
     if exact:

@@ -97,6 +97,8 @@ class Inputrec:
     restraint_centres: Reals
     """(centre, xyz), in box fractions."""
     free_energy: bool
+    tempering_interval: int | None
+    """`nstexpanded` under simulated tempering, and else None."""
     pull: bool
     awh: bool
     rotation: bool
@@ -125,7 +127,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
     shake_tol = _number(stream, "shake-tol")
 
     free_energy = stream.integer() != 0
-    sections.skip_lambda_states(stream)
+    tempering_interval = sections.read_lambda_states(stream)
     stream.skip("2i b 2r i 2r i")  # distance and orientation restraints
     stream.skip("2r b i r")  # minimisation and shells
     algorithm, lincs_order, _, lincs_iter = stream.read("2i r i")
@@ -172,6 +174,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
         refcoord_scaling=scaling,
         restraint_centres=centres,
         free_energy=free_energy,
+        tempering_interval=tempering_interval,
         pull=pull,
         awh=awh,
         rotation=rotation,

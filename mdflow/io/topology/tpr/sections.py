@@ -1,4 +1,4 @@
-"""Parts of the run parameters that vary in length, and of which mdflow needs only the end."""
+"""Parts of the run parameters that vary in length, and of which mdflow needs little but the end."""
 
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.stream import Stream
@@ -7,8 +7,8 @@ _LAMBDA_COMPONENTS = 7
 _EXTERNAL_POTENTIAL = 5
 
 
-def skip_lambda_states(stream: Stream) -> None:
-    """Free energy, simulated tempering and expanded ensemble."""
+def read_lambda_states(stream: Stream) -> int | None:
+    """Pass over free energy and expanded ensemble. Return `nstexpanded` under simulated tempering, and else None."""
     stream.skip("i 2d")
     states = stream.count()
     if states:
@@ -19,16 +19,19 @@ def skip_lambda_states(stream: Stream) -> None:
         stream.skip("i 3r")
     stream.skip("i")  # neighbouring states
 
-    if stream.flag():
+    nstexpanded = 0
+    if tempering := stream.flag():
         stream.skip("i 2r")
         stream.skip("r", states)  # temperatures
     if stream.flag():
         stream.skip("r", states)  # weights
-        stream.skip("7i r b 3i 3r b 4i 2r")
+        if states and stream.version < versions.LAMBDA_COUNTS:
+            stream.skip("b")  # whether the weights were given
+        nstexpanded = stream.integer()
+        stream.skip("6i r b 3i 3r b 4i 2r")
         if stream.version >= versions.LAMBDA_COUNTS:
             stream.skip("2r", states)
-        elif states:
-            stream.skip("b")
+    return nstexpanded if tempering else None
 
 
 def skip_pull(stream: Stream) -> None:
