@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mdflow.physics.strain import ABSURD
+from mdflow.analyses.analysis import CLASH
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
@@ -97,7 +97,7 @@ def test_a_switch_needs_its_start():
 def test_a_stray_atom_in_a_vacuum_is_warned_of_in_mixed_precision(device, tmp_path):
     shift = np.zeros((3, 95, 3))
     shift[1, 0, 2] = -40
-    assert list(results_of(moved(tmp_path, shift), device, "double").faults) == [ABSURD]
+    assert list(results_of(moved(tmp_path, shift), device, "double").faults) == [CLASH]
     (cause, frame), _absurd = results_of(moved(tmp_path, shift), device, "mixed").faults.items()
     assert "--precision double" in cause
     assert frame.endswith("frame 1")

@@ -2,7 +2,7 @@
 
 Rounding moves each coordinate by an error of mean 0 and variance `rounding^2 / 12`. The pressure is convex in most
 distances, so its mean shifts by half that variance times its Laplacian: 8 bar in water at the usual 0.001 nm. To
-measure that, a frame is evaluated as it is, and then with errors `+e` and `-e` of the same variance. The mean of the
+measure that, a frame is evaluated as it is, and then with errors `+e` and `-e` of a known variance. The mean of the
 last two, less the first, keeps the second order and loses the first.
 
 The measurement is made once for a job, on frames from all over it, and depends on nothing but the job. Every worker
@@ -36,8 +36,11 @@ from mdflow.physics.box import volumes
 
 Evaluate: TypeAlias = Callable[[FrameIndex, Frames], Results]
 
-_GOAL, _MAX_ERROR = 0.25, 1.0
+_GOAL, _MAX_ERROR = 0.2, 1.0
 """Standard errors of the bias's diagonal, in bar: at the first the measurement stops, and above the second it fails."""
+_PROBED_ROUNDING = 0.004
+"""In nm. Finer roundings are measured at this one and scaled down. Its fourth order is still below 1% of the second,
+and the signal stands far above the noise of the pairs that the errors move across the cutoff."""
 _MAX_TRIALS, _MAX_ATOM_TRIALS = 1024, 2_000_000
 _ATOMS_IN_A_ROUND = 30_000
 """Trials are taken in rounds of about this many atoms, and of 3 to 24 frames."""
@@ -123,16 +126,17 @@ class RoundingCorrection(Analysis):
             one = self._sample[number : number + 1]
             with suppress(InputError):  # A damaged frame is reported when its turn comes.
                 frame, rounding = plan.read(one), float(one.locations["rounding"][0])
-                # Errors of one size and random signs have the same variance as the rounding's, and give less noise.
+                probed = max(rounding, _PROBED_ROUNDING)
+                # Errors of one size and random signs have the variance of a rounding's, and give less noise.
                 signs = np.random.default_rng(number).integers(0, 2, frame.positions.shape) * 2 - 1
-                errors, values = rounding / math.sqrt(12) * signs * self._mobile, []
+                errors, values = probed / math.sqrt(12) * signs * self._mobile, []
                 for factor in (0, 1, -1):
                     made = evaluate(one, Frames(frame.positions + factor * errors, frame.box)).values
                     shares = [made["shares_by_kind"][0]] if self._kinds is not None else []
                     values.append(np.concatenate([made["pressure"] * volumes(frame.box), *shares]))
-                bias = (values[1] + values[2]) / 2 - values[0]
+                bias = ((values[1] + values[2]) / 2 - values[0]) / probed**2
                 if np.isfinite(bias).all():
-                    yield _Trial(bias[0].diagonal() / volumes(frame.box), bias / rounding**2)
+                    yield _Trial(bias[0].diagonal() * rounding**2 / volumes(frame.box), bias)
 
     def load(self, backend: Backend) -> Maker:
         assert self._total is not None, "A pipeline measures the bias before it loads its analyses."
