@@ -108,6 +108,9 @@ def _clock(first_step: int, interval: int, delta: float, title: bytes) -> tuple[
     # VMD, catdcd and MDTraj write 0, 1 and 1, whatever the run was.
     if first_step < 0 or interval <= 0 or (first_step, interval, delta) == (0, 1, 1):
         return 0, 0, math.nan
+    # Unless it is told otherwise, cpptraj writes 1, 1 and 0.001 ps, whatever the run was.
+    if title.startswith(b"Cpptraj") and (first_step, interval) == (1, 1) and abs(delta * _AKMA - 0.001) < 1e-9:
+        return 0, 0, math.nan
     # LAMMPS writes its time step in the run's own units, and does not say which they were.
     if title.startswith(b"Written by LAMMPS") or not 0 < delta < 1e30:
         return first_step, interval, math.nan
