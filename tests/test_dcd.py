@@ -17,6 +17,7 @@ POSITIONS = ANGSTROMS.astype(float) / 10
 IN_DEGREES = triclinic_box(*10 * SKEWED)[[0, 5, 1, 4, 3, 2]]
 SHAPE = sqrtm(100 * SKEWED @ SKEWED.T)
 TWO_FS = 0.002 / 0.04888821
+CPPTRAJ = "Cpptraj Generated dcd file."
 FRAME_BYTES = 56 + 3 * (8 + 4 * 5)
 
 
@@ -129,7 +130,12 @@ def test_a_cut_file_loses_its_last_frame(dcd):
 
 @pytest.mark.parametrize(
     ("header", "last_step"),
-    [({"istart": 0, "nsavc": 1, "delta": 1.0}, -1), ({"remarks": "Written by LAMMPS"}, 750), ({"delta": 0.0}, 750)],
+    [
+        ({"istart": 0, "nsavc": 1, "delta": 1.0}, -1),
+        ({"istart": 1, "nsavc": 1, "delta": TWO_FS / 2, "remarks": CPPTRAJ}, -1),
+        ({"remarks": "Written by LAMMPS"}, 750),
+        ({"delta": 0.0}, 750),
+    ],
 )
 def test_headers_that_give_no_time(header, last_step, tmp_path):
     path = write(tmp_path / "traj.dcd", **header)
@@ -138,6 +144,18 @@ def test_headers_that_give_no_time(header, last_step, tmp_path):
     assert locations["step"][-1] == last_step
     with pytest.raises(InputError, match=r"traj\.dcd: frame 0 has no time.*frames\.end"):
         index(path, atoms=5, end=3.0)
+
+
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ({"istart": 1, "nsavc": 1, "delta": TWO_FS / 2, "remarks": "Created by OpenMM"}, [0.001, 0.002, 0.003]),
+        ({"istart": 1, "nsavc": 1, "remarks": CPPTRAJ}, [0.002, 0.004, 0.006]),
+        ({"istart": 50, "nsavc": 50}, [0.1, 0.2, 0.3]),
+    ],
+)
+def test_a_clock_that_may_be_real_is_kept_as_decimals(header, times, tmp_path):
+    assert index(write(tmp_path / "traj.dcd", ANGSTROMS[:3], **header), atoms=5).locations["time"].tolist() == times
 
 
 @pytest.mark.parametrize("remarks", ["test", "Written by LAMMPS"])

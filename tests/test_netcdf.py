@@ -79,11 +79,27 @@ def test_no_cell_and_no_time(variables, tmp_path):
         index(path, atoms=5, begin=0.0)
 
 
-@pytest.mark.parametrize(("start", "expected"), [(2, [0, 1, 2, 3, 4]), (3, [0, 1, 2, 3, 4, 5])])
-def test_parts_share_a_frame_only_if_it_is_the_same(start, expected, tmp_path):
+@pytest.mark.parametrize(("start", "expected"), [(2, [0, 1, 2, 3, 4]), (3, [0, 1, 3, 4, 5])])
+def test_a_time_that_two_parts_share_counts_once(start, expected, tmp_path):
     first = write(tmp_path / "a.nc", ANGSTROMS[:3], time=TIMES[:3])
     second = write(tmp_path / "b.nc", ANGSTROMS[start : start + 3], time=TIMES[2:5])
     np.testing.assert_allclose(frames_of(first, second, atoms=5).positions, POSITIONS[expected], rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("stored", "attributes"),
+    [
+        (np.float32([0.1, 0.2, 0.3]), {}),
+        (np.array([0.1, 0.2, 0.1 + 0.2]), {}),
+        (np.float32([0.1, 0.2, 0.3]).astype(float), {}),
+        (np.float32([100, 200, 300]), {"units": "femtosecond"}),
+        (np.float32([1, 2, 3]), {"scale_factor": np.float32(0.1)}),
+        (np.float32([0.01, 0.02, 0.03]), {"scale_factor": 10.0}),
+    ],
+)
+def test_times_are_the_decimals_that_were_meant(stored, attributes, tmp_path):
+    path = write(tmp_path / "traj.nc", ANGSTROMS[:3], time=stored, attributes={"time": attributes})
+    assert index(path, atoms=5).locations["time"].tolist() == [0.1, 0.2, 0.3]
 
 
 @pytest.mark.parametrize("count", [0, 2, 6, 2**32 - 1])

@@ -1,4 +1,4 @@
-"""TRR files, joined parts and the choice of frames."""
+"""TRR files and the choice of frames."""
 
 import os
 
@@ -50,22 +50,6 @@ def test_frames_without_positions_count_only_in_the_source(tmp_path):
 )
 def test_choice_of_frames(trr, choice, expected):
     np.testing.assert_array_equal(frames_of(trr, atoms=4, **choice).positions, POSITIONS[expected].astype(np.float32))
-
-
-def test_a_frame_that_two_parts_share_counts_in_the_earlier(tmp_path):
-    content, offsets = (DEMO / "traj.xtc").read_bytes(), index(DEMO / "traj.xtc", atoms=DEMO_ATOMS).locations["offset"]
-    parts, warnings = [tmp_path / f"{name}.xtc" for name in "abc"], []
-    for path, (first, stop) in zip(parts, [(0, 3), (2, 3), (2, 5)], strict=True):
-        path.write_bytes(content[offsets[first] : offsets[stop]])
-    joined = index(*parts, atoms=DEMO_ATOMS, warn=warnings.append)
-    assert joined.locations[["file", "frame"]].tolist() == [(0, 0), (0, 1), (0, 2), (2, 1), (2, 2)]
-    assert not warnings
-
-
-def test_other_repeated_times_are_kept_with_a_warning(trr):
-    warnings = []
-    assert len(index(trr, trr, atoms=4, warn=warnings.append)) == 20
-    assert "all 10 frames with a repeated time are kept" in warnings[0]
 
 
 def test_a_cut_trr_loses_its_last_frame(trr):

@@ -36,7 +36,7 @@ def check_against_mdanalysis(backend, path, atoms):
     assert isinstance(ours.positions, backend.xp.ndarray) or atoms < 10
     np.testing.assert_array_equal(on_host(ours.positions), [frame.x for frame in theirs])
     np.testing.assert_array_equal(ours.box, [frame.box for frame in theirs])
-    assert located[["step", "time"]].tolist() == [(frame.step, frame.time) for frame in theirs]
+    assert located[["step", "time"]].tolist() == [(frame.step, float(str(np.float32(frame.time)))) for frame in theirs]
 
 
 def saved(tmp_path, content):

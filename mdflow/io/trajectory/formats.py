@@ -26,10 +26,10 @@ class Format(NamedTuple):
     """Find the frames that hold positions, some at a time, given the number of atoms."""
     read: Callable[[BufferedReader, NDArray[np.void], Frames], None]
     """Fill a batch from these locations."""
-    stamped: bool = False
-    """Whether a step and a time are known to name one frame of a run. Otherwise each part may start its clock anew."""
+    gromacs: bool = False
+    """Whether it is one of GROMACS's: steps have 32 bits, a run writes step 0, and `cat` can join files."""
     clock: type[np.floating] = np.float32
-    """The precision in which times are compared."""
+    """The precision in which times are compared. Those in float64 are exact."""
 
 
 def _by(scan: Callable[[BufferedReader, int], Iterator[Header]]) -> Locator:
@@ -37,10 +37,10 @@ def _by(scan: Callable[[BufferedReader, int], Iterator[Header]]) -> Locator:
 
 
 FORMATS = {
-    ".xtc": Format(signatures.XTC, xtc.locate, xtc.read, stamped=True),
-    ".trr": Format(signatures.TRR, _by(trr.scan), trr.read, stamped=True),
+    ".xtc": Format(signatures.XTC, xtc.locate, xtc.read, gromacs=True),
+    ".trr": Format(signatures.TRR, _by(trr.scan), trr.read, gromacs=True),
     ".dcd": Format(signatures.DCD, _by(dcd.scan), dcd.read),
-    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(signatures.NETCDF, _by(netcdf.scan), netcdf.read)),
+    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(signatures.NETCDF, netcdf.locate, netcdf.read)),
     ".gsd": Format(signatures.GSD, _by(gsd.scan), gsd.read, clock=np.float64),
 }
 

@@ -1,23 +1,25 @@
-"""Join a trajectory's parts and choose frames from them, by their headers."""
+"""Find a trajectory's frames by their headers, and choose from them."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import groupby
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdflow.io.signatures import expecting
-from mdflow.io.trajectory.binary import CutShort
-from mdflow.io.trajectory.formats import format_of, opened
-from mdflow.io.trajectory.read import read_frames
-from mdflow.model.arrays import Bools, Reals
+from mdflow.io.trajectory.join import Joined, hold_the_same, join
+from mdflow.io.trajectory.part import Part, concatenate
+from mdflow.io.trajectory.steps import full_steps
+from mdflow.io.trajectory.times import decimal_times
+from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.model.errors import InputError
-from mdflow.model.frames import LOCATION, FrameIndex, Source
+from mdflow.model.frames import FrameIndex, Source
 
-Blocks: TypeAlias = Iterator[NDArray[np.void]]
-"""Locations, some at a time, and all of a block in one file."""
+_FIRST_FRAMES = 2
+"""So many give a part's start and spacing, and with them its place among the others."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class FrameChoice:
 
     @np.errstate(over="ignore")
     def covers(self, times: Reals, clock: type[np.floating]) -> Bools:
-        # An XTC holds 0.1 ps as 0.100000001, which `end = 0.1` must include.
+        """Tell which times are in the range, in the precision of their file's clock."""
         begin, end = -np.inf if self.begin is None else self.begin, np.inf if self.end is None else self.end
         return (clock(begin) <= times.astype(clock)) & (times.astype(clock) <= clock(end))
 
@@ -44,7 +46,7 @@ class FrameChoice:
 
 
 def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]) -> FrameIndex:
-    """Each replica's parts are joined, and its frames chosen, by themselves."""
+    """Join each replica's parts and choose its frames, apart from the other replicas."""
     replicas, before = {}, 0
     for name, group in groupby(files, lambda source: source.replica):
         parts = tuple(group)
@@ -56,80 +58,98 @@ def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, war
     for name, locations in replicas.items():
         if not len(locations):
             warn(f"[frames] selects no frame of replica '{name}'")
-    return FrameIndex(files, np.concatenate(list(replicas.values())))
+    return FrameIndex(files, concatenate(list(replicas.values())))
 
 
 def _locate(
-    parts: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
+    files: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
 ) -> NDArray[np.void]:
-    blocks, found = [np.empty(0, LOCATION)], 0
-    chosen = _chosen(parts, _joined(parts, atoms, warn), choice)
-    # Damage beyond the frames that are asked for is no fault.
-    while (choice.enough is None or found < choice.enough) and (block := next(chosen, None)) is not None:
-        blocks.append(block)
-        found += len(block)
-    locations = np.concatenate(blocks)[choice.start : choice.stop : choice.step]
-    repeated = ~np.isnan(locations["time"])
-    repeated[np.unique(locations["time"], return_index=True)[1]] = False
-    if repeated.any():
-        first = int(repeated.argmax())
-        warn(
-            f"{FrameIndex(parts, locations).describe(first)} repeats the time {locations['time'][first]:g} ps; "
-            f"all {repeated.sum()} frames with a repeated time are kept"
-        )
+    parts = [Part(source, number, atoms) for number, source in enumerate(files)]
+    joined, places = _scan(parts, atoms, choice)
+    for part in _passed(parts, joined, places, choice.enough):
+        if part.warning:
+            warn(part.warning)
+    if overlap := joined.warning():
+        warn(overlap)
+    _restore_stamps(parts, joined.locations)
+    in_range = joined.locations if len(places) == len(joined.locations) else joined.locations[places]
+    locations = np.ascontiguousarray(in_range[choice.start : choice.stop : choice.step])
+    _warn_of_repeated_times(FrameIndex(files, locations), warn)
     return locations
 
 
-def _chosen(parts: tuple[Source, ...], blocks: Blocks, choice: FrameChoice) -> Blocks:
-    for block in blocks:
-        if choice.begin is None and choice.end is None:
-            yield block
-            continue
-        path, untimed = parts[block["file"][0]].path, np.logical_or.accumulate(np.isnan(block["time"]))
-        yield block[choice.covers(block["time"], format_of(path).clock) & ~untimed]
-        if untimed.any():
-            raise InputError(
-                f"{path}: frame {block['frame'][untimed][0]} has no time, so 'frames.begin' and 'frames.end' cannot "
-                "choose from this file; use 'frames.start' and 'frames.stop'"
-            )
+def _scan(parts: list[Part], atoms: int, choice: FrameChoice) -> tuple[Joined, Ints]:
+    """Scan and join until the choice is settled. Return the places of the frames in its range of times too."""
+    enough = math.inf if choice.enough is None else choice.enough
+    same_frame = cache(partial(hold_the_same, tuple(part.source for part in parts), atoms))
+    for part in parts:
+        with closing(part):
+            part.scan(math.inf if choice.enough is None else _FIRST_FRAMES)
+    with ExitStack() as open_parts:
+        while True:
+            joined = join(parts, same_frame)
+            places, untimed = _in_range(parts, joined.locations, choice)
+            if len(places) >= enough:  # Damage beyond the frames that are asked for is no fault.
+                return joined, places
+            if fault := untimed or (joined.pending[0].fault if joined.pending else None):
+                raise fault
+            if not joined.pending:
+                return joined, places
+            # Each round at least doubles what has been joined, so all rounds together take linear time.
+            more = max(enough - len(places), len(joined.locations), joined.pending[0].scanned)
+            for part in joined.pending:
+                if more > 0 and not part.finished:
+                    known = part.scanned
+                    open_parts.enter_context(closing(part)).scan(known + more)
+                    more -= part.scanned - known if part.finished else more
 
 
-def _joined(files: tuple[Source, ...], atoms: int, warn: Callable[[str], None]) -> Blocks:
-    """No block is empty. A part that starts with the previous part's last frame loses it."""
-    last: NDArray[np.void] | None = None
-    for number, source in enumerate(files):
-        for place, block in enumerate(_whole_frames(source, atoms, warn, needed=last is None)):
-            block["file"] = number
-            repeats = not place and last is not None and _same_frame(files, np.concatenate([last, block[:1]]), atoms)
-            last = block[-1:]
-            if len(block) > repeats:
-                yield block[int(repeats) :]
+def _in_range(parts: list[Part], locations: NDArray[np.void], choice: FrameChoice) -> tuple[Ints, InputError | None]:
+    """Return the places of the frames in the range of times, up to any frame without a time, and that one's fault."""
+    if choice.begin is None and choice.end is None:
+        return np.arange(len(locations)), None
+    times, fault = locations["time"], None
+    exact = np.array([part.format.clock is np.float64 for part in parts])[locations["file"]]
+    covered = np.where(exact, choice.covers(times, np.float64), choice.covers(times, np.float32))
+    if (untimed := np.isnan(times)).any():
+        covered[untimed.argmax() :] = False
+        first = locations[untimed.argmax()]
+        fault = InputError(
+            f"{parts[first['file']].source.path}: frame {first['frame']} has no time, so 'frames.begin' and "
+            "'frames.end' cannot choose from this file; use 'frames.start' and 'frames.stop'"
+        )
+    return np.flatnonzero(covered), fault
 
 
-def _same_frame(files: tuple[Source, ...], joint: NDArray[np.void], atoms: int) -> bool:
-    """Whether the frames on both sides of a joint agree in step and time, and in content where those prove nothing."""
-    times, steps = joint["time"].astype(np.float32), joint["step"]
-    only_steps = steps[1] >= 0 and np.isnan(times).all()
-    if steps[0] != steps[1] or not (times[0] == times[1] or only_steps):
-        return False
-    if all(format_of(files[file].path).stamped for file in joint["file"]):
-        return True
-    both = read_frames(FrameIndex(files, joint), atoms)
-    return np.array_equal(*both.positions) and np.array_equal(*both.box)
+def _passed(parts: list[Part], joined: Joined, places: Ints, enough: int | None) -> list[Part]:
+    """Return the parts that end before the last frame that is needed."""
+    if enough is None or len(places) < enough:
+        return parts
+    files = joined.locations["file"][: places[enough - 1] + 1] if enough else [0]
+    passed = set(np.unique(files).tolist()) - {files[-1]}
+    return [part for part in parts if part.number in passed or (not part.scanned and part.number < files[-1])]
 
 
-def _whole_frames(source: Source, atoms: int, warn: Callable[[str], None], *, needed: bool) -> Blocks:
-    """A part that is not `needed` may have none, as when its run was stopped soon after a restart."""
-    with expecting(source.path, format_of(source.path).name), opened(source.path) as (file, kind):
-        block, lack = None, "holds no frame with positions"
-        try:
-            for block in kind.locate(file, atoms):
-                yield block
-        except CutShort as fault:
-            lack = f"holds no whole frame: {fault}"
-            if block is not None:
-                warn(f"{source.path}: {fault}; only the frames before it are used")
-        if block is None:
-            if needed or not source.path.stat().st_size:
-                raise InputError(f"{source.path}: {lack}")
-            warn(f"{source.path}: {lack}; this part is left out")
+def _restore_stamps(parts: list[Part], locations: NDArray[np.void]) -> None:
+    """Give the frames, in place, the steps and times that the engine had before their files rounded them."""
+    files = np.ascontiguousarray(locations["file"])
+    gromacs = np.array([part.format.gromacs for part in parts])[files]
+    steps, times = locations["step"], locations["time"]
+    if (wrapping := gromacs & (steps >= 0)).any():
+        steps[wrapping] = full_steps(steps[wrapping], times[wrapping], files[wrapping])
+    inexact = np.array([part.format.clock is not np.float64 for part in parts])[files]
+    times[inexact] = decimal_times(times[inexact], (gromacs & ~locations["double"])[inexact])
+
+
+def _warn_of_repeated_times(index: FrameIndex, warn: Callable[[str], None]) -> None:
+    times = index.locations["time"]
+    if (times[:-1] < times[1:]).all():
+        return
+    repeated = ~np.isnan(times)
+    repeated[np.unique(times, return_index=True)[1]] = False
+    if repeated.any():
+        first = int(repeated.argmax())
+        warn(
+            f"{index.describe(first)} repeats the time {times[first]:g} ps; "
+            f"all {repeated.sum()} frames with a repeated time are kept"
+        )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mdflow.io.trajectory import binary, cell
 from mdflow.io.trajectory.netcdf_header import Variable, read_header
+from mdflow.io.trajectory.times import decimal_times, shortest_decimals
 from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Frames, Header
@@ -42,8 +43,20 @@ class _Layout(NamedTuple):
     counted: int
 
 
-def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    start, size, fields, counted = _layout(file, atoms)
+def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
+    """Find the frames, some at a time. A float32 time is read as its shortest decimal before it is scaled."""
+    layout = _layout(file, atoms)
+    time = layout.fields.get("time")
+    for block in binary.in_blocks(_scan(file, layout)):
+        if time is not None:
+            single = time.variable.type.str.endswith("f4")
+            block["time"] = (shortest_decimals(block["time"]) if single else block["time"]) * time.scale
+        yield block
+
+
+def _scan(file: BufferedReader, layout: _Layout) -> Iterator[Header]:
+    """Yield each frame's header, with its time as the file stores it."""
+    start, size, fields, counted = layout
     frames, rest = divmod(max(os.fstat(file.fileno()).st_size - start, 0), size)
 
     def last(frame: int, name: str) -> float | None:
@@ -66,7 +79,7 @@ def _last_value(file: BufferedReader, offset: int, field: _Field) -> float | Non
     """None if it was never written."""
     kind, end = field.variable.type, offset + field.place + field.variable.size
     stored = np.frombuffer(os.pread(file.fileno(), kind.itemsize, end - kind.itemsize), kind).item()
-    return None if math.isclose(stored, _FILL, rel_tol=1e-6) else stored * field.scale
+    return None if math.isclose(stored, _FILL, rel_tol=1e-6) else stored
 
 
 def _layout(file: BufferedReader, atoms: int) -> _Layout:
@@ -99,6 +112,8 @@ def _scale(name: str, variable: Variable) -> float:
         raise binary.BadFile(f"has a scale_factor of {factor!r} for '{name}'")
     if (unit := units.lower().removesuffix("s")) not in known:
         raise binary.BadFile(f"has '{name}' in units of {units!r}, and mdflow reads only {' or '.join(known)}")
+    if name == "time" and factor != 1:
+        (factor,) = decimal_times(np.array([factor], float), np.array([False]))
     return factor * known[unit]
 
 
