@@ -24,6 +24,9 @@ DATA = Path(__file__).parent / "data"
 DEMO = Path(__file__).parents[1] / "workflows" / "demo"
 DEMO_ATOMS = 2177
 
+UNCHECKED = {"input": {"check_frames": False}}
+"""For frames that a test has made up, whose bonds and contacts are those of no simulation."""
+
 SKEWED = np.array([[2.4, 0, 0], [0.9, 2.3, 0], [-1.1, 1.0, 2.2]])
 EVERYTHING = Wanted(virial=True, forces=True)
 
@@ -125,6 +128,15 @@ def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velociti
             file.write(struct.pack(">3i12s13i", 1993, 13, 12, b"GMX_trn_file", *sizes))
             file.write(np.array([step if times is None else times[step], 0], real).tobytes())
             file.write(cell.tobytes() + frame.tobytes() + moving.tobytes())
+    return path
+
+
+def write_xtc(path, positions, box, precision=1000):
+    from MDAnalysis.lib.formats.libmdaxdr import XTCFile
+
+    with XTCFile(str(path), "w") as file:
+        for step, (frame, cell) in enumerate(zip(positions, boxes_for(positions, box), strict=True)):
+            file.write(frame, cell, step, step, precision=precision)
     return path
 
 

@@ -12,7 +12,7 @@ from mdflow import InputError
 from mdflow.io.topology import read_topology
 from mdflow.io.topology.given import Given
 from mdflow.model.forms import COULOMB_CONSTANT
-from tests.peers import assert_agrees, in_openmm, term, workflow_in
+from tests.peers import assert_agrees, term, workflow_in
 from tests.support import DATA, frames_of, job_of, results_of, shell
 
 CASES, WATER = DATA / "amber", DATA / "water"
@@ -20,7 +20,13 @@ SANDER_COULOMB = 18.2223**2 * 0.4184 / COULOMB_CONSTANT
 WATER_RUN = {"topology": WATER / "topol.tpr", "trajectory": WATER / "traj.xtc", "energy": {}, "pressure": {}}
 AS_PRMTOP = WATER_RUN | {
     "topology": WATER / "system.prmtop",
-    "nonbonded": {"method": "pme", "cutoff": 0.7, "pme_grid": [20, 20, 20], "pme_order": 4},
+    "nonbonded": {
+        "method": "pme",
+        "cutoff": 0.7,
+        "pme_grid": [20, 20, 20],
+        "pme_order": 4,
+        "dispersion_correction": False,
+    },
     "pressure": {"temperature": 300},
 }
 
@@ -70,7 +76,7 @@ def test_agrees_with_sander(case, device, precision):
     assert_allclose(members @ values["forces"], members @ expected["forces"], rtol=0, atol=0.3)
 
 
-def test_forces_and_the_dispersion_correction_follow_openmm():
+def test_forces_follow_openmm():
     from openmm import app
 
     folder = CASES / "vacuum"
@@ -79,15 +85,27 @@ def test_forces_and_the_dispersion_correction_follow_openmm():
     assert_agrees(values, system, frames.positions, frames.box)
     assert 0 < term(values, "improper").min() < 0.2 * term(values, "dihedral").min()
 
-    folder, tails = CASES / "opc", []
-    system = app.AmberPrmtopFile(str(folder / "system.prmtop")).createSystem(app.PME, 0.7)
-    frames, table = frames_of(folder / "traj.nc", atoms=772, stop=1), system.getForce(4)
-    for corrected in (True, False):
-        table.setUseLongRangeCorrection(corrected)
-        table.setForceGroup(1)
-        tails.append(in_openmm(system, frames.positions, frames.box * (1 - 1e-6 * np.tri(3, k=-1)), groups={1})[0])
-    values = results_of(workflow_in(folder, nonbonded={"dispersion_correction": True}), "cpu").values
-    assert_allclose(term(values, "dispersion_correction")[:1], tails[0] - tails[1], rtol=1e-5)
+
+@pytest.mark.parametrize("case", ["opc", "tip5p"])
+def test_the_dispersion_correction_is_sanders_and_is_on_by_default(case):
+    workflow, expected = workflow_in(CASES / case, virial={}), np.load(CASES / case / "expected.npz")
+    without = results_of(workflow, "cpu").values
+    del workflow["nonbonded"]["dispersion_correction"]
+    values, tail = results_of(workflow, "cpu").values, expected["sander_dispersion_correction"]
+    assert_allclose(term(values, "dispersion_correction"), tail, rtol=0, atol=1e-3)
+    assert_allclose(values["virial"] - without["virial"], np.multiply.outer(2 * tail, np.eye(3)), rtol=0, atol=2e-3)
+
+
+def test_a_switch_leaves_the_dispersion_correction_open():
+    workflow = workflow_in(CASES / "opc", nonbonded={"lj_modifier": "force-switch", "lj_switch": 0.6})
+    del workflow["nonbonded"]["dispersion_correction"]
+    with pytest.raises(InputError, match=r"records no nonbonded dispersion_correction.*dispersion_correction=false"):
+        job_of(workflow)
+
+
+def test_an_alpha_in_angstroms_is_refused():
+    with pytest.raises(InputError, match=r"ewald_alpha' is 0\.48 1/nm.*1/angstrom, give 4\.8"):
+        job_of(workflow_in(CASES / "opc", nonbonded={"ewald_alpha": 0.48}))
 
 
 @pytest.mark.parametrize("constraints", ["water", "h-bonds", "all-bonds"])
@@ -100,10 +118,7 @@ def test_rigid_water_has_the_same_pressure_as_from_a_tpr(constraints, rigid_wate
         assert_allclose(values[name], expected[name], rtol=0, atol=1e-3)
 
 
-def test_without_its_constraints_that_pressure_is_refused_or_far_off():
-    for keys in ({}, {"pressure": None, "input": {"rigid_water": True}}):
-        with pytest.raises(InputError, match=r"system\.prmtop: does not record its constraints.*input\.constraints="):
-            job_of({key: value for key, value in (AS_PRMTOP | keys).items() if value is not None})
+def test_with_the_wrong_constraints_that_pressure_is_far_off():
     flexible = results_of(AS_PRMTOP | {"input": {"constraints": "none"}}, "cpu").values["pressure"]
     assert np.abs(flexible - results_of(WATER_RUN, "cpu").values["pressure"]).max() > 1000
 

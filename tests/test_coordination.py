@@ -13,7 +13,7 @@ from mdflow.io.topology import read_topology
 from mdflow.physics.box import NONE
 from tests.counting import brute_force
 from tests.peers import workflow_in
-from tests.support import DATA, DEMO, DEMO_ATOMS, frames_of, job_of, results_of, shell, shortest, write_trr
+from tests.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, frames_of, job_of, results_of, shell, shortest, write_trr
 
 CASES = sorted(path.parent.name for path in (DATA / "coordination").glob("*/case.toml"))
 SYSTEM = read_topology(DEMO / "topol.tpr")
@@ -99,7 +99,7 @@ def test_a_stripped_molecule_is_mended_along_its_missing_atoms(part, tmp_path):
     chain = positions[select(part)] - positions[select(part)[0]]
     assert np.abs(shortest(chain, box) - chain).max() > 1
     tables = on_frames(tmp_path, mdflow.kernels.wrap(positions[None, select(held)], box), box)
-    given = workflow(tables | {"input": {"trajectory_atoms": held}}, c=keys | {"per_atom": True})
+    given = workflow(tables | {"input": {"trajectory_atoms": held, "check_frames": False}}, c=keys | {"per_atom": True})
     np.testing.assert_allclose(results_of(given, "cpu").values["c_per_atom"][0], expected(keys, positions, box)[3])
     assert job_of(given).contents.labels.popitem()[1].tolist() == select("resname NA").tolist()
 
@@ -169,7 +169,9 @@ def test_a_store_with_coordination_opens_whole_and_resumes(tmp_path):
 def test_a_topology_whose_physics_is_refused_serves(tmp_path):
     topology = DATA / "tpr" / "free-energy-2026.tpr"
     positions = np.random.default_rng(0).uniform(0, 2, (1, len(read_topology(topology).atoms), 3))
-    given = workflow({"topology": topology} | on_frames(tmp_path, positions, 0 * NONE), c={"group1": "all", "r0": 0.3})
+    given = workflow(
+        {"topology": topology} | UNCHECKED | on_frames(tmp_path, positions, 0 * NONE), c={"group1": "all", "r0": 0.3}
+    )
     np.testing.assert_allclose(results_of(given, "cpu").values["coordination"], brute_force(positions[0], r0=0.3)[0])
     with pytest.raises(mdflow.InputError, match="does not evaluate"):
         job_of(given | {"energy": {}})
@@ -184,11 +186,14 @@ def test_warnings():
     assert "guessed" in guessed
 
 
-def test_a_run_that_is_not_periodic_along_z_gets_a_warning(tmp_path):
-    topology = DATA / "tpr" / "walls-2026.tpr"
-    frames = on_frames(tmp_path, np.ones((1, len(read_topology(topology).atoms), 3)), np.eye(3))
-    warnings = job_of(workflow({"topology": topology} | frames, c={"group1": "all", "r0": 0.3})).contents.warnings
-    assert sum("uses pbc = xy" in warning for warning in warnings) == 1
+@pytest.mark.parametrize("reach", [{}, {"d_max": 0.7}], ids=["all pairs", "searched"])
+def test_a_run_that_is_not_periodic_along_z_has_no_images_along_z(reach, device, tmp_path):
+    topology, keys = DATA / "tpr" / "walls-2026.tpr", {"r0": 0.3} | reach
+    positions = np.random.default_rng(2).uniform(0, 1.5, (1, len(read_topology(topology).atoms), 3))
+    tables = {"topology": topology} | UNCHECKED | on_frames(tmp_path, positions, 1.5 * np.eye(3))
+    found = results_of(workflow(tables, c=keys | {"group1": "all"}), device).values
+    np.testing.assert_allclose(found["coordination"], brute_force(positions[0], box=np.diag([1.5, 1.5, 99]), **keys)[0])
+    assert found["box"][0, 2, 2] == 1.5
 
 
 def test_a_range_beyond_half_the_box_is_planned_as_all_pairs():

@@ -1,15 +1,18 @@
 """GSD topologies with `[parameters]`, against HOOMD-blue."""
 
+import re
+
 import gsd.hoomd
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import mdflow
 from mdflow import InputError
 from mdflow.workflow.job import resolve
 from mdflow.workflow.load import load_workflow
 from tests.peers import term, workflow_in
-from tests.support import DATA, job_of, results_of
+from tests.support import DATA, job_of, results_of, shell
 
 CASES = DATA / "hoomd"
 
@@ -100,3 +103,26 @@ def test_positions_need_no_parameters():
     job = job_of({"topology": path, "trajectory": path, "positions": {}, "store": {"atoms": "type B"}})
     with gsd.hoomd.open(path) as file:
         assert_array_equal(job.contents.stored_atoms, np.flatnonzero(file[0].particles.typeid == 1))
+
+
+@pytest.mark.filterwarnings("ignore:.*velocities")
+def test_a_job_stays_in_its_own_units(device, tmp_path):
+    keys = {"pressure": {"temperature": 1.5}, "pressure_profile": {"bins": 3}, "positions": {}}
+    keys["coordination"] = {"c": {"group1": "all", "r0": 1.2, "gradient": True}}
+    store = tmp_path / "out.zarr"
+    ds = mdflow.run(workflow_in(CASES / "tail", **keys), output=store, device=device, precision="double")
+    virial, volume = np.load(CASES / "tail" / "expected.npz")["virial"], np.linalg.det(ds.box.values)[:, None, None]
+    assert_allclose(ds.pressure, (216 * 1.5 * np.eye(3) + virial) / volume, rtol=0, atol=1e-8)
+    assert_allclose(ds.pressure_profile.mean("bin"), ds.pressure, rtol=0, atol=1e-8)
+    assert (ds.potential.units, ds.box.units, ds.pressure.units, ds.time.units) == (
+        "energy",
+        "length",
+        "energy/length^3",
+        "step",
+    )
+    shell("report", store, "-o", tmp_path / "a.html")
+    shell("export", store, "pressure", "-o", tmp_path / "a.csv")
+    page = re.sub(r"<style.*?</style>", "", (tmp_path / "a.html").read_text(), flags=re.DOTALL)
+    for text in shell("info", store).stdout, page, (tmp_path / "a.csv").read_text():
+        assert "energy/length^3" in text
+        assert not re.findall(r"kJ/mol|\b(?:nm|ps|bar)\b", text)

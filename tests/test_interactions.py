@@ -13,8 +13,20 @@ from mdflow.analyses.groups import residue_labels, select_sides
 from mdflow.io.topology import read_topology
 from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.model.forms import TERMS
-from tests.peers import term
-from tests.support import DATA, DEMO, DEMO_ATOMS, demo, evaluator, frames_of, job_of, results_of, shell, write_trr
+from tests.peers import term, workflow_in
+from tests.support import (
+    DATA,
+    DEMO,
+    DEMO_ATOMS,
+    UNCHECKED,
+    demo,
+    evaluator,
+    frames_of,
+    job_of,
+    results_of,
+    shell,
+    write_trr,
+)
 
 RESIDUES = ["ASP1", "GLY2", "ARG3", "THR4", "LEU5", "SER6", "ASP7", "TYR8"]
 MATRIX = {"electrostatics": "real-space", "groups": {"water": "resname SOL"}, "residues": "protein"}
@@ -69,10 +81,14 @@ def test_a_protein_against_its_own_residues(device):
     assert found[8] == pytest.approx(coulomb(residues >= 0) - coulomb(peptide) - coulomb(~peptide), abs=1e-5)
 
 
-@pytest.mark.parametrize("electrostatics", ["real-space", "direct"])
+@pytest.mark.parametrize("electrostatics", ["real-space", "shifted", "direct"])
 def test_in_a_vacuum(electrostatics, device):
     keys = {"electrostatics": electrostatics, "residues": "protein", "against": {}}
-    vacuum = {"frames": {"stop": 1}, "nonbonded": {"method": "none"}}
+    vacuum = {
+        "frames": {"stop": 1},
+        "nonbonded": {"method": "none"},
+        "input": {"use_box": False, "check_frames": False},
+    }
     found = results_of(workflow(keys, **vacuum), device).values["interaction"][0, :, 0, 1]
     system, (x,) = read_topology(DEMO / "topol.tpr"), frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=1).positions
     q, x = system.force_field.charges, x.astype(float)
@@ -194,7 +210,7 @@ def test_a_clash_warns(device, tmp_path):
     frames = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=2)
     frames.positions[1, 123] = frames.positions[1, 0]
     results = results_of(
-        workflow(MATRIX, trajectory=write_trr(tmp_path / "t.trr", frames.positions, frames.box)), device
+        workflow(MATRIX, trajectory=write_trr(tmp_path / "t.trr", frames.positions, frames.box), **UNCHECKED), device
     )
     assert np.argwhere(np.isnan(results.values["interaction"][..., 0])).tolist() == [[1, 0, 1], [1, 1, 0]]
     assert ["overflowed" in cause for cause in results.faults] == [True]
@@ -220,3 +236,15 @@ def test_the_fingerprint_runs_as_shipped(device, tmp_path):
     row = mdflow.open(tmp_path / "out.zarr").interaction.sel(group_a="ARG3", kind="coulomb").mean("frame")
     assert row.group_b.values.tolist() == ["water", "ions", *RESIDUES]
     assert row.sel(group_b="ASP7") < 0
+
+
+@pytest.mark.parametrize("tiles", [None, (2, 1, 1)], ids=["whole", "tiles"])
+def test_shifted_is_cpptrajs_lie(tiles, device, precision, tmp_path):
+    """The numbers are from cpptraj 7.6.2, in kcal/mol: `lie L :1-3 :WAT,Na+,Cl- cutvdw 7 cutelec 7`."""
+    keys = {"electrostatics": "shifted", "groups": {"solute": "resid 1:3"}, "against": {}}
+    job = workflow_in(DATA / "amber" / "opc", interactions=keys)
+    found = mdflow.run(job, output=tmp_path / "out.zarr", device=device, precision=precision, tiles=tiles).interaction
+    expected = {"coulomb": [-42.1418, -41.1039, -30.0108], "lj": [-6.8103, -11.1478, -16.8512]}
+    for kind, values in expected.items():
+        # cpptraj's Coulomb constant is smaller by 3.5e-5 of itself.
+        np.testing.assert_allclose(found.sel(kind=kind).squeeze() / 4.184, values, rtol=5e-5)

@@ -1,13 +1,12 @@
-"""Trajectories that have been fitted, reordered, unwrapped or given a false box, and the warnings about them."""
+"""Trajectories that have been unwrapped, damaged or given a false box, and the warnings about them."""
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 import mdflow
 from mdflow import InputError
 from mdflow.execution import log
-from tests.support import DEMO, DEMO_ATOMS, demo, frames_of, job_of, results_of, shell, write_trr
+from tests.support import DEMO, DEMO_ATOMS, UNCHECKED, demo, frames_of, job_of, results_of, shell, write_trr, write_xtc
 
 FRAMES = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=6)
 INPUTS = {"topology": DEMO / "topol.tpr"}
@@ -17,41 +16,11 @@ MENDED = INPUTS | {"trajectory": DEMO / "traj.xtc", "positions": {"pbc": "whole"
 WHOLE = results_of(MENDED, "cpu", frames=slice(6)).values["positions"]
 
 
-def fitted(folder, degrees=20):
-    """The first two frames stay as they are."""
-    turn = Rotation.from_rotvec([0.6 * degrees, 0, 0.8 * degrees], degrees=True).as_matrix()
-    return write_trr(folder / "fit.trr", [*WHOLE[:2], *WHOLE[2:] @ turn], FRAMES.box)
-
-
-def doubts(warnings):
-    return [warning for warning in warnings if "fitted" in warning and "another order" in warning]
-
-
-@pytest.mark.parametrize("degrees", [5, 20, 130])
-@pytest.mark.parametrize("analysis", [{"energy": {}}, {"forces": {}}, GROUPS], ids=["energy", "forces", "groups"])
-def test_a_fitted_trajectory(analysis, degrees, device, tmp_path):
-    workflow = INPUTS | {"trajectory": fitted(tmp_path, degrees)} | analysis
-    faults = results_of(workflow, device, "mixed").faults
-    assert "fit.trr: frame " in faults[doubts(faults)[0]]
-    assert not results_of(workflow, device, "mixed", slice(2)).faults
-
-
-def reordered(kind):
-    order = np.arange(DEMO_ATOMS)
-    if kind == "two atoms":
-        order[[4, 40]] = 40, 4
-    elif kind == "water":
-        order[123:2100] = np.roll(order[123:2100].reshape(-1, 3), -1, axis=1).ravel()
-    return np.roll(order, 123) if kind == "blocks" else order
-
-
-@pytest.mark.parametrize("kind", ["two atoms", "water", "blocks"])
-@pytest.mark.parametrize("analysis", [{"energy": {}}, GROUPS, COUNT], ids=["energy", "groups", "coordination"])
-def test_atoms_in_another_order(kind, analysis, tmp_path):
-    other = write_trr(tmp_path / "other.trr", FRAMES.positions[:, reordered(kind)], FRAMES.box, times=range(900, 906))
-    (warning,) = job_of(INPUTS | {"trajectory": [DEMO / "traj.xtc", other]} | analysis).contents.warnings
-    assert doubts([warning])
-    assert "other.trr: frame 0 has the atoms" in warning
+def clashing(folder):
+    """From the third frame on, an ion lies almost on a water's oxygen."""
+    positions = WHOLE.copy()
+    positions[2:, -1] = positions[2:, 123] + 0.04
+    return write_trr(folder / "clash.trr", positions, FRAMES.box)
 
 
 def said(result):
@@ -60,12 +29,14 @@ def said(result):
 
 @pytest.mark.parametrize("flags", [(), ("--tiles", "2,1,1")], ids=["whole", "split"])
 def test_every_warning_is_once_on_the_terminal_and_in_the_store(flags, device, tmp_path):
-    trajectory, store = fitted(tmp_path), tmp_path / "out.zarr"
+    trajectory, store = clashing(tmp_path), tmp_path / "out.zarr"
     trajectory.write_bytes(trajectory.read_bytes()[:-9])
     words = "run", DEMO / "topol.tpr", trajectory, trajectory, "-o", store, "--chunk-frames", 1, "--device", device
     first = said(shell(*words, *flags))
     assert len(first) == 3
-    assert all(cause in line for cause, line in zip(["cut short", "repeats the time", "fitted"], first, strict=True))
+    assert all(
+        cause in line for cause, line in zip(["cut short", "repeats the time", "absurd energy"], first, strict=True)
+    )
     assert said(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
 
     for chunk in "349":
@@ -77,20 +48,17 @@ def test_a_chunk_is_not_done_until_its_warning_is_in_the_store(tmp_path, monkeyp
     def stop(*_):
         raise KeyboardInterrupt
 
-    workflow, store = demo(trajectory=fitted(tmp_path)), tmp_path / "out.zarr"
+    workflow, store = demo(trajectory=clashing(tmp_path)), tmp_path / "out.zarr"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(log.Log, "warn", stop)
         mdflow.run(workflow, output=store, chunk_frames=6)
-    with pytest.warns(UserWarning, match="fitted"):
-        assert doubts(mdflow.run(workflow, output=store).attrs["warnings"])
+    with pytest.warns(UserWarning, match="absurd energy"):
+        assert "absurd energy" in mdflow.run(workflow, output=store).attrs["warnings"][0]
 
 
-@pytest.mark.parametrize("order", ["", "blocks"])
-def test_a_lazy_dataset_warns_once(order, tmp_path):
-    frames = frames_of(fitted(tmp_path), atoms=DEMO_ATOMS)
-    trajectory = write_trr(tmp_path / "traj.trr", frames.positions[:, reordered(order)], frames.box)
-    with pytest.warns(UserWarning, match="fitted") as caught:
-        mdflow.lazy(demo(trajectory=trajectory)).potential.compute()
+def test_a_lazy_dataset_warns_once(tmp_path):
+    with pytest.warns(UserWarning, match="absurd energy") as caught:
+        mdflow.lazy(demo(trajectory=clashing(tmp_path))).potential.compute()
     assert len(caught) == 1
 
 
@@ -103,8 +71,8 @@ def test_a_placeholder_box_is_none(device, tmp_path):
 
 
 def test_a_huge_box_under_the_topologys_own_grid(tmp_path):
-    (warning,) = job_of(demo(trajectory=write_trr(tmp_path / "traj.trr", WHOLE, 999.9 * np.eye(3)))).contents.warnings
-    assert "placeholder" in warning
+    with pytest.raises(InputError, match=r"frame 0 has a box so large .*placeholder"):
+        job_of(demo(trajectory=write_trr(tmp_path / "traj.trr", WHOLE, 999.9 * np.eye(3))))
 
 
 @pytest.mark.parametrize("scale", [0, 0.1, 0.55])
@@ -125,23 +93,28 @@ def test_a_needle_of_a_box(tmp_path):
 @pytest.mark.parametrize(("boxed", "cause"), [([1, 1, 1, 0, 1, 1], "has no box"), ([0, 0, 0, 1, 0, 0], "has a box")])
 def test_frames_with_and_without_a_box(boxed, cause, device, tmp_path):
     trajectory = write_trr(tmp_path / "traj.trr", WHOLE, FRAMES.box * np.reshape(boxed, (-1, 1, 1)))
-    ((found, frame),) = results_of(INPUTS | {"trajectory": trajectory} | COUNT, device).faults.items()
-    assert f"traj.trr: frame 3 {cause}, though" in f"{frame} {found}"
+    workflow = INPUTS | {"trajectory": trajectory} | COUNT
+    with pytest.raises(InputError, match=rf"traj\.trr: frame 3 {cause}, though.*input\.use_box=false"):
+        results_of(workflow, device)
+    boxless = workflow | {"trajectory": write_trr(tmp_path / "none.trr", WHOLE, np.zeros((3, 3)))}
+    found, expected = results_of(workflow | {"input": {"use_box": False}}, device), results_of(boxless, device)
+    np.testing.assert_array_equal(found.values["coordination"], expected.values["coordination"])
 
 
 def test_a_lost_block_of_velocities(device, tmp_path):
     velocities = np.random.default_rng(5).normal(0, 0.3, WHOLE.shape)
     velocities[1] = velocities[3, 500:600] = 0
     trajectory = write_trr(tmp_path / "traj.trr", WHOLE, FRAMES.box, velocities=[None, *velocities[1:]])
-    ((found, frame),) = results_of(demo(trajectory=trajectory, pressure={}), device).faults.items()
-    assert "traj.trr: frame 3 has a block of velocities" in f"{frame} {found}"
+    with pytest.raises(InputError, match=r"traj\.trr: frame 3 has a block of velocities .*check_frames=false"):
+        results_of(demo(trajectory=trajectory, pressure={}), device)
+    assert np.isfinite(
+        results_of(demo(trajectory=trajectory, pressure={}, **UNCHECKED), device).values["pressure"]
+    ).all()
 
 
 @pytest.mark.parametrize("decimals", [1, 2, 3])
 def test_coarsely_rounded_frames(decimals, tmp_path):
-    path = tmp_path / "traj.xtc"
-    with pytest.importorskip("MDAnalysis.lib.formats.libmdaxdr").XTCFile(str(path), "w") as file:
-        file.write(FRAMES.positions[0], FRAMES.box[0], 0, 0, precision=10**decimals)
+    path = write_xtc(tmp_path / "traj.xtc", FRAMES.positions[:1], FRAMES.box[0], 10**decimals)
     warnings = job_of(demo(trajectory=path)).contents.warnings
     assert [f"is rounded to {0.1**decimals:g} nm" in warning for warning in warnings] == [True] * (decimals < 3)
     assert not job_of(INPUTS | {"trajectory": path} | COUNT).contents.warnings

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from mdflow.analyses.analysis import CLASH
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
+from mdflow.io.topology import read_topology
 from tests.peers import NO_BOX, term, workflow_in
 from tests.support import DATA, demo, frames_of, job_of, results_of, write_trr
 
@@ -24,7 +24,7 @@ def test_a_vacuum_is_the_same_anywhere_and_in_any_box(device, tmp_path):
     for name, atol in {"energy": 0.01, "forces": 0.3, "virial": 0.1}.items():
         assert_allclose(values[name], expected[name], rtol=0, atol=atol)
     assert (values["box"] == np.eye(3)).all()
-    assert "ignores the frames' box" in job_of(workflow).contents.warnings[0]
+    assert not job_of(workflow).contents.warnings
     assert_array_equal(results_of(workflow, device, "mixed", slice(1, 2)).values["forces"], values["forces"][1:2])
 
 
@@ -32,6 +32,7 @@ def test_a_vacuum_has_no_range(device, tmp_path):
     """Two ions, 300 nm apart."""
     positions = frames_of(DATA / "amber" / "opc" / "traj.nc", atoms=772, stop=1).positions
     workflow = workflow_in(DATA / "amber" / "opc") | {"nonbonded": {"method": "none"}}
+    workflow["input"] = {"constraints": "none", "check_frames": False}  # The box has broken some molecules.
     sodium, energies = job_of(workflow).contents.atoms.names == "Na+", []
     for distance in (300.0, 1e8):
         positions[0, sodium.argmax()] = distance, 0, 0
@@ -78,6 +79,7 @@ def test_the_chosen_grid_does_not_depend_on_the_chosen_frames(tmp_path):
     positions = frames_of(WATER / "traj.xtc", atoms=402).positions
     trajectory = write_trr(tmp_path / "growing.trr", positions, [edge * np.eye(3) for edge in (1.6, 2, 3)])
     workflow = demo(topology=WATER / "system.prmtop", trajectory=trajectory, nonbonded={"method": "pme", "cutoff": 0.7})
+    workflow["input"] = {"constraints": "water", "check_frames": False}
     whole, late = (job_of(workflow | {"frames": {"start": start}}).contents.settings["nonbonded"] for start in (0, 2))
     assert whole == late
     assert (whole["pme_grid"], whole["pme_order"]) == ([30, 30, 30], 5)
@@ -94,10 +96,13 @@ def test_a_switch_needs_its_start():
     assert "make no use of lj_switch, epsilon_rf" in job_of(workflow).contents.warnings[0]
 
 
-def test_a_stray_atom_in_a_vacuum_is_warned_of_in_mixed_precision(device, tmp_path):
+def test_a_vacuum_that_is_too_wide_for_mixed_precision(device, tmp_path):
     shift = np.zeros((3, 95, 3))
-    shift[1, 0, 2] = -40
-    assert list(results_of(moved(tmp_path, shift), device, "double").faults) == [CLASH]
-    (cause, frame), _absurd = results_of(moved(tmp_path, shift), device, "mixed").faults.items()
+    molecules = read_topology(VACUUM / "system.prmtop").atoms.molecules
+    shift[1, molecules == 1, 2], shift[2, molecules == 1, 2] = -100, -2000
+    assert not results_of(moved(tmp_path, shift), device, "double").faults
+    ((cause, frame),) = results_of(moved(tmp_path, shift), device, "mixed", slice(2)).faults.items()
     assert "--precision double" in cause
     assert frame.endswith("frame 1")
+    with pytest.raises(InputError, match=r"frame 2 has atoms over 256 nm .*--precision double"):
+        results_of(moved(tmp_path, shift), device, "mixed")

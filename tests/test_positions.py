@@ -12,6 +12,7 @@ from tests.support import (
     DATA,
     DEMO_ATOMS,
     SKEWED,
+    UNCHECKED,
     backend_for,
     demo,
     frames_of,
@@ -56,7 +57,7 @@ def test_keep_and_wrap(array_device, precision, tmp_path):
 def test_wrap_rounds_to_the_stores_precision(real, precision, array_device, tmp_path):
     positions = np.full((1, len(inputs_of("sites")[0].atoms), 3), -(2.0**-30))
     path = write_trr(tmp_path / "a.trr", positions, 3 * np.eye(3), real=real)
-    wrapped = results_of(positions_of("sites", path, "wrap"), array_device, precision).values["positions"]
+    wrapped = results_of(positions_of("sites", path, "wrap") | UNCHECKED, array_device, precision).values["positions"]
     np.testing.assert_array_equal(wrapped, 0 if precision == "mixed" else 3 + positions)
 
 
@@ -90,7 +91,7 @@ def test_positions_need_no_force_field_and_keep_needs_no_box(tmp_path):
         "topology": topology,
         "trajectory": write_trr(tmp_path / "a.trr", positions, 0 * SKEWED),
         "positions": {},
-    }
+    } | UNCHECKED
     np.testing.assert_array_equal(mdflow.run(workflow, output=tmp_path / "out.zarr").positions, positions)
     assert "positions" in shell("info", tmp_path / "out.zarr").stdout
     with pytest.raises(mdflow.InputError, match=r"a\.trr: frame 0 has no box"):
@@ -135,7 +136,7 @@ def test_rigid_water_restores_the_shape_and_its_sites(array_device, tmp_path):
 
 @pytest.mark.parametrize("hydrogen", [[0.3, 0.1, 0], [0, 0, 0]])
 def test_rigid_water_repairs_no_damage(hydrogen, array_device, tmp_path):
-    workflow = demo(input={"rigid_water": True})
+    workflow = demo(input={"rigid_water": True, "check_frames": False})
     frames = frames_of(workflow["trajectory"], atoms=DEMO_ATOMS, stop=2)
     water = read_topology(workflow["topology"]).constraints.waters[5]
     frames.positions[1, water[1]] = frames.positions[1, water[0]] + hydrogen

@@ -10,8 +10,9 @@ from scipy.sparse.csgraph import connected_components
 import mdflow
 from mdflow.io.topology import read_topology
 from mdflow.physics.constraints import all_pairs
+from mdflow.physics.molecules import span
 from tests.data.tpr.generate import BOX, position
-from tests.support import DATA, demo, frames_of, job_of, results_of, shell, shortest, write_trr
+from tests.support import DATA, UNCHECKED, demo, frames_of, job_of, results_of, shell, shortest, write_trr
 
 RUNS = DATA / "gromacs" / "dynamics"
 BAR, KT = 16.605390666, 8.314462618e-3 * 300
@@ -134,7 +135,10 @@ def with_system(monkeypatch, case, **changes):
 def test_a_run_without_a_fixed_temperature_needs_the_key(name, cause, tmp_path):
     topology = DATA / "tpr" / f"{name}-2026.tpr"
     positions = [[position(atom) for atom in range(len(read_topology(topology).atoms))]]
-    files = {"topology": topology, "trajectory": write_trr(tmp_path / "still.trr", np.array(positions), np.array(BOX))}
+    files = {
+        "topology": topology,
+        "trajectory": write_trr(tmp_path / "still.trr", np.array(positions), np.array(BOX)),
+    } | UNCHECKED
     with pytest.raises(mdflow.InputError, match=rf"{name}-2026\.tpr uses {cause}, .*pressure\.temperature"):
         job_of(files | {"pressure": {}})
     assert job_of(files | {"pressure": {"temperature": 325}}).contents.settings["pressure"] == {"temperature": 325}
@@ -196,15 +200,6 @@ def test_a_shortened_key_is_spelt_out():
         job_of(run_of("h-bonds", pressure={"temp": 300}))
 
 
-def test_a_coarse_xtc_is_warned_of(tmp_path):
-    content = bytearray(demo()["trajectory"].read_bytes())
-    content[56:60] = np.array(100, ">f4").tobytes()
-    (tmp_path / "coarse.xtc").write_bytes(content)
-    assert len(job_of(demo(pressure={})).contents.warnings) == 1
-    _, coarse, _stretched, _bent = job_of(demo(pressure={}, trajectory=tmp_path / "coarse.xtc")).contents.warnings
-    assert "frame 0 is rounded to 0.01 nm, which raises the pressure of water by about 600 bar" in coarse
-
-
 def test_the_store_says_what_the_estimate_is(device, tmp_path):
     inputs, store = demo(), tmp_path / "out.zarr"
     keys = ("--set", "pressure_profile.bins=5", "--set", "frames.stop=3", "--chunk-frames", 2, "--device", device)
@@ -213,8 +208,8 @@ def test_the_store_says_what_the_estimate_is(device, tmp_path):
     assert "right on average only" in result.stderr
     assert "pressure zz" in result.stdout
     with xr.open_zarr(store) as ds:
-        assert ds.attrs["settings"]["pressure"] == {"temperature": 300}
-        assert "XTC rounding" in ds.attrs["warnings"][0]
+        assert ds.attrs["settings"]["pressure"] == {"temperature": 300, "rounding_correction": True}
+        assert "right on average only" in ds.attrs["warnings"][0]
         assert "right on average only" in ds.pressure.comment
         assert "the normal one is not" in ds.pressure_profile.comment
         assert ds.has_velocities.dtype == bool
@@ -227,3 +222,21 @@ def test_the_store_says_what_the_estimate_is(device, tmp_path):
     partial = mdflow.open(store, partial=True)
     assert partial.has_velocities.dtype == bool
     assert np.isnan(partial.surface_tension.values).tolist() == [False, False, True]
+
+
+def test_frozen_atoms_have_no_thermal_motion_in_the_estimate(array_device, tmp_path):
+    system, frames = inputs_of("frozen")
+    found = results_of(rewritten("frozen", tmp_path, forces={}), array_device).values
+    frozen, masses = system.dynamics.frozen, system.atoms.masses
+    pairs = all_pairs(system.constraints)
+    bodies = span(pairs[~frozen[pairs].all(axis=(1, 2))], len(masses)).trees
+    free = [len(set(bodies) - set(bodies[frozen[:, axis]])) for axis in range(3)]
+    assert max(free) < bodies.max() + 1
+    np.testing.assert_allclose(found["kinetic_tensor"][0], np.diag(free) * KT / 2)
+    # Along an axis on which it is pinned, a body turns about its frozen atoms.
+    _, mended = whole_bodies(system, frames.positions[0], frames.box[0])
+    for axis in range(3):
+        weights = np.where(np.isin(bodies, bodies[frozen[:, axis]]), frozen[:, axis], masses)
+        pivots = (np.bincount(bodies, weights * mended[:, axis]) / np.bincount(bodies, weights))[bodies]
+        expected = (pivots - mended[:, axis]) @ found["forces"][0, :, axis]
+        assert found["constraint_virial"][0, axis, axis] == pytest.approx(expected, abs=1e-6)

@@ -6,7 +6,7 @@ import pytest
 import mdflow
 from mdflow.model.sums import Wanted
 from mdflow.physics.constraints import all_pairs
-from tests.support import evaluator, job_of, results_of, shortest, write_trr
+from tests.support import DATA, UNCHECKED, evaluator, job_of, results_of, shortest, write_trr
 from tests.test_pressure import BAR, estimated_shares, inputs_of, rewritten, run_of
 from tests.test_shares import outer
 
@@ -49,8 +49,10 @@ def test_against_shares_binned_by_hand(case, moving, keys, array_device, tmp_pat
         places = (x @ np.linalg.inv(box))[:, axis]
         if "center" in keys:
             first, last = map(int, keys["center"].split()[1].split(":"))
-            moments = system.atoms.masses * np.exp(2j * np.pi * places)
-            places += 0.5 - np.angle(moments[first : last + 1].sum()) / (2 * np.pi)
+            group, masses, molecules = slice(first, last + 1), system.atoms.masses, system.atoms.molecules
+            moments = masses * np.exp(2j * np.pi * places) * np.isin(molecules, molecules[group])
+            mean = np.angle(moments.sum()) / (2 * np.pi)
+            places += 0.5 - mean - np.average((places[group] - mean + 0.5) % 1 - 0.5, weights=masses[group])
         expected = np.zeros((bins, 3, 3))
         np.add.at(expected, (places % 1 * bins).astype(int), motion + sums.atom_virial[frame])
         expected *= BAR * bins / np.linalg.det(box)
@@ -71,7 +73,7 @@ def test_an_atom_on_an_edge_counts_above_it(array_device, tmp_path):
     positions[0, :, 2] = np.resize([10, 50, -30, -1e-30], len(system.atoms))
     path = write_trr(tmp_path / "edges.trr", positions, 40 * np.eye(3))
     workflow = run_of("unconstrained", trajectory=path, pressure={"temperature": 1}, pressure_profile={"bins": 4})
-    profile = results_of(workflow, array_device).values["pressure_profile"]
+    profile = results_of(workflow | UNCHECKED, array_device).values["pressure_profile"]
     assert profile[0].any(axis=(1, 2)).tolist() == [False, True, False, True]
 
 
@@ -100,3 +102,11 @@ def test_the_centre_is_known_by_its_atoms():
 def test_refusals(keys, words):
     with pytest.raises(mdflow.InputError, match=words):
         job_of(run_of("sites", pressure_profile=keys))
+
+
+def test_a_bilayers_phosphates_put_its_middle_at_zero(device, precision):
+    """The two layers are more than half a cell apart, so their own circular mean lies in the water."""
+    files = {"topology": DATA / "bilayer" / "topol.tpr", "trajectory": DATA / "bilayer" / "traj.trr"}
+    found = results_of(files | {"pressure_profile": {"bins": 36, "center": "name PO4"}}, device, precision).values
+    expected = np.load(DATA / "bilayer" / "expected.npz")
+    np.testing.assert_allclose(found["pressure_profile"], expected["profile"], rtol=0, atol=0.3)

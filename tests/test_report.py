@@ -13,9 +13,9 @@ import zarr
 import mdflow
 from mdflow.cli.commands import app
 from mdflow.model.errors import RunError
-from tests.support import DATA, DEMO, DEMO_ATOMS, demo, write_trr
+from tests.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, write_trr
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no velocities|absurd for a bond)", "error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*no velocities", "error::RuntimeWarning")
 
 NAMES = ["<b>", "=1+1", 'a,"b', "$x_$", "_a", "水é", "</svg><script>"]
 
@@ -63,7 +63,7 @@ def positions(tmp_path_factory):
     """Two frames, a chunk each, of positions alone and with no box."""
     folder = tmp_path_factory.mktemp("positions")
     trajectory = write_trr(folder / "traj.trr", np.random.default_rng(0).random((2, DEMO_ATOMS, 3)), np.zeros((3, 3)))
-    workflow = {"topology": DEMO / "topol.tpr", "trajectory": trajectory, "positions": {}}
+    workflow = {"topology": DEMO / "topol.tpr", "trajectory": trajectory, "positions": {}} | UNCHECKED
     mdflow.run(workflow, output=folder / "out.zarr", device="cpu", chunk_frames=1)
     return folder / "out.zarr"
 

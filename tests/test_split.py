@@ -16,6 +16,7 @@ from tests.peers import workflow_in
 from tests.support import (
     DATA,
     EVERYTHING,
+    UNCHECKED,
     backend_for,
     demo,
     exclusions,
@@ -167,11 +168,11 @@ def test_interactions(keys, device):
 def test_coordination(boxed, device, tmp_path):
     definitions = SLOPED | {"ions": IONS | {"function": "step", "per_atom": True}}
     check_split(demo(coordination=definitions, **on_frames(tmp_path, FRAMES.positions, FRAMES.box)), device)
-    alone = {"topology": demo()["topology"], "coordination": definitions}
+    alone = {"topology": demo()["topology"], "coordination": definitions} | UNCHECKED
     check_split(alone | on_frames(tmp_path, FRAMES.positions, FRAMES.box * boxed), device)
 
 
 def test_an_overflow_in_a_tile_reads_nan(device, tmp_path):
     positions = FRAMES.positions.copy()
     positions[1, 1000] = positions[1, 0]
-    check_split(demo(**on_frames(tmp_path, positions, FRAMES.box)), device)
+    check_split(demo(**on_frames(tmp_path, positions, FRAMES.box), **UNCHECKED), device)

@@ -15,7 +15,7 @@ from mdflow.store import create
 from mdflow.store.lease import leased
 from mdflow.store.schema import FORMAT_VERSION
 from mdflow.store.write import record
-from tests.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
+from tests.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, frames_of, write_trr
 
 JOB = demo(frames={"start": 1, "stop": 8}, forces={})
 
@@ -171,7 +171,7 @@ def test_forces_are_cut_into_small_files(file_bytes, chunk_frames, chunks, finis
 def test_an_overflow_reads_nan_with_a_warning(device, tmp_path):
     frames = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=3)
     frames.positions[1, 1000] = frames.positions[1, 0]
-    job = demo(trajectory=write_trr(tmp_path / "clash.trr", frames.positions, frames.box))
+    job = demo(trajectory=write_trr(tmp_path / "clash.trr", frames.positions, frames.box), **UNCHECKED)
     with pytest.warns(UserWarning, match=r"clash\.trr: frame 1"):
         result = mdflow.run(job, output=tmp_path / "out.zarr", device=device)
     assert np.isnan(result.potential).values.tolist() == [False, True, False]

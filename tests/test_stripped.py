@@ -6,7 +6,7 @@ import pytest
 import mdflow
 from mdflow.io.selection import Selector
 from mdflow.io.topology import read_topology
-from tests.support import DATA, DEMO, frames_of, job_of, results_of, write_trr
+from tests.support import DATA, DEMO, DEMO_ATOMS, frames_of, job_of, results_of, write_trr, write_xtc
 
 KEPT = "resid 2:7 or resname NA or resid 20:60"
 
@@ -20,7 +20,7 @@ def both(tmp_path, kept=KEPT, topology=DEMO / "topol.tpr", trajectory=DEMO / "tr
     return whole, whole | {"trajectory": part, "input": whole.get("input", {}) | {"trajectory_atoms": kept}}
 
 
-@pytest.mark.parametrize("electrostatics", ["real-space", "direct"])
+@pytest.mark.parametrize("electrostatics", ["real-space", "shifted"])
 @pytest.mark.parametrize("rigid", [False, True])
 def test_interactions_and_their_rest(electrostatics, rigid, device, tmp_path):
     keys = {"electrostatics": electrostatics, "residues": "resid 2:5"}
@@ -90,3 +90,23 @@ def test_other_atoms_of_the_same_count_are_another_job(tmp_path):
     _, part = both(tmp_path, "resid 20", positions={})
     other = part | {"input": {"trajectory_atoms": "resid 21"}}
     assert job_of(part).contents.identity != job_of(other).contents.identity
+
+
+@pytest.mark.parametrize("suffix", ["trr", "xtc"])
+@pytest.mark.parametrize("solute", [["resname NA", "resname NA"], ["protein"]], ids=["stripped, with repeats", "all"])
+def test_an_index_group_is_in_its_own_order(solute, suffix, device, tmp_path):
+    """`gmx trjconv -n` writes the atoms as the group lists them."""
+    select = Selector(read_topology(DEMO / "topol.tpr"), DEMO / "topol.tpr", None)
+    order = np.concatenate([select(part) for part in ("resname SOL", "resname CL", "resname NA", *solute)])
+    (tmp_path / "index.ndx").write_text(f"[ written ]\n{' '.join(map(str, order + 1))}\n")
+    frames = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=2)
+    path = (write_trr if suffix == "trr" else write_xtc)(
+        tmp_path / f"a.{suffix}", frames.positions[:, order], frames.box
+    )
+    analyses = {"coordination": {"c": {"group1": "resname NA", "group2": "name OW", "r0": 0.32}}, "positions": {}}
+    analyses |= {"store": {"atoms": "resname NA CL"}} | ({"forces": {}} if solute == ["protein"] else {})
+    whole = {"topology": DEMO / "topol.tpr", "trajectory": DEMO / "traj.xtc", "frames": {"stop": 2}} | analyses
+    written = whole | {"trajectory": path, "index": tmp_path / "index.ndx", "input": {"trajectory_atoms": "written"}}
+    expected, found = (results_of(job, device).values for job in (whole, written))
+    for name, values in expected.items():
+        np.testing.assert_array_equal(found[name], values, err_msg=name)

@@ -105,5 +105,7 @@ def test_a_bias_can_be_left_out(tmp_path):
     atoms = len(read_topology(topology).atoms)
     positions = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=1).positions[:, :atoms]
     trajectory = write_trr(tmp_path / "traj.trr", positions, 5 * np.eye(3))
-    warnings = job('input.ignore=["pull", "awh"]', topology=topology, trajectory=trajectory).contents.warnings
+    warnings = job(
+        'input={ignore=["pull", "awh"], check_frames=false}', topology=topology, trajectory=trajectory
+    ).contents.warnings
     assert ["leave out pull" in warnings[0], "leave out awh" in warnings[1]] == [True, True]

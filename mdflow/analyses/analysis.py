@@ -17,6 +17,11 @@ from mdflow.model.variable import Variable
 from mdflow.physics.summation import Summation
 
 CLASH = "has an absurd energy, from atoms that overlap; if the simulation had no such clash, the frame is damaged"
+_GATHERED_INTO_CLASH = (
+    "has molecules that overlap once its box has brought them together, so that box is a placeholder, or the frames "
+    "have been fitted. Use the original trajectory or, to take the molecules as the file has them, add "
+    "--set input.use_box=false"
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,8 @@ class Batch:
     """By name. Those that are no analysis's variable never leave the device. An `atom` dimension has all the atoms, or
     only those that are stored."""
     faults: list[Fault] = field(default_factory=list)
+    gathered: Array = None
+    """(frame,): whether molecules were moved to other images, in a job that gathers them."""
 
     @property
     def positions(self) -> Array:
@@ -103,6 +110,8 @@ class Batch:
 
     def doubt(self, energies: Array, most: float) -> None:
         """Warn of frames that have more. One that has overflowed gets a warning of its own."""
+        if self.gathered is not None:
+            self.faults.append(Fault(~(energies <= most) & self.gathered, _GATHERED_INTO_CLASH, fatal=True))
         self.faults.append(Fault((energies > most) & (energies < math.inf), CLASH, blanks=False))
 
 

@@ -197,11 +197,6 @@ def _bodies(temperature: float, setup: Setup, still: Bools) -> Bodies:
         doubt = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
         setup.warn(f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}")
     bodies = plan_bodies(setup.system, setup.units.boltzmann * temperature)
-    if (tied := frozen_atoms(setup.system) & (np.bincount(bodies.forest.trees)[bodies.forest.trees] > 1)).any():
-        raise InputError(
-            f"{setup.topology.path}: constraints tie moving atoms to the frozen atom {tied.argmax()}, and such a body "
-            "has no free centre of mass; its pressure needs a trajectory with velocities"
-        )
     _refuse_endless(bodies, setup)
     return bodies
 

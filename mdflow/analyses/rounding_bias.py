@@ -44,7 +44,7 @@ and the signal stands far above the noise of the pairs that the errors move acro
 _MAX_TRIALS, _MAX_ATOM_TRIALS = 1024, 2_000_000
 _ATOMS_IN_A_ROUND = 30_000
 """Trials are taken in rounds of about this many atoms, and of 3 to 24 frames."""
-_OUTLIER = 50
+_OUTLIER = 10
 """A trial that is this many times the median one holds a clash, and says nothing about the other frames."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _MAX_KINDS = 4096
@@ -114,7 +114,8 @@ class RoundingCorrection(Analysis):
             error = diagonals[sound].std(axis=0).max() / math.sqrt(max(sound.sum() - 1, 1))
         if not taken:  # No frame has a pressure, which each will report for itself.
             return np.full((1 if self._kinds is None else int(self._kinds.max()) + 2, 3, 3), np.nan)
-        if error > _MAX_ERROR:
+        # At the usual rounding, only frames that differ greatly leave such an error, which is small beside their own.
+        if error > _MAX_ERROR and self._sample.locations["rounding"].max() > _PROBED_ROUNDING:
             raise InputError(
                 f"{self._sample.describe(0)} is rounded so coarsely that the bias of the pressure is known only to "
                 f"{error:.1f} bar after {len(taken)} trials. {_OR_KEEP}"

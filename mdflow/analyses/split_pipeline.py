@@ -79,6 +79,8 @@ class SplitPipeline:
             arrays = {"coordinates": batch.coordinates, "box": batch.box}
             if batch.velocities is not None:
                 arrays["velocities"] = batch.velocities
+            if batch.gathered is not None:
+                arrays["gathered"] = batch.gathered
             if self._plan.hamiltonian:
                 arrays |= {"positions": batch.frames.positions, "enclosure": batch.frames.box}
             copies = dict(zip(arrays, self._backend.download(list(arrays.values())), strict=True))
@@ -144,6 +146,7 @@ class SplitPipeline:
             has_velocities=prepared.has_velocities,
             rounding=prepared.rounding,
             real=self._stages.real,
+            gathered=arrays.get("gathered"),
             faults=[fault._replace(frames=xp.asarray(fault.frames)) for fault in prepared.faults],
         )
         if self._plan.hamiltonian:

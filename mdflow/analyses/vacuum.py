@@ -62,8 +62,9 @@ class Vacuum:
         xp, given = self._backend.xp, batch.coordinates
         gathered = self._gather(given, xp.asarray(filled(batch.host_box)))
         fitted = self._checker.fitted(given, batch.host_box)
-        moved = xp.any(xp.abs(gathered - given) > _MOVED, axis=2) & fitted[:, None]
-        apart = xp.max(xp.astype(moved, xp.int64) * self._solute_numbers, axis=1)
+        moved = xp.any(xp.abs(gathered - given) > _MOVED, axis=2)
+        batch.gathered = xp.any(moved, axis=1) & ~fitted
+        apart = xp.max(xp.astype(moved & fitted[:, None], xp.int64) * self._solute_numbers, axis=1)
         positions = xp.where(by_frame(fitted, given), xp.astype(given, xp.float64), gathered)
         # A molecule that is bonded to its own images cannot be made whole.
         unmended = self._checker.bond_faults(positions, np.zeros_like(batch.host_box))

@@ -46,11 +46,12 @@ def mass_shares(masses: Reals, groups: Ints) -> Reals:
 
 
 class Centres:
-    """Mass-weighted means over groups of atoms, on a device."""
+    """Mass-weighted means over groups of atoms, on a device. Masses are (atom,), or (atom, xyz) to differ by axis."""
 
     def __init__(self, backend: Backend, masses: Reals, groups: Ints) -> None:
         self._backend, self._count = backend, int(groups.max()) + 1
-        self._groups, self._shares = map(backend.xp.asarray, (groups, mass_shares(masses, groups)[:, None]))
+        shares = np.column_stack([mass_shares(column, groups) for column in np.atleast_2d(masses.T)])
+        self._groups, self._shares = map(backend.xp.asarray, (groups, shares))
 
     def of_groups(self, vectors: Array) -> Array:
         """Return each group's mean, as (frame, group, xyz)."""

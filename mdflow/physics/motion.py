@@ -135,11 +135,13 @@ class Estimator:
     def __init__(self, backend: Backend, bodies: Bodies, *, per_atom: bool) -> None:
         xp, trees, thermal = backend.xp, bodies.forest.trees, bodies.thermal_energy * np.eye(3)
         self._xp, self._per_atom, self._rigid = xp, per_atom, bodies.largest > 1
+        # Along an axis on which one of its atoms is frozen, a body has no thermal motion, and turns about that atom.
+        pinned = np.column_stack([np.bincount(trees, ~column) > 0 for column in bodies.mobile.T])
         if self._rigid:
-            self._mender, self._centres = Mender(backend, bodies.forest), Centres(backend, bodies.masses, trees)
-        roots = bodies.forest.parents == np.arange(len(trees))
-        self._kinetic = xp.asarray(bodies.mobile[roots].sum(axis=0) * thermal / 2)
-        shares = mass_shares(bodies.masses, trees)[:, None] * bodies.mobile
+            weights = np.where(pinned[trees], ~bodies.mobile, bodies.masses[:, None])
+            self._mender, self._centres = Mender(backend, bodies.forest), Centres(backend, weights, trees)
+        self._kinetic = xp.asarray((~pinned).sum(axis=0) * thermal / 2)
+        shares = mass_shares(bodies.masses, trees)[:, None] * ~pinned[trees]
         self._thermal = xp.asarray(shares[:, None] * thermal) if per_atom else None
 
     def __call__(self, positions: Array, forces: Array, box: Array) -> Motion:

@@ -24,9 +24,11 @@ _SOLVER_TOLERANCE = 5e-5
 """In nm. SHAKE's usual tolerance and the five digits of a topology's lengths stay well within this."""
 _MIN_THERMAL_MEDIAN = 7e-4
 """In nm. Half of the stiffest springs are farther than this from their rest lengths, at 60 K or more."""
+_COARSEST_FLOAT = 1e-3
+"""In nm. Coordinates so large that float32 would hold them worse than this come from a file in float64."""
 _MAX_BONDS = 2000
 """Of each class, this many are measured."""
-_SURE_BONDS = 10
+_SURE_BONDS = 20
 """This many springs are never all at their rest lengths in one frame by chance."""
 _CLASS_NAMES = "the waters", "the bonds to hydrogen", "the other bonds"
 
@@ -41,12 +43,12 @@ def constraints_in(frames: FrameIndex, reader: FrameReader, system: System, pres
         some = np.flatnonzero((place[pairs] >= 0).all(axis=1))
         some = some[:: len(some) // _MAX_BONDS + 1]
         classes.append((place[pairs[some]], rest[some]))
-    measured = list(_read(frames, reader, classes))
-    verdicts = {
-        number: _is_held([(deviations[number], noise) for deviations, noise in measured])
-        for number, (pairs, _) in enumerate(classes)
-        if len(pairs)
-    }
+    measured, verdicts, noise = list(_read(frames, reader, classes)), {}, math.inf
+    for number in (number for number, (pairs, _) in enumerate(classes) if len(pairs)):
+        found = [(deviations[number], step) for deviations, step in measured if len(deviations[number])]
+        verdicts[number] = _is_held(found, noise)
+        if verdicts[number]:
+            noise = _median(found)
     # Each choice holds one class more than the one before it.
     for count, choice in enumerate(CHOICES):
         if all(held == (number < count) for number, held in verdicts.items()):
@@ -65,32 +67,33 @@ def _read(
     """For some frames, yield each class's deviations from its rest lengths, and the step of the file's coordinates."""
     for one in sampled_frames(frames, spread=4):
         with suppress(InputError):  # Damage is reported when its turn comes.
-            frame = reader.read(one)
-            (positions,), (box,) = frame.positions, frame.box
-            step = float(one.locations["rounding"][0] + np.spacing(np.float32(np.abs(positions).max())))
-            yield [_deviations(positions, box, *each) for each in classes], step
+            (positions,) = reader.read(one).positions
+            spacing = min(float(np.spacing(np.float32(np.abs(positions).max()))), _COARSEST_FLOAT)
+            yield [_deviations(positions, *each) for each in classes], float(one.locations["rounding"][0]) + spacing
 
 
-@np.errstate(all="ignore")
-def _deviations(positions: Reals, box: Reals, pairs: Ints, rest: Reals) -> Reals:
-    vectors = positions[pairs[:, 1]].astype(float) - positions[pairs[:, 0]]
-    for axis in (2, 1, 0) if box.diagonal().all() else ():
-        vectors -= np.round(vectors[:, axis, None] / box[axis, axis]) * box[axis]
-    deviations = np.abs(np.linalg.norm(vectors, axis=1) - rest)
-    # A bond that is broken outright says nothing here, and the checks of the frames report it.
+def _deviations(positions: Reals, pairs: Ints, rest: Reals) -> Reals:
+    """Bonds that the file has broken are left out, so the box is not needed. The checks of the frames judge those."""
+    deviations = np.abs(np.linalg.norm(positions[pairs[:, 1]].astype(float) - positions[pairs[:, 0]], axis=1) - rest)
     return deviations[deviations < MAX_STRETCH * rest]
 
 
-def _is_held(frames: list[tuple[Reals, float]]) -> bool | None:
-    """Judge one class of bonds from each frame's deviations and step. None means that they do not tell."""
-    frames = [(deviations, step) for deviations, step in frames if len(deviations)]
+def _median(frames: list[tuple[Reals, float]]) -> float:
+    return float(np.median(np.concatenate([deviations for deviations, _ in frames])))
+
+
+def _is_held(frames: list[tuple[Reals, float]], noise: float) -> bool | None:
+    """Judge one class of bonds from each frame's deviations and step. None means that they do not tell.
+
+    A file may have been rounded before it was converted. Where other bonds are held, their median deviation, `noise`,
+    shows by how much.
+    """
     if not frames:
         return False
     # Rounding both ends moves a length by at most sqrt(3) steps, and by a median of 0.29.
-    at_rest = [deviations.max() <= math.sqrt(3) * step + _SOLVER_TOLERANCE for deviations, step in frames]
-    pooled, step = np.concatenate([deviations for deviations, _ in frames]), max(step for _, step in frames)
-    median = float(np.median(pooled))
-    if all(at_rest) and median < _MIN_THERMAL_MEDIAN and (len(pooled) >= _SURE_BONDS or step < _SOLVER_TOLERANCE):
+    at_rest = [len(each) * (each.max() <= math.sqrt(3) * step + _SOLVER_TOLERANCE) for each, step in frames]
+    median, step = _median(frames), max(step for _, step in frames)
+    if all(at_rest) and median < _MIN_THERMAL_MEDIAN and (sum(at_rest) >= _SURE_BONDS or step < _SOLVER_TOLERANCE):
         return True
-    some_held = any(flag and len(each) >= _SURE_BONDS for flag, (each, _) in zip(at_rest, frames, strict=True))
-    return False if median > max(_MIN_THERMAL_MEDIAN, 0.7 * step) and not some_held else None
+    least = max(min(_MIN_THERMAL_MEDIAN, 3 * noise + _SOLVER_TOLERANCE), 0.7 * step)
+    return False if median > least and max(at_rest) < _SURE_BONDS else None

@@ -37,6 +37,9 @@ from mdflow.workflow.plausibility import check_some_frames, coarse_rounding, pla
 from mdflow.workflow.selections import Selections
 from mdflow.workflow.stripped import stripped_system
 
+_LARGEST_PLACEHOLDER = 1.0
+"""In nm. No periodic run has a box this thin, so molecules are not gathered across it."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -85,7 +88,8 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
         with blaming(topology.path):
             hamiltonian = plan_hamiltonian(field, precision) if sums else plan_sites(field)
         # A topology whose own method is none was run in a vacuum, and a box in its trajectory means nothing.
-        if tables.get("nonbonded", {}).get("method") == "none" and first_frame.box.any():
+        asked_for_vacuum = tables.get("nonbonded", {}).get("method") == "none"
+        if asked_for_vacuum and first_frame.box[0].diagonal().min() > _LARGEST_PLACEHOLDER:
             gathering = plan_gathering(molecules_among(whole, select.present), keep_contacts=True)
     rigid_water = _rigid_water(system, topology.path, warn) if settings["input"]["rigid_water"] else None
     chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
