@@ -157,3 +157,10 @@ def test_faults_in_the_parameters(old, new, cause, tmp_path):
 def test_faults_in_the_psf(edit, cause, tmp_path):
     with pytest.raises(InputError, match=rf"toy\.psf: .*{cause}"):
         in_vacuum(tmp_path, psf=edit(toy.psf_text()))
+
+
+def test_a_psf_needs_the_runs_switch(tmp_path):
+    """CHARMM and NAMD both switch Lennard-Jones off smoothly, each in its own way, so there is no default."""
+    keys = {"parameter_files": toy.FILES, "nonbonded": {"method": "pme", "cutoff": 1.0}}
+    with pytest.raises(InputError, match=r"records no nonbonded lj_modifier or lj_switch.*lj_switch=0\.8$"):
+        evaluated(toy.write_psf(tmp_path), toy.positions(), SKEWED, **keys)
