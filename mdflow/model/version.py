@@ -1,3 +1,3 @@
 """The release. A store notes it with each device, so raise it whenever results come to be rounded differently."""
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"
