@@ -13,7 +13,7 @@ from coordinates import distances, pack
 from engine import Gromacs, tensor, virial
 from generate import CUTOFF_MARGIN, HERE
 
-from tests.support import frames_of
+from tests.helpers.support import frames_of
 
 WATER = Molecule("WATER", 3, bond=0.1, angle=60.0)
 WATER4 = Molecule("WATER4", 3, sites=1, bond=0.1, angle=60.0)

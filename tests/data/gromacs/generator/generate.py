@@ -13,7 +13,7 @@ from coordinates import DECIMALS, distances, pack, perturb
 from engine import Gromacs, energy_by_term, virial
 
 from mdflow.results.names import GROMACS_NAMES
-from tests.support import write_trr
+from tests.helpers.support import write_trr
 
 HERE = Path(__file__).resolve().parent
 CUTOFF_MARGIN = 1e-5  # nm; float32 rounding cannot move a pair this far

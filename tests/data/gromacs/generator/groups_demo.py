@@ -9,7 +9,7 @@ import numpy as np
 from engine import Gromacs
 
 from mdflow.io.topology import read_topology
-from tests.support import DATA, DEMO
+from tests.helpers.support import DATA, DEMO
 
 FRAMES, RESIDUES = 3, 8
 

@@ -8,7 +8,7 @@ import numpy as np
 from engine import Gromacs, energy_by_term
 
 from mdflow.results.names import GROMACS_NAMES
-from tests.support import DATA, DEMO
+from tests.helpers.support import DATA, DEMO
 
 
 def main() -> None:

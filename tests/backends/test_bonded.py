@@ -1,0 +1,109 @@
+"""Every bonded form: its value by hand, and its derivatives by finite differences."""
+
+import math
+
+import numpy as np
+import pytest
+
+from mdflow.model.forms import FORMS, TERMS
+from mdflow.model.system import Bonded, Cmap
+from tests.helpers.derivatives import check_derivatives
+from tests.helpers.support import SKEWED, evaluator, force_field, shortest
+
+R, THETA, PHI = 0.25, 1.9, -2.2
+
+# The parameters of each form, and its energy at R, THETA or PHI.
+EXAMPLES = {
+    "harmonic_bond": ((0.2, 800), 400 * 0.05**2),
+    "quartic_bond": ((0.04, 8000), 2000 * (0.0625 - 0.04) ** 2),
+    "morse": ((0.2, 30, 4), 30 * (1 - math.exp(-0.2)) ** 2),
+    "lennard_jones": ((2e-3, 1e-6), 1e-6 * 4**12 - 2e-3 * 4**6),
+    "coulomb": ((-7,), -28),
+    "ewald_exclusion": ((5, 3, 1), -20 * math.erf(0.75)),
+    "field_exclusion": ((5, 0.5, 1.5, 1), 5 * (0.5 / 16 - 1.5)),
+    "harmonic_angle": ((2.1, 300), 150 * 0.2**2),
+    "cosine_angle": ((-0.5, 300), 150 * (math.cos(THETA) + 0.5) ** 2),
+    "restricted_angle": ((-0.5, 30), 15 * ((math.cos(THETA) + 0.5) / math.sin(THETA)) ** 2),
+    "periodic_dihedral": ((0.7, 4, 3), 4 * (1 + math.cos(3 * PHI - 0.7))),
+    "harmonic_improper": ((3.0, 20), 10 * (PHI - 3.0 + 2 * math.pi) ** 2),
+    "ryckaert_bellemans": ((9, 12, -13, -3, 26, -31), np.polyval([-31, 26, -3, -13, 12, 9], -math.cos(PHI))),
+}
+ATOMS = {"Distance": 2, "Angle": 3, "Dihedral": 4}
+
+# Atoms 1 and 2 lie along z. Looking from 1 to 2, atom 3 is turned clockwise from atom 0 by PHI.
+CHAIN = np.array(
+    [
+        [R * math.sin(THETA), 0, R * math.cos(THETA)],
+        [0, 0, 0],
+        [0, 0, 0.2],
+        [0.2 * math.cos(PHI), 0.2 * math.sin(PHI), 0.3],
+        [0.1, -0.3, 0.35],
+    ]
+)
+
+
+def single(form, parameters=None):
+    atoms = np.arange(ATOMS[FORMS[form].geometry])[None]
+    return force_field(5, bonded=(Bonded(form, "bond", atoms, np.array([parameters or EXAMPLES[form][0]], float)),))
+
+
+def across_the_box(positions):
+    """The same chain, with each atom in another image."""
+    return positions + np.random.default_rng(1).integers(-1, 2, positions.shape) @ SKEWED
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_energy_by_hand(form, device, precision):
+    energy = evaluator(single(form), device, precision)(across_the_box(CHAIN)[None], SKEWED).energy[0]
+    # Mixed: coordinates near 4 nm round by 2e-7 nm, and no slope here exceeds 700 kJ/mol/nm.
+    assert energy[TERMS.index("bond")] == pytest.approx(EXAMPLES[form][1], abs=3e-4 if precision == "mixed" else 1e-11)
+    assert np.count_nonzero(energy) == 1
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_derivatives(form, device):
+    check_derivatives(evaluator(single(form), device), across_the_box(CHAIN), SKEWED)
+
+
+def test_a_long_bond_takes_the_nearest_image(device):
+    ends = np.random.default_rng(2).uniform(-3, 3, (200, 5, 3))
+    lengths = np.linalg.norm(shortest(ends[:, 1] - ends[:, 0], SKEWED), axis=1)
+    energy = evaluator(single("harmonic_bond", (0, 2)), device)(ends, SKEWED).energy
+    np.testing.assert_allclose(energy[:, TERMS.index("bond")], lengths**2, rtol=1e-12)
+
+
+@pytest.mark.parametrize("form", ["harmonic_angle", "periodic_dihedral"])
+def test_atoms_in_a_line_give_finite_forces(form, device, precision):
+    line = np.outer(np.arange(5), [0.125, 0, 0])
+    assert np.isfinite(evaluator(single(form), device, precision)(line[None], SKEWED).forces).all()
+
+
+@pytest.mark.parametrize("r", [0, 1e-3, 0.0033, 0.0034, 0.033, 0.034])
+def test_excluded_pair_at_short_range(r, device, precision):
+    positions = np.zeros((1, 5, 3))
+    positions[0, 1, 0] = r
+    sums = evaluator(single("ewald_exclusion"), device, precision)(positions, SKEWED)
+    series = np.polynomial.Polynomial(
+        [
+            0 if n % 2 else -30 / math.sqrt(math.pi) * (-9) ** (n // 2) / math.factorial(n // 2) / (n + 1)
+            for n in range(15)
+        ]
+    )
+    # Mixed: the slope is a difference of two terms near 17 kJ/mol, divided by r.
+    assert sums.energy.sum() == pytest.approx(series(r), abs=1e-5 if precision == "mixed" else 1e-12)
+    assert sums.forces[0, 0, 0] == pytest.approx(series.deriv()(r), abs=2e-4 if precision == "mixed" else 1e-9)
+
+
+def test_cmap_interpolates_a_smooth_map(device):
+    phi, psi = np.meshgrid(*2 * [np.linspace(-np.pi, np.pi, 48, endpoint=False)], indexing="ij")
+    phase = phi + 2 * psi
+    nodes = np.stack([np.sin(phase), np.cos(phase), 2 * np.cos(phase), -2 * np.sin(phase)], axis=-1)
+    field = force_field(5, cmap=Cmap(np.arange(5)[None], np.array([1]), np.array([0 * nodes, nodes])))
+    a, b, c = np.diff(CHAIN, axis=0)[1:]
+    second = math.atan2(np.linalg.norm(b) * a @ np.cross(b, c), np.cross(a, b) @ np.cross(b, c))
+
+    evaluate = evaluator(field, device)
+    energy = evaluate(CHAIN[None], SKEWED).energy[0, TERMS.index("cmap")]
+    # A cubic Hermite spline errs by at most h^4 / 384 times the fourth derivative, here 1 + 16.
+    assert energy == pytest.approx(math.sin(PHI + 2 * second), abs=17 * (2 * np.pi / 48) ** 4 / 384)
+    check_derivatives(evaluate, across_the_box(CHAIN), SKEWED)

@@ -1,0 +1,111 @@
+"""Workflow files, `--set`, and what is refused before any work."""
+
+import math
+
+import numpy as np
+import pytest
+
+from mdflow import InputError
+from mdflow.io.topology import read_topology
+from mdflow.workflow.job import resolve
+from mdflow.workflow.load import load_workflow
+from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
+
+PLAIN = 'topology = "a.tpr"\ntrajectory = "é.xtc"\n[energy]\n[frames]\nstop = 5\n'
+
+
+def load(tmp_path, content, *assignments):
+    path = tmp_path / "job.toml"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return load_workflow(path, assignments)
+
+
+def job(*assignments, **keys):
+    return resolve(load_workflow(demo(**keys), assignments), "mixed")
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    workflow = load(tmp_path, PLAIN)
+    assert workflow.source(workflow.tables["trajectory"][0]).path == tmp_path / "é.xtc"
+
+
+def test_a_file_saved_on_windows(tmp_path):
+    assert load(tmp_path, PLAIN.replace("\n", "\r\n").encode("utf-8-sig")) == load(tmp_path, PLAIN)
+
+
+def test_set_adds_to_the_file(tmp_path):
+    workflow = load(tmp_path, PLAIN, "frames.step=2", "forces={}", "nonbonded.method=cutoff", 'topology="b.tpr"')
+    assert workflow.analyses == ("energy", "forces")
+    assert workflow.tables["frames"] == {"stop": 5, "step": 2}
+    assert (workflow.tables["nonbonded"], workflow.tables["topology"]) == ({"method": "cutoff"}, "b.tpr")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (PLAIN + "[nonbonded]\ncutof = 1", "did you mean 'nonbonded.cutoff'"),
+        (PLAIN + "[Virial]", "did you mean 'virial'"),
+        (PLAIN + 'output = "a.zarr"', "above the first"),
+        ("step = 2\n" + PLAIN, "did you mean 'frames.step'"),
+        (PLAIN + "step = 0", "'frames.step' must be a whole number other than 0"),
+        (PLAIN + "start = true", "'frames.start' must be a whole number"),
+        (PLAIN + "begin = nan", "'frames.begin' must be a number"),
+        (PLAIN + '[input]\nignore = ["free-energy"]', "must be one of pull"),
+        ("virial = true\n" + PLAIN, "'virial' must be a table"),
+        (PLAIN.replace("[energy]", ""), "asks for nothing"),
+        (PLAIN.replace('topology = "a.tpr"', ""), "'topology' is missing"),
+        (PLAIN + "[", "not valid TOML"),
+        (PLAIN.encode("utf-16"), "not UTF-8"),
+    ],
+    ids=range(13),
+)
+def test_faults_name_the_file_and_the_cause(content, cause, tmp_path):
+    with pytest.raises(InputError, match=rf"job\.toml: .*{cause}"):
+        load(tmp_path, content)
+
+
+@pytest.mark.parametrize("assignment", ["forces", "frames.stop=", "input.ignore=[pull]", "frames.stpo=1"])
+def test_a_bad_set_is_quoted(assignment, tmp_path):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, PLAIN, assignment)
+    assert f"--set {assignment}:" in str(refusal.value)
+
+
+def test_a_new_cutoff_keeps_the_ewald_tolerance():
+    settings = job("nonbonded.cutoff=1.1").contents.settings["nonbonded"]
+    assert settings["lj_cutoff"] == 1.1
+    assert math.erfc(1.1 * settings["ewald_alpha"]) == pytest.approx(1e-5)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"cutoff": 1.9}, r"traj\.xtc: frame 0 has a box smaller than twice the cutoff"),
+        ({"lj_modifier": "force-switch", "lj_switch": 1.0}, "lj_switch"),
+        ({"pme_grid": [3, 30, 30]}, "pme_grid"),
+        ({"pme_grid": [10**5] * 3}, "pme_grid"),
+        ({"ewald_alpha": 50}, "ewald_alpha"),
+    ],
+)
+def test_nonbonded_settings_that_cannot_work(keys, cause):
+    with pytest.raises(InputError, match=cause):
+        job(nonbonded=keys)
+
+
+def test_missing_physics_is_refused_by_name():
+    with pytest.raises(InputError, match=r"free-energy-2026\.tpr: uses free-energy"):
+        job('input.ignore=["pull"]', topology=DATA / "tpr" / "free-energy-2026.tpr")
+
+
+def test_a_bias_can_be_left_out(tmp_path):
+    topology = DATA / "tpr" / "awh-2026.tpr"
+    with pytest.raises(InputError, match=r"""uses awh.*input.ignore=\["awh", "pull"\]"""):
+        job("input.ignore=pull", topology=topology)
+
+    atoms = len(read_topology(topology).atoms)
+    positions = frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=1).positions[:, :atoms]
+    trajectory = write_trr(tmp_path / "traj.trr", positions, 5 * np.eye(3))
+    warnings = job(
+        'input={ignore=["pull", "awh"], check_frames=false}', topology=topology, trajectory=trajectory
+    ).contents.warnings
+    assert ["leave out pull" in warnings[0], "leave out awh" in warnings[1]] == [True, True]

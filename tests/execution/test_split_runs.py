@@ -1,0 +1,111 @@
+"""Tiles and molecule chunks as Dask tasks, and the planner that chooses tiles."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client, system
+
+import mdflow
+from mdflow.backends.protocol import DeviceFrames
+from mdflow.execution import planner, sizes
+from mdflow.execution.cluster import local_cluster
+from mdflow.execution.hardware import WorkerSpec
+from mdflow.physics.summation import summer
+from mdflow.physics.tiles import Tiler
+from tests.analyses.test_pressure import rewritten
+from tests.helpers.support import backend_for, demo, shell
+from tests.pipeline.test_split import charged
+
+JOB = demo(frames={"stop": 7}, forces={})
+SPLIT = {"tiles": (2, 2, 1), "molecule_chunks": 3}
+
+
+def check_close(found, expected, rtol):
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        allowed = rtol * float(np.abs(values.astype(float)).max())
+        np.testing.assert_allclose(found[name], values, rtol=0, atol=allowed, err_msg=name)
+
+
+def test_the_same_bits_whatever_the_chunks_spans_and_workers(device, tmp_path, monkeypatch):
+    first = mdflow.run(JOB, output=tmp_path / "first", device=device, workers=2, **SPLIT)
+    monkeypatch.setattr(sizes, "_MOST_SPAN_FRAMES", 2)
+    monkeypatch.setattr("mdflow.store.create._FILE_BYTES", 80_000)
+    other = mdflow.run(JOB, output=tmp_path / "other", device=device, chunk_frames=6, **SPLIT)
+    assert other.forces.chunks[0][0] == 3
+    xr.testing.assert_identical(first, other)
+    check_close(first, mdflow.run(JOB, output=tmp_path / "whole", device=device), 2e-5)
+
+
+def test_each_share_is_a_task_with_a_plain_name(tmp_path):
+    job, keys = rewritten("h-bonds", tmp_path, ()), {"device": "cpu", "precision": "double"}
+    whole = mdflow.run(job, output=tmp_path / "whole", **keys)
+    with local_cluster([WorkerSpec(2, None)]) as own, Client(own.client.scheduler.address) as client:
+        split = mdflow.run(job, output=tmp_path / "split", chunk_frames=1000, **keys, **SPLIT)
+        counts = client.run_on_scheduler(
+            lambda dask_scheduler: {name: p.state_counts["memory"] for name, p in dask_scheduler.task_prefixes.items()}
+        )
+    counts.pop("find-device", None)
+    assert counts == {
+        "read-frames": 1,
+        "tile-pairs": 4,
+        "bonded-terms": 3,
+        "ewald-mesh": 1,
+        "reduce-sums": 2,
+        "solve-constraints": 3,
+        "write-frames": 1,
+    }
+    check_close(split, whole, 1e-9)
+
+
+def test_a_job_with_nothing_to_split(tmp_path):
+    job = {"topology": JOB["topology"], "trajectory": JOB["trajectory"], "positions": {}}
+    assert mdflow.run(job, output=tmp_path / "out.zarr", device="cpu", **SPLIT).done.all()
+
+
+def test_bad_input_in_a_split_run_is_one_message(tmp_path):
+    content = bytearray(JOB["trajectory"].read_bytes())
+    content[-3000:-2936] = bytes(range(64))
+    (tmp_path / "traj.xtc").write_bytes(content)
+    result = shell("run", JOB["topology"], tmp_path / "traj.xtc", "-o", tmp_path / "out.zarr", "--tiles", "2,1,1")
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert "traj.xtc: frame 49 is damaged" in result.stderr
+
+
+@pytest.mark.parametrize("tiles", ["2,2", "0,1,1", "2,2,x", "17,16,16", (2.0, 1, 1), 4, ""])
+def test_bad_tiles(tiles):
+    with pytest.raises(mdflow.InputError, match="'tiles' must be three positive whole numbers"):
+        mdflow.run(JOB, tiles=tiles, dry_run=True)
+
+
+def test_under_a_memory_cap_the_planner_picks_tiles(tmp_path, monkeypatch, caplog):
+    job = demo(frames={"stop": 3}, forces={}, nonbonded={"cutoff": 0.4, "lj_cutoff": 0.4})
+    with caplog.at_level("INFO", "mdflow"):
+        whole = mdflow.run(job, output=tmp_path / "whole", device="cpu", precision="double")
+        assert "tiles" not in caplog.text
+        monkeypatch.setattr(system, "MEMORY_LIMIT", 700_000)
+        capped = mdflow.run(job, output=tmp_path / "capped", device="cpu", precision="double")
+        assert "since a whole frame's pairs would not fit" in caplog.text
+    check_close(capped, whole, 1e-9)
+    xr.testing.assert_equal(mdflow.lazy(job, device="cpu", precision="double"), capped)
+
+
+def test_the_planners_tiles_keep_within_the_room_that_the_whole_frame_exceeds():
+    count, box, room = 1_000_000, np.diag([32.0, 32.0, 32.0]), 75_000_000
+    backend, summation = backend_for("cpu"), charged(np.ones(count))
+    frames = DeviceFrames(np.random.default_rng(1).uniform(0, 1, (1, count, 3)) @ box, box[None], box[None])
+    shape = planner._fitting(list(summation.work.pairs), box, room)
+    tiler, whole = Tiler(backend, summation, shape), summer(backend, summation)
+
+    def peak(work):
+        work()
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(lambda: list(tiler(frames, np.array([False]), 0))) < room < peak(lambda: whole(frames))

@@ -1,0 +1,57 @@
+"""What a run leaves out of its start-up."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from http.client import HTTPConnection
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import pytest
+
+from mdflow.backends.cuda.driver import Gpus
+from mdflow.execution import starting
+from mdflow.execution.cluster import local_cluster
+from mdflow.execution.hardware import WorkerSpec
+from mdflow.model.options import Options
+from tests.helpers.support import DEMO
+
+
+def test_a_run_imports_only_what_it_needs(device, tmp_path):
+    needless = {"bokeh", "MDAnalysis", "pandas", "rich.console", "xarray", "cupy" if device == "cpu" else "numba"}
+    script = f"import sys, mdflow.cli as c; c.commands.app(standalone_mode=False); print({needless} & set(sys.modules))"
+    words = "run", DEMO / "workflow.toml", "-o", tmp_path / "out.zarr", "--device", device, "--set", "frames.stop=2"
+    assert subprocess.check_output([sys.executable, "-c", script, *words], text=True).endswith("\nset()\n")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "opened"),
+    [
+        (1, {}, True),
+        (2, {"workers": 1}, True),
+        (0, {"workers": 1}, False),
+        (2, {}, False),
+        (1, {"workers": 2}, False),
+        (1, {"device": "cpu"}, False),
+        (1, {"scheduler": "tcp://127.0.0.1:1"}, False),
+        (1, {"scheduler_file": "scheduler.json"}, False),
+    ],
+)
+def test_only_the_one_worker_makes_a_context(gpus, flags, opened, monkeypatch):
+    contexts = []
+    monkeypatch.setattr(starting, "find_spec", bool)
+    monkeypatch.setattr(starting, "find_gpus", lambda: Gpus(gpus * ("a GPU",)))
+    monkeypatch.setattr(starting, "open_context", lambda: contexts.append(True))
+    monkeypatch.setattr(starting, "Thread", lambda target: SimpleNamespace(start=target))
+    starting.wake_gpu(replace(Options(None, "auto", "mixed", None, None, False, ()), **flags))
+    assert bool(contexts) == opened
+
+
+def test_without_bokeh_the_dashboard_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed.dashboard.scheduler", None)
+    with local_cluster([WorkerSpec(1, None)]) as connection:
+        page = HTTPConnection(urlsplit(connection.dashboard).netloc)
+        for _ in range(2):
+            page.request("GET", "/status")
+            assert b"Dask needs bokeh" in page.getresponse().read()
+        page.close()

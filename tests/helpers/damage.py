@@ -1,0 +1,160 @@
+"""Cut and corrupt the tests' own input files, and check what a job makes of them.
+
+The tests try a few for each sample. For a long run, under a cap on each input's time and on memory:
+
+    python -m tests.helpers.damage 100000
+"""
+
+import argparse
+import random
+import re
+import resource
+import signal
+import struct
+import tempfile
+import warnings
+from collections import Counter
+from itertools import cycle, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from openmm import XmlSerializer
+
+from mdflow import InputError
+from mdflow.analyses.pipeline import Pipeline
+from mdflow.io.topology import read_topology
+from tests.helpers import toy_charmm
+from tests.helpers.peers import workflow_in
+from tests.helpers.support import DATA, backend_for, job_of, write_trr
+
+WORDS = [
+    *(struct.pack(">i", value) for value in (-1, 0, 1, 2, 77, 1 << 16, 10**8, 2**31 - 1, -(2**31), 0x7F800001)),
+    *(struct.pack(">f", value) for value in (np.inf, np.nan, -1, 1e-30, 1e-3, 1e4, 1e8, 3e38)),
+]
+TEXTS = [b"[", b"]", b"\n", b"\r", b" ", b"-", b";", b"\0", b"0", b"9" * 30, b"1e9", b"nan", b".", b"\xff", b"[ a ]\n"]
+SUMS = {"energy": {}, "virial": {}, "forces": {}}
+GROUPS = {"groups": {"a": "first", "b": "other atoms"}, "electrostatics": "real-space"}
+
+
+class Sample(NamedTuple):
+    workflow: dict
+    key: str
+    """Of the file to spoil."""
+
+    def holding(self, content, folder):
+        path = folder / f"spoilt{self.path.suffix}"
+        path.unlink(missing_ok=True)
+        path.write_bytes(content)
+        return self.workflow | {self.key: path}
+
+    @property
+    def path(self):
+        return self.workflow[self.key]
+
+
+def samples(folder):
+    """By format."""
+    found = {kind: [] for kind in ("tpr", "xtc", "trr", "ndx", "dcd", "nc", "gsd", "prmtop", "psf", "xml", "gro")}
+
+    def add(workflow, *keys):
+        for key in keys:
+            found[workflow[key].suffix[1:]].append(Sample(workflow, key))
+
+    for tpr in sorted((DATA / "gromacs").rglob("topol.tpr")):
+        moving = {"pressure": {}} if "dynamics" in tpr.parts else {}
+        add({"topology": tpr, "trajectory": tpr.with_name("traj.trr")} | SUMS | moving, "topology", "trajectory")
+    for tpr in sorted((DATA / "tpr").glob("plain-*.tpr")):
+        positions = np.random.default_rng(0).uniform(0, 5, (2, len(read_topology(tpr).atoms), 3))
+        trr = write_trr(folder / f"{tpr.stem}.trr", positions, 5 * np.eye(3), real=">f8")
+        add({"topology": tpr, "trajectory": trr} | SUMS, "topology", "trajectory")
+
+    water = {"topology": DATA / "water/topol.tpr", "trajectory": DATA / "water/traj.xtc"}
+    (ndx := folder / "index.ndx").write_text("[ first ]\n1 2 3\n4 5 6\n[ empty ]\n[ other atoms ]\n 10 11 12 100\n")
+    add(water | SUMS, "trajectory")
+    add(water | {"index": ndx, "interactions": GROUPS}, "index")
+    for case in "amber/vacuum", "amber/tip5p", "hoomd/excluded", "coordination/plumed-lattice":
+        add(workflow_in(DATA / case), "topology", "trajectory")
+    add(workflow_in(DATA / "coordination/plumed-switch"), "trajectory")
+    toy = {"topology": toy_charmm.write_psf(folder), "parameter_files": toy_charmm.FILES}
+    trr = write_trr(folder / "toy.trr", toy_charmm.positions(), np.zeros((3, 3)))
+    add(toy | {"trajectory": trr, "nonbonded": {"method": "none"}} | SUMS, "topology")
+    (xml := folder / "toy.xml").write_text(XmlSerializer.serialize(toy_charmm.openmm_system(toy["topology"])))
+    add({"topology": xml, "trajectory": trr} | SUMS, "topology")
+    return found
+
+
+def spoilt(content, rng):
+    """Once, or now and then several times. Headers, at both ends, get more than their share."""
+    for _ in range(rng.choice([1, 1, 1, 2, 5])):
+        size, text = len(content), b"\0" not in content[:100]
+        at = min(
+            max(rng.choice([rng.randint(0, size)] * 2 + [rng.randrange(200), size - rng.randrange(1500)]), 0), size
+        )
+        patch, span = rng.choice(TEXTS if text else WORDS), rng.choice([1, 4, 64, 4096])
+        at -= 0 if text else at % rng.choice([1, 4])
+        start, stop, new = rng.choice(
+            [
+                *[(at, at + len(patch), patch[:: rng.choice([1, 1, -1])])] * 3,
+                *[(at, at + 1, bytes(byte ^ 1 << rng.randrange(8) for byte in content[at : at + 1]))] * 2,
+                (at, at + span, rng.choice([bytes, rng.randbytes])(span)),
+                (at, size, b""),
+                rng.choice([(at, at + span, b""), (at, at, content[at : at + span])]),
+            ]
+        )
+        content = content[:start] + new + content[stop:]
+    return content
+
+
+def outcome(workflow, device="cpu", precision="mixed"):
+    """The variables and the warnings, or the refusal. Anything else is raised, stray warnings too."""
+    with warnings.catch_warnings(action="error"):
+        try:
+            job = job_of(workflow, precision)
+            values, faults = Pipeline(backend_for(device, precision), job.plan)(job.contents.frames)
+        except InputError as error:
+            assert re.search(r"\w\.\w+\b", str(error)) and str(error).isprintable(), repr(error)
+            return error
+    assert faults or all(np.isfinite(array).all() for array in values.values())
+    return values, [*job.contents.warnings, *faults]
+
+
+def attempt(found, kind, seed, folder, device="cpu"):
+    rng = random.Random(f"{kind} {seed}")
+    sample = rng.choice(found[kind])
+    return outcome(sample.holding(spoilt(sample.path.read_bytes(), rng), folder), device)
+
+
+def _too_slow(*_):
+    raise SystemError("the time is up")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("count", type=int)
+    parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--kinds", nargs="+", default=("tpr", "xtc", "tpr", "trr", "ndx"))
+    parser.add_argument("--seconds", type=int, default=10, help="of the processor, for each input")
+    parser.add_argument("--gigabytes", type=int, default=4, help="of address space")
+    arguments, counts = parser.parse_args(), Counter()
+    resource.setrlimit(resource.RLIMIT_AS, (arguments.gigabytes << 30,) * 2)
+    signal.signal(signal.SIGPROF, _too_slow)
+    with tempfile.TemporaryDirectory() as name:
+        found = samples(folder := Path(name))
+        for sample in (sample for kind in set(arguments.kinds) for sample in found[kind]):
+            assert not isinstance(clean := outcome(sample.workflow), InputError), clean  # This compiles, too.
+        for seed, kind in enumerate(islice(cycle(arguments.kinds), arguments.count), arguments.first):
+            signal.setitimer(signal.ITIMER_PROF, arguments.seconds)
+            try:
+                result = attempt(found, kind, seed, folder)
+                counts[kind, "refused" if isinstance(result, InputError) else "result"] += 1
+            except Exception as error:
+                counts[kind, "FAILED"] += 1
+                print(kind, seed, repr(error)[:200], flush=True)
+            signal.setitimer(signal.ITIMER_PROF, 0)
+    print(*sorted(counts.items()), f"Peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB", sep="\n")
+    return any(result == "FAILED" for _, result in counts)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

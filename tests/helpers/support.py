@@ -1,0 +1,170 @@
+"""Shorthands that the tests share."""
+
+import itertools
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.analyses.pipeline import Pipeline
+from mdflow.backends.protocol import DeviceFrames, open_backend
+from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.read import read_frames
+from mdflow.model.frames import Source
+from mdflow.model.sums import Wanted
+from mdflow.model.system import Exclusions, ForceField, Nonbonded
+from mdflow.physics.force_field import Evaluator, plan_hamiltonian
+from mdflow.physics.summation import summer
+from mdflow.workflow.job import resolve
+from mdflow.workflow.load import load_workflow
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests" / "data"
+DEMO = ROOT / "workflows" / "demo"
+DEMO_ATOMS = 2177
+
+UNCHECKED = {"input": {"check_frames": False}}
+"""For frames that a test has made up, whose bonds and contacts are those of no simulation."""
+
+SKEWED = np.array([[2.4, 0, 0], [0.9, 2.3, 0], [-1.1, 1.0, 2.2]])
+EVERYTHING = Wanted(virial=True, forces=True)
+
+
+def nonbonded(**changes):
+    plain = {
+        "method": "cutoff",
+        "cutoff": 0.9,
+        "lj_cutoff": 0.9,
+        "lj_modifier": "none",
+        "lj_switch": 0.6,
+        "coulomb_modifier": "none",
+        "dispersion": None,
+        "epsilon_r": 1.0,
+        "epsilon_rf": 60.0,
+        "ewald_rtol": 1e-5,
+        "pme_grid": (20, 21, 24),
+        "pme_order": 4,
+    }
+    return Nonbonded(**plain | changes)
+
+
+def exclusions(atoms, pairs=()):
+    both = sorted({(i, j) for a, b in pairs for i, j in ((a, b), (b, a)) if i != j})
+    rows, partners = np.array(both, np.int32).reshape(-1, 2).T
+    return Exclusions(np.searchsorted(rows, np.arange(atoms + 1)).astype(np.int32), partners)
+
+
+def force_field(atoms, **parts):
+    """Atoms that do not interact, but for the given parts."""
+    inert = {
+        "charges": np.zeros(atoms),
+        "lj_types": np.zeros(atoms, np.int32),
+        "lj_table": np.zeros((1, 1, 2)),
+        "exclusions": exclusions(atoms),
+        "nonbonded": nonbonded(),
+    }
+    return ForceField(**inert | parts)
+
+
+def evaluator(field, device, precision="double", wanted=EVERYTHING):
+    """A function from (frame, atom, xyz) and one box, or one for each frame, to sums."""
+    backend = backend_for(device, precision)
+    evaluate = Evaluator(backend, plan_hamiltonian(field, precision), wanted)
+    add = summer(backend, evaluate.summation)
+
+    def run(positions, box):
+        """As in a store, an infinite sum reads NaN."""
+        boxes = boxes_for(positions, box)
+        resident = backend.xp.asarray(boxes)
+        near = backend.bring_near(backend.upload(np.ascontiguousarray(positions)), resident)
+        with np.errstate(all="ignore"):
+            frames = evaluate.place_sites(DeviceFrames(near, resident, boxes))
+            sums = evaluate.complete(frames, add(frames)).map(on_host)
+        return sums.map(lambda array: np.where(np.isinf(array), np.nan, array))
+
+    return run
+
+
+def backend_for(device, precision="double"):
+    if device != "strict":
+        return open_backend(device, precision)
+    from tests.helpers.strict import (
+        StrictBackend,  # A machine that runs only the GPU tests does without array-api-strict.
+    )
+
+    return StrictBackend(precision)
+
+
+def boxes_for(positions, box):
+    return np.array(np.broadcast_to(box, (len(positions), 3, 3)), float, order="C")
+
+
+def shortest(vectors, box, cells=2):
+    """The nearest images, by trying all up to so many cells away. None, or zeros, is no box."""
+    if not np.any(box):
+        return vectors
+    best = start = vectors - (vectors @ np.linalg.inv(box)).round() @ box
+    for shift in itertools.product(range(-cells, cells + 1), repeat=3):
+        image = start + shift @ box
+        best = np.where(((image**2).sum(-1) < (best**2).sum(-1))[..., None], image, best)
+    return best
+
+
+def index(*paths, atoms, warn=print, **choice):
+    return index_frames(tuple(Source(path.name, path) for path in paths), atoms, FrameChoice(**choice), warn)
+
+
+def frames_of(*paths, atoms, **options):
+    return read_frames(index(*paths, atoms=atoms, **options), atoms, velocities=True)
+
+
+def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velocities=None):
+    """Frames whose numbers are in `bare` hold velocities in place of positions. A frame's velocities may be None."""
+    with path.open("wb") as file:
+        for step, (frame, cell) in enumerate(zip(positions, boxes_for(positions, box), strict=True)):
+            frame, cell = np.asarray(frame, real), np.asarray(cell, real)
+            moving = np.asarray([] if velocities is None or velocities[step] is None else velocities[step], real)
+            blocks = (0, frame.nbytes) if step in bare else (frame.nbytes, moving.nbytes)
+            sizes = (0, 0, cell.nbytes, 0, 0, 0, 0, *blocks, 0, len(frame), step, 0)
+            file.write(struct.pack(">3i12s13i", 1993, 13, 12, b"GMX_trn_file", *sizes))
+            file.write(np.array([step if times is None else times[step], 0], real).tobytes())
+            file.write(cell.tobytes() + frame.tobytes() + moving.tobytes())
+    return path
+
+
+def write_xtc(path, positions, box, precision=1000):
+    from MDAnalysis.lib.formats.libmdaxdr import XTCFile
+
+    with XTCFile(str(path), "w") as file:
+        for step, (frame, cell) in enumerate(zip(positions, boxes_for(positions, box), strict=True)):
+            file.write(frame, cell, step, step, precision=precision)
+    return path
+
+
+def job_of(workflow, precision="double"):
+    return resolve(load_workflow(workflow), precision)
+
+
+def results_of(workflow, device, precision="double", frames=slice(None)):
+    """A workflow's variables and faults, as one batch and without a store."""
+    job = job_of(workflow, precision)
+    return Pipeline(backend_for(device, precision), job.plan)(job.contents.frames[frames])
+
+
+def on_host(array):
+    return array.get() if hasattr(array, "get") else np.from_dlpack(array) if array.ndim else float(array)
+
+
+def demo(**keys):
+    """The demo's workflow as a mapping, with these keys changed."""
+    return {"topology": DEMO / "topol.tpr", "trajectory": DEMO / "traj.xtc", "energy": {}, "virial": {}} | keys
+
+
+def command(*words):
+    return [sys.executable, "-m", "mdflow", *map(str, words)]
+
+
+def shell(*words, **options):
+    return subprocess.run(command(*words), capture_output=True, text=True, **options)

@@ -1,0 +1,96 @@
+"""The TPR reader names all the physics that mdflow lacks, and nothing else."""
+
+import pytest
+
+from mdflow.io.topology.tpr import BIASES, read_tpr
+from mdflow.model.system import Unsupported
+from tests.io.topology.test_tpr import DATA, RELEASES, load
+
+GROUP_SCHEME = "cutoff-scheme = group"
+HARMLESS = ["harmless", "deform", "mts", "cutoff", "reaction-field", "restraints-centres"]
+FEATURES = {
+    "free-energy-2026": ["free-energy"],
+    **{f"expanded-{release}": ["free-energy"] for release in RELEASES},
+    "lj-pme-2026": ["vdwtype = PME"],
+    "ewald-2026": ["coulombtype = Ewald"],
+    "p3m-2026": ["coulombtype = P3M-AD"],
+    "fmm-2026": ["coulombtype = FMM"],
+    "slab-2026": ["ewald-geometry = 3dc"],
+    "surface-2026": ["epsilon-surface = 80"],
+    "power-2026": ["[ defaults ] repulsion power 9"],
+    "shell-2026": ["shell particles (ptype S)", "[ polarization ] type 1"],
+    "cp2k-2026": ["qmmm-cp2k (QM/MM)"],
+    "mimic-2022": ["integrator = mimic (QM/MM)"],
+    "qmmm-2019": [GROUP_SCHEME, "QMMM = yes (QM/MM)"],
+    "buckingham-2019": [GROUP_SCHEME, "[ defaults ] nbfunc 2 (Buckingham)"],
+    "group-scheme-2019": [GROUP_SCHEME, "energygrp-excl", "energygrp-table", "coulombtype = User", "vdwtype = User"],
+}
+KEYS = {
+    "pull-2026": ["pull"],
+    "awh-2026": ["pull", "awh"],
+    "rotation-2026": ["rotation"],
+    "walls-2026": [None, "walls"],  # GROMACS allows walls only with pbc = xy
+    "electric-field-2026": ["electric-field"],
+    "colvars-2026": ["colvars"],
+    "density-2026": ["density-guided-simulation"],
+}
+CROWDED = {
+    "[ bonds ] type 4 (cubic)": None,
+    "[ bonds ] type 7 (FENE)": None,
+    "[ bonds ] type 8 (tabulated)": None,
+    "[ bonds ] type 9 (tabulated)": None,
+    "[ bonds ] type 10 (restraint potential)": "restraint-bonds",
+    "[ angles ] type 3 (cross bond-bond)": None,
+    "[ angles ] type 4 (cross bond-angle)": None,
+    "[ angles ] type 6 (quartic)": None,
+    "[ angles ] type 8 (tabulated)": None,
+    "[ angles ] type 9 (linear)": None,
+    "[ dihedrals ] type 8 (tabulated)": None,
+    "[ dihedrals ] type 10 (restricted)": None,
+    "[ dihedrals ] type 11 (combined bending-torsion)": None,
+    "[ thole_polarization ]": None,
+    "[ virtual_sites4 ] type 1 (4fd)": None,
+    "[ position_restraints ] type 2 (flat-bottomed)": "flat-bottomed-restraints",
+    "[ distance_restraints ]": "distance-restraints",
+    "[ orientation_restraints ]": "orientation-restraints",
+    "[ angle_restraints ]": "angle-restraints",
+    "[ angle_restraints_z ]": "angle-restraints",
+    "[ dihedral_restraints ]": "dihedral-restraints",
+    **{name: name for name in ("pull", "awh", "rotation", "electric-field")},
+}
+
+
+@pytest.mark.parametrize("name", [*(f"plain-{release}" for release in RELEASES), *(f"{n}-2026" for n in HARMLESS)])
+def test_options_that_change_no_energy_pass(name):
+    assert load(name).unsupported == ()
+
+
+@pytest.mark.parametrize("name", FEATURES)
+def test_missing_physics_is_named_and_cannot_be_ignored(name):
+    assert load(name).unsupported == tuple(Unsupported(feature) for feature in FEATURES[name])
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_a_bias_carries_the_key_that_leaves_it_out(name):
+    found = load(name).unsupported
+    assert [entry.ignore for entry in found] == KEYS[name]
+    assert all((entry.ignore or "pbc = xy") in entry.feature for entry in found)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_many_features_at_once(release):
+    system = load(f"crowded-{release}")
+    assert {entry.feature: entry.ignore for entry in system.unsupported} == CROWDED
+    assert system.dynamics.temperatures == (300,)  # stored after pulling, AWH, rotation and IMD
+
+
+def test_every_bias_is_found_in_some_file():
+    keys = {key for found in (*KEYS.values(), CROWDED.values()) for key in found if key}
+    assert sorted(BIASES) == sorted(keys)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("colvars", (Unsupported("unknown"),)), ("cutoff", ())])
+def test_an_unknown_module_counts_only_when_active(tmp_path, name, expected):
+    path = tmp_path / "topol.tpr"
+    path.write_bytes((DATA / f"{name}-2026.tpr").read_bytes().replace(b"colvars", b"unknown"))
+    assert read_tpr(path).unsupported == expected
