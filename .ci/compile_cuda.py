@@ -10,7 +10,7 @@ from cuda.bindings import nvrtc
 
 from mdflow.backends.cuda.source import C_TYPES, COMPILER_OPTIONS, TURNS, assemble, mesh_options
 from mdflow.model.forms import FORMS
-from mdflow.model.work import CONTACT_BINS
+from mdflow.model.terms import CONTACT_BINS
 
 Setting = tuple[tuple[str, object], ...]
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mdflow.results.names import GROMACS_NAMES
+from mdflow.results.compare.names import GROMACS_NAMES
 
 Energies: TypeAlias = dict[str, np.ndarray]
 """A value for each frame, by name."""

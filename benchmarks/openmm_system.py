@@ -10,7 +10,7 @@ from mdflow.io.topology import read_topology
 from mdflow.model.exclusions import excluded_pairs
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import Bonded, ForceField, System
-from mdflow.physics.ewald import alpha_for
+from mdflow.physics.forcefield.ewald import alpha_for
 
 PAIR_FORMS = "lennard_jones", "coulomb"
 BONDED_FORMS = "harmonic_bond", "harmonic_angle", "periodic_dihedral"

@@ -15,11 +15,11 @@ import cupy
 from race import hardware
 from trajectories import read_frames, write_repeated
 
-from mdflow.analyses.pipeline import Pipeline
 from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.protocol import open_backend
-from mdflow.workflow.job import Job, resolve
-from mdflow.workflow.load import load_workflow
+from mdflow.config.workflow import load_workflow
+from mdflow.pipeline.pipeline import Pipeline
+from mdflow.planning.job import Job, resolve
 
 BATCHES = 3
 

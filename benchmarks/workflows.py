@@ -9,7 +9,7 @@ from pathlib import Path
 from timing import BenchmarkError, Run, measure, speed
 
 import mdflow
-from mdflow.workflow.load import load_workflow
+from mdflow.config.workflow import load_workflow
 
 
 def timed(workflow: Path, copies: int, device: str, folder: Path) -> Run:

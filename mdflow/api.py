@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mdflow.model.options import Options
+from mdflow.config.options import Options
 from mdflow.model.paths import located
 
 if TYPE_CHECKING:

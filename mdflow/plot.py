@@ -1,5 +1,5 @@
 """Plots of a store's variables, as the report has them. Each returns its matplotlib Axes."""
 
-from mdflow.results.figures import interaction_map, profile, series
+from mdflow.results.report.figures import interaction_map, profile, series
 
 __all__ = ["interaction_map", "profile", "series"]

@@ -1,6 +1,6 @@
 """The table of analyses, from which the workflow learns its tables and the store its variables."""
 
-from mdflow.analyses.analysis import Analysis
+from mdflow.analyses.base import Analysis
 from mdflow.analyses.coordination import Coordination
 from mdflow.analyses.force_field import Energy, Forces, PerAtom, Virial
 from mdflow.analyses.interactions import Interactions

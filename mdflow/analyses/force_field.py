@@ -1,6 +1,6 @@
 """The force field's own sums: `[energy]`, `[virial]`, `[forces]` and `[per_atom]`."""
 
-from mdflow.analyses.analysis import Analysis, Maker
+from mdflow.analyses.base import Analysis, Maker
 from mdflow.backends.protocol import Backend
 from mdflow.model.sums import Wanted
 from mdflow.model.variable import Variable

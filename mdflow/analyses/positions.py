@@ -4,19 +4,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.analysis import Analysis, Maker, Setup
+from mdflow.analyses.base import Analysis, Maker, Setup
 from mdflow.backends.protocol import Backend
-from mdflow.model import kinds
+from mdflow.model import validators
 from mdflow.model.errors import InputError
 from mdflow.model.variable import Variable
-from mdflow.physics.cell import wrap
-from mdflow.physics.molecules import Molecules, Whole, molecules_among
+from mdflow.physics.geometry.cell import wrap
+from mdflow.physics.geometry.molecules import Molecules, Whole, molecules_among
 
 _TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", "whole": "in whole molecules"}
 
 
 class Positions(Analysis):
-    keys: ClassVar[kinds.Table] = {"pbc": kinds.one_of(*_TREATMENTS)}
+    keys: ClassVar[validators.Table] = {"pbc": validators.one_of(*_TREATMENTS)}
     uses_force_field = uses_sums = False
 
     def __init__(self, keys: dict[str, Any], setup: Setup) -> None:

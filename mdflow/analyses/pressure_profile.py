@@ -4,25 +4,29 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.analysis import Analysis, Batch, Maker, Setup
+from mdflow.analyses.base import Analysis, Batch, Maker, Setup
 from mdflow.analyses.pressure import ESTIMATED
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
-from mdflow.model import kinds
+from mdflow.model import validators
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.sums import Wanted
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import by_frame, symmetrised
-from mdflow.physics.box import volumes
-from mdflow.physics.slabs import Centre, Slabs
+from mdflow.physics.geometry.box import volumes
+from mdflow.physics.geometry.slabs import Centre, Slabs
 
 _AXES = ("x", "y", "z")
 _CONTOUR = "on the Harasima contour the lateral components are meaningful, and the normal one is not"
 
 
 class PressureProfile(Analysis):
-    keys: ClassVar[kinds.Table] = {"axis": kinds.one_of(*_AXES), "bins": kinds.integer(1, 10_000), "center": kinds.TEXT}
+    keys: ClassVar[validators.Table] = {
+        "axis": validators.one_of(*_AXES),
+        "bins": validators.integer(1, 10_000),
+        "center": validators.TEXT,
+    }
     implies = ("pressure", "virial")
     wanted = Wanted(virial=True, per_atom=True)
 

@@ -9,7 +9,7 @@ from mdflow.backends.xtc import Packed
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Precision, Sums, Wanted
 from mdflow.model.system import Bonded
-from mdflow.model.work import BondLimits, ContactSample, Network, Waters, Work
+from mdflow.model.terms import BondLimits, ContactSample, Network, Waters, Work
 
 Device: TypeAlias = Literal["cpu", "gpu"]
 

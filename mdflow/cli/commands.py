@@ -11,8 +11,8 @@ from mdflow.cli.completion import PATH, completion, words
 from mdflow.cli.export import export
 from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
+from mdflow.config.options import Options
 from mdflow.model.errors import InputError, RunError
-from mdflow.model.options import Options
 from mdflow.model.paths import located
 from mdflow.model.version import VERSION
 
@@ -50,7 +50,7 @@ def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
     import logging
 
-    from mdflow.execution.starting import importing, wake_gpu
+    from mdflow.execution.cluster.starting import importing, wake_gpu
 
     options = Options(**flags)
     reporter = None
@@ -93,7 +93,7 @@ def info(store: str, as_json: bool) -> None:
     """Say what a store holds, and how much of it is done."""
     import json
 
-    from mdflow.execution.starting import importing
+    from mdflow.execution.cluster.starting import importing
 
     with importing():
         from mdflow.cli.tables import print_description

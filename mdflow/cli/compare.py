@@ -12,8 +12,8 @@ from mdflow.cli.completion import PATH
 from mdflow.model.paths import located
 
 if TYPE_CHECKING:
-    from mdflow.results.compare import Comparison
-    from mdflow.results.verdicts import Row
+    from mdflow.results.compare.comparison import Comparison
+    from mdflow.results.compare.verdicts import Row
 
 _DISAGREEMENT = 3
 
@@ -26,10 +26,10 @@ _DISAGREEMENT = 3
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
 def compare(store: str, edr: str, **flags: Any) -> None:
     """Check a store term by term against GROMACS's energy file. The status is 3 if they disagree."""
-    from mdflow.execution.starting import importing
+    from mdflow.execution.cluster.starting import importing
 
     with importing():
-        from mdflow.results.compare import compare
+        from mdflow.results.compare.comparison import compare
 
     found = compare(located(store), located(edr), **flags)
     print(*_lines(found), sep="\n")
@@ -37,7 +37,7 @@ def compare(store: str, edr: str, **flags: Any) -> None:
 
 
 def _lines(found: "Comparison") -> Iterator[str]:
-    from mdflow.results.causes import EXPLANATIONS
+    from mdflow.results.compare.causes import EXPLANATIONS
 
     method, frames, _, replica = found.alignment
     source = f", from the replica {replica!r}" if replica else ""

@@ -16,10 +16,10 @@ from mdflow.model.paths import located
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
 def export(store: str, variable: str, output: str, select: tuple[str, ...], partial: bool) -> None:
     """Write one variable of a store as a table, for pandas, a spreadsheet or xmgrace."""
-    from mdflow.execution.starting import importing
+    from mdflow.execution.cluster.starting import importing
 
     with importing():
-        from mdflow.results.export import export
+        from mdflow.results.export.table import export
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the draft is removed.
     rows, columns = export(located(store), variable, located(output), select=select, partial=partial)

@@ -11,10 +11,10 @@ from mdflow.model.paths import located
 @click.option("--output", "-o", type=PATH, required=True, metavar="report.html", help="The page to write.")
 def report(store: str, output: str) -> None:
     """Write one self-contained page of a store's plots, means and settings."""
-    from mdflow.execution.starting import importing
+    from mdflow.execution.cluster.starting import importing
 
     with importing():
-        from mdflow.results.report import write_report
+        from mdflow.results.report.page import write_report
 
     write_report(located(store), located(output))
     print(f"The report is in {output}")

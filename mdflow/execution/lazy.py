@@ -12,20 +12,20 @@ import dask.array
 import numpy as np
 import xarray
 
-from mdflow.execution.engine import Engine, Order
-from mdflow.execution.flags import checked_flags
-from mdflow.execution.hardware import host_memory
-from mdflow.execution.planner import order_for
-from mdflow.execution.sizes import lazy_frames_for
+from mdflow.config.flags import checked_flags
+from mdflow.config.workflow import Given, load_workflow
+from mdflow.execution.cluster.hardware import host_memory
+from mdflow.execution.cluster.target import open_venue
 from mdflow.execution.tasks import Locations
-from mdflow.execution.venue import open_venue
 from mdflow.model.frames import FrameIndex, Source
-from mdflow.model.report import Reporter, is_news
+from mdflow.model.reporter import Reporter, is_news
+from mdflow.pipeline.runner import Engine, Order
+from mdflow.pipeline.sizes import lazy_frames_for
+from mdflow.planning.job import needs_of, resolve
+from mdflow.planning.tiles import order_for
 from mdflow.store.create import in_memory
 from mdflow.store.read import as_dataset
 from mdflow.store.schema import DONE
-from mdflow.workflow.job import needs_of, resolve
-from mdflow.workflow.load import Given, load_workflow
 
 
 class _Job:

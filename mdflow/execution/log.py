@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mdflow.execution.tasks import Outcome
-from mdflow.model.report import Reporter, is_news
+from mdflow.model.reporter import Reporter, is_news
 from mdflow.store.lease import Lease
 from mdflow.store.read import open_group
 from mdflow.store.write import Target, record

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from distributed import Worker, WorkerPlugin, get_worker
 
-from mdflow.execution.engine import Engine, Order
-from mdflow.execution.hardware import host_memory
-from mdflow.execution.probe import Needs, refuse_unfit
+from mdflow.execution.cluster.hardware import host_memory
+from mdflow.execution.cluster.probe import Needs, refuse_unfit
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import Source
+from mdflow.pipeline.runner import Engine, Order
 from mdflow.store.lease import Lease
 from mdflow.store.write import Target
 

@@ -8,28 +8,28 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdflow.backends.protocol import open_backend
-from mdflow.execution.cluster import losing
-from mdflow.execution.engine import Order
-from mdflow.execution.flags import checked_flags
+from mdflow.config.flags import checked_flags
+from mdflow.config.options import Options
+from mdflow.config.workflow import Given, load_workflow
+from mdflow.execution.cluster.local import losing
+from mdflow.execution.cluster.target import Venue, open_venue
 from mdflow.execution.log import Log, repeat_warnings
-from mdflow.execution.planner import order_for
 from mdflow.execution.plugin import JobPlugin
-from mdflow.execution.preview import preview
-from mdflow.execution.sizes import chunk_frames_for, span_frames_for
 from mdflow.execution.submit import evaluate_chunks, job_name
-from mdflow.execution.venue import Venue, open_venue
 from mdflow.io.trajectory.decoder import decoding_on
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
-from mdflow.model.options import Options
-from mdflow.model.report import Reporter
+from mdflow.model.reporter import Reporter
+from mdflow.pipeline.runner import Order
+from mdflow.pipeline.sizes import chunk_frames_for, span_frames_for
+from mdflow.planning.job import Job, needs_of, resolve
+from mdflow.planning.preview import preview
+from mdflow.planning.tiles import order_for
 from mdflow.store.create import create, resumable, take_up
 from mdflow.store.lease import check_free, leased
 from mdflow.store.read import completion
 from mdflow.store.schema import Contents
 from mdflow.store.space import check_room, store_bytes
-from mdflow.workflow.job import Job, needs_of, resolve
-from mdflow.workflow.load import Given, load_workflow
 
 
 class _Checked(NamedTuple):

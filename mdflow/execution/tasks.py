@@ -16,13 +16,13 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
-from mdflow.analyses.split_pipeline import Prepared, Totals, constraint_chunks
-from mdflow.execution.engine import Order
 from mdflow.execution.plugin import plugin_of, quiet
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
-from mdflow.model.split import Share
+from mdflow.model.partition import Share
 from mdflow.model.sums import Piece, add_up
+from mdflow.pipeline.runner import Order
+from mdflow.pipeline.split_pipeline import Prepared, Totals, constraint_chunks
 from mdflow.store.write import ChunkWriter, Target, write_span
 
 Locations: TypeAlias = NDArray[np.void]

@@ -13,7 +13,7 @@ from mdflow.io.ndx import IndexFile
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
-from mdflow.physics.molecules import span
+from mdflow.physics.geometry.molecules import span
 
 _GEOMETRIC = {"around", "sphzone", "sphlayer", "isolayer", "cyzone", "cylayer", "point"}
 _AXES = {"x", "y", "z"}

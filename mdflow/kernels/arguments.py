@@ -10,8 +10,8 @@ import numpy as np
 
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.model.kinds import Kind
-from mdflow.physics.cell import faces
+from mdflow.model.validators import Kind
+from mdflow.physics.geometry.cell import faces
 
 _FLAT = 1e-12
 """A box's volume, relative to that of its largest entry, below which it has none."""

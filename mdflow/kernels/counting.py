@@ -7,10 +7,10 @@ from mdflow.kernels import arguments
 from mdflow.kernels.frames import View
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.model.kinds import SWITCH
-from mdflow.physics.coordination import Counter, plan_count, unsearchable_box
-from mdflow.physics.summation import summer
-from mdflow.physics.switching import KEYS, Switching
+from mdflow.model.validators import SWITCH
+from mdflow.physics.observables.coordination import Counter, plan_count, unsearchable_box
+from mdflow.physics.observables.switching import KEYS, Switching
+from mdflow.physics.partition.summation import summer
 
 _BATCH_POINTS = 1 << 23
 """Of all the frames that are counted at once, which bounds the memory that a call takes besides its results."""

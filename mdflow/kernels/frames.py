@@ -11,8 +11,8 @@ from mdflow.kernels import arguments
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.physics.algebra import times
-from mdflow.physics.box import NONE
-from mdflow.physics.cell import faces, upright
+from mdflow.physics.geometry.box import NONE
+from mdflow.physics.geometry.cell import faces, upright
 
 _MOST_SKEW = 8
 """The product of a box's lengths over its volume. A lattice's shortest vectors give at most 1.5."""

@@ -12,7 +12,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.forms import TERMS
 from mdflow.model.system import Bonded
-from mdflow.model.work import Waters
+from mdflow.model.terms import Waters
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 from mdflow.kernels import arguments
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.physics import cell
 from mdflow.physics.algebra import times
+from mdflow.physics.geometry import cell
 
 _OUTSIDE = 1e-4
 """In cell lengths: more than float32 leaves of a wrapped atom."""

@@ -10,7 +10,7 @@ import pytest
 import mdflow
 from mdflow.io.selection import Selector
 from mdflow.io.topology import read_topology
-from mdflow.physics.box import NONE
+from mdflow.physics.geometry.box import NONE
 from tests.helpers.counting import brute_force
 from tests.helpers.peers import workflow_in
 from tests.helpers.support import (

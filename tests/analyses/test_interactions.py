@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import mdflow
-from mdflow.analyses.groups import residue_labels, select_sides
+from mdflow.analyses.interactions.groups import residue_labels, select_sides
 from mdflow.io.topology import read_topology
 from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.model.forms import TERMS

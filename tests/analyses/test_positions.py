@@ -7,7 +7,7 @@ import pytest
 
 import mdflow
 from mdflow.io.topology import read_topology
-from mdflow.physics.molecules import Molecules, Whole, span
+from mdflow.physics.geometry.molecules import Molecules, Whole, span
 from tests.analyses.test_pressure import RUNS, inputs_of
 from tests.helpers.support import (
     DATA,
@@ -151,6 +151,6 @@ def test_rigid_water_makes_another_job_only_if_there_is_some(monkeypatch):
     system = read_topology(plain["topology"])
     held = replace(system.constraints, waters=np.empty((0, 3), int), water_lengths=np.empty((0, 2)))
     dry = replace(system, constraints=held)
-    monkeypatch.setattr("mdflow.workflow.inputs.read_topology", lambda *_: dry)
+    monkeypatch.setattr("mdflow.planning.inputs.read_topology", lambda *_: dry)
     assert job_of(plain).contents.identity == job_of(rigid).contents.identity
     assert "changes nothing" in job_of(rigid).contents.warnings[0]

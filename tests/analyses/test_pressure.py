@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 
 import mdflow
 from mdflow.io.topology import read_topology
-from mdflow.physics.constraints import all_pairs
-from mdflow.physics.molecules import span
+from mdflow.physics.constraints.solvers import all_pairs
+from mdflow.physics.geometry.molecules import span
 from tests.data.tpr.generate import BOX, position
 from tests.helpers.support import DATA, UNCHECKED, demo, frames_of, job_of, results_of, shell, shortest, write_trr
 
@@ -128,7 +128,7 @@ def test_a_velocity_that_is_not_finite_is_refused_only_where_it_is_used(tmp_path
 def with_system(monkeypatch, case, **changes):
     system = read_topology(RUNS / case / "topol.tpr")
     parts = {name: replace(getattr(system, name), **fields) for name, fields in changes.items()}
-    monkeypatch.setattr("mdflow.workflow.inputs.read_topology", lambda *_: replace(system, **parts))
+    monkeypatch.setattr("mdflow.planning.inputs.read_topology", lambda *_: replace(system, **parts))
 
 
 @pytest.mark.parametrize(("name", "cause"), [("tempering", "simulated-tempering"), ("plain", "annealing")])

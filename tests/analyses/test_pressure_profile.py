@@ -5,7 +5,7 @@ import pytest
 
 import mdflow
 from mdflow.model.sums import Wanted
-from mdflow.physics.constraints import all_pairs
+from mdflow.physics.constraints.solvers import all_pairs
 from tests.analyses.test_pressure import BAR, estimated_shares, inputs_of, rewritten, run_of
 from tests.helpers.support import DATA, UNCHECKED, evaluator, job_of, results_of, shortest, write_trr
 from tests.physics.test_per_atom_shares import outer

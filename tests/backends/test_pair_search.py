@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.physics.box import unusable_box
+from mdflow.physics.geometry.box import unusable_box
 from tests.helpers.support import SKEWED, evaluator, exclusions, force_field, nonbonded, shortest
 
 BOXES = {

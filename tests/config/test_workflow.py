@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from mdflow import InputError
+from mdflow.config.workflow import load_workflow
 from mdflow.io.topology import read_topology
-from mdflow.workflow.job import resolve
-from mdflow.workflow.load import load_workflow
+from mdflow.planning.job import resolve
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
 
 PLAIN = 'topology = "a.tpr"\ntrajectory = "é.xtc"\n[energy]\n[frames]\nstop = 5\n'

@@ -12,8 +12,9 @@ import xarray as xr
 from distributed import Client
 
 import mdflow
-from mdflow.execution import probe, venue
-from mdflow.execution.hardware import Choice
+from mdflow.execution.cluster import probe
+from mdflow.execution.cluster import target as venue
+from mdflow.execution.cluster.hardware import Choice
 from tests.helpers.processes import (
     CHUNK_FRAMES,
     FRAMES,

@@ -13,12 +13,13 @@ from distributed import Client
 
 import mdflow
 from mdflow.backends.cuda.driver import Gpus
-from mdflow.execution import cluster, hardware
-from mdflow.execution.cluster import local_cluster
-from mdflow.execution.hardware import Choice, WorkerSpec, choose_device, local_workers
+from mdflow.config.options import Options
+from mdflow.execution.cluster import hardware
+from mdflow.execution.cluster import local as cluster
+from mdflow.execution.cluster.hardware import Choice, WorkerSpec, choose_device, local_workers
+from mdflow.execution.cluster.local import local_cluster
 from mdflow.execution.run import run_workflow
 from mdflow.model.errors import RunError
-from mdflow.model.options import Options
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, index
 
 SHORT = demo(frames={"stop": 2})

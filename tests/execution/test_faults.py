@@ -16,9 +16,9 @@ import pytest
 import xarray as xr
 
 import mdflow
-from mdflow.analyses.plan import Plan
-from mdflow.execution import batches
 from mdflow.model.errors import RunError
+from mdflow.pipeline import batches
+from mdflow.pipeline.plan import Plan
 from mdflow.store import lease
 from tests.helpers.processes import CHUNK_FRAMES, FRAMES, alive, chunks_done, long_job, under_way, wait_until
 from tests.helpers.support import DEMO, demo, shell
@@ -223,7 +223,7 @@ def test_short_memory_means_smaller_batches(split, store, tmp_path, monkeypatch,
 
 def test_no_memory_for_one_frame_is_a_clear_error(store, monkeypatch):
     monkeypatch.setattr(batches, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr("mdflow.analyses.stages.Stages.finish", lambda *_: bytearray(1 << 60))
+    monkeypatch.setattr("mdflow.pipeline.stages.Stages.finish", lambda *_: bytearray(1 << 60))
     with pytest.raises(RunError, match=r"memory ran out even for one frame.*--tiles"):
         mdflow.run(demo(frames={"stop": 4}), output=store, device="cpu", workers=1)
 

@@ -8,9 +8,9 @@ from distributed import Client
 from MDAnalysis.lib.formats.libmdaxdr import XTCFile
 
 import mdflow
-from mdflow.analyses.pipeline import Pipeline
-from mdflow.execution.cluster import local_cluster
-from mdflow.execution.hardware import WorkerSpec
+from mdflow.execution.cluster.hardware import WorkerSpec
+from mdflow.execution.cluster.local import local_cluster
+from mdflow.pipeline.pipeline import Pipeline
 from tests.helpers.support import DEMO, DEMO_ATOMS, demo, frames_of, index, write_trr
 
 XTC = DEMO / "traj.xtc"

@@ -9,11 +9,12 @@ from distributed import Client, system
 
 import mdflow
 from mdflow.backends.protocol import DeviceFrames
-from mdflow.execution import planner, sizes
-from mdflow.execution.cluster import local_cluster
-from mdflow.execution.hardware import WorkerSpec
-from mdflow.physics.summation import summer
-from mdflow.physics.tiles import Tiler
+from mdflow.execution.cluster.hardware import WorkerSpec
+from mdflow.execution.cluster.local import local_cluster
+from mdflow.physics.partition.summation import summer
+from mdflow.physics.partition.tiles import Tiler
+from mdflow.pipeline import sizes
+from mdflow.planning import tiles as planner
 from tests.analyses.test_pressure import rewritten
 from tests.helpers.support import backend_for, demo, shell
 from tests.pipeline.test_split import charged

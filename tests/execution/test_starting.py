@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from mdflow.backends.cuda.driver import Gpus
-from mdflow.execution import starting
-from mdflow.execution.cluster import local_cluster
-from mdflow.execution.hardware import WorkerSpec
-from mdflow.model.options import Options
+from mdflow.config.options import Options
+from mdflow.execution.cluster import starting
+from mdflow.execution.cluster.hardware import WorkerSpec
+from mdflow.execution.cluster.local import local_cluster
 from tests.helpers.support import DEMO
 
 

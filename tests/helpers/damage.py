@@ -22,8 +22,8 @@ import numpy as np
 from openmm import XmlSerializer
 
 from mdflow import InputError
-from mdflow.analyses.pipeline import Pipeline
 from mdflow.io.topology import read_topology
+from mdflow.pipeline.pipeline import Pipeline
 from tests.helpers import toy_charmm
 from tests.helpers.peers import workflow_in
 from tests.helpers.support import DATA, backend_for, job_of, write_trr

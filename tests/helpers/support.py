@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.analyses.pipeline import Pipeline
 from mdflow.backends.protocol import DeviceFrames, open_backend
+from mdflow.config.workflow import load_workflow
 from mdflow.io.trajectory.index import FrameChoice, index_frames
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.frames import Source
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Exclusions, ForceField, Nonbonded
-from mdflow.physics.force_field import Evaluator, plan_hamiltonian
-from mdflow.physics.summation import summer
-from mdflow.workflow.job import resolve
-from mdflow.workflow.load import load_workflow
+from mdflow.physics.forcefield.hamiltonian import Evaluator, plan_hamiltonian
+from mdflow.physics.partition.summation import summer
+from mdflow.pipeline.pipeline import Pipeline
+from mdflow.planning.job import resolve
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"

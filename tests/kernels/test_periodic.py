@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from mdflow import InputError, kernels
 from mdflow.model import exclusions as tables
 from mdflow.model.system import Exclusions
-from mdflow.physics import cell
+from mdflow.physics.geometry import cell
 from tests.helpers.support import SKEWED, exclusions, on_host
 
 SEEDED = settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mdflow.model.system import Constraints
-from mdflow.physics.constraints import Constrainer, all_pairs, plan_solvers
+from mdflow.physics.constraints.solvers import Constrainer, all_pairs, plan_solvers
 from tests.helpers.support import backend_for, boxes_for, on_host
 
 RNG = np.random.default_rng(21)

@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 import mdflow
 from mdflow import InputError
-from mdflow.physics.gathering import Gatherer, plan_gathering
-from mdflow.physics.molecules import Molecules, span
+from mdflow.physics.geometry.gathering import Gatherer, plan_gathering
+from mdflow.physics.geometry.molecules import Molecules, span
 from tests.analyses.test_coordination import FRAMES, SYSTEM, expected, select, workflow
 from tests.helpers.peers import NO_BOX, term, workflow_in
 from tests.helpers.support import (

@@ -9,8 +9,8 @@ from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT, TERMS
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Bonded, Dispersion
-from mdflow.physics.interactions import KINDS, Decomposer, decompose, grouped
-from mdflow.physics.summation import summer
+from mdflow.physics.observables.interactions import KINDS, Decomposer, decompose, grouped
+from mdflow.physics.partition.summation import summer
 from tests.backends.test_pair_search import BOXES
 from tests.helpers.support import SKEWED, backend_for, boxes_for, evaluator, exclusions, force_field, on_host, shortest
 from tests.physics.test_nonbonded import fluid, mixture

@@ -11,7 +11,7 @@ from mdflow.io.topology import read_topology
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Bonded, Dispersion
-from mdflow.physics.ewald import alpha_for
+from mdflow.physics.forcefield.ewald import alpha_for
 from tests.helpers.support import DATA, SKEWED, evaluator, force_field, frames_of, shortest
 from tests.physics.test_nonbonded import LJ_TABLE, fluid, mixture
 

@@ -6,7 +6,7 @@ import pytest
 from mdflow import InputError
 from mdflow.model.sums import Wanted
 from mdflow.model.system import Bonded, Restraints, Sites
-from mdflow.physics.sites import CONSTRUCTIONS
+from mdflow.physics.forcefield.sites import CONSTRUCTIONS
 from tests.helpers.derivatives import check_derivatives, check_forces
 from tests.helpers.support import SKEWED, evaluator, force_field
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import mdflow
 from mdflow import InputError
 from mdflow.io.topology import read_topology
-from mdflow.model.work import CONTACT_BIN_RATIO, CONTACT_BINS, ContactSample
+from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, ContactSample
 from tests.helpers.peers import workflow_in
 from tests.helpers.support import (
     DATA,

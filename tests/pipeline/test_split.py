@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from mdflow.analyses.split_pipeline import SplitPipeline, constraint_chunks
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.model.split import Split
+from mdflow.model.partition import Split
 from mdflow.model.sums import add_up
-from mdflow.physics import constraints
-from mdflow.physics.force_field import plan_hamiltonian
-from mdflow.physics.shares import molecule_chunks, shares_of
-from mdflow.physics.tiles import Tiler, cut_tile
+from mdflow.physics.constraints import solvers as constraints
+from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian
+from mdflow.physics.partition.partitions import molecule_chunks, shares_of
+from mdflow.physics.partition.tiles import Tiler, cut_tile
+from mdflow.pipeline.split_pipeline import SplitPipeline, constraint_chunks
 from tests.analyses.test_coordination import FRAMES, IONS, SLOPED, on_frames
 from tests.analyses.test_pressure import rewritten
 from tests.backends.test_pair_search import BOXES

@@ -11,10 +11,10 @@ import zarr
 from click.testing import CliRunner
 
 from mdflow import InputError
-from mdflow.analyses.pipeline import Pipeline
 from mdflow.cli.compare import compare as command
-from mdflow.results.compare import compare
-from mdflow.results.edr import read_edr
+from mdflow.pipeline.pipeline import Pipeline
+from mdflow.results.compare.comparison import compare
+from mdflow.results.compare.edr import read_edr
 from tests.helpers.support import DATA, backend_for, job_of
 from tests.helpers.written import write_store
 
@@ -222,7 +222,9 @@ def test_files_that_are_no_energy_file(change, cause, tmp_path):
 
 
 def test_the_command_gives_its_reasons_and_its_status(store, tmp_path, monkeypatch):
-    monkeypatch.setattr("mdflow.execution.starting.importing", warnings.catch_warnings)  # It freezes the collector.
+    monkeypatch.setattr(
+        "mdflow.execution.cluster.starting.importing", warnings.catch_warnings
+    )  # It freezes the collector.
     (running := tmp_path / "running.edr").write_bytes((RUNS / "tuned.edr").read_bytes()[:-50])
     result = CliRunner().invoke(command, [str(store("tuned.trr")), str(running)])
     assert result.exit_code == 0

@@ -10,8 +10,8 @@ import xarray
 import zarr
 
 from mdflow import InputError
-from mdflow.results import export as exporting
-from mdflow.results.export import export
+from mdflow.results.export import table as exporting
+from mdflow.results.export.table import export
 from tests.helpers.support import DATA, job_of, shell
 from tests.helpers.written import write_store
 

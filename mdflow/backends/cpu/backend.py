@@ -18,7 +18,7 @@ from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Reals
 from mdflow.model.sums import REAL, Precision, Sums, Wanted
 from mdflow.model.system import Bonded
-from mdflow.model.work import Work
+from mdflow.model.terms import Work
 
 
 class Backend:

@@ -15,7 +15,7 @@ from mdflow.backends.cpu.totals import Totals, book, totals
 from mdflow.backends.protocol import Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded
-from mdflow.model.work import Groups, Patches
+from mdflow.model.terms import Groups, Patches
 
 _COLLINEAR = 1e-11
 """The squared sine below which three atoms span no plane, and a dihedral exerts no force."""

@@ -9,7 +9,7 @@ from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import Vector, cross, dot, nearest, plus, row, scaled
 from mdflow.backends.protocol import FrameScan
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.work import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
+from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
 
 _MAX_CELLS = 1024
 """The most cells along each cell vector."""

@@ -18,7 +18,7 @@ from mdflow.backends.cpu.totals import UPPER, Ledger, Totals, add_symmetric, boo
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
-from mdflow.model.work import Groups, Mesh
+from mdflow.model.terms import Groups, Mesh
 
 Waves: TypeAlias = NDArray[np.complexfloating]
 

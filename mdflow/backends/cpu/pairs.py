@@ -17,7 +17,7 @@ from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
-from mdflow.model.work import Groups, Pairs
+from mdflow.model.terms import Groups, Pairs
 
 _FIRST_CAPACITY = 2064
 """Neighbours of a cluster: whole vectors, and more than a tile. At a power of two, rows would compete for the cache."""

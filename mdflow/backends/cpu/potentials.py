@@ -12,7 +12,7 @@ from mdflow.backends.cpu import switches
 from mdflow.backends.cpu.jit import inner
 from mdflow.backends.cpu.lanes import LANES, Lanes, load, sqrt, store, total, where, zeros
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.work import Coulomb, LennardJones, Pairs, Rational, ShiftedCoulomb
+from mdflow.model.terms import Coulomb, LennardJones, Pairs, Rational, ShiftedCoulomb
 
 _COULOMB, _SHIFTED_COULOMB, _LENNARD_JONES, _RATIONAL, _STEP = range(5)
 

@@ -12,7 +12,7 @@ from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import Vector, add_outer, cross, dot, nearest, plus, row, scaled
 from mdflow.backends.protocol import Settled, Settler
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.work import Waters
+from mdflow.model.terms import Waters
 
 _FLAT = 1e-8
 """The squared sine below which a water's old atoms span no plane."""

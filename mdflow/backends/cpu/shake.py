@@ -6,7 +6,7 @@ from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import dot, plus, row
 from mdflow.backends.protocol import Shaker
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.work import Network
+from mdflow.model.terms import Network
 
 
 def shaker(network: Network) -> Shaker:

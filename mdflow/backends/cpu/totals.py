@@ -8,7 +8,7 @@ from mdflow.backends.cpu.jit import inner
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums
-from mdflow.model.work import Groups
+from mdflow.model.terms import Groups
 
 UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
 """The entries that make up a symmetric virial."""

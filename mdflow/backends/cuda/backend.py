@@ -26,7 +26,7 @@ from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import REAL, Precision, Sums, Wanted
 from mdflow.model.system import Bonded
-from mdflow.model.work import Groups, Work
+from mdflow.model.terms import Groups, Work
 
 _STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all read together."""

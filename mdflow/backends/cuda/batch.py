@@ -15,7 +15,7 @@ from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums, Wanted
-from mdflow.model.work import Groups
+from mdflow.model.terms import Groups
 
 WARP = 32
 COMPONENTS = 7

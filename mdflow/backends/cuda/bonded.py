@@ -9,7 +9,7 @@ from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.model.arrays import Array
 from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded
-from mdflow.model.work import Patches
+from mdflow.model.terms import Patches
 
 _FOR_A_THREAD = 8
 """Interactions, which it adds in working precision. A warp's final sum, in float64, costs about as much as one."""

@@ -9,7 +9,7 @@ from mdflow.backends.cuda.source import THREADS
 from mdflow.backends.protocol import DeviceFrames, Settled, Settler, Shaker
 from mdflow.model.arrays import Array
 from mdflow.model.sums import Sums, Wanted
-from mdflow.model.work import Network, Waters
+from mdflow.model.terms import Network, Waters
 
 _FOR_A_THREAD = 4
 """Waters, over which a warp's final sum is spread."""

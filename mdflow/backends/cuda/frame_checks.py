@@ -9,7 +9,7 @@ from mdflow.backends.cuda.launch import Kernels, struct
 from mdflow.backends.cuda.source import C_TYPES
 from mdflow.backends.protocol import FrameScan
 from mdflow.model.arrays import Array
-from mdflow.model.work import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
+from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
 
 _MEMBER_WORDS = 8
 _BINS_PER_LOG_SQUARE = np.float32(1 / (2 * math.log(CONTACT_BIN_RATIO)))

@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.backends.cuda.batch import COMPONENTS, Batch
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.source import THREADS, mesh_options
-from mdflow.model.work import Mesh
+from mdflow.model.terms import Mesh
 
 # cuFFT picks its algorithm by the whole shape, so meshes are transformed in groups whose size depends on their
 # points alone, and the last is padded. On an H100, half as many points take 5% longer, and twice as many no less.

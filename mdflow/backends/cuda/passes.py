@@ -11,7 +11,7 @@ from mdflow.backends.cuda.potentials import Form, form_of
 from mdflow.model.arrays import Ints
 from mdflow.model.exclusions import rows_of, tabulate
 from mdflow.model.system import Exclusions
-from mdflow.model.work import Coulomb, LennardJones, Pairs
+from mdflow.model.terms import Coulomb, LennardJones, Pairs
 
 _MOST_UNCHARGED = 0.1
 """For each charged atom. Four-site water has a third: one pass would take 16 pairs where two take 10."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdflow.backends.cuda.launch import struct
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.work import Coulomb, LennardJones, Rational, ShiftedCoulomb, Step
+from mdflow.model.terms import Coulomb, LennardJones, Rational, ShiftedCoulomb, Step
 
 _PIECES = 64
 """They are as close to Ewald's screening as float32 can hold it, and take 8 kB of a block's shared memory."""

@@ -25,7 +25,7 @@ from mdflow.model.system import (
     System,
     Unsupported,
 )
-from mdflow.physics.molecules import span
+from mdflow.physics.geometry.molecules import span
 
 NO_PAIRS: Ints = np.empty((0, 2), np.int32)
 UNKNOWN_CONSTRAINTS = Constraints(NO_PAIRS, np.empty(0), np.empty((0, 3), np.int32), np.empty((0, 2)), known=False)

@@ -10,8 +10,8 @@ from mdflow.io.topology.assembly import NO_PAIRS, find_pairs
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, Bonded, Constraints, System
-from mdflow.physics.constraints import WATER_SIDES
-from mdflow.physics.molecules import span
+from mdflow.physics.constraints.solvers import WATER_SIDES
+from mdflow.physics.geometry.molecules import span
 
 CHOICES = ("none", "water", "h-bonds", "all-bonds")
 

@@ -23,7 +23,7 @@ from mdflow.io.topology.constraints import as_constraints
 from mdflow.io.topology.given import Given
 from mdflow.io.topology.limits import check_atoms, check_types
 from mdflow.io.trajectory.gsd import opened_gsd
-from mdflow.model import kinds
+from mdflow.model import validators
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.forms import COULOMB_CONSTANT
@@ -33,12 +33,17 @@ GROUPS = {"bond": 2, "angle": 3, "dihedral": 4, "constraint": 2}
 CHARGES = "charges"
 """The entry of `[input] ignore` that leaves them out."""
 _FIELDS = {
-    "bond": {"k": kinds.NUMBER, "r0": kinds.NUMBER},
-    "angle": {"k": kinds.NUMBER, "t0": kinds.NUMBER},
-    "dihedral": {"k": kinds.NUMBER, "d": kinds.NUMBER, "n": kinds.integer(0, 100), "phi0": kinds.NUMBER},
-    "lj": {"epsilon": kinds.NUMBER, "sigma": kinds.NOT_NEGATIVE},
+    "bond": {"k": validators.NUMBER, "r0": validators.NUMBER},
+    "angle": {"k": validators.NUMBER, "t0": validators.NUMBER},
+    "dihedral": {
+        "k": validators.NUMBER,
+        "d": validators.NUMBER,
+        "n": validators.integer(0, 100),
+        "phi0": validators.NUMBER,
+    },
+    "lj": {"epsilon": validators.NUMBER, "sigma": validators.NOT_NEGATIVE},
 }
-PARAMETERS: kinds.Table = {group: {kinds.ANY_NAME: fields} for group, fields in _FIELDS.items()}
+PARAMETERS: validators.Table = {group: {validators.ANY_NAME: fields} for group, fields in _FIELDS.items()}
 _USUAL_EXCLUSIONS = ("bond",)
 _USUAL_CUTOFF = 2.5
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mdflow
 from mdflow import InputError
-from mdflow.workflow.job import resolve
-from mdflow.workflow.load import load_workflow
+from mdflow.config.workflow import load_workflow
+from mdflow.planning.job import resolve
 from tests.helpers.peers import term, workflow_in
 from tests.helpers.support import DATA, job_of, results_of, shell
 

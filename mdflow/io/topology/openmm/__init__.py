@@ -18,7 +18,7 @@ from mdflow.io.topology.openmm.sites import site_anchors, virtual_sites
 from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError, blaming
 from mdflow.model.system import Bonded, System, Unsupported
-from mdflow.physics.constraints import water_bonds
+from mdflow.physics.constraints.solvers import water_bonds
 
 _NET_CHARGE_TERM_SINCE = (8, 3)
 _LEAST_NET_CHARGE = 0.01

@@ -18,7 +18,7 @@ from mdflow.io.topology.tpr.topology import Topology, members
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import Cmap, Constraints, ForceField, Periodicity, Restraints, System
-from mdflow.physics.constraints import water_bonds
+from mdflow.physics.constraints.solvers import water_bonds
 
 # These generate exclusions.
 _CHEMICAL_BONDS = (

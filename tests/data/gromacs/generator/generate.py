@@ -12,7 +12,7 @@ from cases import CASES, Case
 from coordinates import DECIMALS, distances, pack, perturb
 from engine import Gromacs, energy_by_term, virial
 
-from mdflow.results.names import GROMACS_NAMES
+from mdflow.results.compare.names import GROMACS_NAMES
 from tests.helpers.support import write_trr
 
 HERE = Path(__file__).resolve().parent

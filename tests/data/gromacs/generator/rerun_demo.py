@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from engine import Gromacs, energy_by_term
 
-from mdflow.results.names import GROMACS_NAMES
+from mdflow.results.compare.names import GROMACS_NAMES
 from tests.helpers.support import DATA, DEMO
 
 

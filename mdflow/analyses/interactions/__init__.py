@@ -1,0 +1,173 @@
+"""`[interactions]`: nonbonded energies between groups, as a matrix for each frame."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any, ClassVar, get_args
+
+import numpy as np
+
+from mdflow.analyses.base import Analysis, Batch, Maker, Setup
+from mdflow.analyses.interactions import groups
+from mdflow.analyses.interactions.groups import Side, select_sides
+from mdflow.backends.protocol import Backend
+from mdflow.io.fingerprint import digest
+from mdflow.model import validators
+from mdflow.model.arrays import Array
+from mdflow.model.errors import InputError
+from mdflow.model.system import Nonbonded
+from mdflow.model.variable import Variable
+from mdflow.physics.forcefield.hamiltonian import unless_misplaced
+from mdflow.physics.geometry.box import check_boxes
+from mdflow.physics.geometry.cell import wrap
+from mdflow.physics.observables.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
+
+MOST_ENTRIES = 1 << 25
+"""Rows times columns. A frame's matrix then takes 1 GiB."""
+
+_MEANINGS: dict[Electrostatics, str] = {
+    "ewald": "the share of coulomb_sr + coulomb_recip, which is the whole Ewald energy",
+    "real-space": "the share of coulomb_sr, as in GROMACS's energygrps; with PME that is screened",
+    "shifted": "f qi qj (1 - (r / cutoff)^2)^2 / (epsilon_r r) of the pairs that are not excluded, as in cpptraj's lie",
+    "direct": "plain f qi qj / (epsilon_r r) of the pairs within the cutoff that are not excluded",
+}
+_MAX_REPULSION = 1000.0
+"""In kJ/mol for each atom of the rows. Lennard-Jones alone is high in ionic solids."""
+_MESHES_TO_A_FRAME = 6
+"""So many take about as long as a frame's whole energy, on either device."""
+
+
+class Interactions(Analysis):
+    keys: ClassVar[validators.Table] = {
+        "electrostatics": validators.one_of(*get_args(Electrostatics)),
+        **groups.KEYS,
+        "against": groups.KEYS,
+    }
+    uses_sums = False
+
+    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+        field = setup.system.force_field
+        assert field
+        electrostatics = _electrostatics(keys, field.nonbonded, setup)
+        self.settings = keys | {"electrostatics": electrostatics}
+        self._rows, self._columns = rows, columns = _sides(keys, setup)
+        matrix = grouped(rows.of_atom, columns.of_atom, (len(rows.names), len(columns.names)))
+        self._plan, self._sites = decompose(field, matrix, electrostatics, setup.precision), bool(field.sites)
+        self.summations = tuple(self._plan.summations.values())
+        self._meshes = len(self._plan.mesh.sources) - 1 if self._plan.mesh else 0
+        self.effort = self._meshes // _MESHES_TO_A_FRAME
+        self.variables = (
+            Variable(
+                "interaction",
+                ("frame", "group_a", "group_b", "kind"),
+                "kJ/mol",
+                "nonbonded energy between groups",
+                f"coulomb is {_MEANINGS[electrostatics]}",
+                compressed_bytes=self._compressed_bytes(field.nonbonded, setup),
+            ),
+        )
+
+    def identity(self) -> dict[str, Any]:
+        sides = {"rows": self._rows, "columns": self._columns}
+        return {"electrostatics": self.settings["electrostatics"]} | {
+            key: [hashlib.sha256(json.dumps(side.names).encode()).hexdigest(), digest(side.of_atom)]
+            for key, side in sides.items()
+        }
+
+    def labels(self) -> dict[Variable, Any]:
+        return {
+            Variable("group_a", ("group_a",), "1", "group of the row"): np.array(self._rows.names, object),
+            Variable("group_b", ("group_b",), "1", "group of the column"): np.array(self._columns.names, object),
+            Variable("kind", ("kind",), "1", "kind of interaction"): np.array(list(KINDS)),
+        }
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        if self._rows is self._columns:
+            yield "Atoms in each group", self._rows.sizes()
+        else:
+            yield "Atoms in each row", self._rows.sizes()
+            yield "Atoms in each column", self._columns.sizes()
+        if mesh := self._plan.mesh:
+            count, grid = self._meshes, " x ".join(map(str, mesh.shape))
+            lines = [f"ewald takes {count:,} {'mesh' if count == 1 else 'meshes'} of {grid} points for each frame"]
+            if self.effort > 1:
+                lines.append(
+                    f"That is costly: roughly {self.effort} times a frame's whole energy. With [interactions.against], "
+                    "few rows take few meshes; real-space and shifted take none"
+                )
+            yield "Cost", lines
+
+    def load(self, backend: Backend) -> Maker:
+        decomposer, most = Decomposer(backend, self._plan), _MAX_REPULSION * int((self._rows.of_atom >= 0).sum())
+
+        def make(batch: Batch) -> dict[str, Array]:
+            energies = decomposer(batch.sums_of, batch.frames.host_box)
+            batch.doubt(backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), most)
+            return {"interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._sites else energies}
+
+        return make
+
+    def _compressed_bytes(self, settings: Nonbonded, setup: Setup) -> int:
+        """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
+        from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
+
+        first, reach = setup.first_frame, max(settings.cutoff, settings.lj_cutoff)
+        if settings.periodic:
+            check_boxes(setup.frames, first.box, reach)
+        (positions,) = wrap(np, first.positions, first.box, np.float64) if settings.periodic else first.positions
+        # About as many groups share a cube as lie within the cutoff, if the cube has the volume of the cutoff's sphere.
+        corners = (positions - positions.min(axis=0)) // (1.6 * reach)
+        cubes = np.unique(np.ravel_multi_index(corners.T.astype(int), (1 << 20,) * 3, "wrap"), return_inverse=True)[1]
+        rows, columns = (
+            coo_array((np.ones(len(cubes)), (side.of_atom + 1, cubes))).tocsr()[1:]
+            for side in (self._rows, self._columns)
+        )
+        near, entries = (rows @ columns.T).nnz, len(self._rows.names) * len(self._columns.names)
+        return 8 * (near + (entries if self._plan.mesh else near))
+
+
+def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> Electrostatics:
+    if settings.method == "pme" and "electrostatics" not in keys:
+        choices = "; ".join(f"{name} is {meaning}" for name, meaning in _MEANINGS.items() if name != "direct")
+        raise InputError(
+            f"{setup.origin}: {setup.topology.name} uses PME, so give 'interactions.electrostatics': {choices}. "
+            "For a complex without its solvent, nonbonded.method = none gives the plain energy of all pairs"
+        )
+    chosen: Electrostatics = keys.get("electrostatics", "real-space")
+    if chosen == "ewald" and setup.system is not setup.whole:
+        raise InputError(
+            f"{setup.origin}: 'interactions.electrostatics': ewald needs all the atoms, and 'input.trajectory_atoms' "
+            "leaves some out. For a complex without its solvent, --set nonbonded.method=none gives the plain energy of "
+            "all pairs; shifted and real-space do without the other atoms too"
+        )
+    if chosen == "ewald" and settings.method != "pme":
+        setup.warn(f"{setup.topology.path.name}: does not use PME, so ewald interactions are the real-space ones")
+    return chosen
+
+
+def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
+    tables = {"interactions": keys} | ({"interactions.against": keys["against"]} if "against" in keys else {})
+    # Each name takes time to select, so too many are refused first.
+    named = [len(table.get("groups", ())) for table in tables.values()]
+    _check_size(named[0], named[-1], setup)
+    rows, *against = select_sides(tables, setup)
+    if not rows.names:
+        raise InputError(f"{setup.origin}: [interactions] has no group; give 'groups', 'residues' or both")
+    if against:
+        columns = against[0].with_rest((rows.of_atom < 0) & (against[0].of_atom < 0))
+        if not columns.names:
+            raise InputError(
+                f"{setup.origin}: [interactions.against] has no group, and the rows leave no atom for rest"
+            )
+    else:
+        rows = columns = rows.with_rest(rows.of_atom < 0)
+    _check_size(len(rows.names), len(columns.names), setup)
+    return rows, columns
+
+
+def _check_size(rows: int, columns: int, setup: Setup) -> None:
+    if rows * columns > MOST_ENTRIES:
+        raise InputError(
+            f"{setup.origin}: [interactions] has {rows:,} rows and {columns:,} columns, and their product may be at "
+            f"most {MOST_ENTRIES:,}; select fewer groups or residues, or use [interactions.against]"
+        )

@@ -1,0 +1,118 @@
+"""Read a workflow from a file or a mapping, and apply `--set`."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mdflow.analyses import ANALYSES
+from mdflow.config.schema import WORKFLOW, checked
+from mdflow.io.topology import READERS
+from mdflow.io.trajectory.formats import FORMATS
+from mdflow.model.errors import InputError, blaming, reading
+from mdflow.model.frames import Source
+from mdflow.model.paths import located
+from mdflow.model.validators import PATH
+
+Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+_LARGEST_FILE = 16 << 20
+_FILE_KEYS = "structure", "parameter_files", "index", "output"
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """Known keys with values of the right kind. No input file has been opened yet."""
+
+    origin: str
+    """What to call it in a message."""
+    folder: Path
+    tables: dict[str, Any]
+
+    def source(self, name: str, replica: str = "") -> Source:
+        # A name that is not UTF-8 still opens, but only text can be stored.
+        shown = os.fsencode(name).decode(errors="replace")
+        return Source(shown, located(name, self.folder), replica)
+
+    def output(self, flag: str | None) -> Path | None:
+        """The store, where the flag or the workflow names one."""
+        if flag:
+            return located(flag)
+        return located(self.tables["output"], self.folder) if "output" in self.tables else None
+
+    @property
+    def analyses(self) -> tuple[str, ...]:
+        """Those asked for, and those that they turn on."""
+        implied = {other for name, analysis in ANALYSES.items() if name in self.tables for other in analysis.implies}
+        return tuple(name for name in ANALYSES if name in self.tables or name in implied)
+
+
+def load_workflow(given: Given, assignments: Iterable[str] = ()) -> Workflow:
+    if isinstance(given, Mapping):
+        origin, folder, tables = "workflow", Path(), dict(given)
+    else:
+        origin = checked(given, PATH, "workflow")
+        folder, tables = located(origin).parent, _read(located(origin))
+    with blaming(origin):
+        tables = checked(tables, WORKFLOW)
+    for assignment in assignments:
+        with blaming(f"--set {assignment}"):
+            tables = _merged(tables, checked(_parse_assignment(assignment), WORKFLOW))
+
+    workflow = Workflow(origin, folder, tables)
+    with blaming(origin):
+        _check_files(tables)
+    if not workflow.analyses:
+        raise InputError(f"{origin}: asks for nothing; add one of {', '.join(f'[{name}]' for name in ANALYSES)}")
+    return workflow
+
+
+def _check_files(tables: dict[str, Any]) -> None:
+    for key in ("topology", "replicas" if "replicas" in tables else "trajectory"):
+        if key not in tables:
+            raise InputError(f"the key '{key}' is missing")
+    if "replicas" not in tables:
+        return
+    if misplaced := [key for key in _FILE_KEYS if key in tables["replicas"]]:
+        raise InputError(
+            f"'{misplaced[0]}' cannot name a replica; it belongs at the top level, above the first [table]"
+        )
+    if "trajectory" in tables:
+        raise InputError("has both 'trajectory' and [replicas], which takes its place; keep one of them")
+    if not tables["replicas"] or not all(name.strip() and name.isprintable() for name in tables["replicas"]):
+        raise InputError('[replicas] needs a name and files for each run, such as run1 = "run1/traj.xtc"')
+
+
+def _merged(old: Any, new: Any) -> Any:
+    return old | {key: _merged(old.get(key, {}), value) for key, value in new.items()} if isinstance(new, dict) else new
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() in (*READERS, *FORMATS):
+        raise InputError(f"{path}: is not a workflow file; give a workflow, or a topology and then a trajectory")
+    with reading(path), path.open("rb") as file:
+        content = file.read(_LARGEST_FILE + 1)
+    if len(content) > _LARGEST_FILE:
+        raise InputError(f"{path}: is not a workflow file: it is larger than {_LARGEST_FILE >> 20} MiB")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text (at byte {error.start}); save the workflow as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid TOML: {error}") from None
+
+
+def _parse_assignment(assignment: str) -> dict[str, Any]:
+    """A line of TOML. A value that is not TOML is text, since a shell strips the quotes of `method="pme"`."""
+    key, equals, value = assignment.partition("=")
+    lines = (
+        [assignment] if value.lstrip().startswith(("[", "{", '"', "'")) else [assignment, f"{key}='{value.strip()}'"]
+    )
+    for line in lines if equals else []:
+        try:
+            return tomllib.loads(line)
+        except (ValueError, RecursionError):
+            continue
+    raise InputError("is not KEY=VALUE in TOML; text in a list needs quotes, which the shell must not strip")

@@ -1,0 +1,44 @@
+"""Short cuts to a quick start and end. Only a program that owns its process may call `importing` or `wake_gpu`."""
+
+import atexit
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from threading import Thread
+
+from mdflow.backends.cuda.driver import find_gpus, open_context
+from mdflow.config.options import Options
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Around the imports of the large libraries. Their objects live to the end, so no collection need visit them."""
+    gc.disable()
+    # Zarr imports CuPy wherever it is installed, for buffers that mdflow does not use.
+    hidden = sys.modules.setdefault("cupy", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if hidden:
+            del sys.modules["cupy"]
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
+def works_inside(workers: int) -> bool:
+    """Whether the client's process is itself the worker of a local cluster, which is the quickest to start."""
+    return workers == 1
+
+
+def wake_gpu(options: Options) -> None:
+    """Let the driver start beside the imports, and make its context if this process is going to be the one worker."""
+
+    def wake() -> None:
+        if (gpus := len(find_gpus().names)) and works_inside(options.workers or gpus):
+            open_context()
+
+    if options.device != "cpu" and not (options.scheduler or options.scheduler_file) and find_spec("cupy"):
+        Thread(target=wake).start()

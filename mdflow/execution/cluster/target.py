@@ -1,0 +1,136 @@
+"""Where a job runs: on a cluster that is named, or on the current Dask client's, or else on a local one."""
+
+import json
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, default_client
+from distributed.utils import silence_logging_cmgr
+
+from mdflow.execution.cluster.hardware import Choice, WorkerSpec, choose_device, local_workers
+from mdflow.execution.cluster.local import Connection, check_address, local_cluster, losing
+from mdflow.execution.cluster.probe import Needs, check_installed, check_workers, choose_on_cluster
+from mdflow.execution.cluster.starting import works_inside
+from mdflow.execution.plugin import Crowd
+from mdflow.model.errors import InputError, reading
+from mdflow.model.paths import located
+from mdflow.model.reporter import Reporter
+
+_PATIENCE_SECONDS = 15
+"""For a scheduler that a batch script has only just started."""
+
+
+@dataclass(frozen=True)
+class Venue:
+    choice: Choice
+    crowd: Crowd
+    description: str
+    cluster: Client | list[WorkerSpec]
+    dashboard: tuple[str, int] | None = None
+
+    @property
+    def gpu_is_here(self) -> bool:
+        """Whether this process is itself going to be the GPU's one worker."""
+        return self.choice.device == "gpu" and isinstance(self.cluster, list) and works_inside(len(self.cluster))
+
+    def require(self, needs: Needs) -> None:
+        if isinstance(self.cluster, Client):
+            with losing(self.cluster):
+                check_workers(self.cluster, needs, self.choice.device)
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        if isinstance(self.cluster, Client):
+            yield Connection(self.cluster)
+        else:
+            with local_cluster(self.cluster, self.dashboard) as connection:
+                yield connection
+
+
+@contextmanager
+def open_venue(flags: Mapping[str, Any], reporter: Reporter) -> Iterator[Venue]:
+    with ExitStack() as stack:
+        client = _current()
+        if flags["scheduler"] or flags["scheduler_file"]:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+            client = stack.enter_context(_connect(flags["scheduler"], flags["scheduler_file"]))
+        venue = _running(client, flags, reporter) if client else _local(flags)
+        if flags["device"] == "gpu" and not venue.choice.gpus:
+            absent = f"no NVIDIA GPU is visible{' to any worker of the cluster' if client else ''}; use --device cpu"
+            raise InputError(f"--device gpu: {venue.choice.advice or absent}")
+        yield venue
+
+
+def _local(flags: Mapping[str, Any]) -> Venue:
+    if flags["dashboard_address"]:
+        check_address(*flags["dashboard_address"])
+    if dask.config.get("distributed.comm.require-encryption"):
+        raise InputError(
+            "Dask's configuration requires encryption, which the local cluster on loopback lacks; use --scheduler, "
+            "or set DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=false"
+        )
+    choice = choose_device(flags["device"])
+    specs = local_workers(choice, flags["workers"])
+    threads, gpus = sum(spec.threads for spec in specs), choice.gpus[: len(specs)]
+    crowd = Crowd(threads, len(specs), math.ceil(len(specs) / len(gpus)) if gpus else 1)
+    where = f"the CPU, with {threads} threads"
+    if gpus:
+        where = f"{f'{len(gpus)} GPUs' if gpus[1:] else 'the GPU'} ({', '.join(dict.fromkeys(gpus))})"
+    return Venue(choice, crowd, where, specs, flags["dashboard_address"])
+
+
+def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> Venue:
+    for flag in ("workers", "dashboard_address"):
+        if flags[flag] and (flags["scheduler"] or flags["scheduler_file"]):
+            reporter.warn(f"--{flag.replace('_', '-')} is for a local cluster, and changes nothing on a running one")
+    slow = threading.Timer(_PATIENCE_SECONDS, reporter.note, ["Waiting for every worker of the cluster to answer"])
+    with losing(client):
+        slow.start()
+        try:
+            check_installed(client)
+        finally:
+            slow.cancel()
+        if not client.nthreads():
+            reporter.note(f"Waiting for a worker to join {client.scheduler.address}")
+        choice = choose_on_cluster(client, flags["device"])
+        threads = client.nthreads()
+    hosts = [address.rpartition(":")[0] for address in threads]
+    crowd = Crowd(max(sum(threads.values()), 1), max(map(hosts.count, hosts), default=1), remote=True)
+    return Venue(choice, crowd, f"the {choice.device.upper()}s of the Dask cluster {client.scheduler.address}", client)
+
+
+def _current() -> Client | None:
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def _connect(address: str | None, file: str | None) -> Client:
+    address = address or _address_in(located(file or ""))
+    try:
+        return Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        where = f"{file}: names the scheduler {address}, which" if file else f"--scheduler {address}:"
+        raise InputError(f"{where} cannot be reached ({error})") from None
+
+
+def _address_in(file: Path) -> str:
+    """Dask itself would wait for the file for ever."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with reading(file):
+        while not (file.exists() and file.stat().st_size) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        try:
+            with file.open("rb") as stream:
+                return str(json.loads(stream.read(1 << 24))["address"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{file}: is not a Dask scheduler file: it names no address") from None

@@ -1,0 +1,33 @@
+"""A worker process of the local cluster. It lives until its standard input closes, so it never outlives its client."""
+
+import asyncio
+import logging
+import os
+import sys
+import threading
+
+from mdflow.execution.cluster.starting import importing
+
+with importing():
+    import dask
+    from distributed import Worker
+
+    import mdflow.execution.tasks  # noqa: F401  (Else it would come with the job, outside this block.)
+    from mdflow.execution.cluster.local import CONFIGURATION, worker_options
+
+
+async def _serve(scheduler: str, threads: int) -> None:
+    async with Worker(scheduler, silence_logs=logging.CRITICAL, **worker_options(threads)) as worker:
+        await worker.finished()
+
+
+def _exit_with_client() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_client, daemon=True).start()
+    logging.disable(logging.ERROR)
+    with dask.config.set(CONFIGURATION):
+        asyncio.run(_serve(sys.argv[1], int(sys.argv[2])))

@@ -1,0 +1,1 @@
+"""Constraints, and what they and the motion of the atoms add to the pressure."""

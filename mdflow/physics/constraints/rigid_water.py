@@ -1,0 +1,47 @@
+"""Restore the geometry of rigid waters, which a compressed trajectory has blurred."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Array
+from mdflow.model.system import Sites, System
+from mdflow.model.terms import Waters
+from mdflow.physics.constraints.solvers import kinds_of_water
+from mdflow.physics.forcefield.sites import SiteGroup, in_building_order
+
+LARGEST_MOVE = 0.02
+"""In nm, along an axis. Rounding to 0.01 nm, the coarsest in use, needs half of it; more is no rounding."""
+
+
+@dataclass(frozen=True)
+class RigidWater:
+    atoms: int
+    kinds: tuple[Waters, ...]
+    sites: tuple[Sites, ...]
+    """Those of four- and five-site waters."""
+
+
+def plan_rigid_water(system: System) -> RigidWater:
+    waters, atoms = system.constraints.waters, len(system.atoms)
+    sites = in_building_order([group.only(np.isin(group.atoms[:, 1], waters)) for group in system.sites], atoms)
+    return RigidWater(atoms, kinds_of_water(waters, system.constraints.water_lengths, system.atoms.masses), sites)
+
+
+class Restorer:
+    def __init__(self, backend: Backend, plan: RigidWater) -> None:
+        self._backend = backend
+        self._settlers = [backend.settler(kind, plan.atoms) for kind in plan.kinds]
+        self._sites = [SiteGroup(backend, sites, plan.atoms) for sites in plan.sites]
+
+    def __call__(self, positions: Array, box: Array) -> tuple[Array, Array]:
+        """Float64 positions, each atom in its own image; and (frame,) whether some water was far from rigid."""
+        xp = self._backend.xp
+        restored = positions = xp.astype(positions, xp.float64)
+        for settle in self._settlers:
+            restored = settle(restored, restored, box, None, 1.0).positions
+        deformed = ~xp.all(xp.abs(restored - positions) < LARGEST_MOVE, axis=(1, 2))
+        for sites in self._sites:
+            restored = restored + self._backend.nearest_image(sites.place(restored, box) - restored, box)
+        return restored, deformed

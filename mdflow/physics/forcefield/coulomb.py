@@ -1,0 +1,91 @@
+"""Electrostatics, split into pairs, excluded pairs, mesh and background as GROMACS splits them."""
+
+import math
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from mdflow.model.arrays import Reals
+from mdflow.model.exclusions import excluded_pairs, localize
+from mdflow.model.forms import COULOMB_CONSTANT
+from mdflow.model.sums import Precision
+from mdflow.model.system import Bonded, ForceField, Nonbonded
+from mdflow.model.terms import Coulomb, Mesh, Pairs, Work
+from mdflow.physics.forcefield import ewald
+from mdflow.physics.forcefield.corrections import Background
+from mdflow.physics.geometry.box import ENDLESS
+
+# The largest Chebyshev coefficient that a fit may drop, relative to its first: about the rounding of the arithmetic.
+_FIT_TOLERANCE: dict[Precision, float] = {"mixed": 1e-7, "double": 1e-14}
+_FIT_DEGREE = 48
+
+
+def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple[Background, ...]]:
+    settings = field.nonbonded
+    charges = field.charges * math.sqrt(COULOMB_CONSTANT / settings.epsilon_r)
+    atoms = np.flatnonzero(charges).astype(np.int32)
+    if not len(atoms):
+        return Work(), ()
+    charges, exclusions, rc = charges[atoms], localize(np, field.exclusions, atoms), settings.cutoff
+    squares, net = math.fsum(charges**2), math.fsum(charges)
+    excluded = excluded_pairs(np, exclusions)
+
+    def correction(form: str, *constants: float) -> Bonded:
+        parameters = np.column_stack([charges[excluded].prod(axis=1), np.tile(constants, (len(excluded), 1))])
+        return Bonded(form, "coulomb_sr", atoms[excluded], parameters)
+
+    def pairs(polynomials: Reals) -> Pairs:
+        return Pairs("coulomb_sr", atoms, exclusions, rc, Coulomb(charges, polynomials))
+
+    def background(term: str, shares: Reals, *coefficients: float) -> Background:
+        of_all = np.zeros(len(field.charges))
+        of_all[atoms] = shares
+        return Background(term, of_all, *coefficients)
+
+    if settings.method != "pme":
+        k, c = _reaction_field(settings)
+        polynomials = np.array([[-k * rc**2 / 2, c - k * rc**2 / 2], [0, -2 * k]])
+        if settings.strict_exclusions:
+            return Work(pairs=(pairs(polynomials),)), ()
+        work = Work(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
+        return work, (background("coulomb_sr", charges**2 / squares, -c * squares / 2),)
+
+    alpha, shape, order = ewald.alpha_for(settings.ewald_rtol, rc), settings.pme_grid, settings.pme_order
+    polynomials = _screening_polynomials(alpha, rc, _FIT_TOLERANCE[precision])
+    if settings.coulomb_modifier == "potential-shift":
+        polynomials[0, -1] += settings.ewald_rtol / rc
+    mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
+    neutraliser = -math.pi * net**2 / (2 * alpha**2) if settings.net_charge_term else 0.0
+    excluded_from_mesh = correction("ewald_exclusion", alpha, ENDLESS if settings.strict_exclusions else rc)
+    return Work(bonded=(excluded_from_mesh,), pairs=(pairs(polynomials),), mesh=mesh), (
+        background("coulomb_sr", charges**2 / squares, -alpha / math.sqrt(math.pi) * squares),
+        background("coulomb_recip", charges / (net or 1.0), 0.0, neutraliser, neutraliser),
+    )
+
+
+def _reaction_field(settings: Nonbonded) -> tuple[float, float]:
+    """k and c of `1/r + k r^2 - c`. A plain cutoff is a field with k = 0."""
+    rc = settings.cutoff
+    if settings.method != "reaction-field":
+        return 0.0, 1 / rc if settings.coulomb_modifier == "potential-shift" else 0.0
+    ratio = settings.epsilon_r / settings.epsilon_rf
+    k = (1 - ratio) / ((2 + ratio) * rc**3)
+    return k, 1 / rc + k * rc**2
+
+
+def _screening_polynomials(alpha: float, cutoff: float, tolerance: float) -> Reals:
+    """`Coulomb.polynomials` for erf(alpha r) / r, which is smooth in r^2.
+
+    That function is 2 alpha / sqrt(pi) times the integral of exp(-(alpha r u)^2) over u from 0 to 1. Unlike the closed
+    form, the integral gives the slope without cancellation at small r.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(64)
+    u = (nodes + 1) / 2
+
+    def potential_and_slope(t: Reals) -> Reals:
+        terms = alpha / math.sqrt(math.pi) * weights * np.exp(-np.outer((alpha * cutoff) ** 2 * (t + 1) / 2, u**2))
+        return np.stack([terms.sum(axis=1), (-2 * alpha**2 * u**2 * terms).sum(axis=1)], axis=1)
+
+    series = chebyshev.chebinterpolate(potential_and_slope, _FIT_DEGREE).T  # type: ignore[type-var]
+    count = np.argmax((np.abs(series) < tolerance * np.abs(series[:, :1])).all(axis=0)) or _FIT_DEGREE
+    return np.array([chebyshev.cheb2poly(row[:count])[::-1] for row in series])

@@ -1,0 +1,90 @@
+"""The Lennard-Jones pair pass, its modifiers and its tail."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdflow.model.arrays import Reals
+from mdflow.model.exclusions import excluded_pairs, localize
+from mdflow.model.system import ForceField, Nonbonded
+from mdflow.model.terms import LennardJones, Pairs
+from mdflow.physics.forcefield.corrections import Background
+
+_POWERS = np.array([6.0, 12.0])
+
+
+def _shape(settings: Nonbonded) -> tuple[float, float, Reals]:
+    """The `switch`, `fade` and `corrections` of `LennardJones`."""
+    n, rc, r1, zero = _POWERS, settings.lj_cutoff, settings.lj_switch, np.zeros(2)
+    match settings.lj_modifier:
+        case "none":
+            return rc, 0.0, np.zeros((2, 3))
+        case "potential-shift":
+            return rc, 0.0, np.stack([zero, zero, -(rc**-n)], axis=1)
+        case "potential-switch":
+            return r1, 1 / (rc - r1), np.zeros((2, 3))
+        case "force-switch":
+            width = rc - r1
+            a = n * ((n + 4) * rc - (n + 1) * r1) / (3 * rc ** (n + 2) * width**2)
+            b = -n * ((n + 3) * rc - (n + 1) * r1) / (4 * rc ** (n + 2) * width**3)
+            return r1, 0.0, np.stack([a, b, -(rc**-n) - width**3 * (a + b * width)], axis=1)
+
+
+def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
+    """Atoms without Lennard-Jones, such as most water hydrogens, are left out."""
+    present = np.unique(field.lj_types)
+    active = present[field.lj_table[np.ix_(present, present)].any(axis=(1, 2))]
+    atoms = np.flatnonzero(np.isin(field.lj_types, active)).astype(np.int32)
+    if not len(atoms):
+        return ()
+    types = np.searchsorted(active, field.lj_types[atoms]).astype(np.int32)
+    potential = LennardJones(types, field.lj_table[np.ix_(active, active)], *_shape(field.nonbonded))
+    return (Pairs("lj_sr", atoms, localize(np, field.exclusions, atoms), field.nonbonded.lj_cutoff, potential),)
+
+
+def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
+    """What the modifier and the cutoff take from a uniform fluid of the mean pair."""
+    settings, dispersion, atoms = field.nonbonded, field.nonbonded.dispersion, len(field.lj_types)
+    if dispersion is None:
+        return ()
+    if not dispersion.shifts and settings.lj_modifier != "potential-switch":
+        settings = replace(settings, lj_modifier="none")
+    weights = _mean_pair(field, dispersion.pairs) * [-1, dispersion.repulsion]
+    core, energy, virial = (float(weights @ integral) for integral in _missing_parts(settings))
+    return (
+        Background(
+            "dispersion_correction",
+            shares=np.full(atoms, 1 / atoms),
+            constant=-atoms / 2 * core,
+            energy_volume=atoms**2 / 2 * energy,
+            virial_volume=-(atoms**2) / 6 * virial * dispersion.virial,
+        ),
+    )
+
+
+def _mean_pair(field: ForceField, among: str) -> Reals:
+    """c6 and c12, averaged over `Dispersion.pairs`."""
+    counts = np.bincount(field.lj_types, minlength=len(field.lj_table))
+    selves = {"unexcluded": -1, "ordered": 0, "unordered": 1}[among]
+    pairs = (np.outer(counts, counts) + selves * np.diag(counts)) / 2
+    if among == "unexcluded":
+        np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(np, field.exclusions)].T), 1)
+    return (pairs[..., None] * field.lj_table).sum(axis=(0, 1)) / (pairs.sum() or 1)
+
+
+def _missing_parts(settings: Nonbonded) -> tuple[Reals, Reals, Reals]:
+    """With g = r^-n - S u_n: its constant value at short range, and the integrals of 4 pi r^2 g and 4 pi r^3 g'.
+
+    The step of g at an unmodified cutoff is not part of g'.
+    """
+    n, rc = _POWERS, settings.lj_cutoff
+    r1, fade, corrections = _shape(settings)
+    a, b, c = corrections.T
+    nodes, weights = np.polynomial.legendre.leggauss(48)
+    d = (rc - r1) * (nodes[:, None] + 1) / 2
+    r, t = r1 + d, fade * d
+    g = r**-n - (1 - t**3 * (10 - 15 * t + 6 * t**2)) * (r**-n + d**3 * (a + b * d) + c)
+    inside = -c * r1**3 / 3 + (rc - r1) / 2 * (weights[:, None] * r**2 * g).sum(axis=0)
+    tail = rc ** (3 - n) / (n - 3)
+    at_cutoff = 0.0 if settings.lj_modifier == "none" else rc ** (3 - n)
+    return -c, 4 * np.pi * (inside + tail), 4 * np.pi * (at_cutoff - 3 * inside - n * tail)

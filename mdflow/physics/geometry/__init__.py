@@ -1,0 +1,1 @@
+"""Periodic boxes, and the molecules in them: wrapping, mending, gathering and slabs."""

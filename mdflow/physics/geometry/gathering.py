@@ -1,0 +1,152 @@
+"""Bring several molecules together across the periodic boundary, whichever images the file has them in.
+
+Molecules are joined by their closest approach, and not by their centres. A ligand at the tip of a long protein can be
+nearer to the centre of the protein's image than to the centre of the protein that it is bound to.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Array, Ints
+from mdflow.physics.algebra import dot
+from mdflow.physics.geometry.molecules import Centres, Mender, Molecules
+
+_MAX_ANCHORS, _MAX_LANDMARKS = 32, 128
+_ANCHOR_SIZE_RATIO = 8
+"""An anchor has at least one part in this many of the largest molecule's atoms."""
+_MIN_PAIRS = 1024
+_CONTACT = 0.8
+"""In nm. Landmarks are sparse, so those of two molecules that touch may be this far apart."""
+
+
+class Gathering(NamedTuple):
+    """How to gather some molecules. A set of linked atoms counts as one here, such as each of several merged chains.
+
+    The largest molecules are the *anchors*, each of which some of its atoms stand for, its *landmarks*. Starting from
+    the largest, the anchor that comes closest to those already placed is placed next. Each other molecule then takes
+    the image in which its centre is nearest to a landmark.
+    """
+
+    molecules: Molecules
+    anchors: Ints
+    landmarks: Ints
+    """(anchor, landmark)"""
+    keep_contacts: bool
+    """Whether molecules that touch in the file stay together, even if another image is closer still. That is right for
+    frames which may have been fitted, since their box may make the images overlap."""
+
+    @property
+    def max_pairs(self) -> int:
+        """The number of distances that are held at once for each frame."""
+        return _max_pairs(self.molecules)
+
+
+def _max_pairs(molecules: Molecules) -> int:
+    return _MIN_PAIRS + 2 * len(molecules.masses)
+
+
+def plan_gathering(molecules: Molecules, *, keep_contacts: bool = False) -> Gathering:
+    trees = molecules.pieces.trees
+    sizes = np.bincount(trees)
+    anchors = np.argsort(-sizes, kind="stable")[:_MAX_ANCHORS]
+    anchors = anchors[sizes[anchors] * _ANCHOR_SIZE_RATIO >= sizes.max()]
+    affordable = (
+        math.isqrt(_max_pairs(molecules) // max(math.comb(len(anchors), 2), 1)) if len(anchors) > 1 else math.inf
+    )
+    count = int(max(min(sizes.max(), _MAX_LANDMARKS, affordable), 1))
+    landmarks = [
+        np.flatnonzero(trees == each)[(2 * np.arange(count) + 1) * sizes[each] // (2 * count)] for each in anchors
+    ]
+    return Gathering(molecules, anchors, np.array(landmarks), keep_contacts)
+
+
+class Gatherer:
+    """A `Gathering` on a device. Threads may share it."""
+
+    def __init__(self, backend: Backend, plan: Gathering) -> None:
+        xp, trees = backend.xp, plan.molecules.pieces.trees
+        self._backend, self._plan = backend, plan
+        self._mender = Mender(backend, plan.molecules.pieces)
+        self._centres = Centres(backend, plan.molecules.masses, trees)
+        self._landmarks = xp.asarray(plan.landmarks.ravel())
+        others = np.setdiff1d(trees, plan.anchors)
+        self._others = xp.asarray(others) if len(others) else None
+        self._place_of_atom = xp.asarray(np.argsort(np.concatenate([plan.anchors, others]))[trees])
+        # Each two anchors are compared once. The last entry of the table stands for an anchor with itself.
+        count = len(plan.anchors)
+        firsts, seconds = np.triu_indices(count, 1)
+        table = np.full((count, count), len(firsts))
+        table[firsts, seconds] = table[seconds, firsts] = np.arange(len(firsts))
+        self._firsts, self._seconds, self._pair_table = map(xp.asarray, (firsts, seconds, table))
+
+    def __call__(self, positions: Array, box: Array) -> Array:
+        """Return float64 positions in which all molecules are whole and together. The first anchor's root stays."""
+        xp, frames = self._backend.xp, positions.shape[0]
+        mended = xp.take(positions, self._mender.roots, axis=1) + self._mender.offsets(positions, box)
+        if len(self._plan.anchors) == 1 and self._others is None:
+            return mended
+        landmarks = xp.reshape(xp.take(mended, self._landmarks, axis=1), (frames, *self._plan.landmarks.shape, 3))
+        shifts = self._join_anchors(landmarks, box) if len(self._plan.anchors) > 1 else xp.zeros((frames, 1, 3))
+        if self._others is not None:
+            placed = xp.reshape(landmarks + shifts[:, :, None, :], (frames, -1, 3))
+            centres = xp.take(self._centres.of_groups(mended), self._others, axis=1)
+            shifts = xp.concat([shifts, self._attach(centres, placed, box)], axis=1)
+        return mended + xp.take(shifts, self._place_of_atom, axis=1)
+
+    def _closest(self, vectors: Array, box: Array) -> tuple[Array, Array]:
+        """Among each row of (frame, row, vector, xyz), find the vector with the shortest image.
+
+        Returns that image's squared length (frame, row), and the lattice vector that leads to it (frame, row, xyz).
+        """
+        xp = self._backend.xp
+        images = self._backend.nearest_image(xp.reshape(vectors, (vectors.shape[0], -1, 3)), box)
+        images = xp.reshape(images, vectors.shape)
+        squares, shifts = dot(images, images), images - vectors
+        if self._plan.keep_contacts:
+            # The bound by the box keeps two images of one landmark from both being in contact.
+            contact = xp.clip(xp.min(xp.linalg.diagonal(box), axis=1) / 4, None, _CONTACT)[:, None, None, None]
+            direct = dot(vectors, vectors)
+            squares = xp.where(direct < contact**2, direct - contact**2, squares)
+        best = xp.argmin(squares, axis=2, keepdims=True)
+        return xp.min(squares, axis=2)[..., 0], _pick(xp, shifts, best, axis=2)[:, :, 0, :]
+
+    def _join_anchors(self, landmarks: Array, box: Array) -> Array:
+        """Return each anchor's lattice shift, by growing the shortest tree that spans them (Prim's algorithm)."""
+        xp, (frames, count, _, _) = self._backend.xp, landmarks.shape
+        firsts, seconds = (xp.take(landmarks, side, axis=1) for side in (self._firsts, self._seconds))
+        vectors = seconds[:, :, :, None, :] - firsts[:, :, None, :, :]
+        gaps, steps = self._closest(xp.reshape(vectors, (frames, firsts.shape[1], -1, 3)), box)
+        gaps = xp.concat([gaps, xp.full((frames, 1), xp.inf)], axis=1)[..., None]
+        steps = xp.concat([steps, xp.zeros((frames, 1, 3))], axis=1)
+
+        numbers, latest = xp.arange(count)[:, None], xp.zeros((frames, 1, 1), dtype=xp.int64)
+        placed = numbers == latest
+        nearest, shifts = xp.full((frames, count, 1), xp.inf), xp.zeros((frames, count, 3))
+        for _ in range(count - 1):
+            pairs = xp.take(self._pair_table, latest[:, 0, 0], axis=0)[..., None]
+            gap, step = _pick(xp, gaps, pairs, axis=1), _pick(xp, steps, pairs, axis=1)
+            closer = (gap < nearest) & ~placed
+            through_latest = _pick(xp, shifts, latest, axis=1) + xp.where(numbers > latest, step, -step)
+            nearest, shifts = xp.where(closer, gap, nearest), xp.where(closer, through_latest, shifts)
+            latest = xp.argmin(xp.where(placed, xp.inf, nearest), axis=1, keepdims=True)
+            placed = placed | (numbers == latest)
+        return shifts
+
+    def _attach(self, centres: Array, landmarks: Array, box: Array) -> Array:
+        """Return the lattice shift that takes each centre nearest to any of the landmarks."""
+        xp, total = self._backend.xp, landmarks.shape[1]
+        at_once = max(self._plan.max_pairs // centres.shape[1], 1)
+        nearest, shifts = xp.full(centres.shape[:2], xp.inf), xp.zeros(centres.shape)
+        for first in range(0, total, at_once):
+            some = landmarks[:, None, first : min(first + at_once, total), :]
+            gaps, steps = self._closest(centres[:, :, None, :] - some, box)
+            nearest, shifts = xp.minimum(gaps, nearest), xp.where((gaps < nearest)[..., None], steps, shifts)
+        return shifts
+
+
+def _pick(xp: Array, values: Array, places: Array, axis: int) -> Array:
+    """Take whole vectors along an axis. The last axis of `places` has length 1."""
+    return xp.take_along_axis(values, xp.broadcast_to(places, (*places.shape[:-1], values.shape[-1])), axis=axis)

@@ -1,0 +1,1 @@
+"""Sums over pairs that are not terms of the force field: group energies and coordination numbers."""

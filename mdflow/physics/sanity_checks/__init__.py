@@ -1,0 +1,1 @@
+"""Tests of whether a frame belongs to its topology and to its box."""

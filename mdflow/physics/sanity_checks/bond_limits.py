@@ -1,0 +1,69 @@
+"""Work out which lengths a topology's bonds can have. Atoms in another order than the topology's break these limits."""
+
+import numpy as np
+
+from mdflow.model.arrays import Ints, Reals
+from mdflow.model.system import HEAVIEST_HYDROGEN, System
+from mdflow.model.terms import BondLimits
+from mdflow.physics.constraints.solvers import all_lengths, all_pairs
+
+COARSEST_ROUNDING = 0.05
+"""Of the shortest bond. Coordinates that are rounded more coarsely bend the molecules. An XTC's usual is 0.01 of it."""
+_MAX_SPRING_ENERGY = 1000.0
+"""In kJ/mol. It is 40 kT at 3,000 K."""
+MAX_STRETCH = 0.25
+"""Any bond may miss its rest length by this fraction, as in a structure that has not been minimised."""
+_MAX_ALCHEMICAL_CHANGE = 0.2
+"""In nm. In a free-energy run, a bond's rest length depends on lambda."""
+_MAX_BOND_TO_HYDROGEN = 0.25
+"""In nm. This holds where the topology gives no lengths."""
+_LIGHTEST_HYDROGEN, _HEAVIEST_PARTNER = 0.9, 36.0
+
+
+def bond_limits(system: System, rounding: float, box: Reals) -> BondLimits | None:
+    """Return the limits of the constraints and harmonic bonds or, where there are none, of the bonds to hydrogen.
+
+    `rounding` is the trajectory's, and `box` is one of its boxes or zeros. The result is None if no length is known.
+    """
+    atoms, lengths, slack = _stated_bonds(system)
+    if not len(atoms) and not system.reduced_units:
+        atoms = _bonds_to_hydrogen(system)
+        lengths, slack = np.zeros(len(atoms)), np.full(len(atoms), _MAX_BOND_TO_HYDROGEN)
+    limits = np.column_stack([(lengths - slack - 2 * rounding).clip(0), lengths + slack + 2 * rounding])
+    # A spring that may be longer than half the box has no certain image, and so no certain length.
+    kept = np.isfinite(slack) & (2 * limits[:, 1] < (box.diagonal().min() or np.inf))
+    return BondLimits(atoms[kept], limits[kept]) if kept.any() else None
+
+
+def shortest_bond(system: System) -> float:
+    """Return the shortest rest length of a constraint or harmonic bond, or infinity if there is none."""
+    _, lengths, _ = _stated_bonds(system)
+    return float(lengths[lengths > 0].min(initial=np.inf))
+
+
+@np.errstate(all="ignore")
+def _stated_bonds(system: System) -> tuple[Ints, Reals, Reals]:
+    """Return the bonds' atoms, their rest lengths, and how far each can be from its rest length."""
+    atoms, lengths = [all_pairs(system.constraints)], [all_lengths(system.constraints)]
+    stiffness = [np.full(len(atoms[0]), np.inf)]
+    for group in system.force_field.bonded if system.force_field else ():
+        if group.form in ("harmonic_bond", "quartic_bond") and group.term == "bond":
+            (rest, k), quartic = group.parameters.T, group.form == "quartic_bond"
+            atoms.append(group.atoms)
+            lengths.append(np.sqrt(rest) if quartic else rest)
+            stiffness.append(2 * k * rest if quartic else k)
+    pairs, rests = np.concatenate(atoms), np.concatenate(lengths)
+    slack = np.maximum(MAX_STRETCH * rests, np.sqrt(2 * _MAX_SPRING_ENERGY / np.concatenate(stiffness)))
+    if system.alchemical:
+        slack += _MAX_ALCHEMICAL_CHANGE * ~np.isin(pairs[:, 0], system.constraints.waters)
+    # A virtual site's place in the file is not used.
+    masses = system.atoms.masses
+    kept = (masses[pairs[:, 0]] > 0) & (masses[pairs[:, 1]] > 0) & (slack > 0)
+    return pairs[kept], rests[kept], slack[kept]
+
+
+def _bonds_to_hydrogen(system: System) -> Ints:
+    bonds = np.concatenate([system.bonds, system.apparent_bonds])
+    light, heavy = np.sort(system.atoms.masses[bonds], axis=1).T
+    is_hydrogen = (light > _LIGHTEST_HYDROGEN) & (light < HEAVIEST_HYDROGEN)
+    return bonds[is_hydrogen & (heavy > HEAVIEST_HYDROGEN) & (heavy < _HEAVIEST_PARTNER)]

@@ -1,0 +1,153 @@
+"""Tell from a frame's close contacts whether its atoms have been rotated against its box, as fitting does.
+
+A fit turns all atoms together. Two atoms that the file has side by side keep their distance, but a contact that
+crosses a face of the cell is rebuilt with the unturned box, and comes out too short as often as too long. In a true
+periodic frame the faces are nowhere special, so the very closest contacts cross them no more often than others do.
+
+Like is compared with like, one kind of molecule at a time. Water on the faces then does not stand out against a
+protein within, and an alchemical ligand that overlaps its solvent is never counted.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.model.exclusions import excluded_pairs, localize
+from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, System
+from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, ContactSample
+
+_MAX_KINDS, _MIN_HEAVY_ATOMS = 3, 32
+"""The most plentiful kinds of molecule are tested, if they have enough heavy atoms in all."""
+_MACROMOLECULE_ATOMS = 200
+"""All molecules with more atoms count as one kind."""
+_MAX_BONDED_SPAN = 128
+_SAMPLE_FACTOR = 10
+"""Of N heavy atoms, this times N^(2/3) are sampled, which leaves a few hundred crossing contacts in any box."""
+_REACH_FACTOR = 1.25
+"""Contacts reach this many times the usual distance to the nearest neighbour."""
+_ODDS_MARGIN = 1.5
+"""A close contact is allowed this many times the odds of crossing a face that any contact has."""
+_MIN_EVIDENCE = 17.0
+"""A frame is refused if its contacts had a chance below exp(-17), even with that margin."""
+_FULL_BIN, _MIN_BEYOND_WALL, _TINY = 15, 6, 1e-30
+_CORE_ENERGY = 1000.0
+"""In kJ/mol. No simulation brings two atoms so close that they repel each other by this much."""
+_WATER_CORE = 0.19
+"""In nm. Two water oxygens have that energy at this distance."""
+_MAX_OVERLAPS = 10
+"""A frame may have this many real clashes, or alchemical molecules of the solvent's kind."""
+
+
+class ContactTest(NamedTuple):
+    """What is counted for one kind of molecule, and which counts are impossible."""
+
+    sample: ContactSample
+    alike: bool
+    """Whether all its atoms are of one kind, as water's oxygens are."""
+    core_bin: int
+    """Contacts from this bin on are overlaps. It is `CONTACT_BINS` where the atoms' size is not known."""
+    max_overlaps: int
+
+
+def plan_contact_tests(system: System, positions: Reals, box: Reals) -> tuple[ContactTest, ...]:
+    """Choose the atoms to count. One frame, as (atom, xyz) and (cell, xyz), gives the scale of their contacts."""
+    molecules, masses = np.unique(system.atoms.molecules, return_inverse=True)[1], system.atoms.masses
+    sizes, weights = np.bincount(molecules), np.bincount(molecules, masses)
+    heaviest = np.zeros(len(sizes))
+    np.maximum.at(heaviest, molecules, masses)
+    heavy = np.flatnonzero(masses >= np.minimum(heaviest, HEAVIEST_HYDROGEN)[molecules]).astype(np.int32)
+    # Molecules of one kind have the same number of atoms and the same mass.
+    keys = np.where(sizes > _MACROMOLECULE_ATOMS, -1, weights.round(2) * 100 * (_MACROMOLECULE_ATOMS + 1) + sizes)
+    kinds = np.unique(keys, return_inverse=True)[1][molecules[heavy]]
+    counts, tests = np.bincount(kinds), []
+    for kind in np.argsort(-counts, kind="stable")[:_MAX_KINDS]:
+        if counts[kind] >= _MIN_HEAVY_ATOMS:
+            atoms = heavy[kinds == kind]
+            first = molecules[atoms[0]]
+            span = int(np.ptp(atoms[molecules[atoms] == first]))
+            if system.guessed and span:
+                span = 2 * int(sizes[first])  # A residue may be bonded to the next.
+            is_water = sizes[first] >= 3 and not span and WATER_MASSES[0] < weights[first] < WATER_MASSES[1]
+            tests.append(_plan_test(system, atoms, min(span, _MAX_BONDED_SPAN), is_water, positions[atoms], box))
+    return tuple(test for test in tests if 0 < test.sample.reach < math.inf)
+
+
+def _plan_test(system: System, atoms: Ints, span: int, is_water: bool, points: Reals, box: Reals) -> ContactTest:
+    reach = _REACH_FACTOR * _nearest_neighbour_distance(points, atoms, span, box)
+    size = min(len(atoms), round(_SAMPLE_FACTOR * len(atoms) ** (2 / 3)))
+    atoms = atoms[np.linspace(0, len(atoms) - 1, size).round().astype(int)]
+    names, types = system.atoms.names[atoms], system.atoms.types[atoms]
+    alike = not span and bool((names == names[0]).all() and (types == types[0]).all())
+    core, excluded = _WATER_CORE if is_water and not system.reduced_units else 0.0, 0
+    if (field := system.force_field) and not system.alchemical and not system.unsupported:
+        lj_types = np.unique(field.lj_types[atoms])
+        core, alike = _core_distance(field.lj_table[np.ix_(lj_types, lj_types)]), alike and len(lj_types) == 1
+        excluded = int((np.ptp(atoms[excluded_pairs(np, localize(np, field.exclusions, atoms))], axis=1) > span).sum())
+    if not (core and reach):
+        return ContactTest(ContactSample(atoms, reach, span), alike, CONTACT_BINS, 0)
+    # In a gas the neighbours are far away, and the bins must still reach down to the core.
+    reach = min(reach, core / CONTACT_BIN_RATIO ** (CONTACT_BINS - 2))
+    core_bin = max(math.ceil(math.log(core / reach, CONTACT_BIN_RATIO)), 0)
+    return ContactTest(ContactSample(atoms, reach, span), alike, core_bin, _MAX_OVERLAPS + excluded)
+
+
+def _core_distance(lj_table: Reals) -> float:
+    """Return the distance within which every pair of these types has more than `_CORE_ENERGY`, or 0."""
+    c6, c12 = lj_table[..., 0], lj_table[..., 1].clip(0)
+    return float(((np.sqrt(c6**2 + 4 * _CORE_ENERGY * c12) - c6) / (2 * _CORE_ENERGY)).min() ** (1 / 6))
+
+
+def _nearest_neighbour_distance(points: Reals, atoms: Ints, span: int, box: Reals) -> float:
+    """Return its median over the atoms around a few places, leaving out the pairs that may be bonded."""
+    inverse, distances = np.linalg.inv(box), []
+    for centre in points[len(points) // 6 :: len(points) // 3]:
+        fractions = (points - centre) @ inverse
+        vectors = (fractions - fractions.round()) @ box
+        squares = np.einsum("ij,ij->i", vectors, vectors)
+        around = np.argpartition(squares, min(len(points) - 1, 600))[:600]
+        inner = around[np.argsort(squares[around])[:40]]
+        apart = np.linalg.norm(vectors[inner, None] - vectors[around], axis=-1)
+        distances.append(np.where(np.abs(atoms[inner, None] - atoms[around]) > span, apart, np.inf).min(axis=1))
+    return float(np.sort(np.concatenate(distances))[sum(map(len, distances)) // 4])
+
+
+def shows_rotation(xp: Any, test: ContactTest, counts: Array) -> Array:
+    """Return for each frame whether its histograms, (frame, 2, bin), cannot be those of a periodic system."""
+    # From here on, the bins ascend in distance, and each counts all the contacts up to its edge.
+    within = xp.astype(xp.cumulative_sum(xp.flip(counts, axis=2), axis=2), xp.float64)
+    inner, crossing = within[:, 0, :], within[:, 1, :]
+    odds = _ODDS_MARGIN * (crossing[:, -1:] + 1) / (inner[:, -1:] + 1)
+    expected_inner = (inner + crossing) / (1 + odds)
+    evidence = _surprise(xp, crossing, odds * expected_inner) + _surprise(xp, inner, expected_inner)
+    if test.alike:
+        expected = odds * _extrapolated_wall(xp, inner)
+        beyond_wall = xp.where(crossing > expected, _surprise(xp, crossing, expected), 0.0)
+        # Where most contacts cross, as in an unwrapped file, the others are too few to place the wall.
+        counts_more = (crossing >= _MIN_BEYOND_WALL) & (beyond_wall > evidence) & (odds < 1)
+        evidence = xp.where(counts_more, beyond_wall, evidence)
+    found = xp.any((evidence > _MIN_EVIDENCE) & (crossing > odds * inner), axis=1)
+    if test.core_bin < CONTACT_BINS:
+        # In a frame that was unwrapped before the fit, or wrapped after it, the faces show nothing, but atoms overlap.
+        place = CONTACT_BINS - 1 - test.core_bin
+        found = found | (inner[:, place] + crossing[:, place] > test.max_overlaps)
+    return found
+
+
+def _surprise(xp: Any, count: Array, expected: Array) -> Array:
+    """Return minus the logarithm of Chernoff's bound on a Poisson count's chance to lie so far from its mean."""
+    return count * xp.log((count + _TINY) / (expected + _TINY)) - count + expected
+
+
+def _extrapolated_wall(xp: Any, inner: Array) -> Array:
+    """Return an upper bound on how many contacts to expect in the bins that hold too few to tell, and NaN elsewhere.
+
+    Between atoms of one kind, repulsion makes contacts ever more quickly rare as they get closer. So the count falls
+    from bin to bin by at least the factor that it last fell by.
+    """
+    bins = xp.arange(CONTACT_BINS)
+    first_full = xp.sum(xp.astype(inner < _FULL_BIN, xp.int64), axis=1, keepdims=True)
+    near, far = (xp.take_along_axis(inner, xp.clip(first_full + k, None, CONTACT_BINS - 1), axis=1) for k in (0, 1))
+    bound = near * (far / near) ** xp.astype(bins - first_full, xp.float64)
+    return xp.where((bins < first_full) & (first_full < CONTACT_BINS - 1), bound, xp.nan)

@@ -1,0 +1,75 @@
+"""Refuse frames that do not belong to their topology or to their box. Every frame of a job is checked."""
+
+from dataclasses import dataclass
+
+from mdflow.analyses.base import Fault
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Array, Reals
+from mdflow.model.terms import BondLimits
+from mdflow.physics.geometry.box import filled
+from mdflow.physics.sanity_checks.contacts import ContactTest, shows_rotation
+
+UNCHECKED = "add --set input.check_frames=false"
+_STILL_WORKS = (
+    "Use the trajectory from before the fit. Fitted frames still give what needs no box: [positions] as they are, "
+    "energies with nonbonded.method = none, and coordination numbers with input.use_box = false"
+)
+_MISORDERED = (
+    "has a bond at the atom with index {atom} that is far from any length that the topology allows, so its atoms are "
+    "in another order than the topology's, or its molecules are broken and it has no box to mend them with. Use the "
+    "topology that matches the file, or name the index group that it was written with as 'input.trajectory_atoms'. "
+    f"If the bond really is so strained, {UNCHECKED}"
+)
+_BROKEN_ACROSS = (
+    "has a bond at the atom with index {atom} that its box cannot mend, so the frames have been fitted, which rotates "
+    f"the atoms but not the box, or their atoms are in another order than the topology's. {_STILL_WORKS}. "
+    f"If the bond really is so strained, {UNCHECKED}"
+)
+FITTED = (
+    "has atoms that clash across the faces of its box, so the frames have been fitted, which rotates the atoms but not "
+    f"the box. {_STILL_WORKS}. If the clashes are real, {UNCHECKED}"
+)
+
+
+@dataclass(frozen=True)
+class FrameChecks:
+    """What a job checks its frames for. It holds host arrays only, and by default checks nothing."""
+
+    bonds: BondLimits | None = None
+    contacts: tuple[ContactTest, ...] = ()
+    mends_bonds: bool = False
+    """Whether a result depends on the box to mend broken molecules."""
+    uses_images: bool = False
+    """Whether a result depends on the periodic images, so that a fitted frame is refused."""
+
+
+class FrameChecker:
+    """`FrameChecks` on a device. Threads may share it."""
+
+    def __init__(self, backend: Backend, checks: FrameChecks) -> None:
+        self._xp, self._checks = backend.xp, checks
+        self._scan_bonds = checks.bonds and backend.bond_scan(checks.bonds)
+        self._contact_scans = [backend.contact_scan(test.sample) for test in checks.contacts]
+
+    def __call__(self, positions: Array, box: Reals) -> list[Fault]:
+        """Check positions on the device, with their boxes on the host. A box of zeros is none."""
+        faults = self.bond_faults(positions, box)
+        if self._checks.uses_images and self._contact_scans:
+            faults.append(Fault(self.fitted(positions, box), FITTED, fatal=True))
+        return faults
+
+    def bond_faults(self, positions: Array, box: Reals) -> list[Fault]:
+        if not self._scan_bonds:
+            return []
+        found = self._scan_bonds(positions, self._xp.asarray(filled(box)))
+        causes = (_MISORDERED, _BROKEN_ACROSS) if self._checks.mends_bonds else (_MISORDERED,)
+        columns = (self._xp.asarray(found[:, column], copy=True) for column in range(len(causes)))
+        return [Fault(atoms, cause, fatal=True) for atoms, cause in zip(columns, causes, strict=True)]
+
+    def fitted(self, positions: Array, box: Reals) -> Array:
+        """Return for each frame whether its atoms have been rotated against its box."""
+        xp = self._xp
+        found, resident = xp.zeros(len(box), dtype=xp.bool), xp.asarray(box)
+        for test, scan in zip(self._checks.contacts, self._contact_scans, strict=True):
+            found = found | shows_rotation(xp, test, scan(positions, resident))
+        return found

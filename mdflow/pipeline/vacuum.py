@@ -1,0 +1,72 @@
+"""Prepare frames for a nonbonded method that is not periodic."""
+
+import numpy as np
+
+from mdflow.analyses.base import Batch, Fault
+from mdflow.backends.protocol import Backend, DeviceFrames
+from mdflow.model.arrays import Array
+from mdflow.model.sums import Precision
+from mdflow.physics.algebra import by_frame
+from mdflow.physics.geometry.box import bounds, enclosure, filled
+from mdflow.physics.geometry.gathering import Gatherer, Gathering
+from mdflow.pipeline.frame_checks import FrameChecker
+
+_MARGIN = 1.0
+"""In nm, for virtual sites, which may be rebuilt outside the atoms' bounds."""
+_MAX_SOLVENT_ATOMS = 5
+_MOVED = 1e-3
+"""In nm. An atom that gathering has moved by more than this is in another image."""
+_WIDE, _TOO_WIDE = 16.0, 256.0
+"""In nm. Float32 holds a place within the first as a mixed-precision engine does in a box of 32 nm."""
+_SPREAD = "has atoms over {:g} nm from its centre in a vacuum, which leaves float32 {}; use --precision double"
+_APART_AND_FITTED = (
+    "has been fitted, which rotates the atoms but not the box, and the molecule of the atom with index {atom} is "
+    "broken or lies in another image than its neighbours, where that box cannot fetch it from. Use the trajectory from "
+    "before the fit or, to take the molecules as the file has them, add --set input.use_box=false"
+)
+
+
+class Vacuum:
+    """Gives each frame a box in which it meets none of its images. Threads may share it.
+
+    With a `Gathering`, the frames of a periodic run first have their molecules mended and brought together.
+    """
+
+    def __init__(
+        self, backend: Backend, cutoff: float, precision: Precision, gathering: Gathering | None, checker: FrameChecker
+    ) -> None:
+        self._backend, self._cutoff, self._precision, self._checker = backend, cutoff, precision, checker
+        self._gather = gathering and Gatherer(backend, gathering)
+        if gathering:
+            trees = gathering.molecules.pieces.trees
+            is_solute = np.bincount(trees)[trees] > _MAX_SOLVENT_ATOMS
+            self._solute_numbers = backend.xp.asarray((np.arange(len(trees)) + 1) * is_solute)
+
+    def __call__(self, batch: Batch) -> DeviceFrames:
+        backend, xp = self._backend, self._backend.xp
+        positions = self._gathered(batch) if self._gather and batch.host_box.any() else batch.coordinates
+        low, high = bounds(backend, positions)
+        corner, host_box = enclosure(low - _MARGIN, high + _MARGIN, self._cutoff)
+        inside, box = positions - xp.asarray(corner), xp.asarray(host_box)
+        if self._precision == "mixed":
+            centres = xp.max(xp.mean(inside, axis=1), axis=1)
+            batch.faults += [
+                Fault(centres > _TOO_WIDE, _SPREAD.format(_TOO_WIDE, "too few digits"), fatal=True),
+                Fault(centres > _WIDE, _SPREAD.format(_WIDE, "few digits for stiff bonds"), blanks=False),
+            ]
+        return DeviceFrames(backend.bring_near(inside, box), box, host_box)
+
+    def _gathered(self, batch: Batch) -> Array:
+        """A fitted frame's box cannot be trusted, so such a frame stays as it is, if only its solvent would move."""
+        assert self._gather
+        xp, given = self._backend.xp, batch.coordinates
+        gathered = self._gather(given, xp.asarray(filled(batch.host_box)))
+        fitted = self._checker.fitted(given, batch.host_box)
+        moved = xp.any(xp.abs(gathered - given) > _MOVED, axis=2)
+        batch.gathered = xp.any(moved, axis=1) & ~fitted
+        apart = xp.max(xp.astype(moved & fitted[:, None], xp.int64) * self._solute_numbers, axis=1)
+        positions = xp.where(by_frame(fitted, given), xp.astype(given, xp.float64), gathered)
+        # A molecule that is bonded to its own images cannot be made whole.
+        unmended = self._checker.bond_faults(positions, np.zeros_like(batch.host_box))
+        batch.faults += [Fault(apart, _APART_AND_FITTED, fatal=True), *unmended]
+        return positions

@@ -1,0 +1,84 @@
+"""Settle which force field a job evaluates: the topology's, less what is ignored, under `[nonbonded]`."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mdflow.config.workflow import Workflow
+from mdflow.io.trajectory.read import FrameReader
+from mdflow.model.errors import InputError, blaming
+from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
+from mdflow.planning import nonbonded
+from mdflow.planning.inputs import Inputs
+
+_READERS_KEYS = ("exclusions", "coulomb14_scale")
+"""The keys of `[nonbonded]` that a topology's reader applies."""
+
+
+def resolve_force_field(
+    workflow: Workflow,
+    inputs: Inputs,
+    system: System,
+    reader: FrameReader,
+    settings: dict[str, Any],
+    warn: Callable[[str], None],
+) -> ForceField:
+    """Return the force field in effect, and note its settings in `settings`."""
+    path, tables, field = inputs.topology.path, workflow.tables, system.force_field
+    settings["input"]["ignore"] = _ignored(path, system.unsupported, tables.get("input", {}).get("ignore", []), warn)
+    assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
+    in_effect = _nonbonded(workflow, inputs, field, reader, warn)
+    settings["nonbonded"] = nonbonded.as_recorded(in_effect)
+    if "exclusions" in tables.get("nonbonded", {}):
+        settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
+    if "coulomb14_scale" in tables.get("nonbonded", {}):
+        settings["nonbonded"]["coulomb14_scale"] = tables["nonbonded"]["coulomb14_scale"]
+    if "parameters" in tables:
+        settings["parameters"] = tables["parameters"]
+    return replace(field, nonbonded=in_effect)
+
+
+def _nonbonded(
+    workflow: Workflow, inputs: Inputs, field: ForceField, reader: FrameReader, warn: Callable[[str], None]
+) -> Nonbonded:
+    keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key not in _READERS_KEYS}
+    path, first_box = inputs.topology.path, partial(inputs.first_box, reader)
+    if missing := nonbonded.missing_keys(field, keys, first_box):
+        flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
+        advice = (
+            "for a vacuum (mdflow has no implicit solvent), add"
+            if missing.get("method") == "none"
+            else "add the run's own, such as"
+        )
+        raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}")
+
+    culprit = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
+    with blaming(culprit):
+        nonbonded.refuse_angstroms(field.nonbonded, keys)
+        in_effect = nonbonded.overridden(field.nonbonded, keys)
+        if field.restraints and not in_effect.periodic:
+            raise InputError("has position restraints, which mdflow evaluates only with a periodic method")
+    if in_effect.method == "pme":
+        box = None if any(in_effect.pme_grid) or in_effect.pme_points else first_box(in_effect.cutoff)
+        with blaming(culprit):
+            in_effect = nonbonded.with_grid(in_effect, box)
+    used = nonbonded.as_recorded(in_effect)
+    if idle := [key for key in keys if key not in used]:
+        warn(f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}")
+    return in_effect
+
+
+def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn: Callable[[str], None]) -> list[str]:
+    """Refuse the physics that mdflow lacks, but for the biases that the user has chosen to leave out."""
+    keys = sorted({item.ignore for item in found if item.ignore})
+    if refused := [item for item in found if item.ignore not in allowed]:
+        message = f"{path}: uses {'; '.join(item.feature for item in refused)}, which mdflow does not evaluate"
+        if all(item.ignore for item in refused):
+            message += f". To leave it out, add [input] ignore to the workflow: --set 'input.ignore={json.dumps(keys)}'"
+        raise InputError(message)
+    for item in found:
+        warn(f"{path.name}: the results leave out {item.feature}, as [input] ignore asks")
+    return keys

@@ -1,0 +1,89 @@
+"""Plan the checks of a job's frames, and try them on a few frames before any work begins."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from mdflow.analyses.base import Fault, Setup
+from mdflow.backends.protocol import Backend
+from mdflow.io.trajectory.decoder import on_planning_device
+from mdflow.model.arrays import Reals
+from mdflow.model.errors import InputError
+from mdflow.model.frames import FrameIndex, Frames
+from mdflow.model.system import Nonbonded, System
+from mdflow.physics.forcefield.ewald import alpha_for
+from mdflow.physics.geometry.box import periodic_box
+from mdflow.physics.sanity_checks.bond_limits import COARSEST_ROUNDING, bond_limits, shortest_bond
+from mdflow.physics.sanity_checks.contacts import plan_contact_tests
+from mdflow.pipeline.frame_checks import FrameChecker, FrameChecks
+from mdflow.pipeline.plan import Plan
+
+_MAX_PARTS = 4
+_COARSEST_MESH = 4.0
+"""Spacing times alpha. Engines use about 0.4."""
+
+
+def sampled_frames(frames: FrameIndex, spread: int) -> Iterator[FrameIndex]:
+    """Yield single frames: the first of a few parts, and `spread` more from the first frame to the last."""
+    starts = np.flatnonzero(np.diff(frames.locations["file"], prepend=-1))
+    evenly = np.linspace(0, len(frames) - 1, spread).astype(int)
+    for frame in np.union1d(starts[:: -(-len(starts) // _MAX_PARTS)], evenly):
+        yield frames[frame : frame + 1]
+
+
+def plan_frame_checks(setup: Setup, plan: Plan) -> FrameChecks:
+    """The plan's first frame must have passed `Plan.check_boxes`."""
+    first = setup.first_frame
+    (box,) = periodic_box(None, first.positions, first.box, setup.system.periodicity)
+    needs_contacts = (plan.uses_images or plan.gathering) and box.any()
+    return FrameChecks(
+        bonds=bond_limits(setup.system, float(setup.frames.locations["rounding"].max()), box),
+        contacts=plan_contact_tests(setup.system, first.positions[0], box) if needs_contacts else (),
+        mends_bonds=bool(plan.uses_images or plan.gathering or plan.rigid_water),
+        uses_images=plan.uses_images,
+    )
+
+
+def check_some_frames(plan: Plan, frames: FrameIndex) -> None:
+    """Refuse now what most frames would show, before a store is made or replaced. A fit turns the last frame most."""
+    places, read = [], []
+    for one in sampled_frames(frames, spread=2) if plan.checks.bonds or plan.checks.contacts else ():
+        with suppress(InputError):  # Damage is reported when its turn comes.
+            read.append(plan.read(one))
+            places.append(one)
+    found = on_planning_device(partial(_faults_in, plan, read)) if read else []
+    for one, faults in zip(places, found, strict=True):
+        for fault in faults:
+            fault.refuse(one)
+
+
+def _faults_in(plan: Plan, frames: list[Frames], backend: Backend) -> list[list[Fault]]:
+    check, found = FrameChecker(backend, plan.checks), []
+    for frame in frames:
+        box = plan.bond_box(periodic_box(None, frame.positions, frame.box, plan.periodicity))
+        with np.errstate(all="ignore"):
+            faults = check(backend.xp.asarray(frame.positions), box)
+        found.append([fault._replace(frames=backend.fetch(fault.frames)) for fault in faults])
+    return found
+
+
+def coarse_rounding(system: System, frames: FrameIndex) -> Iterator[str]:
+    rounding = frames.locations["rounding"]
+    if rounding.any() and rounding.max() > COARSEST_ROUNDING * shortest_bond(system):
+        yield (
+            f"{frames.describe(int(rounding.argmax()))} is rounded to {rounding.max():g} nm, which bends the "
+            "molecules; energies and forces are those of the stored coordinates, and far from the run's own"
+        )
+
+
+def refuse_coarse_mesh(settings: Nonbonded, frames: FrameIndex, box: Reals) -> None:
+    if settings.method == "pme":
+        spacing = (np.linalg.norm(box, axis=1) / settings.pme_grid).max()
+        if spacing * alpha_for(settings.ewald_rtol, settings.cutoff) > _COARSEST_MESH:
+            raise InputError(
+                f"{frames.describe(0)} has a box so large that the PME grid's points are {spacing:.3g} nm apart, which "
+                "would spoil the Coulomb energy. If the box is a placeholder, use the original trajectory or "
+                "nonbonded.method = none; if it is real, give a finer 'nonbonded.pme_grid'"
+            )

@@ -1,0 +1,89 @@
+"""The files that a workflow names."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from mdflow.config.workflow import Workflow
+from mdflow.io.fingerprint import fingerprint
+from mdflow.io.topology import read_topology, reader_for
+from mdflow.io.topology.given import Given
+from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.read import FrameReader
+from mdflow.model.arrays import Reals
+from mdflow.model.frames import Source
+from mdflow.model.system import System
+from mdflow.physics.geometry.box import check_boxes
+
+
+@dataclass(frozen=True)
+class Inputs:
+    topology: Source
+    trajectory: tuple[Source, ...]
+    """Replica after replica."""
+    structure: Source | None
+    parameter_files: tuple[Source, ...]
+    index: Source | None
+
+    @classmethod
+    def of(cls, workflow: Workflow) -> "Inputs":
+        tables, source = workflow.tables, workflow.source
+        replicas = tables.get("replicas") or {"": tables["trajectory"]}
+        return cls(
+            topology=source(tables["topology"]),
+            trajectory=tuple(source(name, replica) for replica, names in replicas.items() for name in names),
+            structure=source(tables["structure"]) if "structure" in tables else None,
+            parameter_files=tuple(map(source, tables.get("parameter_files", ()))),
+            index=source(tables["index"]) if "index" in tables else None,
+        )
+
+    def names(self) -> dict[str, Any]:
+        """As the workflow has them."""
+        present = {key: value for key, value in vars(self).items() if value}
+        names: dict[str, Any] = {
+            key: value.name if isinstance(value, Source) else [source.name for source in value]
+            for key, value in present.items()
+        }
+        if self.trajectory[0].replica:
+            del names["trajectory"]
+            replicas = groupby(self.trajectory, lambda source: source.replica)
+            names["replicas"] = {replica: [source.name for source in parts] for replica, parts in replicas}
+        return names
+
+    def read_system(self, tables: dict[str, Any], *, force_field: bool) -> System:
+        given = Given(
+            force_field=force_field,
+            structure=self.structure.path if self.structure else None,
+            parameter_files=[source.path for source in self.parameter_files] or None,
+            parameters=tables.get("parameters"),
+            constraints=tables.get("input", {}).get("constraints"),
+            exclusions=tables.get("nonbonded", {}).get("exclusions"),
+            coulomb14_scale=tables.get("nonbonded", {}).get("coulomb14_scale"),
+            method=tables.get("nonbonded", {}).get("method"),
+        )
+        return read_topology(self.topology.path, given)
+
+    def first_box(self, reader: FrameReader, cutoff: float | None = None) -> Reals:
+        """Whichever frames are chosen. Given a cutoff, it is checked."""
+        first = index_frames(self.trajectory[:1], reader.file_atoms, FrameChoice(stop=1), lambda _: None)
+        box = reader.read(first).box
+        if cutoff is not None:
+            check_boxes(first, box, cutoff)
+        return box[0]
+
+    def fingerprints(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """Of every file with its name; and those that identify a job. An index counts by the atoms taken from it."""
+        long = {*self.trajectory, *([self.topology] if reader_for(self.topology.path).holds_frames else [])}
+        sources = self.topology, *self.trajectory, self.structure, *self.parameter_files, self.index
+        prints = {
+            source: fingerprint(source.path, sampled=source in long) for source in dict.fromkeys(sources) if source
+        }
+        identity = {
+            "topology": prints[self.topology],
+            "trajectory": [prints[part] for part in self.trajectory],
+            "replicas": [part.replica for part in self.trajectory if part.replica],
+            "structure": self.structure and prints[self.structure],
+            "parameter files": [prints[source] for source in self.parameter_files],
+        }
+        listed = [{"file": source.name, **prints[source]} for source in sources if source]
+        return listed, {key: value for key, value in identity.items() if value}

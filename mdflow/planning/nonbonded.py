@@ -1,0 +1,139 @@
+"""`[nonbonded]` laid over a topology's own settings."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from mdflow.model.arrays import Reals
+from mdflow.model.errors import InputError
+from mdflow.model.system import PME_ORDERS, ForceField, Nonbonded
+from mdflow.physics.forcefield.ewald import alpha_for, grid_for
+
+_MOST_MESH_POINTS, _MOST_AXIS_POINTS = 1 << 30, 1 << 14
+_LEAST_POINTS = 6
+_LEAST_RTOL = 1e-16
+_MIN_SCREENING = 1.0
+"""Of alpha times the cutoff. Engines use 2 to 4.5, so an alpha in 1/angstrom gives at most 0.45."""
+_ALL_PAIRS: dict[str, Any] = {
+    "method": "none",
+    "cutoff": math.inf,
+    "lj_cutoff": math.inf,
+    "lj_modifier": "none",
+    "coulomb_modifier": "none",
+    "dispersion": None,
+    "periodic": False,
+    "strict_exclusions": True,
+}
+
+
+def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable[[], Reals]) -> dict[str, Any]:
+    """Those that neither the topology nor the workflow gives, with values that would serve."""
+    own, missing = field.nonbonded, dict[str, Any]()
+    method = keys.get("method", own.method)
+    if method is None:
+        method = missing["method"] = "none" if not first_box().any() else "pme" if field.charges.any() else "cutoff"
+    if method == "none":
+        return missing
+    if "cutoff" not in keys and own.method in (None, "none"):
+        room = np.floor(5 * first_box().diagonal().min()) / 10
+        missing["cutoff"] = min(own.cutoff if own.method is None else 1.0, float(room) or math.inf)
+    if own.modifier_varies and "lj_modifier" not in keys:
+        missing["lj_modifier"] = "force-switch"
+    modifier = keys.get("lj_modifier", missing.get("lj_modifier", ""))
+    if own.method is None and own.dispersion and modifier.endswith("switch") and "dispersion_correction" not in keys:
+        missing["dispersion_correction"] = "false"  # The engine's default is for a plain cutoff.
+    if modifier.endswith("switch") and math.isnan(keys.get("lj_switch", own.lj_switch)):
+        reach = keys.get("lj_cutoff") or keys.get("cutoff") or missing.get("cutoff", own.lj_cutoff)
+        missing["lj_switch"] = round(max(reach - 0.2, 0.8 * reach), 2)
+    return missing
+
+
+def refuse_angstroms(own: Nonbonded, keys: Mapping[str, Any]) -> None:
+    """Refuse PME settings that were copied from an engine which measures in angstroms."""
+    cutoff, alpha = keys.get("cutoff", own.cutoff), keys.get("ewald_alpha")
+    if keys.get("method", own.method) == "pme" and alpha and alpha * cutoff < _MIN_SCREENING:
+        raise InputError(
+            f"'nonbonded.ewald_alpha' is {alpha:g} 1/nm, which leaves {math.erfc(alpha * cutoff):.0%} of each pair's "
+            f"Coulomb energy to be cut off at {cutoff:g} nm. If it is in 1/angstrom, give {10 * alpha:g}"
+        )
+
+
+def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
+    """A new cutoff keeps the Ewald tolerance and the grid, and takes along a Lennard-Jones cutoff that equalled it."""
+    if keys.get("method", own.method) == "none":
+        return replace(own, **_ALL_PAIRS)
+    changes: dict[str, Any] = dict(keys) | ({"periodic": True} if "method" in keys else {})
+    cutoff = changes.get("cutoff", own.cutoff)
+    if own.lj_cutoff == own.cutoff:
+        changes.setdefault("lj_cutoff", cutoff)
+    if "ewald_alpha" in changes:
+        changes["ewald_rtol"] = math.erfc(changes.pop("ewald_alpha") * cutoff)
+    if "dispersion_correction" in changes:
+        changes["dispersion"] = own.dispersion or own.usual_dispersion if changes.pop("dispersion_correction") else None
+    if changes.get("epsilon_rf") == 0:
+        changes["epsilon_rf"] = math.inf
+    settings = replace(own, **changes)
+    _check(settings)
+    return settings
+
+
+def _check(settings: Nonbonded) -> None:
+    if not min(settings.cutoff, settings.lj_cutoff) >= 1e-3:
+        raise InputError("the cutoffs must be at least 0.001 nm")
+    if settings.lj_modifier.endswith("switch") and not 0 <= settings.lj_switch < settings.lj_cutoff:
+        raise InputError(
+            f"'nonbonded.lj_switch' ({settings.lj_switch:g}) must be below the Lennard-Jones cutoff "
+            f"({settings.lj_cutoff:g})"
+        )
+    if settings.dispersion and settings.lj_modifier == "potential-switch" and not settings.lj_switch:
+        raise InputError("a potential switch from an 'lj_switch' of 0 makes the dispersion correction infinite")
+    if settings.dispersion and not settings.periodic:
+        raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
+    if settings.method != "pme":
+        return
+    if settings.pme_order not in PME_ORDERS:
+        raise InputError(f"the PME order is {settings.pme_order}, and must be from {PME_ORDERS[0]} to {PME_ORDERS[-1]}")
+    if not _LEAST_RTOL <= settings.ewald_rtol < 1:
+        raise InputError(
+            f"erfc(alpha cutoff) is {settings.ewald_rtol:g}, and must be from {_LEAST_RTOL:g} to below 1; "
+            "see ewald-rtol and 'nonbonded.ewald_alpha'"
+        )
+
+
+def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
+    """Check the PME grid. One that is missing is chosen for the box or, without a box, as the engine would."""
+    alpha = alpha_for(settings.ewald_rtol, settings.cutoff)
+    if box is not None:
+        settings = replace(settings, pme_grid=grid_for(box, alpha, settings.pme_order))
+    elif settings.pme_points and not any(settings.pme_grid):
+        a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
+        settings = replace(settings, pme_grid=(a, b, c))
+    grid = settings.pme_grid
+    if not settings.pme_order <= min(grid) <= max(grid) <= _MOST_AXIS_POINTS or math.prod(grid) > _MOST_MESH_POINTS:
+        raise InputError(
+            f"'nonbonded.pme_grid' is {list(grid)}, and must have at least {settings.pme_order} points (the order) "
+            f"and at most {_MOST_AXIS_POINTS} along each axis, and at most {_MOST_MESH_POINTS} in all"
+        )
+    return settings
+
+
+def as_recorded(settings: Nonbonded) -> dict[str, Any]:
+    """The settings in effect, as JSON. A dielectric constant of 0 stands for infinity, as in GROMACS."""
+    record: dict[str, Any] = {key: 0.0 if value == math.inf else value for key, value in asdict(settings).items()}
+    if settings.method == "none":
+        return {key: record[key] for key in ("method", "epsilon_r")}
+    tail = record.pop("dispersion") or {}
+    record |= {"pme_grid": list(settings.pme_grid), "dispersion_correction": bool(tail)}
+    record |= {f"dispersion_{part}": included for part, included in tail.items() if part in ("repulsion", "virial")}
+    if settings.method == "pme":
+        record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
+    unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]  # Of the format.
+    unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
+    unused += [] if settings.method == "pme" and not settings.net_charge_term else ["net_charge_term"]
+    unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
+    unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]
+    kept = {key: value for key, value in record.items() if key not in unused}
+    return kept if settings.periodic else kept | {"periodic": False}

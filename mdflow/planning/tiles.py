@@ -1,0 +1,46 @@
+"""Split a frame's pairs into tiles when they would not fit in memory."""
+
+import math
+
+import numpy as np
+
+from mdflow.execution.cluster.hardware import Choice
+from mdflow.io.fingerprint import Watch
+from mdflow.model.arrays import Reals
+from mdflow.model.partition import MOST_TILES, Split, Tiles
+from mdflow.model.terms import Pairs
+from mdflow.physics.partition.tiles import spans
+from mdflow.pipeline.runner import Order
+from mdflow.planning.job import Job
+
+_WHOLE_BYTES, _TILE_BYTES = 120, 300
+"""What the pair work takes at most for each atom of a whole frame, and for each atom or ghost of a tile."""
+_SHARE = 3
+"""Pairs may take one part in so many of the memory. The topology, the frame, its sums and the mesh need the rest."""
+
+
+def order_for(job: Job, choice: Choice, tiles: Tiles | None, molecule_chunks: int | None) -> Order:
+    """The tiles do not depend on the number of workers, since they change the rounding."""
+    passes = [pairs for each in job.plan.summations if each.periodic for pairs in each.work.pairs]
+    split = Split(tiles or _fitting(passes, job.first_box, choice.memory // _SHARE), molecule_chunks or 1)
+    result_bytes = sum(layout.frame_bytes for layout in job.contents.layouts.values())
+    parts = zip(job.contents.frames.files, job.contents.identity["trajectory"], strict=True)
+    return Order(job.plan, choice.device, split, result_bytes, tuple(Watch(part.path, known) for part, known in parts))
+
+
+def _fitting(passes: list[Pairs], box: Reals, room: int) -> Tiles:
+    """The fewest that fit, or else as many as still help. Without a box, a tile would need half of all the atoms."""
+    if not (any(_WHOLE_BYTES * len(pairs.atoms) > room for pairs in passes) and np.linalg.det(box)):
+        return 1, 1, 1
+
+    def need(shape: Tiles) -> float:
+        return _TILE_BYTES * max(len(pairs.atoms) * float(spans(box, pairs.cutoff, shape).prod()) for pairs in passes)
+
+    shape = 1, 1, 1
+    while need(shape) > room:
+        x, y, z = shape
+        finer = min((2 * x, y, z), (x, 2 * y, z), (x, y, 2 * z), key=need)
+        if math.prod(finer) > MOST_TILES or need(finer) > 0.9 * need(shape):
+            break
+        shape = finer
+    return shape

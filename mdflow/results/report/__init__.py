@@ -1,0 +1,1 @@
+"""The plots of a store, and the HTML report that collects them."""
