@@ -16,7 +16,7 @@ from programs import Peer, Workflow, output_of, quoted
 
 from mdflow.io.selection import Selector
 from mdflow.io.topology import read_topology
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 
 FRAMES = {"gpu": (5_000, 50_000), "cpu": (100 * race.CORES, 1_000 * race.CORES)}
 PEER_FRAMES = dict.fromkeys(FRAMES, (2, 12))
@@ -53,7 +53,7 @@ class Coordination(Workflow):
 def programs(arguments: argparse.Namespace) -> race.Field:
     if arguments.neighbour_list and not arguments.d_max:
         raise ValueError("--neighbour-list needs --d-max")
-    select = Selector(read_topology(arguments.topology, Given(force_field=False)), arguments.topology, None)
+    select = Selector(read_topology(arguments.topology, TopologyOptions(force_field=False)), arguments.topology, None)
     selections = {"GROUPA": arguments.group1, "GROUPB": arguments.group2}
     groups = [f"{key}={','.join(map(str, select(text) + 1))}" for key, text in selections.items()]
     switch = f"R_0={arguments.r0}" + (f" D_MAX={arguments.d_max}" if arguments.d_max else "")

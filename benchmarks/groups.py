@@ -15,7 +15,7 @@ import xarray as xr
 from energies import GROUP_NAMES, Energies
 from programs import Gromacs, Workflow, quoted
 
-LEAST_STRIDE = 100
+MIN_STRIDE = 100
 """Between the frames that are checked. Reading all of a residue matrix would take as long as making it."""
 
 
@@ -39,7 +39,7 @@ class Interactions(Workflow):
     partial = True
 
     def checked_frames(self, frames: int, period: int) -> range:
-        return range(0, frames, 1 + period * math.ceil(LEAST_STRIDE / period))
+        return range(0, frames, 1 + period * math.ceil(MIN_STRIDE / period))
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
         with xr.open_zarr(trajectory.with_suffix(".zarr"), chunks=None, consolidated=False) as store:

@@ -21,7 +21,7 @@ from trajectories import read_frames, write_repeated
 
 import mdflow
 from mdflow.io.trajectory.index import FrameChoice, index_frames
-from mdflow.model.frames import Source
+from mdflow.model.frames import InputFile
 
 
 class Sample(NamedTuple):
@@ -101,7 +101,7 @@ class Bench:
 def long_run(bench: Bench, workers: list[int]) -> None:
     """When the first results come, and how the client's memory grows."""
     start = time.perf_counter()
-    index_frames((Source("", bench.trajectory),), int.from_bytes(bench.source[0][4:8]), FrameChoice(), print)
+    index_frames((InputFile("", bench.trajectory),), int.from_bytes(bench.source[0][4:8]), FrameChoice(), print)
     print(f"Indexing: {bench.frames / (time.perf_counter() - start):,.0f} frames/s")
     for count in workers:
         samples = bench.watch("--workers", count)

@@ -19,7 +19,7 @@ from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.protocol import open_backend
 from mdflow.config.workflow import load_workflow
 from mdflow.pipeline.pipeline import Pipeline
-from mdflow.planning.job import Job, resolve
+from mdflow.planning.job import Job, plan_job
 
 BATCHES = 3
 
@@ -27,7 +27,7 @@ BATCHES = 3
 def job_of(topology: Path, xtc: Path, frames: int, folder: Path, tables: dict[str, Any]) -> Job:
     write_repeated(batch := folder / "batch.xtc", list(itertools.islice(read_frames(xtc), frames)), frames)
     workflow = {"topology": topology, "trajectory": batch, "energy": {}, "virial": {}}
-    return resolve(load_workflow(workflow | tables), "mixed")
+    return plan_job(load_workflow(workflow | tables), "mixed")
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def stopwatch() -> Iterator[Counter[str]]:
 
 def profile(job: Job) -> dict[str, float]:
     """Microseconds a frame, longest first."""
-    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan), job.contents.frames
+    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan), job.schema.frames
     for _ in range(2 * BATCHES):  # Each stream allocates its own memory once.
         evaluate(frames)
     with stopwatch() as times:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import xarray as xr
 
-MOST_DIGESTED_BYTES = 100_000_000
+MAX_DIGESTED_BYTES = 100_000_000
 """Of each variable. Reading all of a run's forces would take longer than the run."""
-MOST_PLAIN_BYTES = 4_000_000_000
+MAX_PLAIN_BYTES = 4_000_000_000
 BLOCK_BYTES = 16 << 20
 
 
@@ -36,7 +36,7 @@ def digests(store: Path) -> dict[str, str]:
     found = {}
     with xr.open_zarr(store, chunks=None, consolidated=False) as dataset:
         for name, variable in dataset.data_vars.items():
-            frames = max(MOST_DIGESTED_BYTES * dataset.sizes["frame"] // max(variable.nbytes, 1), 1)
+            frames = max(MAX_DIGESTED_BYTES * dataset.sizes["frame"] // max(variable.nbytes, 1), 1)
             values = variable.isel(frame=slice(-frames, None), missing_dims="ignore").values
             found[str(name)] = hashlib.sha256(values.tobytes()).hexdigest()
     return found
@@ -44,7 +44,7 @@ def digests(store: Path) -> dict[str, str]:
 
 def plain_write(folder: Path, amount: int) -> tuple[float, float]:
     """The MB/s of one sequential write: until the last call returns, and until the disk has it all."""
-    amount, path = min(amount, MOST_PLAIN_BYTES), folder / "plain.bin"
+    amount, path = min(amount, MAX_PLAIN_BYTES), folder / "plain.bin"
     block = memoryview(os.urandom(BLOCK_BYTES))  # which no file system can compress
     os.sync()
     start = time.perf_counter()

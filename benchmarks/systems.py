@@ -14,7 +14,7 @@ from race import CORES
 from timing import BenchmarkError
 
 STEPS_A_FRAME = 10
-MOST_CELL_THREADS = 8
+MAX_CELL_THREADS = 8
 """The melt's cell has 2,100 atoms, and GROMACS wants a few hundred for each thread."""
 WATER_ATOMS_A_CUBIC_NM = 99.5
 WATER_TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
@@ -77,7 +77,7 @@ class Builder:
         # A short cutoff without a mesh disorders the chains as well, in a fraction of the time.
         rough = {"coulombtype": "reaction-field", "rcoulomb": 0.8, "rvdw": 0.8}
         for stage in ({"integrator": "steep", "nsteps": 50}, dynamics(1500, 5000), dynamics(300, 1000)):
-            cell = self.simulate(cell, topology, rough | stage, threads=min(CORES, MOST_CELL_THREADS))
+            cell = self.simulate(cell, topology, rough | stage, threads=min(CORES, MAX_CELL_THREADS))
         copies = atoms / alkane.CRYSTAL_ATOMS
         side = max(round(copies ** (1 / 3)), 1)
         output_of(*self.gmx, "genconf", "-f", cell, "-nbox", side, side, max(round(copies / side**2), 1), "-o", box)

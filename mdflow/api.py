@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mdflow.config.options import Options
-from mdflow.model.paths import located
+from mdflow.model.paths import absolute_path
 
 if TYPE_CHECKING:
     import xarray
@@ -69,7 +69,7 @@ def run(
         scheduler_file: The file in which one has left its address.
         dashboard_address: "HOST:PORT" for the local cluster's dashboard, which is else on a free port of loopback.
     """
-    from mdflow.execution.run import rehearse_workflow, run_workflow
+    from mdflow.execution.run import dry_run_workflow, run_workflow
     from mdflow.store.create import in_memory
     from mdflow.store.read import as_dataset
 
@@ -78,7 +78,7 @@ def run(
         output, device, precision, workers, chunk_frames, overwrite, set, tiles, molecule_chunks, *cluster
     )
     if dry_run:
-        return as_dataset(in_memory(rehearse_workflow(workflow, options, _LibraryReporter())))
+        return as_dataset(in_memory(dry_run_workflow(workflow, options, _LibraryReporter())))
     return open(run_workflow(workflow, options, _LibraryReporter()))
 
 
@@ -86,7 +86,7 @@ def open(store: str | os.PathLike[str], *, partial: bool = False) -> "xarray.Dat
     """Open a store lazily. An unfinished one is refused unless `partial`; frames not yet done then read NaN."""
     from mdflow.store.read import open_dataset
 
-    return open_dataset(located(store), partial=partial)
+    return open_dataset(absolute_path(store), partial=partial)
 
 
 def lazy(

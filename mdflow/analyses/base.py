@@ -8,11 +8,11 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Ints, Reals
 from mdflow.model.errors import InputError
-from mdflow.model.frames import FrameIndex, Frames, Source
-from mdflow.model.sums import Piece, Precision, Sums, Wanted
+from mdflow.model.frames import FrameIndex, Frames, InputFile
+from mdflow.model.sums import ComputeFlags, PartialSum, Precision, Sums
 from mdflow.model.system import System
 from mdflow.model.units import MOLECULAR, REDUCED, Units
-from mdflow.model.validators import Table
+from mdflow.model.validators import KeyTable
 from mdflow.model.variable import Variable
 from mdflow.physics.partition.summation import Summation
 
@@ -25,12 +25,12 @@ _GATHERED_INTO_CLASH = (
 
 
 @dataclass(frozen=True)
-class Setup:
+class AnalysisSetup:
     """What an analysis is planned from."""
 
     origin: str
     """The workflow, as a message calls it."""
-    topology: Source
+    topology: InputFile
     system: System
     """The trajectory's atoms, under the nonbonded settings in effect."""
     whole: System
@@ -93,7 +93,7 @@ class Batch:
     summer: Callable[[Summation, "Batch"], Sums] = field(init=False)
     sums: Sums = field(init=False)
     """The whole force field's."""
-    made: dict[str, Array] = field(default_factory=dict)
+    outputs: dict[str, Array] = field(default_factory=dict)
     """By name. Those that are no analysis's variable never leave the device. An `atom` dimension has all the atoms, or
     only those that are stored."""
     faults: list[Fault] = field(default_factory=list)
@@ -116,20 +116,20 @@ class Batch:
 
 
 Viewer: TypeAlias = Callable[[Batch], DeviceFrames]
-ConstraintSolver: TypeAlias = Callable[[Batch], Iterable[Piece]]
-Maker: TypeAlias = Callable[[Batch], dict[str, Array]]
+ConstraintSolver: TypeAlias = Callable[[Batch], Iterable[PartialSum]]
+ComputeFn: TypeAlias = Callable[[Batch], dict[str, Array]]
 
 
 class Analysis:
     """Planned on the client from its table's keys. It holds host arrays only, so it can go to any worker."""
 
-    keys: ClassVar[Table] = {}
+    keys: ClassVar[KeyTable] = {}
     implies: ClassVar[tuple[str, ...]] = ()
     uses_force_field: ClassVar[bool] = True
     uses_sums: ClassVar[bool] = True
     """Whether it needs the whole force field's, and so all the atoms."""
     variables: tuple[Variable, ...]
-    wanted = Wanted()
+    wanted = ComputeFlags()
     summations: tuple[Summation, ...] = ()
     """Its own loops, besides the force field's."""
     uses_constraints = False
@@ -141,7 +141,7 @@ class Analysis:
     effort = 0
     """What it adds to a frame's time, where that is several times the whole force field's."""
 
-    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+    def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = keys
         """Those in effect, as JSON."""
 
@@ -170,9 +170,9 @@ class Analysis:
 
     def constrainer(self, backend: Backend, chosen: Bools | None) -> ConstraintSolver:
         """If it `uses_constraints`: the work that needs the total forces, on some molecules' atoms or on all. The
-        pieces add up to entries of `Batch.made`."""
+        pieces add up to entries of `Batch.outputs`."""
         raise NotImplementedError
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         """Threads may share the result."""
         raise NotImplementedError

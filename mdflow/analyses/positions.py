@@ -4,22 +4,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Maker, Setup
+from mdflow.analyses.base import Analysis, AnalysisSetup, ComputeFn
 from mdflow.backends.protocol import Backend
 from mdflow.model import validators
 from mdflow.model.errors import InputError
 from mdflow.model.variable import Variable
 from mdflow.physics.geometry.cell import wrap
-from mdflow.physics.geometry.molecules import Molecules, Whole, molecules_among
+from mdflow.physics.geometry.molecules import MakeWhole, Molecules, molecules_among
 
 _TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", "whole": "in whole molecules"}
 
 
 class Positions(Analysis):
-    keys: ClassVar[validators.Table] = {"pbc": validators.one_of(*_TREATMENTS)}
+    keys: ClassVar[validators.KeyTable] = {"pbc": validators.one_of(*_TREATMENTS)}
     uses_force_field = uses_sums = False
 
-    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+    def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = {"pbc": "keep"} | keys
         pbc = self.settings["pbc"]
         self.variables = (Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_TREATMENTS[pbc]}"),)
@@ -31,16 +31,16 @@ class Positions(Analysis):
                 "masses that it lacks are guessed from the names"
             )
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         if self._molecules:
-            whole = Whole(backend, self._molecules)
+            whole = MakeWhole(backend, self._molecules)
             return lambda batch: {"positions": whole(batch.coordinates, batch.box)}
         if self.uses_box:
             return lambda batch: {"positions": wrap(backend.xp, batch.coordinates, batch.box, batch.real)}
         return lambda batch: {"positions": batch.coordinates}
 
 
-def _molecules(setup: Setup) -> Molecules:
+def _molecules(setup: AnalysisSetup) -> Molecules:
     numbers, sizes = np.unique(setup.system.atoms.molecules, return_counts=True)
     if (partial := sizes < np.bincount(setup.whole.atoms.molecules)[numbers]).any():
         raise InputError(

@@ -4,16 +4,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Batch, Maker, Setup
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn
 from mdflow.analyses.pressure import ESTIMATED
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
 from mdflow.model import validators
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.variable import Variable
-from mdflow.physics.algebra import by_frame, symmetrised
+from mdflow.physics.algebra import broadcast_frames, symmetrised
 from mdflow.physics.geometry.box import volumes
 from mdflow.physics.geometry.slabs import Centre, Slabs
 
@@ -22,15 +22,15 @@ _CONTOUR = "on the Harasima contour the lateral components are meaningful, and t
 
 
 class PressureProfile(Analysis):
-    keys: ClassVar[validators.Table] = {
+    keys: ClassVar[validators.KeyTable] = {
         "axis": validators.one_of(*_AXES),
         "bins": validators.integer(1, 10_000),
         "center": validators.TEXT,
     }
     implies = ("pressure", "virial")
-    wanted = Wanted(virial=True, per_atom=True)
+    wanted = ComputeFlags(virial=True, per_atom=True)
 
-    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+    def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = {"axis": "z", "bins": 100} | keys
         name = f"pressure in slabs along {self.settings['axis']}; use the lateral components only"
         self.variables = (
@@ -50,21 +50,21 @@ class PressureProfile(Analysis):
         middles = (np.arange(bins) + 0.5) / bins - (0.5 if self._centre else 0)
         return {Variable("bin", ("bin",), "1", f"middle of the slab, as a fraction of the cell from {origin}"): middles}
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         xp, bins = backend.xp, self.settings["bins"]
         slabs = Slabs(backend, _AXES.index(self.settings["axis"]), bins, self._centre)
 
         def make(batch: Batch) -> dict[str, Array]:
             slab_of_atom = slabs.of_atoms(batch.positions, batch.box)
-            sums = backend.sum_by(batch.sums.atom_virial + batch.made["motion_shares"], slab_of_atom, bins)
+            sums = backend.sum_by(batch.sums.atom_virial + batch.outputs["motion_shares"], slab_of_atom, bins)
             scale = self._to_pressure * bins / volumes(batch.box)
-            scale = xp.where(xp.isnan(batch.made["surface_tension"]), xp.nan, scale)
-            return {"pressure_profile": symmetrised(sums) * by_frame(scale, sums), "slab_of_atom": slab_of_atom}
+            scale = xp.where(xp.isnan(batch.outputs["surface_tension"]), xp.nan, scale)
+            return {"pressure_profile": symmetrised(sums) * broadcast_frames(scale, sums), "slab_of_atom": slab_of_atom}
 
         return make
 
 
-def _centre(selection: str, setup: Setup) -> Centre:
+def _centre(selection: str, setup: AnalysisSetup) -> Centre:
     atoms = setup.select("pressure_profile.center", selection)
     masses, molecules = setup.system.atoms.masses, setup.system.atoms.molecules
     if not masses[atoms].any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdflow.model.arrays import Ints, Reals
 
-MOST_ROWS = 256
+MAX_ROWS = 256
 """In all the layers together. An engine's own boxes need at most four, unless they are both flat and tilted."""
 _ROUNDING = 1e-5
 
@@ -22,6 +22,6 @@ def images_to_try(box: Reals, cutoff: float) -> Ints:
     in_layer = (x * x + y * y) / 4 * box[:, 2, :2].any(axis=1)
     # Beyond the nearest k at a spacing of h, all are farther away by at least floor(k^2 / 4) h^2.
     excess = np.stack([in_layer / (z * z), along_row / (y * y)], axis=1) * (1 - _ROUNDING)
-    counts = np.ceil(2 * np.sqrt(np.ceil(excess))).clip(1, MOST_ROWS + 1)
+    counts = np.ceil(2 * np.sqrt(np.ceil(excess))).clip(1, MAX_ROWS + 1)
     searched = 2 * cutoff * (1 + _ROUNDING) < heights.min(axis=0)
     return np.array(np.where(searched[:, None], 0, counts), np.int32, order="C")

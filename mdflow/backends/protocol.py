@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from mdflow.backends.xtc import Packed
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.sums import Precision, Sums, Wanted
+from mdflow.model.sums import ComputeFlags, Precision, Sums
 from mdflow.model.system import Bonded
-from mdflow.model.terms import BondLimits, ContactSample, Network, Waters, Work
+from mdflow.model.terms import BondLimits, ContactSample, SettleWaters, ShakeConstraints, TermSet
 
 Device: TypeAlias = Literal["cpu", "gpu"]
 
@@ -59,10 +59,10 @@ class Backend(Protocol):
     def describe(self) -> str:
         """The kind of device and the library versions, on which the bits of the results depend."""
 
-    def queue(self) -> AbstractContextManager[Any]:
+    def stream(self) -> AbstractContextManager[Any]:
         """Wait for a turn on the device. A batch is uploaded, evaluated and downloaded within one turn."""
 
-    def ran_out(self, error: Exception) -> bool:
+    def is_out_of_memory(self, error: Exception) -> bool:
         """Whether the error means that memory was short."""
 
     def release(self) -> None:
@@ -83,7 +83,7 @@ class Backend(Protocol):
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
         """Host arrays, which are filled by the end of the turn. Like those uploaded, they must live until then."""
 
-    def bring_near(self, positions: Array, box: Array) -> Array:
+    def wrap_and_cast(self, positions: Array, box: Array) -> Array:
         """In working precision. Atoms far from the box are wrapped before they are rounded."""
 
     def nearest_image(self, vectors: Array, box: Array) -> Array:
@@ -92,9 +92,9 @@ class Backend(Protocol):
     def sum_by(self, values: Array, targets: Array, count: int) -> Array:
         """Sum float64 (frame, row, ...) into (frame, count, ...). `targets` is (row,) or (frame, row)."""
 
-    def settler(self, waters: Waters, atoms: int) -> Settler: ...
+    def settler(self, waters: SettleWaters, atoms: int) -> Settler: ...
 
-    def shaker(self, network: Network) -> Shaker: ...
+    def shaker(self, network: ShakeConstraints) -> Shaker: ...
 
     def bond_scan(self, bonds: BondLimits) -> FrameScan:
         """Load a search for bonds whose length is outside their limits.
@@ -113,7 +113,7 @@ class Backend(Protocol):
     def evaluate_bonded(self, group: Bonded, positions: Array, box: Array) -> Sums:
         """The energy of one group alone, and its forces and atoms' shares in working precision."""
 
-    def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]: ...
+    def load(self, work: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]: ...
 
 
 def open_backend(device: Device, precision: Precision) -> Backend:

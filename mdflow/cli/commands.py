@@ -13,7 +13,7 @@ from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.config.options import Options
 from mdflow.model.errors import InputError, RunError
-from mdflow.model.paths import located
+from mdflow.model.paths import absolute_path
 from mdflow.model.version import VERSION
 
 
@@ -67,10 +67,10 @@ def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
         with importing():
             from mdflow.cli.progress import ConsoleReporter
             from mdflow.cli.tables import print_means
-            from mdflow.execution.run import rehearse_workflow, run_workflow
+            from mdflow.execution.run import dry_run_workflow, run_workflow
 
         if dry_run:
-            rehearse_workflow(_workflow(files), options, ConsoleReporter())
+            dry_run_workflow(_workflow(files), options, ConsoleReporter())
             return
         with ConsoleReporter() as reporter:
             store = run_workflow(_workflow(files), options, reporter)
@@ -100,9 +100,9 @@ def info(store: str, as_json: bool) -> None:
         from mdflow.store.read import describe
 
     if as_json:
-        print(json.dumps(describe(located(store)), indent=2))
+        print(json.dumps(describe(absolute_path(store)), indent=2))
     else:
-        print_description(store, describe(located(store)))
+        print_description(store, describe(absolute_path(store)))
 
 
 for command in compare, export, report, completion:

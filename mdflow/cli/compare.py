@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mdflow.cli.completion import PATH
-from mdflow.model.paths import located
+from mdflow.model.paths import absolute_path
 
 if TYPE_CHECKING:
     from mdflow.results.compare.comparison import Comparison
@@ -31,7 +31,7 @@ def compare(store: str, edr: str, **flags: Any) -> None:
     with importing():
         from mdflow.results.compare.comparison import compare
 
-    found = compare(located(store), located(edr), **flags)
+    found = compare(absolute_path(store), absolute_path(edr), **flags)
     print(*_lines(found), sep="\n")
     sys.exit(0 if found.agrees else _DISAGREEMENT)
 

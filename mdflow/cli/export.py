@@ -5,7 +5,7 @@ import signal
 import click
 
 from mdflow.cli.completion import PATH
-from mdflow.model.paths import located
+from mdflow.model.paths import absolute_path
 
 
 @click.command()
@@ -22,5 +22,5 @@ def export(store: str, variable: str, output: str, select: tuple[str, ...], part
         from mdflow.results.export.table import export
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the draft is removed.
-    rows, columns = export(located(store), variable, located(output), select=select, partial=partial)
+    rows, columns = export(absolute_path(store), variable, absolute_path(output), select=select, partial=partial)
     print(f"Wrote {rows:,} x {columns:,} values of {variable} to {output}")

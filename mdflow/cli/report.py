@@ -3,7 +3,7 @@
 import click
 
 from mdflow.cli.completion import PATH
-from mdflow.model.paths import located
+from mdflow.model.paths import absolute_path
 
 
 @click.command()
@@ -16,5 +16,5 @@ def report(store: str, output: str) -> None:
     with importing():
         from mdflow.results.report.page import write_report
 
-    write_report(located(store), located(output))
+    write_report(absolute_path(store), absolute_path(output))
     print(f"The report is in {output}")

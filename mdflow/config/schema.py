@@ -12,13 +12,13 @@ from mdflow.io.topology.tpr import BIASES
 from mdflow.model import validators
 from mdflow.model.errors import InputError
 from mdflow.model.system import CoulombModifier, LjModifier, Method
-from mdflow.model.validators import Kind, Table
+from mdflow.model.validators import KeyTable, Validator
 
 _BARE = re.compile(r"[A-Za-z0-9_-]+")
 
-_MOST_NAMES = {"interactions.groups": 100_000, "interactions.against.groups": 100_000, "coordination": 10_000}
+_MAX_NAMES = {"interactions.groups": 100_000, "interactions.against.groups": 100_000, "coordination": 10_000}
 
-WORKFLOW: Table = {
+WORKFLOW: KeyTable = {
     "topology": validators.PATH,
     "structure": validators.PATH,
     "parameter_files": validators.some(validators.PATH, least=1),
@@ -62,15 +62,15 @@ WORKFLOW: Table = {
 }
 
 
-def checked(value: Any, kind: Kind | Table, key: str = "") -> Any:
+def checked(value: Any, kind: Validator | KeyTable, key: str = "") -> Any:
     """The value in plain types. `key` is its dotted name."""
-    if isinstance(kind, Kind):
+    if isinstance(kind, Validator):
         return kind.checked(key, value)
     if not isinstance(value, Mapping):
         raise InputError(f"'{key}' must be a table, [{key}] in a file or {key}={{}} in one line, not {value!r}")
     prefix = f"{key}." if key else ""
     if validators.ANY_NAME in kind:
-        if len(value) > (most := _MOST_NAMES.get(key, len(value))):
+        if len(value) > (most := _MAX_NAMES.get(key, len(value))):
             raise InputError(f"[{key}] has {len(value):,} names, and mdflow takes at most {most:,}")
         return {str(name): _named(item, kind[validators.ANY_NAME], prefix, str(name)) for name, item in value.items()}
     for name in value:
@@ -79,20 +79,20 @@ def checked(value: Any, kind: Kind | Table, key: str = "") -> Any:
     return {name: checked(item, kind[name], prefix + name) for name, item in value.items()}
 
 
-def _named(value: Any, kind: Kind | Table, prefix: str, name: str) -> Any:
+def _named(value: Any, kind: Validator | KeyTable, prefix: str, name: str) -> Any:
     """An entry whose name the user has chosen. A message spells that as TOML does."""
-    if not isinstance(kind, Kind) and name in kind and not isinstance(value, Mapping):
+    if not isinstance(kind, Validator) and name in kind and not isinstance(value, Mapping):
         raise InputError(
             f"'{prefix}{name}' belongs in a table with a name of your choice, [{prefix}{validators.ANY_NAME}]"
         )
     return checked(value, kind, prefix + (name if _BARE.fullmatch(name) else f'"{name}"'))
 
 
-def _advice(name: str, table: Table, prefix: str) -> str:
+def _advice(name: str, table: KeyTable, prefix: str) -> str:
     if prefix and name in WORKFLOW:
         return f"'{name}' belongs at the top level, above the first [table]"
     for other, keys in WORKFLOW.items():
-        if not isinstance(keys, Kind) and name in keys:
+        if not isinstance(keys, Validator) and name in keys:
             return f"did you mean '{other}.{name}'?"
     spelt_out = [key for key in table if name and key.startswith(name.lower())]
     if nearest := get_close_matches(name.lower(), list(table), n=1) or spelt_out:

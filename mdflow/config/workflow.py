@@ -11,12 +11,12 @@ from mdflow.analyses import ANALYSES
 from mdflow.config.schema import WORKFLOW, checked
 from mdflow.io.topology import READERS
 from mdflow.io.trajectory.formats import FORMATS
-from mdflow.model.errors import InputError, blaming, reading
-from mdflow.model.frames import Source
-from mdflow.model.paths import located
+from mdflow.model.errors import InputError, error_context, reading_file
+from mdflow.model.frames import InputFile
+from mdflow.model.paths import absolute_path
 from mdflow.model.validators import PATH
 
-Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+WorkflowSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 _LARGEST_FILE = 16 << 20
 _FILE_KEYS = "structure", "parameter_files", "index", "output"
@@ -31,16 +31,16 @@ class Workflow:
     folder: Path
     tables: dict[str, Any]
 
-    def source(self, name: str, replica: str = "") -> Source:
+    def source(self, name: str, replica: str = "") -> InputFile:
         # A name that is not UTF-8 still opens, but only text can be stored.
         shown = os.fsencode(name).decode(errors="replace")
-        return Source(shown, located(name, self.folder), replica)
+        return InputFile(shown, absolute_path(name, self.folder), replica)
 
     def output(self, flag: str | None) -> Path | None:
         """The store, where the flag or the workflow names one."""
         if flag:
-            return located(flag)
-        return located(self.tables["output"], self.folder) if "output" in self.tables else None
+            return absolute_path(flag)
+        return absolute_path(self.tables["output"], self.folder) if "output" in self.tables else None
 
     @property
     def analyses(self) -> tuple[str, ...]:
@@ -49,20 +49,20 @@ class Workflow:
         return tuple(name for name in ANALYSES if name in self.tables or name in implied)
 
 
-def load_workflow(given: Given, assignments: Iterable[str] = ()) -> Workflow:
+def load_workflow(given: WorkflowSource, assignments: Iterable[str] = ()) -> Workflow:
     if isinstance(given, Mapping):
         origin, folder, tables = "workflow", Path(), dict(given)
     else:
         origin = checked(given, PATH, "workflow")
-        folder, tables = located(origin).parent, _read(located(origin))
-    with blaming(origin):
+        folder, tables = absolute_path(origin).parent, _read(absolute_path(origin))
+    with error_context(origin):
         tables = checked(tables, WORKFLOW)
     for assignment in assignments:
-        with blaming(f"--set {assignment}"):
+        with error_context(f"--set {assignment}"):
             tables = _merged(tables, checked(_parse_assignment(assignment), WORKFLOW))
 
     workflow = Workflow(origin, folder, tables)
-    with blaming(origin):
+    with error_context(origin):
         _check_files(tables)
     if not workflow.analyses:
         raise InputError(f"{origin}: asks for nothing; add one of {', '.join(f'[{name}]' for name in ANALYSES)}")
@@ -92,7 +92,7 @@ def _merged(old: Any, new: Any) -> Any:
 def _read(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (*READERS, *FORMATS):
         raise InputError(f"{path}: is not a workflow file; give a workflow, or a topology and then a trajectory")
-    with reading(path), path.open("rb") as file:
+    with reading_file(path), path.open("rb") as file:
         content = file.read(_LARGEST_FILE + 1)
     if len(content) > _LARGEST_FILE:
         raise InputError(f"{path}: is not a workflow file: it is larger than {_LARGEST_FILE >> 20} MiB")

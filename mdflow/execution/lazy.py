@@ -13,16 +13,16 @@ import numpy as np
 import xarray
 
 from mdflow.config.flags import checked_flags
-from mdflow.config.workflow import Given, load_workflow
+from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.hardware import host_memory
-from mdflow.execution.cluster.target import open_venue
+from mdflow.execution.cluster.target import open_cluster_target
 from mdflow.execution.tasks import Locations
-from mdflow.model.frames import FrameIndex, Source
+from mdflow.model.frames import FrameIndex, InputFile
 from mdflow.model.reporter import Reporter, is_news
-from mdflow.pipeline.runner import Engine, Order
+from mdflow.pipeline.runner import JobRunner, WorkerJob
 from mdflow.pipeline.sizes import lazy_frames_for
-from mdflow.planning.job import needs_of, resolve
-from mdflow.planning.tiles import order_for
+from mdflow.planning.job import plan_job, required_files
+from mdflow.planning.tiles import worker_job_for
 from mdflow.store.create import in_memory
 from mdflow.store.read import as_dataset
 from mdflow.store.schema import DONE
@@ -31,9 +31,9 @@ from mdflow.store.schema import DONE
 class _Job:
     """Loads itself on the device in whichever process it is first used."""
 
-    def __init__(self, order: Order, files: tuple[Source, ...], dtypes: dict[str, Any], said: list[str]) -> None:
+    def __init__(self, order: WorkerJob, files: tuple[InputFile, ...], dtypes: dict[str, Any], said: list[str]) -> None:
         self._order, self._files, self._dtypes, self._said = order, files, dtypes, said
-        self._engine: Engine | None = None
+        self._engine: JobRunner | None = None
         self._loading = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,7 +41,7 @@ class _Job:
 
     def evaluate(self, locations: Locations) -> dict[str, Any]:
         with self._loading:
-            engine = self._engine = self._engine or Engine(self._order, host_memory() // 2)
+            engine = self._engine = self._engine or JobRunner(self._order, host_memory() // 2)
         with engine.turns:
             batches = [results for _, results in engine.evaluate(FrameIndex(self._files, locations))]
         with self._loading:
@@ -55,14 +55,14 @@ class _Job:
         }
 
 
-def lazy_dataset(workflow: Given, given: Mapping[str, Any], reporter: Reporter) -> xarray.Dataset:
+def lazy_dataset(workflow: WorkflowSource, given: Mapping[str, Any], reporter: Reporter) -> xarray.Dataset:
     flags = checked_flags(given)
     loaded = load_workflow(workflow, flags["set"] or ())
-    with open_venue(flags, reporter) as venue:
-        job = resolve(loaded, flags["precision"])
-        venue.require(needs_of(job))
-    contents, order = job.contents, order_for(job, venue.choice, None, None)
-    for warning in (*contents.warnings, *([f"using the CPU: {venue.choice.advice}"] if venue.choice.advice else [])):
+    with open_cluster_target(flags, reporter) as target:
+        job = plan_job(loaded, flags["precision"])
+        target.require(required_files(job))
+    contents, order = job.schema, worker_job_for(job, target.choice, None, None)
+    for warning in (*contents.warnings, *([f"using the CPU: {target.choice.advice}"] if target.choice.advice else [])):
         reporter.warn(warning)
 
     frames, token = contents.frames, uuid.uuid4().hex

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from mdflow.execution.tasks import Outcome
+from mdflow.execution.tasks import ChunkOutcome
 from mdflow.model.reporter import Reporter, is_news
 from mdflow.store.lease import Lease
 from mdflow.store.read import open_group
-from mdflow.store.write import Target, record
+from mdflow.store.write import StoreWriter, record
 
 
 def _without_file(warning: str) -> str:
@@ -24,7 +24,7 @@ def repeat_warnings(store: Path, planned: Sequence[str], reporter: Reporter) -> 
     return stored
 
 
-class Log:
+class WarningLog:
     def __init__(self, lease: Lease, planned: Sequence[str], reporter: Reporter) -> None:
         self.lease, self.reporter = lease, reporter
         self._devices, self._shrunk = set[str](), False
@@ -34,7 +34,7 @@ class Log:
             if _without_file(warning) not in stored:
                 self._warnings = record(lease, "warnings", warning)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: ChunkOutcome) -> None:
         if outcome.device not in self._devices:
             self._devices.add(outcome.device)
             if len(devices := record(self.lease, "devices", outcome.device)) > 1:
@@ -43,7 +43,7 @@ class Log:
             if is_news(cause, self._warnings):
                 self.warn(f"{frame} {cause}")
         if outcome.unmarked:
-            self._target.mark(outcome.unmarked)
+            self._store_writer.mark(outcome.unmarked)
         if outcome.shrunk and not self._shrunk:
             self._shrunk = True
             self.reporter.note("Memory ran short, so batches are smaller for a while. The results are the same")
@@ -54,5 +54,5 @@ class Log:
             self.reporter.warn(message)
 
     @cached_property
-    def _target(self) -> Target:
-        return Target(self.lease)
+    def _store_writer(self) -> StoreWriter:
+        return StoreWriter(self.lease)

@@ -9,24 +9,24 @@ from typing import Any, NamedTuple, TypeVar
 from distributed import Worker, WorkerPlugin, get_worker
 
 from mdflow.execution.cluster.hardware import host_memory
-from mdflow.execution.cluster.probe import Needs, refuse_unfit
+from mdflow.execution.cluster.probe import RequiredFiles, refuse_unfit
 from mdflow.model.errors import InputError, RunError
-from mdflow.model.frames import Source
-from mdflow.pipeline.runner import Engine, Order
+from mdflow.model.frames import InputFile
+from mdflow.pipeline.runner import JobRunner, WorkerJob
 from mdflow.store.lease import Lease
-from mdflow.store.write import Target
+from mdflow.store.write import StoreWriter
 
 T = TypeVar("T")
 
 _CLOSED = "a worker was closed before it had finished its chunk"
 
 
-class Crowd(NamedTuple):
+class WorkerCounts(NamedTuple):
     """The workers that a job starts with."""
 
     threads: int
-    to_a_host: int = 1
-    to_a_gpu: int = 1
+    per_host: int = 1
+    per_gpu: int = 1
     remote: bool = False
     """Whether they may see other files and devices than the client."""
 
@@ -34,28 +34,36 @@ class Crowd(NamedTuple):
 class JobPlugin(WorkerPlugin):
     """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
 
-    def __init__(self, name: str, order: Order, files: tuple[Source, ...], needs: Needs, lease: Lease, crowd: Crowd):
+    def __init__(
+        self,
+        name: str,
+        order: WorkerJob,
+        files: tuple[InputFile, ...],
+        needs: RequiredFiles,
+        lease: Lease,
+        worker_counts: WorkerCounts,
+    ):
         self.name, self.order, self.files = name, order, files
-        self._needs, self._lease, self._crowd = needs, lease, crowd
+        self._needs, self._lease, self._crowd = needs, lease, worker_counts
 
     def setup(self, worker: Worker) -> None:
         self._worker, self._stopped = worker, False
         self._loading, self._reporting = threading.Lock(), threading.Lock()
-        self._loaded: tuple[Engine, Target] | None = None
+        self._loaded: tuple[JobRunner, StoreWriter] | None = None
         self._news: dict[int, int] = {}
         self._reported = 0.0
 
     def teardown(self, worker: Worker) -> None:
         self._stopped = True
 
-    def load(self) -> tuple[Engine, Target]:
+    def load(self) -> tuple[JobRunner, StoreWriter]:
         """In the first task and not in `setup`, which would hold up the worker's event loop."""
         with self._loading:
             if self._loaded is None:
                 if self._crowd.remote:
                     refuse_unfit(self._needs, self.order.device, self._worker)
-                memory = host_memory(self._worker, self._crowd.to_a_host) // 2
-                self._loaded = Engine(self.order, memory, self._crowd.to_a_gpu), Target(self._lease)
+                memory = host_memory(self._worker, self._crowd.per_host) // 2
+                self._loaded = JobRunner(self.order, memory, self._crowd.per_gpu), StoreWriter(self._lease)
             return self._loaded
 
     def check_open(self) -> None:

@@ -10,32 +10,32 @@ from typing import Any, NamedTuple
 from mdflow.backends.protocol import open_backend
 from mdflow.config.flags import checked_flags
 from mdflow.config.options import Options
-from mdflow.config.workflow import Given, load_workflow
-from mdflow.execution.cluster.local import losing
-from mdflow.execution.cluster.target import Venue, open_venue
-from mdflow.execution.log import Log, repeat_warnings
+from mdflow.config.workflow import WorkflowSource, load_workflow
+from mdflow.execution.cluster.local import translate_scheduler_errors
+from mdflow.execution.cluster.target import ClusterTarget, open_cluster_target
+from mdflow.execution.log import WarningLog, repeat_warnings
 from mdflow.execution.plugin import JobPlugin
 from mdflow.execution.submit import evaluate_chunks, job_name
 from mdflow.io.trajectory.decoder import decoding_on
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
 from mdflow.model.reporter import Reporter
-from mdflow.pipeline.runner import Order
+from mdflow.pipeline.runner import WorkerJob
 from mdflow.pipeline.sizes import chunk_frames_for, span_frames_for
-from mdflow.planning.job import Job, needs_of, resolve
+from mdflow.planning.job import Job, plan_job, required_files
 from mdflow.planning.preview import preview
-from mdflow.planning.tiles import order_for
-from mdflow.store.create import create, resumable, take_up
+from mdflow.planning.tiles import worker_job_for
+from mdflow.store.create import create, prepare_resume, resumable
 from mdflow.store.lease import check_free, leased
 from mdflow.store.read import completion
-from mdflow.store.schema import Contents
+from mdflow.store.schema import StoreSchema
 from mdflow.store.space import check_room, store_bytes
 
 
 class _Checked(NamedTuple):
     job: Job
-    order: Order
-    venue: Venue
+    order: WorkerJob
+    target: ClusterTarget
     flags: dict[str, Any]
     output: Path | None
     done: Bools | None
@@ -43,7 +43,7 @@ class _Checked(NamedTuple):
 
     @property
     def where(self) -> str:
-        split, parts = self.order.split, [self.venue.description]
+        split, parts = self.order.split, [self.target.description]
         if self.order.shares and split.tile_count > 1:
             chosen = "" if self.flags["tiles"] else ", since a whole frame's pairs would not fit in memory"
             parts.append(f"in tiles {','.join(map(str, split.tiles))}{chosen}")
@@ -58,63 +58,63 @@ class _Checked(NamedTuple):
 
 
 @contextmanager
-def _checked(workflow: Given, options: Options, reporter: Reporter, *, rehearsal: bool) -> Iterator[_Checked]:
+def _checked(workflow: WorkflowSource, options: Options, reporter: Reporter, *, rehearsal: bool) -> Iterator[_Checked]:
     flags = checked_flags(vars(options))
     loaded = load_workflow(workflow, flags["set"] or ())
     output = loaded.output(flags["output"])
-    with open_venue(flags, reporter) as venue:
+    with open_cluster_target(flags, reporter) as target:
         if not (rehearsal or output):
             raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
         if output:
             check_free(output)
         on_gpu = decoding_on(lambda: open_backend("gpu", flags["precision"]))
-        with on_gpu if venue.gpu_is_here and not rehearsal else nullcontext():
-            job, done = resolve(loaded, flags["precision"]), None
-        if output and resumable(output, job.contents, overwrite=flags["overwrite"]):
+        with on_gpu if target.gpu_is_here and not rehearsal else nullcontext():
+            job, done = plan_job(loaded, flags["precision"]), None
+        if output and resumable(output, job.schema, overwrite=flags["overwrite"]):
             done, _ = completion(output)
         if missing := 1.0 if done is None else 1 - float(done.mean()):
-            venue.require(needs_of(job))
+            target.require(required_files(job))
         if output and missing:
-            check_room(output, round(missing * store_bytes(job.contents)), replacing=done is None)
-        order = order_for(job, venue.choice, flags["tiles"], flags["molecule_chunks"])
-        yield _Checked(job, order, venue, flags, output, done)
+            check_room(output, round(missing * store_bytes(job.schema)), replacing=done is None)
+        order = worker_job_for(job, target.choice, flags["tiles"], flags["molecule_chunks"])
+        yield _Checked(job, order, target, flags, output, done)
 
 
-def rehearse_workflow(workflow: Given, options: Options, reporter: Reporter) -> Contents:
+def dry_run_workflow(workflow: WorkflowSource, options: Options, reporter: Reporter) -> StoreSchema:
     """Check all that a run checks, say what it would do, and write nothing."""
     with _checked(workflow, options, reporter, rehearsal=True) as run:
-        for warning in run.job.contents.warnings:
+        for warning in run.job.schema.warnings:
             reporter.warn(warning)
         for title, lines in preview(run.job, run.output, run.done, run.where):
             if lines:
                 reporter.show(title, lines)
-    return run.job.contents
+    return run.job.schema
 
 
-def run_workflow(workflow: Given, options: Options, reporter: Reporter) -> Path:
+def run_workflow(workflow: WorkflowSource, options: Options, reporter: Reporter) -> Path:
     """Return the finished store."""
     with _checked(workflow, options, reporter, rehearsal=False) as run:
         assert run.output
         if run.done is not None and run.done.all():
-            repeat_warnings(run.output, run.job.contents.warnings, reporter)
+            repeat_warnings(run.output, run.job.schema.warnings, reporter)
             reporter.note(f"All {len(run.done):,} frames are already done")
             return run.output
         with leased(run.output) as lease:
-            run.venue.require({lease.file: 0})
+            run.target.require({lease.file: 0})
             done, size = _open_store(run, lease.store, reporter)
-            _evaluate(run, Log(lease, run.job.contents.warnings, reporter), done, size)
+            _evaluate(run, WarningLog(lease, run.job.schema.warnings, reporter), done, size)
     return run.output
 
 
 def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools, int]:
     """Which frames are done, and how many make a chunk. Another run may have had the store since it was checked."""
-    contents, plan, asked = run.job.contents, run.job.plan, run.flags["chunk_frames"]
+    contents, plan, asked = run.job.schema, run.job.plan, run.flags["chunk_frames"]
     frames = len(contents.frames)
     if not resumable(output, contents, overwrite=run.flags["overwrite"]):
         weight = plan.atoms * (1 + sum(analysis.effort for analysis in plan.analyses))
-        chosen = chunk_frames_for(run.order.device, weight, frames, run.venue.crowd.threads)
+        chosen = chunk_frames_for(run.order.device, weight, frames, run.target.worker_counts.threads)
         create(output, contents, min(asked or (min(chosen, run.span) if run.order.shares else chosen), frames))
-    take_up(output)
+    prepare_resume(output)
     done, size = completion(output)
 
     reporter.note(f"{frames:,} frames of {plan.atoms:,} atoms, on {run.where}")
@@ -125,15 +125,17 @@ def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools,
     return done, size
 
 
-def _evaluate(run: _Checked, log: Log, done: Bools, size: int) -> None:
-    venue, index, lease, reporter = run.venue, run.job.contents.frames, log.lease, log.reporter
+def _evaluate(run: _Checked, log: WarningLog, done: Bools, size: int) -> None:
+    target, index, lease, reporter = run.target, run.job.schema.frames, log.lease, log.reporter
     frames, before = len(index), int(done.sum())
     missing = (range(first, min(first + size, frames)) for first in range(0, frames, size) if not done[first])
-    plugin = JobPlugin(job_name(lease), run.order, index.files, needs_of(run.job) | {lease.file: 0}, lease, venue.crowd)
-    if venue.choice.advice:
-        log.warn(f"running on the CPU: {venue.choice.advice}")
-    with venue.connect() as connection, losing(connection.client):
-        hint = "" if venue.crowd.remote or find_spec("bokeh") else " (its plots need mdflow[dashboard])"
+    plugin = JobPlugin(
+        job_name(lease), run.order, index.files, required_files(run.job) | {lease.file: 0}, lease, target.worker_counts
+    )
+    if target.choice.advice:
+        log.warn(f"running on the CPU: {target.choice.advice}")
+    with target.connect() as connection, translate_scheduler_errors(connection.client):
+        hint = "" if target.worker_counts.remote or find_spec("bokeh") else " (its plots need mdflow[dashboard])"
         reporter.note(f"Dashboard: {connection.dashboard}{hint}")
 
         def tick(evaluated: int) -> None:

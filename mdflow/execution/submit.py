@@ -13,7 +13,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker
 
 from mdflow.execution.plugin import JobPlugin
-from mdflow.execution.tasks import Locations, Outcome, chunk_tasks
+from mdflow.execution.tasks import ChunkOutcome, Locations, chunk_tasks
 from mdflow.model.errors import RunError
 from mdflow.store.lease import Lease
 
@@ -34,7 +34,7 @@ def evaluate_chunks(
     chunks: Iterable[range],
     span: int,
     tick: Callable[[int], None],
-) -> Generator[Outcome, None, None]:
+) -> Generator[ChunkOutcome, None, None]:
     """Yield each chunk's outcome. `tick` is called several times a second with the number of frames evaluated."""
     name, waiting, ended = plugin.name, iter(chunks), SimpleQueue[Future]()
     running: dict[Future, range] = {}
@@ -109,7 +109,7 @@ def _remove(client: Client, name: str) -> None:
         client.sync(client.scheduler.unregister_worker_plugin, name=name, callback_timeout=_STOP_SECONDS)
 
 
-def _outcome(future: Future) -> Outcome | None:
+def _outcome(future: Future) -> ChunkOutcome | None:
     """None if it died with its worker, and has to be computed again."""
     try:
         outcome = future.result(timeout=_FETCH_SECONDS)

@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from mdflow.execution.plugin import plugin_of, quiet
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
-from mdflow.model.partition import Share
-from mdflow.model.sums import Piece, add_up
-from mdflow.pipeline.runner import Order
+from mdflow.model.partition import Partition
+from mdflow.model.sums import PartialSum, add_up
+from mdflow.pipeline.runner import WorkerJob
 from mdflow.pipeline.split_pipeline import Prepared, Totals, constraint_chunks
-from mdflow.store.write import ChunkWriter, Target, write_span
+from mdflow.store.write import ChunkWriter, StoreWriter, write_span
 
 Locations: TypeAlias = NDArray[np.void]
 Batches: TypeAlias = list[tuple[slice, Prepared]]
@@ -32,7 +32,7 @@ _SHARE_NAMES = {"pairs": "tile-pairs", "bonded": "bonded-terms", "mesh": "ewald-
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ChunkOutcome:
     """Of a chunk that is done, or of its spans so far."""
 
     device: str = ""
@@ -45,8 +45,8 @@ class Outcome:
     """A whole chunk with faults. The client marks it as done once their warnings are in the store."""
 
 
-def chunk_tasks(job: str, order: Order, chunk: range, locations: Locations, span: int) -> Iterator[Task]:
-    """The last gives the chunk's `Outcome`. `locations` are the whole job's."""
+def chunk_tasks(job: str, order: WorkerJob, chunk: range, locations: Locations, span: int) -> Iterator[Task]:
+    """The last gives the chunk's `ChunkOutcome`. `locations` are the whole job's."""
 
     def task(name: str, place: tuple[int, ...], function: Callable[..., Any], *arguments: Any) -> Task:
         given = (TaskRef(argument.key) if isinstance(argument, Task) else argument for argument in arguments)
@@ -55,7 +55,7 @@ def chunk_tasks(job: str, order: Order, chunk: range, locations: Locations, span
     if not order.shares:
         yield task("evaluate-frames", (chunk.start,), _evaluate, job, chunk, locations[chunk.start : chunk.stop])
         return
-    before: Task | Outcome = Outcome()
+    before: Task | ChunkOutcome = ChunkOutcome()
     for start in chunk[::span]:
         own = locations[start : min(start + span, chunk.stop)]
         read = task("read-frames", (start,), _read, job, own, before)
@@ -71,27 +71,27 @@ def chunk_tasks(job: str, order: Order, chunk: range, locations: Locations, span
 
 
 @quiet
-def _evaluate(job: str, chunk: range, locations: Locations) -> Outcome:
+def _evaluate(job: str, chunk: range, locations: Locations) -> ChunkOutcome:
     plugin, faults = plugin_of(job), dict[str, str]()
-    engine, target = plugin.load()
-    with engine.turns, ChunkWriter(target, chunk) as writer:
+    engine, store_writer = plugin.load()
+    with engine.turns, ChunkWriter(store_writer, chunk) as writer:
         for frames, results in engine.evaluate(FrameIndex(plugin.files, locations)):
             plugin.check_open()
             faults = results.faults | faults
             writer.append(results.values)
             plugin.report(chunk.start, frames.stop)
-    return _ended(target, chunk, Outcome(engine.description, faults, engine.batcher.shrunk))
+    return _ended(store_writer, chunk, ChunkOutcome(engine.description, faults, engine.batcher.shrunk))
 
 
-def _ended(target: Target, chunk: range, outcome: Outcome) -> Outcome:
+def _ended(store_writer: StoreWriter, chunk: range, outcome: ChunkOutcome) -> ChunkOutcome:
     if outcome.faults:
         return replace(outcome, unmarked=chunk)
-    target.mark(chunk)
+    store_writer.mark(chunk)
     return outcome
 
 
 @quiet
-def _read(job: str, locations: Locations, before: Outcome) -> Batches:
+def _read(job: str, locations: Locations, before: ChunkOutcome) -> Batches:
     """It waits for the span before, so that a long chunk takes no more memory than a short one."""
     engine, _ = (plugin := plugin_of(job)).load()
     with engine.turns:
@@ -99,19 +99,19 @@ def _read(job: str, locations: Locations, before: Outcome) -> Batches:
 
 
 @quiet
-def _evaluate_share(job: str, batches: Batches, share: Share) -> list[Piece]:
+def _evaluate_share(job: str, batches: Batches, share: Partition) -> list[PartialSum]:
     engine, _ = plugin_of(job).load()
     with engine.turns:
         return engine.evaluate_share(batches, share)
 
 
 @quiet
-def _reduce(frames: int, *shares: list[Piece]) -> Totals:
+def _reduce(frames: int, *shares: list[PartialSum]) -> Totals:
     return add_up(chain(*shares), frames)
 
 
 @quiet
-def _constrain(job: str, batches: Batches, totals: Totals, number: int) -> list[Piece]:
+def _constrain(job: str, batches: Batches, totals: Totals, number: int) -> list[PartialSum]:
     engine, _ = plugin_of(job).load()
     with engine.turns:
         return engine.constrain(batches, totals, number)
@@ -126,15 +126,15 @@ def _finish(
     batches: Batches,
     totals: Totals,
     constrained: Totals | None,
-    before: Outcome,
-) -> Outcome:
+    before: ChunkOutcome,
+) -> ChunkOutcome:
     plugin, faults, unwritten = plugin_of(job), before.faults, before.unwritten
-    engine, target = plugin.load()
+    engine, store_writer = plugin.load()
     with engine.turns:
         for frames, results in engine.finish(batches, totals, constrained or {}, FrameIndex(plugin.files, locations)):
             plugin.check_open()
             faults = results.faults | faults
-            unwritten = write_span(target, chunk, start + frames.stop, unwritten, results.values)
+            unwritten = write_span(store_writer, chunk, start + frames.stop, unwritten, results.values)
     plugin.report(chunk.start, start + len(locations) - chunk.start)
-    outcome = Outcome(engine.description, faults, engine.batcher.shrunk, unwritten)
-    return _ended(target, chunk, outcome) if start + len(locations) == chunk.stop else outcome
+    outcome = ChunkOutcome(engine.description, faults, engine.batcher.shrunk, unwritten)
+    return _ended(store_writer, chunk, outcome) if start + len(locations) == chunk.stop else outcome

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.model.errors import InputError, reading
+from mdflow.model.errors import InputError, reading_file
 
 _BLOCKS, _BLOCK_BYTES = 32, 1 << 16
 _MARK_BYTES = 256
@@ -15,7 +15,7 @@ _MARK_BYTES = 256
 
 def fingerprint(path: Path, *, sampled: bool) -> dict[str, int | str]:
     """The size and a digest. If `sampled`, a large file is read in evenly spaced blocks, its two ends included."""
-    with reading(path), path.open("rb") as file:
+    with reading_file(path), path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         if sampled and size > _BLOCKS * _BLOCK_BYTES:
             offsets = (block * (size - _BLOCK_BYTES) // (_BLOCKS - 1) for block in range(_BLOCKS))
@@ -25,7 +25,7 @@ def fingerprint(path: Path, *, sampled: bool) -> dict[str, int | str]:
     return {"bytes": size, "digest": found.hexdigest()}
 
 
-class Watch:
+class FileWatcher:
     """Notices when a trajectory is no longer the one with this fingerprint. It may grow, as a live run's does."""
 
     def __init__(self, path: Path, known: dict[str, int | str]) -> None:
@@ -33,7 +33,7 @@ class Watch:
         self._marks, self._checked = self._read_marks(), tuple[int, ...]()
 
     def check(self) -> None:
-        with reading(self._path):
+        with reading_file(self._path):
             status = self._path.stat()
         if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) == self._checked:
             return
@@ -48,7 +48,7 @@ class Watch:
 
     def _read_marks(self) -> list[bytes]:
         count = min(_MARK_BYTES, self._size // 2)
-        with reading(self._path), self._path.open("rb") as file:
+        with reading_file(self._path), self._path.open("rb") as file:
             return [os.pread(file.fileno(), count, offset) for offset in (self._size // 2, self._size - count)]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdflow.io.signatures import INDEX, expecting
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.errors import InputError, blaming, reading
+from mdflow.model.errors import InputError, error_context, reading_file
 
 _NUMBERS = re.compile(r"([0-9\s]*(?:(?<!\S)-[0-9][0-9\s]*)*)(?:;.*)?", re.ASCII | re.DOTALL)
 _NAME_END = re.compile(r"\]\s*(?:;|$)")
@@ -24,9 +24,9 @@ class IndexFile:
         self.path = path
         with (
             expecting(path, INDEX),
-            reading(path),
+            reading_file(path),
             path.open(encoding="utf-8-sig", errors="replace") as file,
-            blaming(path),
+            error_context(path),
         ):
             self._groups = _read_groups(file)
 

@@ -13,7 +13,7 @@ from mdflow.io.ndx import IndexFile
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
-from mdflow.physics.geometry.molecules import span
+from mdflow.physics.geometry.molecules import spanning_forest
 
 _GEOMETRIC = {"around", "sphzone", "sphlayer", "isolayer", "cyzone", "cylayer", "point"}
 _AXES = {"x", "y", "z"}
@@ -144,7 +144,7 @@ def _bonded(system: System, inner: Any, atoms: Any) -> Any:
 
 
 def _same_fragment(system: System, inner: Any, atoms: Any) -> Any:
-    fragments = span(system.links, len(atoms)).trees
+    fragments = spanning_forest(system.links, len(atoms)).trees
     return atoms[np.isin(fragments, fragments[inner.apply(atoms).indices])]
 
 

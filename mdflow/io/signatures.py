@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mdflow.model.errors import InputError, reading
+from mdflow.model.errors import InputError, reading_file
 
 XTC, TRR, DCD = "an XTC trajectory", "a TRR trajectory", "a DCD trajectory"
 NETCDF, GSD, TPR = "a NetCDF file", "a GSD file", "a GROMACS TPR"
@@ -59,7 +59,7 @@ def unknown_extension(path: Path, role: str, known: Iterable[str]) -> InputError
 
 def _kinds(path: Path) -> list[str]:
     """Refuses what is no file, or an empty one."""
-    with reading(path), path.open("rb") as file:
+    with reading_file(path), path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if not head:
         raise InputError(f"{path}: is empty")

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.model.validators import Kind
+from mdflow.model.validators import Validator
 from mdflow.physics.geometry.cell import faces
 
 _FLAT = 1e-12
@@ -51,7 +51,7 @@ def positive(name: str, value: Any, *, zero: bool = False) -> float:
     return number
 
 
-def of_kind(name: str, value: Any, kind: Kind) -> Any:
+def of_kind(name: str, value: Any, kind: Validator) -> Any:
     """As for a workflow's key, but NumPy's and CuPy's numbers and arrays serve too."""
     return kind.checked(name, value.tolist() if hasattr(value, "tolist") else value)
 

@@ -8,9 +8,9 @@ from mdflow.kernels.frames import View
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.validators import SWITCH
-from mdflow.physics.observables.coordination import Counter, plan_count, unsearchable_box
+from mdflow.physics.observables.coordination import CoordinationCounter, plan_count, unsearchable_box
 from mdflow.physics.observables.switching import KEYS, Switching
-from mdflow.physics.partition.summation import summer
+from mdflow.physics.partition.summation import make_evaluator
 
 _BATCH_POINTS = 1 << 23
 """Of all the frames that are counted at once, which bounds the memory that a call takes besides its results."""
@@ -103,7 +103,7 @@ def _evaluate(xp: Any, switching: Switching, groups: list[Array], box: Array, pe
 
     first = groups[0].shape[-2]
     count = plan_count(switching, first, points.shape[-2] - first, per_point=per_atom, axes=axes)
-    counter, add = Counter(view.backend, count), summer(view.backend, count.summation("kernel"))
+    counter, add = CoordinationCounter(view.backend, count), make_evaluator(view.backend, count.summation("kernel"))
 
     def on_batch(box: Array, points: Array) -> list[Array]:
         host_box = view.backend.fetch(box)

@@ -12,7 +12,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.forms import TERMS
 from mdflow.model.system import Bonded
-from mdflow.model.terms import Waters
+from mdflow.model.terms import SettleWaters
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ def settle(
         waters = arguments.indices(xp, "waters", waters, old.shape[-2], 3, distinct=True)
         view = View(xp, box, old, *given)
         if old.size and waters.size:
-            solve = view.backend.settler(Waters(waters, *shape), old.shape[-2])
+            solve = view.backend.settler(SettleWaters(waters, *shape), old.shape[-2])
 
             def on_batch(box: Array, old: Array, new: Array, velocities: Array = None) -> list[Array]:
                 return [array for array in solve(old, new, box, velocities, step) if array is not None]

@@ -7,12 +7,12 @@ import numpy as np
 from mdflow.kernels import arguments
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.physics.algebra import times
+from mdflow.physics.algebra import matmul
 from mdflow.physics.geometry import cell
 
 _OUTSIDE = 1e-4
 """In cell lengths: more than float32 leaves of a wrapped atom."""
-_MOST_IMAGES = 1 << 27
+_MAX_IMAGES = 1 << 27
 
 
 def wrap(positions: Array, box: Array) -> Array:
@@ -36,7 +36,7 @@ class Ghosts:
         with arguments.namespace(positions, box, self.source) as xp:
             positions = arguments.vectors(xp, "positions", positions)
             source = arguments.indices(xp, "source", self.source, positions.shape[-2])
-            moves = times(xp.asarray(self.shift, np.float64), arguments.boxes(xp, box, positions))
+            moves = matmul(xp.asarray(self.shift, np.float64), arguments.boxes(xp, box, positions))
             return (positions[..., source, :] + moves).astype(positions.dtype)
 
 
@@ -54,6 +54,6 @@ def ghosts(positions: Array, box: Array, cutoff: float) -> Ghosts:
         outside = ~(xp.abs(places - 0.5) < 0.5 + _OUTSIDE).all(axis=1)
         arguments.refuse_any("positions", positions, outside, "lies outside the cell; wrap the frame first")
         lowest, counts = cell.image_ranges(xp, places, box, cutoff)
-        if (images := float(counts.prod(axis=1).sum()) - len(positions)) > _MOST_IMAGES:
-            raise InputError(f"cutoff = {cutoff:g} gives {images:.3g} ghosts, and the limit is {_MOST_IMAGES:,}")
+        if (images := float(counts.prod(axis=1).sum()) - len(positions)) > _MAX_IMAGES:
+            raise InputError(f"cutoff = {cutoff:g} gives {images:.3g} ghosts, and the limit is {_MAX_IMAGES:,}")
         return Ghosts(*cell.list_images(xp, lowest, counts))

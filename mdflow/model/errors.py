@@ -20,7 +20,7 @@ class RunError(RuntimeError):
 
 
 @contextmanager
-def accessing(path: Path, purpose: str) -> Iterator[None]:
+def os_errors_as_input(path: Path, purpose: str) -> Iterator[None]:
     """Report what the operating system refuses as bad input."""
     try:
         yield
@@ -29,7 +29,7 @@ def accessing(path: Path, purpose: str) -> Iterator[None]:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def os_errors_as_run_failure(path: Path) -> Iterator[None]:
     """Report what the operating system refuses in the middle of a run, such as more data for a full disk."""
     try:
         yield
@@ -38,9 +38,9 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading_file(path: Path) -> Iterator[None]:
     """Report a file that is missing, a folder, a pipe or unreadable as bad input."""
-    with accessing(path, "read"):
+    with os_errors_as_input(path, "read"):
         if (kind := stat.S_IFMT(path.stat().st_mode)) != stat.S_IFREG:
             found = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe"}.get(kind, "a device")
             raise InputError(f"{path}: cannot be read: it is {found}, and mdflow needs a file")
@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def blaming(culprit: object) -> Iterator[None]:
+def error_context(culprit: object) -> Iterator[None]:
     """Name the file for code that knows only the cause."""
     try:
         yield

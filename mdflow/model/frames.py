@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mdflow.model.arrays import Array, Reals
 
-FARTHEST = 1e9
+MAX_COORDINATE = 1e9
 """In nm. A coordinate or a box beyond this is damage, and float64 could not wrap it to any useful precision."""
 
 LOCATION = np.dtype(
@@ -38,7 +38,7 @@ class Header(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """An input file."""
 
     name: str
@@ -52,7 +52,7 @@ class Source:
 class FrameIndex:
     """The byte ranges of some frames, in the order in which they are evaluated."""
 
-    files: tuple[Source, ...]
+    files: tuple[InputFile, ...]
     locations: NDArray[np.void]
 
     def __len__(self) -> int:

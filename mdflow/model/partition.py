@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, TypeAlias
 Tiles: TypeAlias = tuple[int, int, int]
 """Along each cell vector."""
 
-MOST_TILES, MOST_MOLECULE_CHUNKS = 4096, 1024
+MAX_TILES, MAX_MOLECULE_CHUNKS = 4096, 1024
 
 
-class Split(NamedTuple):
+class FrameSplit(NamedTuple):
     tiles: Tiles = (1, 1, 1)
     molecule_chunks: int = 1
 
@@ -18,7 +18,7 @@ class Split(NamedTuple):
         return math.prod(self.tiles)
 
 
-class Share(NamedTuple):
+class Partition(NamedTuple):
     """One tile's pairs, one molecule chunk's bonded terms, or the mesh."""
 
     kind: Literal["pairs", "bonded", "mesh"]

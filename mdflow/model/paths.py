@@ -6,7 +6,7 @@ from pathlib import Path
 from mdflow.model.errors import InputError
 
 
-def located(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
+def absolute_path(name: str | os.PathLike[str], folder: Path = Path()) -> Path:
     """Absolute, since a worker may have another working directory."""
     if "://" in os.fspath(name):
         raise InputError(f"{name}: is a URL, and mdflow needs a path")

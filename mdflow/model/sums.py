@@ -13,7 +13,7 @@ Precision: TypeAlias = Literal["mixed", "double"]
 REAL: dict[Precision, type[np.floating]] = {"mixed": np.float32, "double": np.float64}
 
 
-class Wanted(NamedTuple):
+class ComputeFlags(NamedTuple):
     """The sums to compute besides the energy."""
 
     virial: bool = False
@@ -42,7 +42,7 @@ class Sums:
     """(frame, row, column), for work with `Groups`."""
 
     @classmethod
-    def zeros(cls, xp: Any, frames: int, atoms: int, wanted: Wanted) -> "Sums":
+    def zeros(cls, xp: Any, frames: int, atoms: int, wanted: ComputeFlags) -> "Sums":
         shapes = (len(TERMS),), (3, 3), (atoms, 3), (atoms,), (atoms, 3, 3)
         needed = True, *wanted, wanted.per_atom and wanted.virial
         return cls(*(xp.zeros((frames, *shape)) if need else None for shape, need in zip(shapes, needed, strict=True)))
@@ -51,7 +51,7 @@ class Sums:
         return Sums(*(None if array is None else function(array) for array in vars(self).values()))
 
 
-class Piece(NamedTuple):
+class PartialSum(NamedTuple):
     """What one task adds to an array of totals."""
 
     name: str
@@ -65,7 +65,7 @@ class Piece(NamedTuple):
     """The atoms that the totals then have."""
 
 
-def add_up(pieces: Iterable[Piece], frames: int) -> dict[str, Reals]:
+def add_up(pieces: Iterable[PartialSum], frames: int) -> dict[str, Reals]:
     """On the host, in the order given."""
     totals: dict[str, Reals] = {}
     for name, values, first, atoms, total in pieces:

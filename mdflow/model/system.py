@@ -223,7 +223,7 @@ class Constraints:
 
 
 @dataclass(frozen=True)
-class Departure:
+class UnmodelledStep:
     """Something that moved the atoms otherwise than the plain scheme would, in ways that a frame does not record."""
 
     feature: str
@@ -247,7 +247,7 @@ class Dynamics:
     """The reference temperature of each coupling group. Empty if there is none, or if it changes during the run."""
     frozen: Bools
     """(atom, xyz)"""
-    departures: tuple[Departure, ...] = ()
+    unmodelled_steps: tuple[UnmodelledStep, ...] = ()
     no_fixed_temperature: str | None = None
     """The option that leaves the run without one, such as annealing, named as the engine's own input names it."""
 

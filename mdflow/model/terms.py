@@ -46,12 +46,12 @@ class LennardJones:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepFunction:
     """U = 1."""
 
 
 @dataclass(frozen=True)
-class Rational:
+class RationalFunction:
     """U = max(0, (f - t) / (1 - t)), where f = (1 - s^n) / (1 - s^m) and s = max(r - d0, 0) / r0.
 
     Its forces are times r0, so that sums of them have the same range in any unit of length.
@@ -83,7 +83,7 @@ class Pairs:
     atoms: Ints
     exclusions: Exclusions
     cutoff: float
-    potential: Coulomb | ShiftedCoulomb | LennardJones | Step | Rational
+    potential: Coulomb | ShiftedCoulomb | LennardJones | StepFunction | RationalFunction
     split: int = 0
     """Unless it is 0, only the pairs between the first `split` atoms and the others. Put the larger side first."""
     stretch: Reals | None = None
@@ -92,7 +92,7 @@ class Pairs:
     @property
     def counting(self) -> bool:
         """Whether a pair counts once, at its nearest image, so that the cutoff may have any length."""
-        return isinstance(self.potential, Step | Rational)
+        return isinstance(self.potential, StepFunction | RationalFunction)
 
     @property
     def sides(self) -> tuple[range, ...]:
@@ -102,7 +102,7 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Patches:
+class CmapPatches:
     """CMAP terms as bicubic patches."""
 
     atoms: Ints
@@ -143,11 +143,11 @@ class Groups(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Work:
+class TermSet:
     """Any share of a system's interactions. The `Sums` of the shares add up to those of the whole."""
 
     bonded: tuple[Bonded, ...] = ()
-    patches: Patches | None = None
+    patches: CmapPatches | None = None
     pairs: tuple[Pairs, ...] = ()
     mesh: Mesh | None = None
     groups: Groups | None = None
@@ -155,7 +155,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Waters:
+class SettleWaters:
     """Rigid waters of one kind, for SETTLE. No atom is in two."""
 
     atoms: Array
@@ -174,7 +174,7 @@ class Waters:
 
 
 @dataclass(frozen=True)
-class Network:
+class ShakeConstraints:
     """Constraints for SHAKE, sorted by group and then by colour.
 
     Groups share no atom, so each converges by itself. Nor do the constraints of one colour, so they are met at once.

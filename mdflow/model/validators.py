@@ -13,7 +13,7 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 300
 
 
-class Kind(NamedTuple):
+class Validator(NamedTuple):
     description: str
     accepts: Callable[[Any], bool]
     convert: Callable[[Any], Any]
@@ -26,7 +26,7 @@ class Kind(NamedTuple):
         return self.convert(value)
 
 
-Table: TypeAlias = Mapping[str, "Kind | Table"]
+KeyTable: TypeAlias = Mapping[str, "Validator | KeyTable"]
 ANY_NAME = "NAME"
 """As a table's only key, it stands for those that the user chooses."""
 
@@ -39,44 +39,44 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and bool(os.fspath(value)) and "\0" not in os.fsdecode(value)
 
 
-def integer(low: int, high: int) -> Kind:
-    return Kind(f"a whole number from {low} to {high}", lambda value: _is_a(value, Integral, low, high), int)
+def integer(low: int, high: int) -> Validator:
+    return Validator(f"a whole number from {low} to {high}", lambda value: _is_a(value, Integral, low, high), int)
 
 
-def one_of(*words: str) -> Kind:
-    return Kind(f"one of {', '.join(words)}", lambda value: isinstance(value, str) and value in words, str)
+def one_of(*words: str) -> Validator:
+    return Validator(f"one of {', '.join(words)}", lambda value: isinstance(value, str) and value in words, str)
 
 
-def optional(kind: Kind) -> Kind:
-    return Kind(
+def optional(kind: Validator) -> Validator:
+    return Validator(
         kind.description,
         lambda value: value is None or kind.accepts(value),
         lambda value: None if value is None else kind.convert(value),
     )
 
 
-def some(kind: Kind, least: int) -> Kind:
+def some(kind: Validator, least: int) -> Validator:
     """A list, or its only item."""
 
     def items(value: Any) -> list[Any]:
         return list(value) if isinstance(value, list | tuple) else [value]
 
-    return Kind(
+    return Validator(
         f"{kind.description}, or a list of them",
         lambda value: len(items(value)) >= least and all(map(kind.accepts, items(value))),
         lambda value: [kind.convert(item) for item in items(value)],
     )
 
 
-PATH = Kind("a path", _is_path, os.fsdecode)
-TEXT = Kind("text", lambda value: isinstance(value, str), str)
-INDEX = Kind("a whole number", lambda value: _is_a(value, Integral, -sys.maxsize), int)
-STEP = Kind("a whole number other than 0", lambda value: INDEX.accepts(value) and value != 0, int)
-POSITIVE = Kind("a positive number", lambda value: _is_a(value, Real, 0) and value > 0, float)
-NOT_NEGATIVE = Kind("a number that is not negative", lambda value: _is_a(value, Real, 0), float)
-SWITCH = Kind("true or false", lambda value: isinstance(value, bool), bool)
-NUMBER = Kind("a number", lambda value: _is_a(value, Real, -sys.maxsize), float)
-GRID = Kind(
+PATH = Validator("a path", _is_path, os.fsdecode)
+TEXT = Validator("text", lambda value: isinstance(value, str), str)
+INDEX = Validator("a whole number", lambda value: _is_a(value, Integral, -sys.maxsize), int)
+STEP = Validator("a whole number other than 0", lambda value: INDEX.accepts(value) and value != 0, int)
+POSITIVE = Validator("a positive number", lambda value: _is_a(value, Real, 0) and value > 0, float)
+NOT_NEGATIVE = Validator("a number that is not negative", lambda value: _is_a(value, Real, 0), float)
+SWITCH = Validator("true or false", lambda value: isinstance(value, bool), bool)
+NUMBER = Validator("a number", lambda value: _is_a(value, Real, -sys.maxsize), float)
+GRID = Validator(
     "three positive whole numbers",
     lambda value: isinstance(value, list | tuple) and len(value) == 3 and all(_is_a(n, Integral, 1) for n in value),
     lambda value: tuple(map(int, value)),

@@ -17,13 +17,13 @@ def symmetrised(tensors: Array) -> Array:
     return (tensors + tensors.mT) / 2
 
 
-def times(vectors: Array, matrix: Array) -> Array:
+def matmul(vectors: Array, matrix: Array) -> Array:
     """(..., vector, 3) @ (..., 3, 3)."""
     x, y, z = (vectors[..., k : k + 1] * matrix[..., k : k + 1, :] for k in range(3))
     return x + y + z
 
 
-def total(values: Array) -> Array:
+def ordered_sum(values: Array) -> Array:
     """Sum over axis 1, by folding it in half."""
     odd = []
     while (count := values.shape[1]) > 1:
@@ -34,6 +34,6 @@ def total(values: Array) -> Array:
     return sum(odd, values[:, 0, ...])
 
 
-def by_frame(flags: Array, like: Array) -> Array:
+def broadcast_frames(flags: Array, like: Array) -> Array:
     """(frame,), shaped to broadcast against an array."""
     return flags[(slice(None), *[None] * (like.ndim - 1))]

@@ -18,7 +18,7 @@ _TRIES, _PAUSE_SECONDS = 20, 0.5
 """For a lone frame: other threads finish meanwhile, and so may other processes on the same GPU."""
 
 
-class Batcher:
+class AdaptiveBatcher:
     """The threads of one device share it."""
 
     def __init__(self, backend: Backend) -> None:
@@ -38,7 +38,7 @@ class Batcher:
                 try:
                     result = work(part)
                 except Exception as error:
-                    if not self._backend.ran_out(error):
+                    if not self._backend.is_out_of_memory(error):
                         raise
                     shortage: str | None = str(error).strip().rstrip(".")
                 else:

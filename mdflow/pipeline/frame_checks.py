@@ -6,7 +6,7 @@ from mdflow.analyses.base import Fault
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.terms import BondLimits
-from mdflow.physics.geometry.box import filled
+from mdflow.physics.geometry.box import fill_missing_boxes
 from mdflow.physics.sanity_checks.contacts import ContactTest, shows_rotation
 
 UNCHECKED = "add --set input.check_frames=false"
@@ -61,7 +61,7 @@ class FrameChecker:
     def bond_faults(self, positions: Array, box: Reals) -> list[Fault]:
         if not self._scan_bonds:
             return []
-        found = self._scan_bonds(positions, self._xp.asarray(filled(box)))
+        found = self._scan_bonds(positions, self._xp.asarray(fill_missing_boxes(box)))
         causes = (_MISORDERED, _BROKEN_ACROSS) if self._checks.mends_bonds else (_MISORDERED,)
         columns = (self._xp.asarray(found[:, column], copy=True) for column in range(len(causes)))
         return [Fault(atoms, cause, fatal=True) for atoms, cause in zip(columns, causes, strict=True)]

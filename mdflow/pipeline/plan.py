@@ -9,12 +9,12 @@ from mdflow.backends.protocol import Backend
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import Precision, Wanted
+from mdflow.model.sums import ComputeFlags, Precision
 from mdflow.model.system import Periodicity
 from mdflow.model.variable import Variable
 from mdflow.physics.constraints.rigid_water import RigidWater
 from mdflow.physics.forcefield.hamiltonian import Hamiltonian
-from mdflow.physics.geometry.box import check_boxes, filled
+from mdflow.physics.geometry.box import check_boxes, fill_missing_boxes
 from mdflow.physics.geometry.gathering import Gathering
 from mdflow.physics.partition.summation import Summation
 from mdflow.pipeline.frame_checks import FrameChecks
@@ -61,8 +61,8 @@ class Plan:
         return *(variable for analysis in self.analyses for variable in analysis.variables), BOX
 
     @property
-    def wanted(self) -> Wanted:
-        return Wanted(*map(any, zip(*(analysis.wanted for analysis in self.analyses), strict=True)))
+    def wanted(self) -> ComputeFlags:
+        return ComputeFlags(*map(any, zip(*(analysis.wanted for analysis in self.analyses), strict=True)))
 
     @property
     def summations(self) -> list[Summation]:
@@ -90,6 +90,6 @@ class Plan:
         elif any(analysis.uses_box for analysis in self.analyses):
             check_boxes(index, box, 0.0)
         elif self.gathering or self.rigid_water:
-            check_boxes(index, filled(box, np.eye(3)), 0.0)
+            check_boxes(index, fill_missing_boxes(box, np.eye(3)), 0.0)
         for analysis in self.analyses:
             analysis.check_boxes(index, box)

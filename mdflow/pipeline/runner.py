@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import TypeVar
 
 from mdflow.backends.protocol import Device, open_backend
-from mdflow.io.fingerprint import Watch
+from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.frames import FrameIndex
-from mdflow.model.partition import Share, Split
-from mdflow.model.sums import Piece
+from mdflow.model.partition import FrameSplit, Partition
+from mdflow.model.sums import PartialSum
 from mdflow.model.version import VERSION
-from mdflow.physics.partition.partitions import shares_of
-from mdflow.pipeline.batches import Batcher
+from mdflow.physics.partition.partitions import partitions_of
+from mdflow.pipeline.batches import AdaptiveBatcher
 from mdflow.pipeline.pipeline import Pipeline
 from mdflow.pipeline.plan import Plan
 from mdflow.pipeline.sizes import batch_frames_for
@@ -24,32 +24,32 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Order:
+class WorkerJob:
     """What every worker is told."""
 
     plan: Plan
     device: Device
-    split: Split
+    split: FrameSplit
     result_bytes: int
     """A frame's."""
-    watches: tuple[Watch, ...]
+    watches: tuple[FileWatcher, ...]
     """One for each file of the trajectory."""
 
     @cached_property
-    def shares(self) -> list[Share]:
+    def shares(self) -> list[Partition]:
         """Empty unless there is work to split."""
-        return [] if self.split == Split() else shares_of(self.plan.summations, self.split)
+        return [] if self.split == FrameSplit() else partitions_of(self.plan.summations, self.split)
 
 
-class Engine:
+class JobRunner:
     """Threads may share it. Its tasks take `memory` bytes of the host together, or go one at a time."""
 
-    def __init__(self, order: Order, memory: int, sharing: int = 1) -> None:
+    def __init__(self, order: WorkerJob, memory: int, sharing: int = 1) -> None:
         """`sharing` counts the processes on the same GPU."""
         plan, self._order = order.plan, order
         self._backend = backend = open_backend(order.device, plan.precision)
         self._room = backend.batch_bytes // sharing // (plan.frame_bytes + 2 * order.result_bytes)
-        self.batcher, self.description = Batcher(backend), f"{backend.describe()}, mdflow {VERSION}"
+        self.batcher, self.description = AdaptiveBatcher(backend), f"{backend.describe()}, mdflow {VERSION}"
         # A task holds up to three frames' results however large they are.
         task_bytes = 3 * order.result_bytes + (plan.frame_bytes if order.device == "cpu" else 0)
         self.turns = threading.Semaphore(max(memory // task_bytes, 1))
@@ -67,10 +67,10 @@ class Engine:
         work = self._steps.prepare
         return list(self.batcher(len(index), self._batch_frames(index), lambda part: self._watched(work, index[part])))
 
-    def evaluate_share(self, batches: list[tuple[slice, Prepared]], share: Share) -> list[Piece]:
+    def evaluate_share(self, batches: list[tuple[slice, Prepared]], share: Partition) -> list[PartialSum]:
         return _joined(self._each(batches, lambda prepared, _: self._steps.evaluate(prepared, share)))
 
-    def constrain(self, batches: list[tuple[slice, Prepared]], totals: Totals, chunk: int) -> list[Piece]:
+    def constrain(self, batches: list[tuple[slice, Prepared]], totals: Totals, chunk: int) -> list[PartialSum]:
         return _joined(
             self._each(batches, lambda prepared, at: self._steps.constrain(prepared, cut(totals, at), chunk))
         )
@@ -112,5 +112,5 @@ class Engine:
         return next(self.batcher(1, 1, lambda _: load()))[1]
 
 
-def _joined(parts: Iterator[tuple[slice, list[Piece]]]) -> list[Piece]:
+def _joined(parts: Iterator[tuple[slice, list[PartialSum]]]) -> list[PartialSum]:
     return [piece._replace(first=frames.start + piece.first) for frames, pieces in parts for piece in pieces]

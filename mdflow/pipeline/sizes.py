@@ -3,9 +3,9 @@
 import math
 
 from mdflow.backends.protocol import Device
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 
-MOST_CHUNK_FRAMES = 1 << 20
+MAX_CHUNK_FRAMES = 1 << 20
 
 # In atoms times frames. A chunk is at most some seconds of a thread's work, which is all that a stopped run loses.
 _CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
@@ -18,18 +18,18 @@ _COMPRESSED_BATCH = 16_000_000
 decodes take little of the host's memory, so they can come in larger batches."""
 _DECODED_TOGETHER = 8
 """At least, memory permitting. Decoding is serial within a frame, and takes eight times as long as evaluating it."""
-_MOST_CHOSEN_FRAMES, _MOST_BATCH_FRAMES = 65536, 8192
+_MAX_CHOSEN_FRAMES, _MAX_BATCH_FRAMES = 65536, 8192
 _BATCH_RESULT_BYTES = 64 << 20
 """Each thread holds two batches' results on the host: one is written while the next is evaluated."""
-_SPAN_BYTES, _MOST_SPAN_FRAMES = 128 << 20, 64
+_SPAN_BYTES, _MAX_SPAN_FRAMES = 128 << 20, 64
 """A split chunk's tasks hand each other so much. Tiles take their frames one by one."""
 _LAZY_TASKS = 512
 
 
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
     """Every thread gets the same number of chunks, so that none is idle at the end."""
-    most = min(max(_CHUNK[device] // atoms, 1), _MOST_CHOSEN_FRAMES) * math.ceil(threads / _CROWD)
-    most = min(most, MOST_CHUNK_FRAMES)
+    most = min(max(_CHUNK[device] // atoms, 1), _MAX_CHOSEN_FRAMES) * math.ceil(threads / _CROWD)
+    most = min(most, MAX_CHUNK_FRAMES)
     even = math.ceil(frames / (threads * math.ceil(frames / (threads * most))))
     # Large arrays are stored in divisors of a chunk, and a prime would leave them a file for each frame.
     unit = 1 << max(even.bit_length() - 6, 0)
@@ -43,14 +43,14 @@ def batch_frames_for(
     budget = _BATCH[device]
     if compressed and device == "gpu":
         budget = max(_COMPRESSED_BATCH, _DECODED_TOGETHER * atoms)
-    most = max(min(budget // atoms, _MOST_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
+    most = max(min(budget // atoms, _MAX_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
     return math.ceil(chunk_frames / math.ceil(chunk_frames / most))
 
 
-def span_frames_for(device: Device, atoms: int, wanted: Wanted, result_bytes: int) -> int:
+def span_frames_for(device: Device, atoms: int, wanted: ComputeFlags, result_bytes: int) -> int:
     """The frames that the tasks of a split chunk take at a time."""
     handed = result_bytes + atoms * (36 + 3 * (24 * wanted.forces + 80 * wanted.per_atom))
-    return max(min(_BATCH[device] // atoms, _SPAN_BYTES // handed, _MOST_SPAN_FRAMES), 1)
+    return max(min(_BATCH[device] // atoms, _SPAN_BYTES // handed, _MAX_SPAN_FRAMES), 1)
 
 
 def lazy_frames_for(device: Device, atoms: int, result_bytes: int, frames: int) -> int:

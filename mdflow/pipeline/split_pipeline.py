@@ -16,9 +16,9 @@ from mdflow.analyses.pressure.rounding_bias import with_measured_bias
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.partition import Share, Split
-from mdflow.model.sums import Piece, add_up
-from mdflow.physics.partition.partitions import Shares, molecule_chunks, shares_of
+from mdflow.model.partition import FrameSplit, Partition
+from mdflow.model.sums import PartialSum, add_up
+from mdflow.physics.partition.partitions import Partitioner, molecule_chunks, partitions_of
 from mdflow.pipeline.plan import Plan
 from mdflow.pipeline.stages import Results, Stages
 
@@ -48,7 +48,7 @@ def cut(arrays: Totals, frames: slice) -> dict[str, Array]:
     return {name: array[frames] for name, array in arrays.items()}
 
 
-def constraint_chunks(plan: Plan, split: Split) -> range:
+def constraint_chunks(plan: Plan, split: FrameSplit) -> range:
     """Those that have a step of their own. A lone one is part of `finish`."""
     several = split.molecule_chunks > 1 and any(analysis.uses_constraints for analysis in plan.analyses)
     return range(split.molecule_chunks if several else 0)
@@ -57,16 +57,16 @@ def constraint_chunks(plan: Plan, split: Split) -> range:
 class SplitPipeline:
     """A plan on a device. Threads may share it, and it loads only the shares that they ask for."""
 
-    def __init__(self, backend: Backend, plan: Plan, split: Split) -> None:
+    def __init__(self, backend: Backend, plan: Plan, split: FrameSplit) -> None:
         plan = with_measured_bias(plan, lambda probe: SplitPipeline(backend, probe, split))
         self._backend, self._plan, self._split, self._stages = backend, plan, split, Stages(backend, plan)
-        self._shares = [(each, Shares(backend, each, split, plan.molecules)) for each in plan.summations]
+        self._shares = [(each, Partitioner(backend, each, split, plan.molecules)) for each in plan.summations]
         self._loaded: dict[Hashable, Any] = {}
         self._loading = threading.Lock()
 
     def __call__(self, index: FrameIndex, frames: Frames | None = None) -> Results:
         """Take all the steps, one after the other. The frames are read unless they are given."""
-        prepared, shares = self.prepare(index, frames), shares_of(self._plan.summations, self._split)
+        prepared, shares = self.prepare(index, frames), partitions_of(self._plan.summations, self._split)
         totals = add_up((piece for share in shares for piece in self.evaluate(prepared, share)), len(index))
         chunks = constraint_chunks(self._plan, self._split)
         constrained = add_up((piece for n in chunks for piece in self.constrain(prepared, totals, n)), len(index))
@@ -87,7 +87,7 @@ class SplitPipeline:
             faults = [fault._replace(frames=self._download(fault.frames)) for fault in batch.faults]
         return Prepared(copies, batch.has_velocities, batch.rounding, faults)
 
-    def evaluate(self, prepared: Prepared, share: Share) -> list[Piece]:
+    def evaluate(self, prepared: Prepared, share: Partition) -> list[PartialSum]:
         sharers = self._once(share, lambda: [(summation, shares.load(share)) for summation, shares in self._shares])
         boxless, pieces = ~prepared.arrays["box"].any(axis=(1, 2)), []
         with self._turn():
@@ -99,7 +99,7 @@ class SplitPipeline:
                     )
         return pieces
 
-    def constrain(self, prepared: Prepared, totals: Totals, chunk: int) -> list[Piece]:
+    def constrain(self, prepared: Prepared, totals: Totals, chunk: int) -> list[PartialSum]:
         constrainers = self._constrainers(chunk)
         with self._turn():
             self._stages.complete(batch := self._upload(prepared, totals))
@@ -109,14 +109,14 @@ class SplitPipeline:
         constrainers = [] if constraint_chunks(self._plan, self._split) else self._constrainers(None)
         with self._turn():
             self._stages.complete(batch := self._upload(prepared, totals))
-            batch.made |= {name: self._backend.xp.asarray(values) for name, values in constrained.items()}
-            batch.made |= {piece.name: piece.values for constrain in constrainers for piece in constrain(batch)}
+            batch.outputs |= {name: self._backend.xp.asarray(values) for name, values in constrained.items()}
+            batch.outputs |= {piece.name: piece.values for constrain in constrainers for piece in constrain(batch)}
             made = self._stages.finish(batch)
         return self._stages.results(made, index)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        with np.errstate(all="ignore"), self._backend.queue():
+        with np.errstate(all="ignore"), self._backend.stream():
             yield
 
     def _once(self, key: Hashable, load: Callable[[], T]) -> T:
@@ -157,7 +157,7 @@ class SplitPipeline:
     def _download(self, array: Array) -> Array:
         return None if array is None else self._backend.download([array])[0]
 
-    def _on_host(self, pieces: Iterable[Piece]) -> list[Piece]:
+    def _on_host(self, pieces: Iterable[PartialSum]) -> list[PartialSum]:
         return [
             piece._replace(values=self._download(piece.values), atoms=self._download(piece.atoms)) for piece in pieces
         ]

@@ -9,9 +9,9 @@ from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.variable import Variable
-from mdflow.physics.constraints.rigid_water import LARGEST_MOVE, Restorer
-from mdflow.physics.forcefield.hamiltonian import Evaluator
-from mdflow.physics.geometry.box import filled, periodic_box
+from mdflow.physics.constraints.rigid_water import LARGEST_MOVE, RigidWaterProjector
+from mdflow.physics.forcefield.hamiltonian import ForceFieldEvaluator
+from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box
 from mdflow.physics.partition.summation import Summation
 from mdflow.pipeline.frame_checks import FrameChecker
 from mdflow.pipeline.plan import BOX, Plan
@@ -49,8 +49,8 @@ class Stages:
         self._check, self._vacuum = FrameChecker(backend, plan.checks), None
         if plan.hamiltonian and not plan.hamiltonian.periodic:
             self._vacuum = Vacuum(backend, plan.hamiltonian.cutoff, plan.precision, plan.gathering, self._check)
-        self._restore = plan.rigid_water and Restorer(backend, plan.rigid_water)
-        self._evaluator = plan.hamiltonian and Evaluator(backend, plan.hamiltonian, plan.wanted)
+        self._restore = plan.rigid_water and RigidWaterProjector(backend, plan.rigid_water)
+        self._evaluator = plan.hamiltonian and ForceFieldEvaluator(backend, plan.hamiltonian, plan.wanted)
         self._viewers: dict[str, Viewer] = {
             summation.name: analysis.viewer(backend, summation)
             for analysis in plan.analyses
@@ -78,13 +78,15 @@ class Stages:
         bond_box = plan.bond_box(periodic_box(backend, batch.coordinates, frames.box, plan.periodicity))
         batch.faults += self._check(batch.coordinates, bond_box)
         if self._restore:
-            batch.coordinates, deformed = self._restore(batch.coordinates, backend.xp.asarray(filled(bond_box)))
+            batch.coordinates, deformed = self._restore(
+                batch.coordinates, backend.xp.asarray(fill_missing_boxes(bond_box))
+            )
             batch.faults.append(Fault(deformed, _DEFORMED, fatal=True))
         if self._evaluator:
             if self._vacuum:
                 placed = self._vacuum(batch)
             else:
-                placed = DeviceFrames(backend.bring_near(batch.coordinates, batch.box), batch.box, frames.box)
+                placed = DeviceFrames(backend.wrap_and_cast(batch.coordinates, batch.box), batch.box, frames.box)
             batch.frames = self._evaluator.place_sites(placed)
         return batch
 
@@ -100,8 +102,8 @@ class Stages:
         if any(analysis.uses_sums for analysis in self._plan.analyses):
             batch.doubt(self._backend.xp.sum(batch.sums.energy, axis=1), _MAX_POTENTIAL * self._plan.atoms)
         for make in self._makers:
-            batch.made |= make(batch)
-        arrays = [self._as_stored(variable, batch.made[variable.name]) for variable in self._variables]
+            batch.outputs |= make(batch)
+        arrays = [self._as_stored(variable, batch.outputs[variable.name]) for variable in self._variables]
         copies = self._backend.download(arrays + [fault.frames for fault in batch.faults])
         faults = zip(batch.faults, copies[len(arrays) :], strict=True)
         return Made(copies[: len(arrays)], [fault._replace(frames=flags) for fault, flags in faults], batch.host_box)

@@ -6,8 +6,8 @@ from mdflow.analyses.base import Batch, Fault
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.sums import Precision
-from mdflow.physics.algebra import by_frame
-from mdflow.physics.geometry.box import bounds, enclosure, filled
+from mdflow.physics.algebra import broadcast_frames
+from mdflow.physics.geometry.box import bounds, enclosure, fill_missing_boxes
 from mdflow.physics.geometry.gathering import Gatherer, Gathering
 from mdflow.pipeline.frame_checks import FrameChecker
 
@@ -54,18 +54,18 @@ class Vacuum:
                 Fault(centres > _TOO_WIDE, _SPREAD.format(_TOO_WIDE, "too few digits"), fatal=True),
                 Fault(centres > _WIDE, _SPREAD.format(_WIDE, "few digits for stiff bonds"), blanks=False),
             ]
-        return DeviceFrames(backend.bring_near(inside, box), box, host_box)
+        return DeviceFrames(backend.wrap_and_cast(inside, box), box, host_box)
 
     def _gathered(self, batch: Batch) -> Array:
         """A fitted frame's box cannot be trusted, so such a frame stays as it is, if only its solvent would move."""
         assert self._gather
         xp, given = self._backend.xp, batch.coordinates
-        gathered = self._gather(given, xp.asarray(filled(batch.host_box)))
+        gathered = self._gather(given, xp.asarray(fill_missing_boxes(batch.host_box)))
         fitted = self._checker.fitted(given, batch.host_box)
         moved = xp.any(xp.abs(gathered - given) > _MOVED, axis=2)
         batch.gathered = xp.any(moved, axis=1) & ~fitted
         apart = xp.max(xp.astype(moved & fitted[:, None], xp.int64) * self._solute_numbers, axis=1)
-        positions = xp.where(by_frame(fitted, given), xp.astype(given, xp.float64), gathered)
+        positions = xp.where(broadcast_frames(fitted, given), xp.astype(given, xp.float64), gathered)
         # A molecule that is bonded to its own images cannot be made whole.
         unmended = self._checker.bond_faults(positions, np.zeros_like(batch.host_box))
         batch.faults += [Fault(apart, _APART_AND_FITTED, fatal=True), *unmended]

@@ -9,7 +9,7 @@ from typing import Any
 
 from mdflow.config.workflow import Workflow
 from mdflow.io.trajectory.read import FrameReader
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
 from mdflow.planning import nonbonded
 from mdflow.planning.inputs import Inputs
@@ -56,14 +56,14 @@ def _nonbonded(
         raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}")
 
     culprit = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
-    with blaming(culprit):
+    with error_context(culprit):
         nonbonded.refuse_angstroms(field.nonbonded, keys)
         in_effect = nonbonded.overridden(field.nonbonded, keys)
         if field.restraints and not in_effect.periodic:
             raise InputError("has position restraints, which mdflow evaluates only with a periodic method")
     if in_effect.method == "pme":
         box = None if any(in_effect.pme_grid) or in_effect.pme_points else first_box(in_effect.cutoff)
-        with blaming(culprit):
+        with error_context(culprit):
             in_effect = nonbonded.with_grid(in_effect, box)
     used = nonbonded.as_recorded(in_effect)
     if idle := [key for key in keys if key not in used]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mdflow.analyses.base import Fault, Setup
+from mdflow.analyses.base import AnalysisSetup, Fault
 from mdflow.backends.protocol import Backend
 from mdflow.io.trajectory.decoder import on_planning_device
 from mdflow.model.arrays import Reals
@@ -33,7 +33,7 @@ def sampled_frames(frames: FrameIndex, spread: int) -> Iterator[FrameIndex]:
         yield frames[frame : frame + 1]
 
 
-def plan_frame_checks(setup: Setup, plan: Plan) -> FrameChecks:
+def plan_frame_checks(setup: AnalysisSetup, plan: Plan) -> FrameChecks:
     """The plan's first frame must have passed `Plan.check_boxes`."""
     first = setup.first_frame
     (box,) = periodic_box(None, first.positions, first.box, setup.system.periodicity)

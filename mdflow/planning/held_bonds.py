@@ -57,7 +57,8 @@ def constraints_in(frames: FrameIndex, reader: FrameReader, system: System, pres
     described = ", ".join(f"{_CLASS_NAMES[number]} are {words[held]}" for number, held in verdicts.items())
     raise InputError(
         f"does not record its constraints, and {frames.files[frames.locations['file'][0]].path} does not tell: "
-        f"{described}. Give the run's own as 'input.constraints' ({', '.join(CHOICES)}): --set input.constraints=h-bonds"
+        f"{described}. Give the run's own as 'input.constraints' ({', '.join(CHOICES)}): "
+        "--set input.constraints=h-bonds"
     )
 
 

@@ -7,23 +7,23 @@ from typing import Any
 from mdflow.config.workflow import Workflow
 from mdflow.io.fingerprint import fingerprint
 from mdflow.io.topology import read_topology, reader_for
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.trajectory.index import FrameChoice, index_frames
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import Source
+from mdflow.model.frames import InputFile
 from mdflow.model.system import System
 from mdflow.physics.geometry.box import check_boxes
 
 
 @dataclass(frozen=True)
 class Inputs:
-    topology: Source
-    trajectory: tuple[Source, ...]
+    topology: InputFile
+    trajectory: tuple[InputFile, ...]
     """Replica after replica."""
-    structure: Source | None
-    parameter_files: tuple[Source, ...]
-    index: Source | None
+    structure: InputFile | None
+    parameter_files: tuple[InputFile, ...]
+    index: InputFile | None
 
     @classmethod
     def of(cls, workflow: Workflow) -> "Inputs":
@@ -41,7 +41,7 @@ class Inputs:
         """As the workflow has them."""
         present = {key: value for key, value in vars(self).items() if value}
         names: dict[str, Any] = {
-            key: value.name if isinstance(value, Source) else [source.name for source in value]
+            key: value.name if isinstance(value, InputFile) else [source.name for source in value]
             for key, value in present.items()
         }
         if self.trajectory[0].replica:
@@ -51,7 +51,7 @@ class Inputs:
         return names
 
     def read_system(self, tables: dict[str, Any], *, force_field: bool) -> System:
-        given = Given(
+        given = TopologyOptions(
             force_field=force_field,
             structure=self.structure.path if self.structure else None,
             parameter_files=[source.path for source in self.parameter_files] or None,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdflow.analyses import ANALYSES
-from mdflow.analyses.base import Analysis, Setup
+from mdflow.analyses.base import Analysis, AnalysisSetup
 from mdflow.analyses.pressure import Pressure
 from mdflow.analyses.pressure.rounding_bias import RoundingCorrection
 from mdflow.config.workflow import Workflow
@@ -20,7 +20,7 @@ from mdflow.io.trajectory.formats import format_of
 from mdflow.io.trajectory.index import FrameChoice, index_frames
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
-from mdflow.model.errors import blaming
+from mdflow.model.errors import error_context
 from mdflow.model.sums import Precision
 from mdflow.model.system import System
 from mdflow.physics.constraints.rigid_water import RigidWater, plan_rigid_water
@@ -35,7 +35,7 @@ from mdflow.planning.held_bonds import constraints_in
 from mdflow.planning.inputs import Inputs
 from mdflow.planning.selections import Selections
 from mdflow.planning.stripped import stripped_system
-from mdflow.store.schema import Contents
+from mdflow.store.schema import StoreSchema
 
 _LARGEST_PLACEHOLDER = 1.0
 """In nm. No periodic run has a box this thin, so molecules are not gathered across it."""
@@ -44,19 +44,19 @@ _LARGEST_PLACEHOLDER = 1.0
 @dataclass(frozen=True)
 class Job:
     plan: Plan
-    contents: Contents
+    schema: StoreSchema
     selections: tuple[str, ...]
     """A line for each."""
     first_box: Reals
 
 
-def needs_of(job: Job) -> dict[Path, int]:
+def required_files(job: Job) -> dict[Path, int]:
     """The files that workers read, each with its size."""
-    parts = zip(job.contents.frames.files, job.contents.identity["trajectory"], strict=True)
+    parts = zip(job.schema.frames.files, job.schema.identity["trajectory"], strict=True)
     return {source.path: found["bytes"] for source, found in parts}
 
 
-def resolve(workflow: Workflow, precision: Precision) -> Job:
+def plan_job(workflow: Workflow, precision: Precision) -> Job:
     tables, warnings, inputs = workflow.tables, list[str](), Inputs.of(workflow)
     settings = {
         **inputs.names(),
@@ -79,13 +79,13 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     frames = index_frames(inputs.trajectory, reader.file_atoms, FrameChoice(**tables.get("frames", {})), warn)
     first_frame = reader.read(frames[:1])
     if (sums or settings["input"]["rigid_water"]) and not whole.constraints.known:
-        with blaming(topology.path):
+        with error_context(topology.path):
             choice = settings["input"]["constraints"] = constraints_in(frames, reader, whole, select.present)
         whole = constrained(whole, choice, topology.path)
         system = restricted(whole, select.present) if select.stripped else whole
     hamiltonian, gathering = None, None
     if energies and (field := system.force_field):
-        with blaming(topology.path):
+        with error_context(topology.path):
             hamiltonian = plan_hamiltonian(field, precision) if sums else plan_sites(field)
         # A topology whose own method is none was run in a vacuum, and a box in its trajectory means nothing.
         asked_for_vacuum = tables.get("nonbonded", {}).get("method") == "none"
@@ -93,7 +93,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
             gathering = plan_gathering(molecules_among(whole, select.present), keep_contacts=True)
     rigid_water = _rigid_water(system, topology.path, warn) if settings["input"]["rigid_water"] else None
     chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
-    setup = Setup(
+    setup = AnalysisSetup(
         origin=workflow.origin,
         topology=topology,
         system=system,
@@ -133,7 +133,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
         refuse_coarse_mesh(system.force_field.nonbonded, frames, first_box)
 
     listed, prints = inputs.fingerprints()
-    contents = Contents(
+    contents = StoreSchema(
         frames=frames,
         atoms=whole.atoms,
         stored_atoms=select.present[chosen],
@@ -155,7 +155,7 @@ def resolve(workflow: Workflow, precision: Precision) -> Job:
     return Job(plan, contents, tuple(select.listed), first_box)
 
 
-def _corrections(analyses: dict[str, Analysis], setup: Setup) -> list[Analysis]:
+def _corrections(analyses: dict[str, Analysis], setup: AnalysisSetup) -> list[Analysis]:
     pressure = analyses.get("pressure")
     if isinstance(pressure, Pressure) and pressure.settings.get("rounding_correction"):
         return [RoundingCorrection(setup, pressure)]

@@ -12,9 +12,9 @@ from mdflow.model.errors import InputError
 from mdflow.model.system import PME_ORDERS, ForceField, Nonbonded
 from mdflow.physics.forcefield.ewald import alpha_for, grid_for
 
-_MOST_MESH_POINTS, _MOST_AXIS_POINTS = 1 << 30, 1 << 14
-_LEAST_POINTS = 6
-_LEAST_RTOL = 1e-16
+_MAX_MESH_POINTS, _MAX_AXIS_POINTS = 1 << 30, 1 << 14
+_MIN_POINTS = 6
+_MIN_RTOL = 1e-16
 _MIN_SCREENING = 1.0
 """Of alpha times the cutoff. Engines use 2 to 4.5, so an alpha in 1/angstrom gives at most 0.45."""
 _ALL_PAIRS: dict[str, Any] = {
@@ -96,9 +96,9 @@ def _check(settings: Nonbonded) -> None:
         return
     if settings.pme_order not in PME_ORDERS:
         raise InputError(f"the PME order is {settings.pme_order}, and must be from {PME_ORDERS[0]} to {PME_ORDERS[-1]}")
-    if not _LEAST_RTOL <= settings.ewald_rtol < 1:
+    if not _MIN_RTOL <= settings.ewald_rtol < 1:
         raise InputError(
-            f"erfc(alpha cutoff) is {settings.ewald_rtol:g}, and must be from {_LEAST_RTOL:g} to below 1; "
+            f"erfc(alpha cutoff) is {settings.ewald_rtol:g}, and must be from {_MIN_RTOL:g} to below 1; "
             "see ewald-rtol and 'nonbonded.ewald_alpha'"
         )
 
@@ -109,13 +109,13 @@ def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
     if box is not None:
         settings = replace(settings, pme_grid=grid_for(box, alpha, settings.pme_order))
     elif settings.pme_points and not any(settings.pme_grid):
-        a, b, c = (max(math.ceil(alpha * points), _LEAST_POINTS, settings.pme_order) for points in settings.pme_points)
+        a, b, c = (max(math.ceil(alpha * points), _MIN_POINTS, settings.pme_order) for points in settings.pme_points)
         settings = replace(settings, pme_grid=(a, b, c))
     grid = settings.pme_grid
-    if not settings.pme_order <= min(grid) <= max(grid) <= _MOST_AXIS_POINTS or math.prod(grid) > _MOST_MESH_POINTS:
+    if not settings.pme_order <= min(grid) <= max(grid) <= _MAX_AXIS_POINTS or math.prod(grid) > _MAX_MESH_POINTS:
         raise InputError(
             f"'nonbonded.pme_grid' is {list(grid)}, and must have at least {settings.pme_order} points (the order) "
-            f"and at most {_MOST_AXIS_POINTS} along each axis, and at most {_MOST_MESH_POINTS} in all"
+            f"and at most {_MAX_AXIS_POINTS} along each axis, and at most {_MAX_MESH_POINTS} in all"
         )
     return settings
 

@@ -10,22 +10,22 @@ from mdflow.model.arrays import Bools
 from mdflow.model.frames import FrameIndex
 from mdflow.planning.job import Job
 from mdflow.store.create import arrays_in
-from mdflow.store.schema import Contents
+from mdflow.store.schema import StoreSchema
 from mdflow.store.space import store_bytes
 
 
-def preview(job: Job, output: Path | None, done: Bools | None, venue: str) -> Iterator[tuple[str, list[str]]]:
+def preview(job: Job, output: Path | None, done: Bools | None, target: str) -> Iterator[tuple[str, list[str]]]:
     """Titles, each with its lines."""
     yield "Atoms in each selection", list(job.selections)
     for analysis in job.plan.analyses:
         yield from analysis.describe()
-    yield "Frames", list(_frames(job.contents.frames, job.contents.time_unit))
-    yield "Variables", list(_variables(job.contents))
-    yield "Dry run, which has written nothing", [*_outcome(job, output, done), f"It would run on {venue}"]
+    yield "Frames", list(_frames(job.schema.frames, job.schema.time_unit))
+    yield "Variables", list(_variables(job.schema))
+    yield "Dry run, which has written nothing", [*_outcome(job, output, done), f"It would run on {target}"]
 
 
 def _outcome(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]:
-    yield f"The store takes about {decimal(store_bytes(job.contents))} for {len(job.contents.frames):,} frames"
+    yield f"The store takes about {decimal(store_bytes(job.schema))} for {len(job.schema.frames):,} frames"
     if output is None:
         yield "No output is named, so no disk is checked"
     elif done is not None:
@@ -43,7 +43,7 @@ def _frames(frames: FrameIndex, unit: str) -> Iterator[str]:
         yield f"{name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} {unit}" if timed else "")
 
 
-def _variables(contents: Contents) -> Iterator[str]:
+def _variables(contents: StoreSchema) -> Iterator[str]:
     for variable, layout in contents.layouts.items():
         shape = ", ".join(f"{dim} {size}" for dim, size in zip(variable.dims, layout.shape, strict=True))
         size = f"{decimal(layout.frame_bytes)} a frame"

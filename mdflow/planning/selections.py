@@ -4,7 +4,7 @@ import numpy as np
 
 from mdflow.io.selection import Selector
 from mdflow.model.arrays import Ints
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 
 
 class Selections:
@@ -19,7 +19,7 @@ class Selections:
         """Each present atom's place in the file, where that is not its place among them."""
         if trajectory_atoms is not None:
             # `gmx trjconv -n` writes an index group in its own order, with any repeats.
-            with blaming(f"{origin}: 'input.trajectory_atoms'"):
+            with error_context(f"{origin}: 'input.trajectory_atoms'"):
                 written = selector(trajectory_atoms, as_listed=True)
             self.present, places = np.unique(written, return_index=True)
             self.file_atoms, self.file_order = len(written), None if np.array_equal(written, self.present) else places
@@ -27,7 +27,7 @@ class Selections:
         self.stripped = len(self.present) < atoms
 
     def __call__(self, key: str, selection: str) -> Ints:
-        with blaming(f"{self._origin}: '{key}'"):
+        with error_context(f"{self._origin}: '{key}'"):
             atoms = self._selector(selection)
             places = np.searchsorted(self.present, atoms).astype(np.int32)
             if (missing := self.present.take(places, mode="clip") != atoms).any():

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from mdflow.execution.cluster.hardware import Choice
-from mdflow.io.fingerprint import Watch
+from mdflow.execution.cluster.hardware import DeviceInfo
+from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.arrays import Reals
-from mdflow.model.partition import MOST_TILES, Split, Tiles
+from mdflow.model.partition import MAX_TILES, FrameSplit, Tiles
 from mdflow.model.terms import Pairs
 from mdflow.physics.partition.tiles import spans
-from mdflow.pipeline.runner import Order
+from mdflow.pipeline.runner import WorkerJob
 from mdflow.planning.job import Job
 
 _WHOLE_BYTES, _TILE_BYTES = 120, 300
@@ -19,13 +19,15 @@ _SHARE = 3
 """Pairs may take one part in so many of the memory. The topology, the frame, its sums and the mesh need the rest."""
 
 
-def order_for(job: Job, choice: Choice, tiles: Tiles | None, molecule_chunks: int | None) -> Order:
+def worker_job_for(job: Job, choice: DeviceInfo, tiles: Tiles | None, molecule_chunks: int | None) -> WorkerJob:
     """The tiles do not depend on the number of workers, since they change the rounding."""
-    passes = [pairs for each in job.plan.summations if each.periodic for pairs in each.work.pairs]
-    split = Split(tiles or _fitting(passes, job.first_box, choice.memory // _SHARE), molecule_chunks or 1)
-    result_bytes = sum(layout.frame_bytes for layout in job.contents.layouts.values())
-    parts = zip(job.contents.frames.files, job.contents.identity["trajectory"], strict=True)
-    return Order(job.plan, choice.device, split, result_bytes, tuple(Watch(part.path, known) for part, known in parts))
+    passes = [pairs for each in job.plan.summations if each.periodic for pairs in each.terms.pairs]
+    split = FrameSplit(tiles or _fitting(passes, job.first_box, choice.memory // _SHARE), molecule_chunks or 1)
+    result_bytes = sum(layout.frame_bytes for layout in job.schema.layouts.values())
+    parts = zip(job.schema.frames.files, job.schema.identity["trajectory"], strict=True)
+    return WorkerJob(
+        job.plan, choice.device, split, result_bytes, tuple(FileWatcher(part.path, known) for part, known in parts)
+    )
 
 
 def _fitting(passes: list[Pairs], box: Reals, room: int) -> Tiles:
@@ -40,7 +42,7 @@ def _fitting(passes: list[Pairs], box: Reals, room: int) -> Tiles:
     while need(shape) > room:
         x, y, z = shape
         finer = min((2 * x, y, z), (x, 2 * y, z), (x, y, 2 * z), key=need)
-        if math.prod(finer) > MOST_TILES or need(finer) > 0.9 * need(shape):
+        if math.prod(finer) > MAX_TILES or need(finer) > 0.9 * need(shape):
             break
         shape = finer
     return shape

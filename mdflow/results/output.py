@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TextIO
 
-from mdflow.model.errors import InputError, accessing, writing
+from mdflow.model.errors import InputError, os_errors_as_input, os_errors_as_run_failure
 from mdflow.store.read import open_group
 
 
 def check_output(output: Path, store: Path) -> None:
     """Before the work, which may be long."""
     inputs = {(Path(found["file"]).name, found["bytes"]) for found in open_group(store).attrs["inputs"]}
-    with accessing(output, "written"):
+    with os_errors_as_input(output, "written"):
         if output.exists() and not output.is_file():
             raise InputError(f"{output}: cannot be written: it is there already, and is not a file")
         if output.parent.resolve().is_relative_to(store.resolve()):
@@ -25,7 +25,7 @@ def check_output(output: Path, store: Path) -> None:
 
 @contextmanager
 def replacing(output: Path) -> Iterator[TextIO]:
-    with writing(output), TemporaryDirectory(prefix=".mdflow-", dir=output.parent) as folder:
+    with os_errors_as_run_failure(output), TemporaryDirectory(prefix=".mdflow-", dir=output.parent) as folder:
         draft = Path(folder, "draft")
         with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mdflow.model.errors import InputError, accessing
+from mdflow.model.errors import InputError, os_errors_as_input
 from mdflow.store.read import open_group
 from mdflow.store.schema import DONE
 
@@ -24,7 +24,7 @@ class Stored:
 
     def read(self, name: str, *indices: Any) -> NDArray[Any]:
         """Each index picks along its own dimension."""
-        with accessing(self.path, "read"):
+        with os_errors_as_input(self.path, "read"):
             try:
                 return self.group[name].oindex[indices]
             except (ValueError, RuntimeError):

@@ -12,20 +12,20 @@ import zarr
 from zarr.codecs import ZstdCodec
 from zarr.errors import ZarrUserWarning
 
-from mdflow.model.errors import InputError, accessing
+from mdflow.model.errors import InputError, os_errors_as_input
 from mdflow.model.variable import Variable
 from mdflow.store import lease
 from mdflow.store.read import open_group
-from mdflow.store.schema import FORMAT_VERSION, Contents, Layout
+from mdflow.store.schema import FORMAT_VERSION, Layout, StoreSchema
 
 _ROOT, _DRAFT = "zarr.json", ".mdflow-draft"
 _FILE_BYTES = 32 << 20
 _COORDINATE_CHUNK = 1 << 16
 
 
-def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
+def resumable(path: Path, contents: StoreSchema, *, overwrite: bool) -> bool:
     """Whether the path holds this job's store. Refuses a path that the job may not write to."""
-    with accessing(path, "written"):
+    with os_errors_as_input(path, "written"):
         if not path.exists() or (
             path.is_dir() and all(entry.name.startswith(lease.PREFIX) for entry in path.iterdir())
         ):
@@ -51,9 +51,9 @@ def resumable(path: Path, contents: Contents, *, overwrite: bool) -> bool:
     return True
 
 
-def take_up(path: Path) -> None:
+def prepare_resume(path: Path) -> None:
     """Make sure that the store can be written, and remove what a killed run left half written."""
-    with accessing(path, "written"):
+    with os_errors_as_input(path, "written"):
         (path / _DRAFT).mkdir(exist_ok=True)
         shutil.rmtree(path / _DRAFT)
         inner = (leftover for array in arrays_in(path) for leftover in array.rglob("*.partial"))
@@ -61,13 +61,13 @@ def take_up(path: Path) -> None:
             leftover.unlink(missing_ok=True)
 
 
-def create(path: Path, contents: Contents, chunk_frames: int) -> None:
+def create(path: Path, contents: StoreSchema, chunk_frames: int) -> None:
     """Replace the folder's arrays, and nothing else: the folder may be a mount point, or hold the user's notes.
 
     Until the root's metadata arrives, last of all, the draft marks the folder as one that a later run may take over.
     """
     draft = path / _DRAFT
-    with accessing(path, "written"):
+    with os_errors_as_input(path, "written"):
         _lay_out(draft, contents, chunk_frames)
         (path / _ROOT).unlink(missing_ok=True)
         for array in arrays_in(path):
@@ -82,7 +82,7 @@ def arrays_in(folder: Path) -> list[Path]:
     return [node.parent for node in nodes if json.loads(node.read_bytes())["node_type"] == "array"]
 
 
-def _lay_out(path: Path | zarr.storage.MemoryStore, contents: Contents, chunk_frames: int) -> None:
+def _lay_out(path: Path | zarr.storage.MemoryStore, contents: StoreSchema, chunk_frames: int) -> None:
     coordinates = contents.coordinates
     attributes = {
         "creator": "mdflow",
@@ -121,7 +121,7 @@ def _lay_out(path: Path | zarr.storage.MemoryStore, contents: Contents, chunk_fr
         zarr.consolidate_metadata(path)
 
 
-def in_memory(contents: Contents) -> zarr.storage.MemoryStore:
+def in_memory(contents: StoreSchema) -> zarr.storage.MemoryStore:
     """A store in which no frame is done."""
     _lay_out(store := zarr.storage.MemoryStore(), contents, min(len(contents.frames), _COORDINATE_CHUNK))
     return store

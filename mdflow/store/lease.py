@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from mdflow.model.errors import InputError, RunError, accessing
+from mdflow.model.errors import InputError, RunError, os_errors_as_input
 
 PREFIX = ".mdflow-lease-"
 _HEARTBEAT_SECONDS, _SILENCE_SECONDS = 5, 60
@@ -54,7 +54,7 @@ def leased(store: Path) -> Iterator[Lease]:
                 os.utime(lease.file)
 
     try:
-        with accessing(store, "written"):
+        with os_errors_as_input(store, "written"):
             store.mkdir(parents=True, exist_ok=True)
             _acquire(lease)
         threading.Thread(target=beat, daemon=True).start()
@@ -67,7 +67,7 @@ def leased(store: Path) -> Iterator[Lease]:
 
 def check_free(store: Path) -> None:
     """Writes nothing."""
-    with accessing(store, "written"):
+    with os_errors_as_input(store, "written"):
         if holders := _holders(list(store.glob(f"{PREFIX}*")), time.time()):
             raise _refusal(store, holders[0])
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import zarr
 
 from mdflow.model.arrays import Bools, Reals
-from mdflow.model.errors import InputError, accessing
+from mdflow.model.errors import InputError, os_errors_as_input
 from mdflow.store.schema import DONE, FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _SLAB = 1 << 16
 
 
 def open_group(path: Path) -> Any:
-    with accessing(path, "read"):
+    with os_errors_as_input(path, "read"):
         path.stat()
         try:
             group: Any = zarr.open_group(path, mode="r", zarr_format=3) if path.is_dir() else None

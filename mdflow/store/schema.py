@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contents:
+class StoreSchema:
     """Everything about a store that is known before any frame is evaluated."""
 
     frames: FrameIndex

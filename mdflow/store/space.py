@@ -6,12 +6,12 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from mdflow.model.errors import InputError, accessing
+from mdflow.model.errors import InputError, os_errors_as_input
 from mdflow.store.create import arrays_in
-from mdflow.store.schema import Contents
+from mdflow.store.schema import StoreSchema
 
 
-def store_bytes(contents: Contents) -> int:
+def store_bytes(contents: StoreSchema) -> int:
     """With an estimate for the variables that are compressed. Coordinates are small beside them."""
     each = (
         layout.frame_bytes if v.compressed_bytes is None else v.compressed_bytes
@@ -22,7 +22,7 @@ def store_bytes(contents: Contents) -> int:
 
 def check_room(path: Path, needed: int, *, replacing: bool) -> None:
     """Refuse a store that cannot be written, or cannot fit."""
-    with accessing(path, "written"):
+    with os_errors_as_input(path, "written"):
         folder = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise InputError(

@@ -12,7 +12,7 @@ from zarr.abc.buffer import Buffer
 from zarr.storage import LocalStore
 
 from mdflow.model.arrays import Bools, Reals
-from mdflow.model.errors import writing
+from mdflow.model.errors import os_errors_as_run_failure
 from mdflow.store.lease import Lease
 from mdflow.store.schema import DONE
 
@@ -45,7 +45,7 @@ class _Fenced(LocalStore):
 
 def record(lease: Lease, attribute: str, entry: str) -> list[str]:
     """Make sure that a list among the root attributes holds an entry, and return the list."""
-    with writing(lease.store):
+    with os_errors_as_run_failure(lease.store):
         group = zarr.open_group(_Fenced(lease), mode="r+", use_consolidated=True)
         entries: Any = group.attrs[attribute]
         if entry not in entries:
@@ -53,17 +53,17 @@ def record(lease: Lease, attribute: str, entry: str) -> list[str]:
     return entries
 
 
-class Target:
+class StoreWriter:
     """A leased store. Opening an array costs as much as writing to it, so a worker keeps this."""
 
     def __init__(self, lease: Lease) -> None:
         self._path = lease.store
         # Else Zarr searches each file for a value that is not NaN, on its one thread for all the writers of a process.
-        with writing(self._path), zarr.config.set({"array.write_empty_chunks": True}):
+        with os_errors_as_run_failure(self._path), zarr.config.set({"array.write_empty_chunks": True}):
             self.arrays: dict[str, Any] = dict(zarr.open_group(_Fenced(lease), mode="r+").arrays())
 
     def write(self, name: str, first: int, rows: Reals | Bools) -> None:
-        with writing(self._path):
+        with os_errors_as_run_failure(self._path):
             self.arrays[name][first : first + len(rows)] = rows
 
     def mark(self, chunk: range) -> None:
@@ -74,9 +74,9 @@ class Target:
 class _Rows:
     """Collects an array's frames until they fill a file."""
 
-    def __init__(self, target: Target, name: str, first: int) -> None:
-        self._target, self._name, self._first, self._held = target, name, first, 0
-        array = target.arrays[name]
+    def __init__(self, store_writer: StoreWriter, name: str, first: int) -> None:
+        self._store_writer, self._name, self._first, self._held = store_writer, name, first, 0
+        array = store_writer.arrays[name]
         self._buffer = np.empty((array.chunks[0], *array.shape[1:]), array.dtype)
 
     def append(self, rows: Reals) -> None:
@@ -94,7 +94,7 @@ class _Rows:
             rows = rows[taken:]
 
     def _write(self, rows: Reals) -> None:
-        self._target.write(self._name, self._first, rows)
+        self._store_writer.write(self._name, self._first, rows)
         self._first += len(rows)
 
     def flush(self) -> None:
@@ -106,8 +106,8 @@ class _Rows:
 class ChunkWriter:
     """Compresses and writes a batch on a thread of its own, while the task feeds the device the next."""
 
-    def __init__(self, target: Target, frames: range) -> None:
-        self._target, self._frames = target, frames
+    def __init__(self, store_writer: StoreWriter, frames: range) -> None:
+        self._store_writer, self._frames = store_writer, frames
         self._rows: dict[str, _Rows] = {}
         self._thread = ThreadPoolExecutor(1)
         self._writing = self._thread.submit(lambda: None)
@@ -129,12 +129,12 @@ class ChunkWriter:
     def _append(self, batch: Mapping[str, Reals]) -> None:
         for name, values in batch.items():
             if name not in self._rows:
-                self._rows[name] = _Rows(self._target, name, self._frames.start)
+                self._rows[name] = _Rows(self._store_writer, name, self._frames.start)
             self._rows[name].append(values)
 
 
 def write_span(
-    target: Target, chunk: range, stop: int, before: Mapping[str, Reals], span: Mapping[str, Reals]
+    store_writer: StoreWriter, chunk: range, stop: int, before: Mapping[str, Reals], span: Mapping[str, Reals]
 ) -> dict[str, Reals]:
     """For a chunk that several tasks write in turn. The span ends at frame `stop`.
 
@@ -144,8 +144,8 @@ def write_span(
     rest = {}
     for name, values in span.items():
         rows = np.concatenate([before[name], values]) if len(before.get(name, ())) else values
-        whole = len(rows) - (0 if stop == chunk.stop else len(rows) % target.arrays[name].chunks[0])
+        whole = len(rows) - (0 if stop == chunk.stop else len(rows) % store_writer.arrays[name].chunks[0])
         if whole:
-            target.write(name, stop - len(rows), rows[:whole])
+            store_writer.write(name, stop - len(rows), rows[:whole])
         rest[name] = rows[whole:].copy()
     return rest

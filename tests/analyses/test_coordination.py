@@ -10,7 +10,7 @@ import pytest
 import mdflow
 from mdflow.io.selection import Selector
 from mdflow.io.topology import read_topology
-from mdflow.physics.geometry.box import NONE
+from mdflow.physics.geometry.box import NO_BOX
 from tests.helpers.counting import brute_force
 from tests.helpers.peers import workflow_in
 from tests.helpers.support import (
@@ -73,7 +73,7 @@ def expected(keys, positions, box):
 def test_other_programs_numbers(case, array_device, precision):
     folder = DATA / "coordination" / case
     given = workflow_in(folder)
-    labels = {variable.name: values for variable, values in job_of(given).contents.labels.items()}
+    labels = {variable.name: values for variable, values in job_of(given).schema.labels.items()}
     found, answers = labels | results_of(given, array_device, precision).values, np.load(folder / "expected.npz")
     for check in tomllib.loads((folder / "case.toml").read_text())["check"]:
         ours, theirs = found[check["variable"]], answers[check["expected"]]
@@ -112,15 +112,13 @@ def test_a_stripped_molecule_is_mended_along_its_missing_atoms(part, tmp_path):
     tables = on_frames(tmp_path, mdflow.kernels.wrap(positions[None, select(held)], box), box)
     given = workflow(tables | {"input": {"trajectory_atoms": held, "check_frames": False}}, c=keys | {"per_atom": True})
     np.testing.assert_allclose(results_of(given, "cpu").values["c_per_atom"][0], expected(keys, positions, box)[3])
-    assert job_of(given).contents.labels.popitem()[1].tolist() == select("resname NA").tolist()
+    assert job_of(given).schema.labels.popitem()[1].tolist() == select("resname NA").tolist()
 
 
 def test_a_long_gap_in_a_stripped_molecule_gets_a_warning(tmp_path):
     ends = "name CA and resid 1 8"
     tables = on_frames(tmp_path, FRAMES.positions[:, select(ends)], FRAMES.box) | {"input": {"trajectory_atoms": ends}}
-    (warning,) = job_of(
-        workflow(tables, c={"group1": ends, "group2": ends, "r0": 1, "center2": True})
-    ).contents.warnings
+    (warning,) = job_of(workflow(tables, c={"group1": ends, "group2": ends, "r0": 1, "center2": True})).schema.warnings
     assert "gaps of up to 21 bonds" in warning
 
 
@@ -181,7 +179,7 @@ def test_a_topology_whose_physics_is_refused_serves(tmp_path):
     topology = DATA / "tpr" / "free-energy-2026.tpr"
     positions = np.random.default_rng(0).uniform(0, 2, (1, len(read_topology(topology).atoms), 3))
     given = workflow(
-        {"topology": topology} | UNCHECKED | on_frames(tmp_path, positions, 0 * NONE), c={"group1": "all", "r0": 0.3}
+        {"topology": topology} | UNCHECKED | on_frames(tmp_path, positions, 0 * NO_BOX), c={"group1": "all", "r0": 0.3}
     )
     np.testing.assert_allclose(results_of(given, "cpu").values["coordination"], brute_force(positions[0], r0=0.3)[0])
     with pytest.raises(mdflow.InputError, match="does not evaluate"):
@@ -190,9 +188,9 @@ def test_a_topology_whose_physics_is_refused_serves(tmp_path):
 
 def test_warnings():
     given = workflow_in(DATA / "coordination" / "colvars-triclinic")
-    assert not job_of(given).contents.warnings
+    assert not job_of(given).schema.warnings
     given["coordination"] = {"c": IONS | {"group1": "resid 1", "center1": True, "n": 12, "m": 6}}
-    rising, guessed = job_of(given).contents.warnings
+    rising, guessed = job_of(given).schema.warnings
     assert "grows with the distance" in rising
     assert "guessed" in guessed
 

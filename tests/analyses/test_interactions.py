@@ -38,7 +38,7 @@ def workflow(interactions, **keys):
 
 
 def names(interactions):
-    return [values.tolist() for values in job_of(workflow(interactions)).contents.labels.values()][:2]
+    return [values.tolist() for values in job_of(workflow(interactions)).schema.labels.values()][:2]
 
 
 def test_the_residue_matrix_is_that_of_gromacs(device, precision):
@@ -166,14 +166,14 @@ def test_the_size_is_estimated_from_wrapped_atoms(tmp_path):
 
 
 def test_too_many_entries_are_refused(monkeypatch):
-    monkeypatch.setattr("mdflow.analyses.interactions.MOST_ENTRIES", 99)
+    monkeypatch.setattr("mdflow.analyses.interactions.MAX_ENTRIES", 99)
     with pytest.raises(mdflow.InputError, match="10 rows and 10 columns"):
         job_of(workflow(MATRIX))
 
 
 def test_without_pme_real_space_is_the_default():
     plain, ewald = (
-        job_of(workflow({"residues": "protein"} | keys, nonbonded={"method": "reaction-field"})).contents
+        job_of(workflow({"residues": "protein"} | keys, nonbonded={"method": "reaction-field"})).schema
         for keys in ({}, {"electrostatics": "ewald"})
     )
     assert (plain.settings["interactions"]["electrostatics"], plain.warnings) == ("real-space", ())
@@ -182,7 +182,7 @@ def test_without_pme_real_space_is_the_default():
 
 def test_the_same_job_has_the_same_groups_in_the_same_order():
     def identity(**groups):
-        return json.dumps(job_of(workflow({"electrostatics": "direct", "groups": groups})).contents.identity)
+        return json.dumps(job_of(workflow({"electrostatics": "direct", "groups": groups})).schema.identity)
 
     first = identity(a="protein", b="resname SOL")
     assert first == identity(a="resid 1:8", b="name OW HW1 HW2")

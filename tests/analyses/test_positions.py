@@ -7,7 +7,7 @@ import pytest
 
 import mdflow
 from mdflow.io.topology import read_topology
-from mdflow.physics.geometry.molecules import Molecules, Whole, span
+from mdflow.physics.geometry.molecules import MakeWhole, Molecules, spanning_forest
 from tests.analyses.test_pressure import RUNS, inputs_of
 from tests.helpers.support import (
     DATA,
@@ -78,7 +78,7 @@ def test_a_molecules_pieces_come_together_by_their_centres(array_device):
     rod, backend = np.outer(np.linspace(0.1, 2.2, 8), [1, 0, 0]), backend_for(array_device)
     positions = np.concatenate([rod + 0.1, rod + 0.4])
     links = np.array([(i, i + 1) for i in range(15) if i != 7])
-    whole = Whole(backend, Molecules(span(links, 16), np.zeros(16, int), np.ones(16)))
+    whole = MakeWhole(backend, Molecules(spanning_forest(links, 16), np.zeros(16, int), np.ones(16)))
     broken = positions + np.random.default_rng(6).integers(-2, 3, (16, 3)) @ SKEWED
     found = whole(backend.xp.asarray(broken[None]), backend.xp.asarray(SKEWED[None]))
     np.testing.assert_allclose(on_host(found)[0], positions, rtol=0, atol=1e-12)
@@ -147,10 +147,10 @@ def test_rigid_water_repairs_no_damage(hydrogen, array_device, tmp_path):
 
 def test_rigid_water_makes_another_job_only_if_there_is_some(monkeypatch):
     plain, rigid = demo(), demo(input={"rigid_water": True})
-    assert job_of(plain).contents.identity != job_of(rigid).contents.identity
+    assert job_of(plain).schema.identity != job_of(rigid).schema.identity
     system = read_topology(plain["topology"])
     held = replace(system.constraints, waters=np.empty((0, 3), int), water_lengths=np.empty((0, 2)))
     dry = replace(system, constraints=held)
     monkeypatch.setattr("mdflow.planning.inputs.read_topology", lambda *_: dry)
-    assert job_of(plain).contents.identity == job_of(rigid).contents.identity
-    assert "changes nothing" in job_of(rigid).contents.warnings[0]
+    assert job_of(plain).schema.identity == job_of(rigid).schema.identity
+    assert "changes nothing" in job_of(rigid).schema.warnings[0]

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 import mdflow
 from mdflow.io.topology import read_topology
 from mdflow.physics.constraints.solvers import all_pairs
-from mdflow.physics.geometry.molecules import span
+from mdflow.physics.geometry.molecules import spanning_forest
 from tests.data.tpr.generate import BOX, position
 from tests.helpers.support import DATA, UNCHECKED, demo, frames_of, job_of, results_of, shell, shortest, write_trr
 
@@ -141,7 +141,7 @@ def test_a_run_without_a_fixed_temperature_needs_the_key(name, cause, tmp_path):
     } | UNCHECKED
     with pytest.raises(mdflow.InputError, match=rf"{name}-2026\.tpr uses {cause}, .*pressure\.temperature"):
         job_of(files | {"pressure": {}})
-    assert job_of(files | {"pressure": {"temperature": 325}}).contents.settings["pressure"] == {"temperature": 325}
+    assert job_of(files | {"pressure": {"temperature": 325}}).schema.settings["pressure"] == {"temperature": 325}
     assert job_of(files | {"energy": {}})
 
 
@@ -150,11 +150,11 @@ def test_a_run_without_a_fixed_temperature_needs_the_key(name, cause, tmp_path):
 )
 def test_a_single_positive_ref_t_serves(own, used, tmp_path, monkeypatch):
     with_system(monkeypatch, "h-bonds", dynamics={"temperatures": own})
-    assert job_of(rewritten("h-bonds", tmp_path)).contents.settings["pressure"] == {"temperature": 300}
-    assert job_of(run_of("h-bonds")).contents.settings["pressure"] == {}
+    assert job_of(rewritten("h-bonds", tmp_path)).schema.settings["pressure"] == {"temperature": 300}
+    assert job_of(run_of("h-bonds")).schema.settings["pressure"] == {}
     workflow = rewritten("h-bonds", tmp_path, (0,), pressure={})
     if used:
-        assert job_of(workflow).contents.settings["pressure"] == {"temperature": used}
+        assert job_of(workflow).schema.settings["pressure"] == {"temperature": used}
     else:
         with pytest.raises(mdflow.InputError, match=r"frame 1 has no velocities.*topol\.tpr.*pressure\.temperature"):
             job_of(workflow)
@@ -175,7 +175,7 @@ def test_a_body_that_goes_round_the_box_is_refused(tmp_path, monkeypatch):
 
 def test_warnings(tmp_path, monkeypatch):
     def warnings_of(workflow):
-        return " | ".join(job_of(workflow).contents.warnings)
+        return " | ".join(job_of(workflow).schema.warnings)
 
     for case in ("h-bonds", "velocity-verlet", "rescaling", "extended"):
         assert not warnings_of(run_of(case))
@@ -229,7 +229,7 @@ def test_frozen_atoms_have_no_thermal_motion_in_the_estimate(array_device, tmp_p
     found = results_of(rewritten("frozen", tmp_path, forces={}), array_device).values
     frozen, masses = system.dynamics.frozen, system.atoms.masses
     pairs = all_pairs(system.constraints)
-    bodies = span(pairs[~frozen[pairs].all(axis=(1, 2))], len(masses)).trees
+    bodies = spanning_forest(pairs[~frozen[pairs].all(axis=(1, 2))], len(masses)).trees
     free = [len(set(bodies) - set(bodies[frozen[:, axis]])) for axis in range(3)]
     assert max(free) < bodies.max() + 1
     np.testing.assert_allclose(found["kinetic_tensor"][0], np.diag(free) * KT / 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mdflow
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.physics.constraints.solvers import all_pairs
 from tests.analyses.test_pressure import BAR, estimated_shares, inputs_of, rewritten, run_of
 from tests.helpers.support import DATA, UNCHECKED, evaluator, job_of, results_of, shortest, write_trr
@@ -41,7 +41,7 @@ def test_against_shares_binned_by_hand(case, moving, keys, array_device, tmp_pat
     system, frames = inputs_of(case)
     workflow = rewritten(case, tmp_path, (0, 1, 2) if moving else (), pressure_profile=keys)
     found, _ = results_of(workflow, array_device)
-    sums = evaluator(system.force_field, "cpu", wanted=Wanted(True, True, True))(frames.positions, frames.box)
+    sums = evaluator(system.force_field, "cpu", wanted=ComputeFlags(True, True, True))(frames.positions, frames.box)
     bins, axis = keys.get("bins", 100), "xyz".index(keys.get("axis", "z"))
     for frame, (x, v, box) in enumerate(zip(frames.positions, frames.velocities, frames.box, strict=True)):
         forces = sums.forces[frame]
@@ -78,13 +78,13 @@ def test_an_atom_on_an_edge_counts_above_it(array_device, tmp_path):
 
 
 def test_centred_slabs_are_labelled_from_the_centre():
-    (middles,) = job_of(run_of("h-bonds", pressure_profile={"bins": 4, "center": "all"})).contents.labels.values()
+    (middles,) = job_of(run_of("h-bonds", pressure_profile={"bins": 4, "center": "all"})).schema.labels.values()
     np.testing.assert_allclose(middles, [-0.375, -0.125, 0.125, 0.375])
 
 
 def test_the_centre_is_known_by_its_atoms():
     same, spelt, other = (
-        job_of(run_of("h-bonds", pressure_profile={"center": text})).contents.identity
+        job_of(run_of("h-bonds", pressure_profile={"center": text})).schema.identity
         for text in ("index 0 1", "bynum 1:2", "index 0")
     )
     assert same == spelt != other

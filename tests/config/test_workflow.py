@@ -8,7 +8,7 @@ import pytest
 from mdflow import InputError
 from mdflow.config.workflow import load_workflow
 from mdflow.io.topology import read_topology
-from mdflow.planning.job import resolve
+from mdflow.planning.job import plan_job
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
 
 PLAIN = 'topology = "a.tpr"\ntrajectory = "é.xtc"\n[energy]\n[frames]\nstop = 5\n'
@@ -21,7 +21,7 @@ def load(tmp_path, content, *assignments):
 
 
 def job(*assignments, **keys):
-    return resolve(load_workflow(demo(**keys), assignments), "mixed")
+    return plan_job(load_workflow(demo(**keys), assignments), "mixed")
 
 
 def test_paths_are_relative_to_the_file(tmp_path):
@@ -72,7 +72,7 @@ def test_a_bad_set_is_quoted(assignment, tmp_path):
 
 
 def test_a_new_cutoff_keeps_the_ewald_tolerance():
-    settings = job("nonbonded.cutoff=1.1").contents.settings["nonbonded"]
+    settings = job("nonbonded.cutoff=1.1").schema.settings["nonbonded"]
     assert settings["lj_cutoff"] == 1.1
     assert math.erfc(1.1 * settings["ewald_alpha"]) == pytest.approx(1e-5)
 
@@ -107,5 +107,5 @@ def test_a_bias_can_be_left_out(tmp_path):
     trajectory = write_trr(tmp_path / "traj.trr", positions, 5 * np.eye(3))
     warnings = job(
         'input={ignore=["pull", "awh"], check_frames=false}', topology=topology, trajectory=trajectory
-    ).contents.warnings
+    ).schema.warnings
     assert ["leave out pull" in warnings[0], "leave out awh" in warnings[1]] == [True, True]

@@ -13,8 +13,7 @@ from distributed import Client
 
 import mdflow
 from mdflow.execution.cluster import probe
-from mdflow.execution.cluster import target as venue
-from mdflow.execution.cluster.hardware import Choice
+from mdflow.execution.cluster.hardware import DeviceInfo
 from tests.helpers.processes import (
     CHUNK_FRAMES,
     FRAMES,
@@ -122,7 +121,7 @@ def test_a_worker_without_the_trajectory(running, private, tmp_path):
 @pytest.mark.parametrize("late", [False, True])
 def test_a_worker_without_the_store(late, running, private, monkeypatch):
     if late:
-        monkeypatch.setattr(venue, "check_workers", lambda *_: None)
+        monkeypatch.setattr(target, "check_workers", lambda *_: None)
     with pytest.raises(mdflow.InputError, match=r"out.zarr.*: worker tcp://\S+ cannot read it"):
         mdflow.run(SHORT, output=f"{private}/out.zarr", scheduler_file=running)
 
@@ -138,7 +137,7 @@ def test_a_worker_with_another_trajectory(running, private, tmp_path):
 def test_a_worker_without_a_gpu(running, tmp_path, monkeypatch):
     with pytest.raises(mdflow.InputError, match="no NVIDIA GPU is visible to any worker"):
         mdflow.run(SHORT, output=tmp_path / "out.zarr", scheduler_file=running, device="gpu")
-    monkeypatch.setattr(venue, "choose_on_cluster", lambda *_: Choice(("another worker's",), memory=1 << 30))
+    monkeypatch.setattr(target, "choose_on_cluster", lambda *_: DeviceInfo(("another worker's",), memory=1 << 30))
     with pytest.raises(mdflow.InputError, match=r"worker tcp://\S+ has no GPU to use"):
         mdflow.run(SHORT, output=tmp_path / "out.zarr", scheduler_file=running)
 
@@ -165,7 +164,7 @@ def test_local_flags_on_a_running_cluster(running):
 
 
 def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
-    monkeypatch.setattr(venue, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(target, "_PATIENCE_SECONDS", 0.2)
     (tmp_path / "notes.json").write_text("[]")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

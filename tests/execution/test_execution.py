@@ -16,7 +16,7 @@ from mdflow.backends.cuda.driver import Gpus
 from mdflow.config.options import Options
 from mdflow.execution.cluster import hardware
 from mdflow.execution.cluster import local as cluster
-from mdflow.execution.cluster.hardware import Choice, WorkerSpec, choose_device, local_workers
+from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_workers
 from mdflow.execution.cluster.local import local_cluster
 from mdflow.execution.run import run_workflow
 from mdflow.model.errors import RunError
@@ -116,7 +116,7 @@ def test_cores_come_from_the_affinity_mask():
     mask = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(mask)})
     try:
-        assert local_workers(Choice(), None) == [WorkerSpec(1, None)]
+        assert local_workers(DeviceInfo(), None) == [WorkerSpec(1, None)]
     finally:
         os.sched_setaffinity(0, mask)
 
@@ -124,9 +124,9 @@ def test_cores_come_from_the_affinity_mask():
 def test_workers_share_all_cores_and_take_the_visible_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(hardware, "available_cores", lambda: 40)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
-    assert [spec.threads for spec in local_workers(Choice(), None)] == [14, 13, 13]
-    assert [spec.gpu for spec in local_workers(Choice(("A", "B")), None)] == ["5", "2"]
-    assert [spec.gpu for spec in local_workers(Choice(("A", "B")), 3)] == ["5", "2", "5"]
+    assert [spec.threads for spec in local_workers(DeviceInfo(), None)] == [14, 13, 13]
+    assert [spec.gpu for spec in local_workers(DeviceInfo(("A", "B")), None)] == ["5", "2"]
+    assert [spec.gpu for spec in local_workers(DeviceInfo(("A", "B")), 3)] == ["5", "2", "5"]
 
 
 def test_a_gpu_without_cupy_names_the_extra(monkeypatch):

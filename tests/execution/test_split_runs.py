@@ -11,7 +11,7 @@ import mdflow
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
-from mdflow.physics.partition.summation import summer
+from mdflow.physics.partition.summation import make_evaluator
 from mdflow.physics.partition.tiles import Tiler
 from mdflow.pipeline import sizes
 from mdflow.planning import tiles as planner
@@ -32,7 +32,7 @@ def check_close(found, expected, rtol):
 
 def test_the_same_bits_whatever_the_chunks_spans_and_workers(device, tmp_path, monkeypatch):
     first = mdflow.run(JOB, output=tmp_path / "first", device=device, workers=2, **SPLIT)
-    monkeypatch.setattr(sizes, "_MOST_SPAN_FRAMES", 2)
+    monkeypatch.setattr(sizes, "_MAX_SPAN_FRAMES", 2)
     monkeypatch.setattr("mdflow.store.create._FILE_BYTES", 80_000)
     other = mdflow.run(JOB, output=tmp_path / "other", device=device, chunk_frames=6, **SPLIT)
     assert other.forces.chunks[0][0] == 3
@@ -97,8 +97,8 @@ def test_the_planners_tiles_keep_within_the_room_that_the_whole_frame_exceeds():
     count, box, room = 1_000_000, np.diag([32.0, 32.0, 32.0]), 75_000_000
     backend, summation = backend_for("cpu"), charged(np.ones(count))
     frames = DeviceFrames(np.random.default_rng(1).uniform(0, 1, (1, count, 3)) @ box, box[None], box[None])
-    shape = planner._fitting(list(summation.work.pairs), box, room)
-    tiler, whole = Tiler(backend, summation, shape), summer(backend, summation)
+    shape = planner._fitting(list(summation.terms.pairs), box, room)
+    tiler, whole = Tiler(backend, summation, shape), make_evaluator(backend, summation)
 
     def peak(work):
         work()

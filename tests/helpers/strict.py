@@ -27,8 +27,10 @@ class StrictBackend:
 
     def __init__(self, precision):
         cpu = self._cpu = open_backend("cpu", precision)
-        self.queue, self.staging, self.upload = cpu.queue, cpu.staging, xp.asarray
-        self.bring_near, self.nearest_image, self.sum_by = map(adapted, (cpu.bring_near, cpu.nearest_image, cpu.sum_by))
+        self.stream, self.staging, self.upload = cpu.stream, cpu.staging, xp.asarray
+        self.wrap_and_cast, self.nearest_image, self.sum_by = map(
+            adapted, (cpu.wrap_and_cast, cpu.nearest_image, cpu.sum_by)
+        )
         self.fetch = np.from_dlpack
 
     def unpack_xtc(self, packed, out):

@@ -12,13 +12,13 @@ from mdflow.backends.protocol import DeviceFrames, open_backend
 from mdflow.config.workflow import load_workflow
 from mdflow.io.trajectory.index import FrameChoice, index_frames
 from mdflow.io.trajectory.read import read_frames
-from mdflow.model.frames import Source
-from mdflow.model.sums import Wanted
+from mdflow.model.frames import InputFile
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Exclusions, ForceField, Nonbonded
-from mdflow.physics.forcefield.hamiltonian import Evaluator, plan_hamiltonian
-from mdflow.physics.partition.summation import summer
+from mdflow.physics.forcefield.hamiltonian import ForceFieldEvaluator, plan_hamiltonian
+from mdflow.physics.partition.summation import make_evaluator
 from mdflow.pipeline.pipeline import Pipeline
-from mdflow.planning.job import resolve
+from mdflow.planning.job import plan_job
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
@@ -29,7 +29,7 @@ UNCHECKED = {"input": {"check_frames": False}}
 """For frames that a test has made up, whose bonds and contacts are those of no simulation."""
 
 SKEWED = np.array([[2.4, 0, 0], [0.9, 2.3, 0], [-1.1, 1.0, 2.2]])
-EVERYTHING = Wanted(virial=True, forces=True)
+EVERYTHING = ComputeFlags(virial=True, forces=True)
 
 
 def nonbonded(**changes):
@@ -71,14 +71,14 @@ def force_field(atoms, **parts):
 def evaluator(field, device, precision="double", wanted=EVERYTHING):
     """A function from (frame, atom, xyz) and one box, or one for each frame, to sums."""
     backend = backend_for(device, precision)
-    evaluate = Evaluator(backend, plan_hamiltonian(field, precision), wanted)
-    add = summer(backend, evaluate.summation)
+    evaluate = ForceFieldEvaluator(backend, plan_hamiltonian(field, precision), wanted)
+    add = make_evaluator(backend, evaluate.summation)
 
     def run(positions, box):
         """As in a store, an infinite sum reads NaN."""
         boxes = boxes_for(positions, box)
         resident = backend.xp.asarray(boxes)
-        near = backend.bring_near(backend.upload(np.ascontiguousarray(positions)), resident)
+        near = backend.wrap_and_cast(backend.upload(np.ascontiguousarray(positions)), resident)
         with np.errstate(all="ignore"):
             frames = evaluate.place_sites(DeviceFrames(near, resident, boxes))
             sums = evaluate.complete(frames, add(frames)).map(on_host)
@@ -113,7 +113,7 @@ def shortest(vectors, box, cells=2):
 
 
 def index(*paths, atoms, warn=print, **choice):
-    return index_frames(tuple(Source(path.name, path) for path in paths), atoms, FrameChoice(**choice), warn)
+    return index_frames(tuple(InputFile(path.name, path) for path in paths), atoms, FrameChoice(**choice), warn)
 
 
 def frames_of(*paths, atoms, **options):
@@ -144,13 +144,13 @@ def write_xtc(path, positions, box, precision=1000):
 
 
 def job_of(workflow, precision="double"):
-    return resolve(load_workflow(workflow), precision)
+    return plan_job(load_workflow(workflow), precision)
 
 
 def results_of(workflow, device, precision="double", frames=slice(None)):
     """A workflow's variables and faults, as one batch and without a store."""
     job = job_of(workflow, precision)
-    return Pipeline(backend_for(device, precision), job.plan)(job.contents.frames[frames])
+    return Pipeline(backend_for(device, precision), job.plan)(job.schema.frames[frames])
 
 
 def on_host(array):

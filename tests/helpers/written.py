@@ -6,7 +6,7 @@ from mdflow.store.create import create
 
 
 def write_store(path, job, values, chunk_frames=None):
-    create(path, job.contents, chunk_frames or len(job.contents.frames))
+    create(path, job.schema, chunk_frames or len(job.schema.frames))
     group = zarr.open_group(path, mode="r+")
     for name, array in (values | {"done": True}).items():
         group[name][:] = array

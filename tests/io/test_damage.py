@@ -31,7 +31,7 @@ def test_a_charge_that_would_overflow(samples, tmp_path):
 def test_a_cut_trajectory_gives_exactly_its_whole_frames(kind, samples, device, tmp_path):
     sample = samples[kind][0]
     content, (clean, usual) = sample.path.read_bytes(), damage.outcome(sample.workflow, device)
-    starts = job_of(sample.workflow).contents.frames.locations["offset"].tolist()
+    starts = job_of(sample.workflow).schema.frames.locations["offset"].tolist()
     for size in [*starts, starts[-1] + 1, len(content) - 1, *random.Random(kind).sample(range(len(content)), 20)]:
         outcome = damage.outcome(sample.holding(content[:size], tmp_path), device)
         whole = sum(start <= size for start in starts[1:])
@@ -51,7 +51,7 @@ def test_a_cut_trajectory_gives_exactly_its_whole_frames(kind, samples, device, 
 def test_damage_to_one_frame_is_refused_by_name_or_spares_the_others(kind, samples, device, tmp_path):
     sample, rng = samples[kind][0], random.Random(kind)
     content, (clean, _) = sample.path.read_bytes(), damage.outcome(sample.workflow, device)
-    *_, start, stop = job_of(sample.workflow).contents.frames.locations["offset"]
+    *_, start, stop = job_of(sample.workflow).schema.frames.locations["offset"]
     frame = len(clean["box"]) - 2
     for _ in range(40):
         at = rng.randrange(start + 100, stop - 4)

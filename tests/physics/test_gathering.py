@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import mdflow
 from mdflow import InputError
 from mdflow.physics.geometry.gathering import Gatherer, plan_gathering
-from mdflow.physics.geometry.molecules import Molecules, span
+from mdflow.physics.geometry.molecules import Molecules, spanning_forest
 from tests.analyses.test_coordination import FRAMES, SYSTEM, expected, select, workflow
 from tests.helpers.peers import NO_BOX, term, workflow_in
 from tests.helpers.support import (
@@ -35,7 +35,7 @@ def rods(*rows):
     positions = np.concatenate([np.linspace(start, end, count) for start, end, count in rows])
     numbers = np.repeat(np.arange(len(rows)), [count for *_, count in rows])
     bonded = np.flatnonzero(np.diff(numbers) == 0)
-    pieces = span(np.column_stack([bonded, bonded + 1]), len(numbers))
+    pieces = spanning_forest(np.column_stack([bonded, bonded + 1]), len(numbers))
     return positions, Molecules(pieces, numbers, np.exp(-positions[:, 0]))
 
 
@@ -94,7 +94,7 @@ def test_a_vacuum_mends_and_gathers_the_frames_of_a_periodic_run(kind, bound, ar
     values, faults = results_of(job, array_device)
     for name in "energy", "forces", "virial":
         assert_allclose(values[name], reference[name], rtol=0, atol=1e-7)
-    assert (faults, job_of(job).contents.warnings) == ({}, ())
+    assert (faults, job_of(job).schema.warnings) == ({}, ())
     assert_array_equal(values["positions"], bound)
 
 

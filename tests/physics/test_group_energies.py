@@ -7,10 +7,10 @@ import pytest
 
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT, TERMS
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Bonded, Dispersion
 from mdflow.physics.observables.interactions import KINDS, Decomposer, decompose, grouped
-from mdflow.physics.partition.summation import summer
+from mdflow.physics.partition.summation import make_evaluator
 from tests.backends.test_pair_search import BOXES
 from tests.helpers.support import SKEWED, backend_for, boxes_for, evaluator, exclusions, force_field, on_host, shortest
 from tests.physics.test_nonbonded import fluid, mixture
@@ -49,16 +49,18 @@ def matrices(field, rows, columns, electrostatics, positions, box, device, preci
     decomposer = Decomposer(backend, decompose(field, groups, electrostatics, precision))
     boxes = boxes_for(positions, box)
     resident = backend.xp.asarray(boxes)
-    near = backend.bring_near(backend.upload(np.ascontiguousarray(positions)), resident)
+    near = backend.wrap_and_cast(backend.upload(np.ascontiguousarray(positions)), resident)
     with np.errstate(all="ignore"):
-        return on_host(decomposer(lambda part: summer(backend, part)(DeviceFrames(near, resident, boxes)), boxes))
+        return on_host(
+            decomposer(lambda part: make_evaluator(backend, part)(DeviceFrames(near, resident, boxes)), boxes)
+        )
 
 
 def alone(field, atoms, electrostatics, positions, box):
     """(frame, kind), with only these atoms switched on."""
     bonded = tuple(group.only(atoms[group.atoms].all(axis=1)) for group in field.bonded)
     field = replace(field, charges=field.charges * atoms, lj_types=np.where(atoms, field.lj_types, 2), bonded=bonded)
-    energy = evaluator(field, "cpu", wanted=Wanted())(positions, box).energy
+    energy = evaluator(field, "cpu", wanted=ComputeFlags())(positions, box).energy
     energy[:, TERMS.index("coulomb_sr")] += (electrostatics == "ewald") * energy[:, TERMS.index("coulomb_recip")]
     return energy[:, [TERMS.index(term) for term in KINDS.values()]]
 
@@ -117,10 +119,10 @@ def test_a_split_pass_finds_each_pair_once(name, in_rows, device):
 def test_rows_need_no_pair_of_other_atoms():
     rows, columns = LAYOUTS["one row"]
     plan = decompose(molecule(method="pme"), grouped(rows, columns, (1, 3)), "ewald", "mixed")
-    (pairs,) = plan.summations["coulomb"].work.pairs
+    (pairs,) = plan.summations["coulomb"].terms.pairs
     assert (rows[pairs.atoms[pairs.split :]] == 0).all()
     assert (rows[pairs.atoms[: pairs.split]] < 0).all()
-    bonded = [group for each in plan.summations.values() for group in each.work.bonded]
+    bonded = [group for each in plan.summations.values() for group in each.terms.bonded]
     assert all((rows[group.atoms] == 0).any(axis=1).all() for group in bonded)
 
 

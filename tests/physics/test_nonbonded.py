@@ -9,7 +9,7 @@ from scipy.integrate import quad
 from scipy.special import erfc, erfcinv
 
 from mdflow.model.forms import COULOMB_CONSTANT, TERMS
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Bonded, Dispersion
 from tests.helpers.derivatives import check_derivatives
 from tests.helpers.support import SKEWED, evaluator, exclusions, force_field, nonbonded
@@ -121,7 +121,7 @@ def test_a_frame_has_the_same_bits_in_any_batch(grid, device, precision):
             np.testing.assert_array_equal(getattr(apart, name), getattr(together, name)[frames])
 
 
-@pytest.mark.parametrize("wanted", [Wanted(), Wanted(virial=True), Wanted(forces=True)], ids=str)
+@pytest.mark.parametrize("wanted", [ComputeFlags(), ComputeFlags(virial=True), ComputeFlags(forces=True)], ids=str)
 def test_outputs_do_not_depend_on_what_else_is_asked(wanted, device):
     field = mixture(method="pme")
     some, everything = (
@@ -178,7 +178,10 @@ def test_coulomb_and_lennard_jones_together_are_their_sum(modifier, uncharged, d
     charges[:uncharged], types[[0, 50]] = 0, (0, 2)
     if uncharged:
         positions[:, 0] = positions[:, 50]
-    field, wanted = replace(field, charges=charges, lj_types=types), Wanted(virial=True, forces=True, per_atom=True)
+    field, wanted = (
+        replace(field, charges=charges, lj_types=types),
+        ComputeFlags(virial=True, forces=True, per_atom=True),
+    )
     together = evaluator(field, device, precision, wanted)(positions, SKEWED)
     halves = replace(field, charges=0 * charges), replace(field, lj_table=0 * LJ_TABLE)
     apart = [evaluator(half, "cpu", "double", wanted)(positions, SKEWED) for half in halves]
@@ -196,8 +199,8 @@ def test_spreading_in_cubes_gives_the_whole_mesh(order, grid, precision):
     field, positions = mixture(method="pme", pme_order=order, pme_grid=grid), fluid()
     positions[0, :3] = np.array([[0, 0, 0], [0.5, -1e-9, 0.5], [-1e-9, 0.5, -1e-9]]) @ SKEWED
     positions, term = positions.astype(np.float32), TERMS.index("coulomb_recip")
-    found = evaluator(field, "gpu", precision, Wanted())(positions, SKEWED).energy[0, term]
-    expected = evaluator(field, "cpu", "double", Wanted())(positions, SKEWED).energy[0, term]
+    found = evaluator(field, "gpu", precision, ComputeFlags())(positions, SKEWED).energy[0, term]
+    expected = evaluator(field, "cpu", "double", ComputeFlags())(positions, SKEWED).energy[0, term]
     assert found == pytest.approx(expected, rel=1e-5 if precision == "mixed" else 1e-11)
 
 
@@ -205,7 +208,9 @@ def test_a_pile_of_charge_is_right_or_nan(device, precision):
     """On the GPU it overflows the mesh's integers, and must not touch the frame beside it."""
     count, settings = 600, nonbonded(method="pme")
     spread = np.random.default_rng(10).random((count, 3)) @ SKEWED
-    evaluate = evaluator(force_field(count, charges=np.ones(count), nonbonded=settings), device, precision, Wanted())
+    evaluate = evaluator(
+        force_field(count, charges=np.ones(count), nonbonded=settings), device, precision, ComputeFlags()
+    )
     pile, beside = evaluate(np.array([0 * spread, spread]), SKEWED).energy[:, TERMS.index("coulomb_recip")]
     lone = evaluator(force_field(1, charges=np.array([count]), nonbonded=settings), device)(np.zeros((1, 1, 3)), SKEWED)
     assert np.isnan(pile) or pile == pytest.approx(lone.energy[0, TERMS.index("coulomb_recip")], rel=1e-4)

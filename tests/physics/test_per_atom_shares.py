@@ -9,13 +9,13 @@ from scipy.special import erf, erfc
 
 from mdflow.io.topology import read_topology
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Bonded, Dispersion
 from mdflow.physics.forcefield.ewald import alpha_for
 from tests.helpers.support import DATA, SKEWED, evaluator, force_field, frames_of, shortest
 from tests.physics.test_nonbonded import LJ_TABLE, fluid, mixture
 
-SHARES = Wanted(virial=True, per_atom=True)
+SHARES = ComputeFlags(virial=True, per_atom=True)
 
 
 def outer(vectors):
@@ -29,7 +29,7 @@ def test_shares_add_up_to_the_totals(case, array_device):
     field = read_topology(DATA / "gromacs" / case / "topol.tpr").force_field
     frames = frames_of(DATA / "gromacs" / case / "traj.trr", atoms=len(field.charges))
     plain = evaluator(field, array_device)(frames.positions, frames.box)
-    sums = evaluator(field, array_device, wanted=Wanted(True, True, True))(frames.positions, frames.box)
+    sums = evaluator(field, array_device, wanted=ComputeFlags(True, True, True))(frames.positions, frames.box)
     # The GPU rounds each of some thousand contributions to 2^-32.
     for found, expected in (
         (sums.energy, plain.energy),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mdflow import InputError
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Bonded, Restraints, Sites
 from mdflow.physics.forcefield.sites import CONSTRUCTIONS
 from tests.helpers.derivatives import check_derivatives, check_forces
@@ -36,7 +36,7 @@ def test_derivatives_with_a_site_built_on_the_site(kind, array_device):
     evaluate = evaluator(field, array_device)
     check_derivatives(evaluate, POSITIONS, SKEWED)
 
-    alone = evaluator(field, array_device, wanted=Wanted(virial=True))(POSITIONS[None], SKEWED)
+    alone = evaluator(field, array_device, wanted=ComputeFlags(virial=True))(POSITIONS[None], SKEWED)
     np.testing.assert_array_equal(alone.virial, evaluate(POSITIONS[None], SKEWED).virial)
 
 

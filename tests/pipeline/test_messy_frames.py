@@ -61,7 +61,7 @@ def test_a_chunk_is_not_done_until_its_warning_is_in_the_store(tmp_path, monkeyp
 
     workflow, store = demo(trajectory=clashing(tmp_path)), tmp_path / "out.zarr"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(log.Log, "warn", stop)
+        patch.setattr(log.WarningLog, "warn", stop)
         mdflow.run(workflow, output=store, chunk_frames=6)
     with pytest.warns(UserWarning, match="absurd energy"):
         assert "absurd energy" in mdflow.run(workflow, output=store).attrs["warnings"][0]
@@ -126,9 +126,9 @@ def test_a_lost_block_of_velocities(device, tmp_path):
 @pytest.mark.parametrize("decimals", [1, 2, 3])
 def test_coarsely_rounded_frames(decimals, tmp_path):
     path = write_xtc(tmp_path / "traj.xtc", FRAMES.positions[:1], FRAMES.box[0], 10**decimals)
-    warnings = job_of(demo(trajectory=path)).contents.warnings
+    warnings = job_of(demo(trajectory=path)).schema.warnings
     assert [f"is rounded to {0.1**decimals:g} nm" in warning for warning in warnings] == [True] * (decimals < 3)
-    assert not job_of(INPUTS | {"trajectory": path} | COUNT).contents.warnings
+    assert not job_of(INPUTS | {"trajectory": path} | COUNT).schema.warnings
 
 
 @pytest.mark.filterwarnings("ignore:.*no velocities")

@@ -5,11 +5,11 @@ import pytest
 
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.model.partition import Split
+from mdflow.model.partition import FrameSplit
 from mdflow.model.sums import add_up
 from mdflow.physics.constraints import solvers as constraints
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian
-from mdflow.physics.partition.partitions import molecule_chunks, shares_of
+from mdflow.physics.partition.partitions import molecule_chunks, partitions_of
 from mdflow.physics.partition.tiles import Tiler, cut_tile
 from mdflow.pipeline.split_pipeline import SplitPipeline, constraint_chunks
 from tests.analyses.test_coordination import FRAMES, IONS, SLOPED, on_frames
@@ -31,7 +31,7 @@ from tests.helpers.support import (
     shortest,
 )
 
-SPLIT = Split((2, 2, 1), 3)
+SPLIT = FrameSplit((2, 2, 1), 3)
 ALL = {"energy": {}, "virial": {}, "forces": {}, "per_atom": {}}
 
 
@@ -46,7 +46,7 @@ def check_tiles(positions, box, shape, device, excluded=(), lattice=None):
     backend, count = backend_for(device), len(positions)
     charges = np.random.default_rng(count).uniform(0.5, 1, count)
     summation, boxes = charged(charges, excluded), backend.xp.asarray(box[None])
-    frames = DeviceFrames(backend.bring_near(backend.xp.asarray(positions[None]), boxes), boxes, box[None])
+    frames = DeviceFrames(backend.wrap_and_cast(backend.xp.asarray(positions[None]), boxes), boxes, box[None])
     tiler = Tiler(backend, summation, shape)
     pieces = [
         piece._replace(values=on_host(piece.values), atoms=None if piece.atoms is None else on_host(piece.atoms))
@@ -89,7 +89,7 @@ def test_empty_tiles(device):
 def test_a_tile_holds_only_its_own_atoms_and_those_within_the_cutoff():
     box, count = np.eye(3) * 16, 40_000
     positions = np.random.default_rng(5).uniform(0, 16, (count, 3))
-    (pairs,) = charged(np.ones(count)).work.pairs
+    (pairs,) = charged(np.ones(count)).terms.pairs
     for number in (0, 21, 63):
         tile = cut_tile(np, pairs, positions, box, (4, 4, 4), number, boxless=False)
         assert count / 70 < len(tile.atoms) < count * (4 + 2 * 0.9) ** 3 / 16**3
@@ -105,10 +105,10 @@ def test_molecule_chunks_are_whole_and_even():
 
 def check_split(workflow, device, split=SPLIT, precision="double", rtol=1e-9):
     job = job_of(workflow, precision)
-    plan, frames = job.plan, job.contents.frames
+    plan, frames = job.plan, job.schema.frames
     pipeline = SplitPipeline(backend_for(device, precision), plan, split)
     prepared = pipeline.prepare(frames)
-    pieces = (piece for share in shares_of(plan.summations, split) for piece in pipeline.evaluate(prepared, share))
+    pieces = (piece for share in partitions_of(plan.summations, split) for piece in pipeline.evaluate(prepared, share))
     totals = add_up(pieces, len(frames))
     pieces = (piece for n in constraint_chunks(plan, split) for piece in pipeline.constrain(prepared, totals, n))
     found = pipeline.finish(prepared, totals, add_up(pieces, len(frames)), frames)
@@ -120,7 +120,7 @@ def check_split(workflow, device, split=SPLIT, precision="double", rtol=1e-9):
         np.testing.assert_allclose(found.values[name], values, rtol=0, atol=allowed, err_msg=name)
 
 
-@pytest.mark.parametrize("split", [SPLIT, Split((1, 1, 7)), Split(molecule_chunks=50)], ids=str)
+@pytest.mark.parametrize("split", [SPLIT, FrameSplit((1, 1, 7)), FrameSplit(molecule_chunks=50)], ids=str)
 def test_the_force_field(split, device):
     check_split(demo(frames={"stop": 2}, input={"rigid_water": True}, positions={"pbc": "whole"}, **ALL), device, split)
 

@@ -52,7 +52,7 @@ def test_in_python_it_gives_the_store_s_outline(tmp_path, capsys):
     assert (outline.sizes, outline.coords.to_dataset().equals(real.coords.to_dataset())) == (real.sizes, True)
     assert not outline.done.any()
     on_disk = sum(status.st_size for status in files_in(tmp_path).values())
-    assert store_bytes(job_of(FORCES, "mixed").contents) == pytest.approx(on_disk, rel=0.15)
+    assert store_bytes(job_of(FORCES, "mixed").schema) == pytest.approx(on_disk, rel=0.15)
 
 
 def test_it_refuses_what_a_run_would_and_replaces_nothing(tmp_path, capsys):

@@ -14,7 +14,7 @@ OPC, VACUUM = DATA / "amber" / "opc", DATA / "amber" / "vacuum"
 
 
 def found(workflow):
-    return job_of(workflow).contents.settings["input"]["constraints"]
+    return job_of(workflow).schema.settings["input"]["constraints"]
 
 
 @pytest.mark.parametrize(("case", "choice"), [("opc", "h-bonds"), ("tip5p", "water"), ("vacuum", "none")])

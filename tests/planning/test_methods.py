@@ -24,7 +24,7 @@ def test_a_vacuum_is_the_same_anywhere_and_in_any_box(device, tmp_path):
     for name, atol in {"energy": 0.01, "forces": 0.3, "virial": 0.1}.items():
         assert_allclose(values[name], expected[name], rtol=0, atol=atol)
     assert (values["box"] == np.eye(3)).all()
-    assert not job_of(workflow).contents.warnings
+    assert not job_of(workflow).schema.warnings
     assert_array_equal(results_of(workflow, device, "mixed", slice(1, 2)).values["forces"], values["forces"][1:2])
 
 
@@ -33,7 +33,7 @@ def test_a_vacuum_has_no_range(device, tmp_path):
     positions = frames_of(DATA / "amber" / "opc" / "traj.nc", atoms=772, stop=1).positions
     workflow = workflow_in(DATA / "amber" / "opc") | {"nonbonded": {"method": "none"}}
     workflow["input"] = {"constraints": "none", "check_frames": False}  # The box has broken some molecules.
-    sodium, energies = job_of(workflow).contents.atoms.names == "Na+", []
+    sodium, energies = job_of(workflow).schema.atoms.names == "Na+", []
     for distance in (300.0, 1e8):
         positions[0, sodium.argmax()] = distance, 0, 0
         workflow["trajectory"] = write_trr(tmp_path / "apart.trr", positions, NO_BOX, real=">f8")
@@ -53,7 +53,7 @@ def test_what_needs_a_volume_is_refused_in_a_vacuum(tmp_path):
         job_of(
             demo(topology=restrained / "topol.tpr", trajectory=restrained / "traj.trr", nonbonded={"method": "none"})
         )
-    idle = job_of(workflow_in(VACUUM, nonbonded={"cutoff": 1.0})).contents.warnings
+    idle = job_of(workflow_in(VACUUM, nonbonded={"cutoff": 1.0})).schema.warnings
     assert "make no use of cutoff" in idle[0]
 
 
@@ -80,7 +80,7 @@ def test_the_chosen_grid_does_not_depend_on_the_chosen_frames(tmp_path):
     trajectory = write_trr(tmp_path / "growing.trr", positions, [edge * np.eye(3) for edge in (1.6, 2, 3)])
     workflow = demo(topology=WATER / "system.prmtop", trajectory=trajectory, nonbonded={"method": "pme", "cutoff": 0.7})
     workflow["input"] = {"constraints": "water", "check_frames": False}
-    whole, late = (job_of(workflow | {"frames": {"start": start}}).contents.settings["nonbonded"] for start in (0, 2))
+    whole, late = (job_of(workflow | {"frames": {"start": start}}).schema.settings["nonbonded"] for start in (0, 2))
     assert whole == late
     assert (whole["pme_grid"], whole["pme_order"]) == ([30, 30, 30], 5)
 
@@ -93,7 +93,7 @@ def test_a_switch_needs_its_start():
     with pytest.raises(InputError, match="dispersion correction infinite"):
         job_of(workflow)
     workflow["nonbonded"] |= {"lj_modifier": "none", "epsilon_rf": 2}
-    assert "make no use of lj_switch, epsilon_rf" in job_of(workflow).contents.warnings[0]
+    assert "make no use of lj_switch, epsilon_rf" in job_of(workflow).schema.warnings[0]
 
 
 def test_a_vacuum_that_is_too_wide_for_mixed_precision(device, tmp_path):

@@ -40,10 +40,10 @@ def test_sites_are_rebuilt_if_their_parents_are_there(device, tmp_path):
     whole, part = both(tmp_path, kept, **files, interactions={"groups": {"a": kept}})
     expected, found = (results_of(job, device).values["interaction"][:, 0, 0] for job in (whole, part))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-7)
-    assert not job_of(part).contents.warnings
+    assert not job_of(part).schema.warnings
 
     _, part = both(tmp_path, f"{kept} and not index {parent}", **files, interactions={"groups": {"a": f"index {site}"}})
-    assert "lacks parents of" in job_of(part).contents.warnings[0]
+    assert "lacks parents of" in job_of(part).schema.warnings[0]
 
 
 @pytest.mark.parametrize("pbc", ["keep", "wrap", "whole"])
@@ -55,7 +55,7 @@ def test_positions_keep_the_topology_s_numbers(pbc, tmp_path):
     np.testing.assert_allclose(found.positions, expected.positions, rtol=0, atol=1e-6)
     assert found.atom.identical(expected.atom)
     del part["store"]
-    assert job_of(part).contents.stored_atoms.tolist() == [*range(123), *range(156, 279)]
+    assert job_of(part).schema.stored_atoms.tolist() == [*range(123), *range(156, 279)]
 
 
 @pytest.mark.parametrize(
@@ -83,13 +83,13 @@ def test_a_wrong_count_points_to_the_key(tmp_path):
 
 def test_all_the_atoms_are_as_no_key(tmp_path):
     whole, _ = both(tmp_path, energy={})
-    assert job_of(whole | {"input": {"trajectory_atoms": "all"}}).contents.identity == job_of(whole).contents.identity
+    assert job_of(whole | {"input": {"trajectory_atoms": "all"}}).schema.identity == job_of(whole).schema.identity
 
 
 def test_other_atoms_of_the_same_count_are_another_job(tmp_path):
     _, part = both(tmp_path, "resid 20", positions={})
     other = part | {"input": {"trajectory_atoms": "resid 21"}}
-    assert job_of(part).contents.identity != job_of(other).contents.identity
+    assert job_of(part).schema.identity != job_of(other).schema.identity
 
 
 @pytest.mark.parametrize("suffix", ["trr", "xtc"])

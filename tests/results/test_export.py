@@ -38,7 +38,7 @@ def store(tmp_path_factory):
         "mixed",
     )
     random = np.random.default_rng(0)
-    values = {each.name: random.normal(size=shape).astype(kind) for each, (shape, kind) in job.contents.layouts.items()}
+    values = {each.name: random.normal(size=shape).astype(kind) for each, (shape, kind) in job.schema.layouts.items()}
     return write_store(tmp_path_factory.mktemp("store") / "out.zarr", job, values, chunk_frames=4)
 
 

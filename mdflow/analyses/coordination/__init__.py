@@ -8,20 +8,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Batch, Maker, Setup, Viewer
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Viewer
 from mdflow.analyses.coordination.members import Members, locator, select_members, spreader
 from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.io.fingerprint import digest
 from mdflow.model import validators
 from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
-from mdflow.physics.geometry.box import filled, periodic_box, refuse, unusable_box
+from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box, refuse_box, unusable_box
 from mdflow.physics.observables import switching
-from mdflow.physics.observables.coordination import NO_SELVES, Count, Counter, plan_count, unsearchable_box
+from mdflow.physics.observables.coordination import (
+    NO_SELVES,
+    CoordinationCounter,
+    CoordinationSum,
+    plan_count,
+    unsearchable_box,
+)
 from mdflow.physics.observables.switching import Switching
 from mdflow.physics.partition.summation import Summation
 
@@ -44,7 +50,7 @@ class _Definition:
     name: str
     settings: dict[str, Any]
     groups: tuple[Members, ...]
-    count: Count
+    count: CoordinationSum
 
     @property
     def pairs(self) -> int:
@@ -62,7 +68,7 @@ class _Definition:
 
 
 class Coordination(Analysis):
-    keys: ClassVar[validators.Table] = {
+    keys: ClassVar[validators.KeyTable] = {
         validators.ANY_NAME: {
             "group1": validators.TEXT,
             "group2": validators.TEXT,
@@ -73,7 +79,7 @@ class Coordination(Analysis):
     uses_force_field = uses_sums = False
     uses_images = True
 
-    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+    def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         if not keys:
             raise InputError(f"{setup.origin}: [coordination] defines nothing; add a table [coordination.NAME]")
         self._definitions = found = [_define(name, table, setup) for name, table in keys.items()]
@@ -95,7 +101,9 @@ class Coordination(Analysis):
         self.check_boxes(setup.frames, setup.first_frame.box)
         self._boxed = bool(setup.first_frame.box.any())
         first_box = periodic_box(None, setup.first_frame.positions, setup.first_frame.box, self._periodicity)
-        self._tiled = {each.name for each in found if images_to_try(filled(first_box), each.count.pairs.cutoff).any()}
+        self._tiled = {
+            each.name for each in found if images_to_try(fill_missing_boxes(first_box), each.count.pairs.cutoff).any()
+        }
         every_pair = sum(each.pairs for each in found if each.name in self._tiled)
         self.effort = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
         if setup.system.guessed and any(group.centre for each in found for group in each.groups):
@@ -104,7 +112,7 @@ class Coordination(Analysis):
                 "masses that it lacks are guessed from the names"
             )
 
-    def _gradient(self, setup: Setup) -> Variable:
+    def _gradient(self, setup: AnalysisSetup) -> Variable:
         wanted = [each for each in self._definitions if each.count.wanted.forces]
         rows = sum(int(np.isin(group.atoms, setup.stored).sum()) for each in wanted for group in each.groups)
         sparse = rows < _SPARSE * len(self._definitions) * len(setup.stored)
@@ -150,30 +158,30 @@ class Coordination(Analysis):
         yield "Coordination", lines
 
     def check_boxes(self, frames: FrameIndex, box: Reals) -> None:
-        refuse(frames, unusable_box(filled(box, np.eye(3)), 0.0))
+        refuse_box(frames, unusable_box(fill_missing_boxes(box, np.eye(3)), 0.0))
         for each in self._definitions:
-            refuse(frames, unsearchable_box(each.count, filled(box)))
+            refuse_box(frames, unsearchable_box(each.count, fill_missing_boxes(box)))
 
     def doubts(self, frames: Frames, index: FrameIndex) -> Iterator[tuple[Bools, str]]:
         yield frames.box.any(axis=(1, 2)) != self._boxed, _LOST_BOX if self._boxed else _GAINED_BOX
 
     def viewer(self, backend: Backend, summation: Summation) -> Viewer:
         (each,) = (each for each in self._definitions if each.summation.name == summation.name)
-        locate, counter = locator(backend, each.groups), Counter(backend, each.count)
+        locate, counter = locator(backend, each.groups), CoordinationCounter(backend, each.count)
 
         def view(batch: Batch) -> DeviceFrames:
-            host_box = filled(periodic_box(backend, batch.coordinates, batch.host_box, self._periodicity))
+            host_box = fill_missing_boxes(periodic_box(backend, batch.coordinates, batch.host_box, self._periodicity))
             box = backend.xp.asarray(host_box)
             return counter.view(locate(batch.coordinates, box), box, host_box)
 
         return view
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         xp, stored = backend.xp, len(self._stored)
         loaded = [
             (
                 each,
-                Counter(backend, each.count),
+                CoordinationCounter(backend, each.count),
                 spreader(backend, each.groups, self._stored) if each.count.wanted.forces else None,
             )
             for each in self._definitions
@@ -195,9 +203,9 @@ class Coordination(Analysis):
         return make
 
 
-def _define(name: str, given: dict[str, Any], setup: Setup) -> _Definition:
+def _define(name: str, given: dict[str, Any], setup: AnalysisSetup) -> _Definition:
     keys = _SWITCHES | given
-    with blaming(f"{setup.origin}: [coordination.{name}]" if _NAME.fullmatch(name) else setup.origin):
+    with error_context(f"{setup.origin}: [coordination.{name}]" if _NAME.fullmatch(name) else setup.origin):
         _check(name, keys)
         function = Switching.of(keys)
     if function.n > function.m:

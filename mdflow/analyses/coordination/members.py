@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.analyses.base import Setup
+from mdflow.analyses.base import AnalysisSetup
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.errors import InputError
-from mdflow.physics.algebra import total
+from mdflow.physics.algebra import ordered_sum
 from mdflow.physics.geometry.gathering import Gatherer, Gathering, plan_gathering
 from mdflow.physics.geometry.molecules import molecules_among
 
@@ -41,7 +41,7 @@ class Members(NamedTuple):
         return self.centre is not None and bool(self.centre.gathering.molecules.pieces.trees.any())
 
 
-def select_members(key: str, selection: str, setup: Setup, *, centre: bool) -> Members:
+def select_members(key: str, selection: str, setup: AnalysisSetup, *, centre: bool) -> Members:
     atoms, known = setup.select(key, selection), setup.system.atoms
     if not centre:
         return Members(atoms, np.ones(len(atoms)))
@@ -74,7 +74,7 @@ def locator(backend: Backend, groups: Sequence[Members]) -> Callable[[Array, Arr
 
         def centre(coordinates: Array, box: Array) -> Array:
             gathered = gather(xp.take(coordinates, atoms, axis=1), box)
-            return total(xp.take(gathered, places, axis=1) * shares)[:, None, :]
+            return ordered_sum(xp.take(gathered, places, axis=1) * shares)[:, None, :]
 
         return centre
 

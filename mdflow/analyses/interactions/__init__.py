@@ -7,7 +7,7 @@ from typing import Any, ClassVar, get_args
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Batch, Maker, Setup
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn
 from mdflow.analyses.interactions import groups
 from mdflow.analyses.interactions.groups import Side, select_sides
 from mdflow.backends.protocol import Backend
@@ -22,7 +22,7 @@ from mdflow.physics.geometry.box import check_boxes
 from mdflow.physics.geometry.cell import wrap
 from mdflow.physics.observables.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
 
-MOST_ENTRIES = 1 << 25
+MAX_ENTRIES = 1 << 25
 """Rows times columns. A frame's matrix then takes 1 GiB."""
 
 _MEANINGS: dict[Electrostatics, str] = {
@@ -38,14 +38,14 @@ _MESHES_TO_A_FRAME = 6
 
 
 class Interactions(Analysis):
-    keys: ClassVar[validators.Table] = {
+    keys: ClassVar[validators.KeyTable] = {
         "electrostatics": validators.one_of(*get_args(Electrostatics)),
         **groups.KEYS,
         "against": groups.KEYS,
     }
     uses_sums = False
 
-    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+    def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         field = setup.system.force_field
         assert field
         electrostatics = _electrostatics(keys, field.nonbonded, setup)
@@ -97,7 +97,7 @@ class Interactions(Analysis):
                 )
             yield "Cost", lines
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         decomposer, most = Decomposer(backend, self._plan), _MAX_REPULSION * int((self._rows.of_atom >= 0).sum())
 
         def make(batch: Batch) -> dict[str, Array]:
@@ -107,7 +107,7 @@ class Interactions(Analysis):
 
         return make
 
-    def _compressed_bytes(self, settings: Nonbonded, setup: Setup) -> int:
+    def _compressed_bytes(self, settings: Nonbonded, setup: AnalysisSetup) -> int:
         """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
         from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
 
@@ -126,7 +126,7 @@ class Interactions(Analysis):
         return 8 * (near + (entries if self._plan.mesh else near))
 
 
-def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> Electrostatics:
+def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: AnalysisSetup) -> Electrostatics:
     if settings.method == "pme" and "electrostatics" not in keys:
         choices = "; ".join(f"{name} is {meaning}" for name, meaning in _MEANINGS.items() if name != "direct")
         raise InputError(
@@ -145,7 +145,7 @@ def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: Setup) -> 
     return chosen
 
 
-def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
+def _sides(keys: dict[str, Any], setup: AnalysisSetup) -> tuple[Side, Side]:
     tables = {"interactions": keys} | ({"interactions.against": keys["against"]} if "against" in keys else {})
     # Each name takes time to select, so too many are refused first.
     named = [len(table.get("groups", ())) for table in tables.values()]
@@ -165,9 +165,9 @@ def _sides(keys: dict[str, Any], setup: Setup) -> tuple[Side, Side]:
     return rows, columns
 
 
-def _check_size(rows: int, columns: int, setup: Setup) -> None:
-    if rows * columns > MOST_ENTRIES:
+def _check_size(rows: int, columns: int, setup: AnalysisSetup) -> None:
+    if rows * columns > MAX_ENTRIES:
         raise InputError(
             f"{setup.origin}: [interactions] has {rows:,} rows and {columns:,} columns, and their product may be at "
-            f"most {MOST_ENTRIES:,}; select fewer groups or residues, or use [interactions.against]"
+            f"most {MAX_ENTRIES:,}; select fewer groups or residues, or use [interactions.against]"
         )

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.analyses.base import Setup
+from mdflow.analyses.base import AnalysisSetup
 from mdflow.model import validators
 from mdflow.model.arrays import Bools, Ints
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
 
-KEYS: validators.Table = {"groups": {validators.ANY_NAME: validators.TEXT}, "residues": validators.TEXT}
+KEYS: validators.KeyTable = {"groups": {validators.ANY_NAME: validators.TEXT}, "residues": validators.TEXT}
 REST = "rest"
 
 
@@ -28,7 +28,7 @@ class Side(NamedTuple):
         return [f"{name}: {size}" for name, size in zip(self.names, np.bincount(self.of_atom + 1)[1:], strict=True)]
 
 
-def select_sides(tables: dict[str, dict[str, Any]], setup: Setup) -> list[Side]:
+def select_sides(tables: dict[str, dict[str, Any]], setup: AnalysisSetup) -> list[Side]:
     """For each table, its named groups in the workflow's order, and then its residues in the topology's."""
     residues, named, chosen = setup.system.atoms.residues, {}, {}
     for table, keys in tables.items():

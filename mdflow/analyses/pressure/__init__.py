@@ -5,30 +5,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Batch, ConstraintSolver, Fault, Maker, Setup
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, ConstraintSolver, Fault
 from mdflow.backends.protocol import Backend, open_backend
 from mdflow.io.trajectory.binary import holes
 from mdflow.model import validators
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import Piece, Wanted
+from mdflow.model.sums import ComputeFlags, PartialSum
 from mdflow.model.system import Dynamics
 from mdflow.model.variable import Variable
-from mdflow.physics.algebra import by_frame
+from mdflow.physics.algebra import broadcast_frames
 from mdflow.physics.constraints.motion import (
-    Bodies,
-    Estimator,
-    Integrator,
+    ConstrainedBodies,
+    IntegratorStep,
     Motion,
-    Step,
+    PositionEstimator,
+    StepIntegrator,
     frozen_atoms,
     plan_bodies,
     plan_step,
     whole_bodies,
 )
 from mdflow.physics.geometry.box import check_boxes, volumes
-from mdflow.physics.geometry.molecules import Mender
+from mdflow.physics.geometry.molecules import Unwrapper
 from mdflow.pipeline.frame_checks import UNCHECKED
 
 ESTIMATED = "in frames without velocities the pressure is an estimate that is right on average only"
@@ -46,7 +46,7 @@ _SMALL_BODY = 5
 
 
 class Pressure(Analysis):
-    keys: ClassVar[validators.Table] = {"temperature": validators.POSITIVE, "rounding_correction": validators.SWITCH}
+    keys: ClassVar[validators.KeyTable] = {"temperature": validators.POSITIVE, "rounding_correction": validators.SWITCH}
     implies = ("virial",)
     uses_constraints = True
     variables = (
@@ -57,7 +57,7 @@ class Pressure(Analysis):
         Variable("has_velocities", ("frame",), "1", "whether the pressure is from velocities", flag=True),
     )
 
-    def __init__(self, keys: dict[str, Any], setup: Setup) -> None:
+    def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         dynamics, name, moving = setup.system.dynamics, setup.topology.path.name, setup.frames.locations["velocities"]
         if setup.system.force_field and not setup.system.force_field.nonbonded.periodic:
             raise InputError(f"{setup.topology.path}: its nonbonded method is not periodic, so there is no pressure")
@@ -73,7 +73,7 @@ class Pressure(Analysis):
         self._constraints = setup.system.constraints
         self.uses_velocities = self.step is not None
         self._per_atom = "pressure_profile" in setup.analyses
-        self.wanted = Wanted(virial=True, forces=bool(self.step or (self.bodies and self.bodies.largest > 1)))
+        self.wanted = ComputeFlags(virial=True, forces=bool(self.step or (self.bodies and self.bodies.largest > 1)))
         self._freezes = bool(frozen_atoms(setup.system).any())
         if self._freezes:
             setup.warn(f"{name}: freezes atoms, and what holds them is missing from the pressure")
@@ -107,10 +107,10 @@ class Pressure(Analysis):
             if not len(members):
                 return lambda batch: ()
             step, bodies, atoms = step and step.only(members), bodies and bodies.only(members), xp.asarray(members)
-        integrate = step and Integrator(backend, step, per_atom=self._per_atom)
-        estimate = bodies and Estimator(backend, bodies, per_atom=self._per_atom)
+        integrate = step and StepIntegrator(backend, step, per_atom=self._per_atom)
+        estimate = bodies and PositionEstimator(backend, bodies, per_atom=self._per_atom)
 
-        def pieces(batch: Batch) -> Iterator[Piece]:
+        def pieces(batch: Batch) -> Iterator[PartialSum]:
             positions, velocities, forces = (
                 array if array is None or atoms is None else xp.take(array, atoms, axis=1)
                 for array in (batch.positions, batch.velocities, batch.sums.forces)
@@ -121,25 +121,27 @@ class Pressure(Analysis):
             if estimate and not batch.has_velocities.all():
                 found.append(estimate(positions, forces, batch.box))
             kinetic, constraint, shares = found[0] if len(found) == 1 else _either(xp, batch.has_velocities, *found)
-            yield Piece("kinetic_tensor", kinetic)
-            yield Piece("constraint_virial", constraint)
+            yield PartialSum("kinetic_tensor", kinetic)
+            yield PartialSum("constraint_virial", constraint)
             if self._per_atom:
                 shares = xp.broadcast_to(shares, (*positions.shape, 3))
-                yield Piece("motion_shares", shares, atoms=atoms, total=batch.positions.shape[1])
+                yield PartialSum("motion_shares", shares, atoms=atoms, total=batch.positions.shape[1])
 
         return pieces
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         xp = backend.xp
 
         def make(batch: Batch) -> dict[str, Array]:
             moving, virial = xp.asarray(batch.has_velocities), batch.sums.virial
-            kinetic, constraint = batch.made["kinetic_tensor"], batch.made["constraint_virial"]
+            kinetic, constraint = batch.outputs["kinetic_tensor"], batch.outputs["constraint_virial"]
             if self.step:
                 unmet = moving & xp.isnan(constraint[:, 0, 0])
                 batch.faults.append(Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET))
-                kinetic = xp.where(by_frame(unmet, kinetic), xp.nan, kinetic)
-            pressure = (2 * kinetic + virial + constraint) * by_frame(self._to_pressure / volumes(batch.box), virial)
+                kinetic = xp.where(broadcast_frames(unmet, kinetic), xp.nan, kinetic)
+            pressure = (2 * kinetic + virial + constraint) * broadcast_frames(
+                self._to_pressure / volumes(batch.box), virial
+            )
             return {
                 "pressure": pressure,
                 "kinetic_tensor": kinetic,
@@ -152,17 +154,17 @@ class Pressure(Analysis):
 
 def _either(xp: Any, moving: Bools, stepped: Motion, estimated: Motion) -> Motion:
     flags, pairs = xp.asarray(moving), zip(stepped, estimated, strict=True)
-    return Motion(*(None if a is None else xp.where(by_frame(flags, a), a, b) for a, b in pairs))
+    return Motion(*(None if a is None else xp.where(broadcast_frames(flags, a), a, b) for a, b in pairs))
 
 
-def _step(setup: Setup, dynamics: Dynamics) -> Step:
+def _step(setup: AnalysisSetup, dynamics: Dynamics) -> IntegratorStep:
     locations = setup.frames.locations
     if not dynamics.dt > 0:
         raise InputError(
             f"{setup.topology.path}: has a time step of {dynamics.dt:g} ps, so velocities give no pressure"
         )
     steps = locations["step"][locations["velocities"]]
-    for departure in dynamics.departures:
+    for departure in dynamics.unmodelled_steps:
         if affected := np.isin(steps % departure.interval, departure.phases).sum():
             setup.warn(
                 f"{setup.topology.path.name}: uses {departure.feature}; mdflow does not reproduce that in a step, so "
@@ -171,7 +173,7 @@ def _step(setup: Setup, dynamics: Dynamics) -> Step:
     return plan_step(setup.system, dynamics)
 
 
-def _temperature(keys: dict[str, Any], setup: Setup, still: Bools) -> float:
+def _temperature(keys: dict[str, Any], setup: AnalysisSetup, still: Bools) -> float:
     dynamics = setup.system.dynamics
     own = sorted(set(dynamics.temperatures if dynamics else ()))
     temperature = keys.get("temperature", own[0] if len(own) == 1 else 0)
@@ -190,7 +192,7 @@ def _temperature(keys: dict[str, Any], setup: Setup, still: Bools) -> float:
     return temperature
 
 
-def _bodies(temperature: float, setup: Setup, still: Bools) -> Bodies:
+def _bodies(temperature: float, setup: AnalysisSetup, still: Bools) -> ConstrainedBodies:
     dynamics = setup.system.dynamics
     setup.warn(f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
     if dynamics and not dynamics.checked:
@@ -201,12 +203,12 @@ def _bodies(temperature: float, setup: Setup, still: Bools) -> Bodies:
     return bodies
 
 
-def _refuse_endless(bodies: Bodies, setup: Setup) -> None:
+def _refuse_endless(bodies: ConstrainedBodies, setup: AnalysisSetup) -> None:
     pairs = setup.system.constraints.pairs
     if bodies.largest > _SMALL_BODY:
         first = setup.first_frame
         check_boxes(setup.frames, first.box, 0.0)
-        endless = Mender(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
+        endless = Unwrapper(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
         if endless.any():
             raise InputError(
                 f"{setup.topology.path}: constraints join atom {pairs[endless.argmax(), 0]} to its own periodic image, "

@@ -19,16 +19,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Batch, Maker, Setup
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn
 from mdflow.analyses.pressure import Pressure
 from mdflow.backends.protocol import Backend
 from mdflow.io.topology.assembly import distinct_rows
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import Wanted
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.variable import Variable
-from mdflow.physics.algebra import by_frame, symmetrised
+from mdflow.physics.algebra import broadcast_frames, symmetrised
 from mdflow.physics.geometry.box import volumes
 from mdflow.physics.sanity_checks.bond_limits import COARSEST_ROUNDING, shortest_bond
 from mdflow.pipeline.plan import Plan
@@ -64,7 +64,7 @@ class _Trial(NamedTuple):
 class RoundingCorrection(Analysis):
     """Corrects what `[pressure]` and `[pressure_profile]` have made, and stores the correction."""
 
-    def __init__(self, setup: Setup, pressure: Pressure) -> None:
+    def __init__(self, setup: AnalysisSetup, pressure: Pressure) -> None:
         super().__init__({}, setup)
         rounding, system, units = setup.frames.locations["rounding"], setup.system, setup.units
         if rounding.max() > COARSEST_ROUNDING * shortest_bond(system):
@@ -139,20 +139,20 @@ class RoundingCorrection(Analysis):
                 if np.isfinite(bias).all():
                     yield _Trial(bias[0].diagonal() * rounding**2 / volumes(frame.box), bias)
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         assert self._total is not None, "A pipeline measures the bias before it loads its analyses."
         xp, total = backend.xp, backend.xp.asarray(self._total)
         of_atoms = None if self._of_kinds is None else xp.asarray(symmetrised(self._of_kinds)[self._kinds])
 
         def make(batch: Batch) -> dict[str, Array]:
-            scale, made = xp.asarray(batch.rounding.astype(float) ** 2 / volumes(batch.host_box)), batch.made
-            bias = by_frame(scale, made["pressure"]) * total
+            scale, made = xp.asarray(batch.rounding.astype(float) ** 2 / volumes(batch.host_box)), batch.outputs
+            bias = broadcast_frames(scale, made["pressure"]) * total
             corrected = {"pressure_bias": bias, "pressure": made["pressure"] - bias}
             corrected["surface_tension"] = Pressure.surface_tension(corrected["pressure"], batch.box)
             if of_atoms is not None:
                 slabs, bins = made["slab_of_atom"], made["pressure_profile"].shape[1]
                 sums = backend.sum_by(xp.broadcast_to(of_atoms, (*slabs.shape, 3, 3)), slabs, bins)
-                bias = sums * by_frame(scale * bins, sums)
+                bias = sums * broadcast_frames(scale * bins, sums)
                 corrected |= {"pressure_profile_bias": bias, "pressure_profile": made["pressure_profile"] - bias}
             return corrected
 
@@ -163,22 +163,22 @@ class _SharesByKind(Analysis):
     """Sums the atoms' shares of the pressure, times the volume, over each kind of atom."""
 
     variables = (Variable("shares_by_kind", ("frame", "atom kind", "i", "j"), "bar nm^3", "shares of the pressure"),)
-    wanted = Wanted(virial=True, per_atom=True)
+    wanted = ComputeFlags(virial=True, per_atom=True)
 
     def __init__(self, kinds: Ints, to_pressure: float) -> None:
         self._kinds, self._to_pressure = kinds, to_pressure
 
-    def load(self, backend: Backend) -> Maker:
+    def load(self, backend: Backend) -> ComputeFn:
         kinds, count = backend.xp.asarray(self._kinds), int(self._kinds.max()) + 1
 
         def make(batch: Batch) -> dict[str, Array]:
-            shares = batch.sums.atom_virial + batch.made["motion_shares"]
+            shares = batch.sums.atom_virial + batch.outputs["motion_shares"]
             return {"shares_by_kind": self._to_pressure * backend.sum_by(shares, kinds, count)}
 
         return make
 
 
-def _kinds_of_atom(setup: Setup) -> Ints:
+def _kinds_of_atom(setup: AnalysisSetup) -> Ints:
     """Number the atoms that have the same type, mass and charge. They get the same share of the bias."""
     field = setup.system.force_field
     assert field

@@ -16,9 +16,9 @@ from mdflow.backends.cpu.mesh import mesh_operator, sources_operator
 from mdflow.backends.cpu.pairs import pair_operator
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Reals
-from mdflow.model.sums import REAL, Precision, Sums, Wanted
+from mdflow.model.sums import REAL, ComputeFlags, Precision, Sums
 from mdflow.model.system import Bonded
-from mdflow.model.terms import Work
+from mdflow.model.terms import TermSet
 
 
 class Backend:
@@ -37,10 +37,10 @@ class Backend:
     def describe(self) -> str:
         return f"CPU {llvmlite.binding.get_host_cpu_name()}, Numba {numba.__version__}, SciPy {scipy.__version__}"
 
-    def queue(self) -> AbstractContextManager[Any]:
+    def stream(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def ran_out(self, error: Exception) -> bool:
+    def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)
 
     def release(self) -> None:
@@ -58,9 +58,9 @@ class Backend:
     def download(self, arrays: Sequence[Reals]) -> list[Reals]:
         return list(arrays)
 
-    def bring_near(self, positions: Reals, box: Reals) -> Reals:
+    def wrap_and_cast(self, positions: Reals, box: Reals) -> Reals:
         out = np.empty(positions.shape, self._real)
-        space.bring_near(positions, box, out)
+        space.wrap_and_cast(positions, box, out)
         return out
 
     def nearest_image(self, vectors: Reals, box: Reals) -> Reals:
@@ -69,11 +69,11 @@ class Backend:
         return out
 
     def evaluate_bonded(self, group: Bonded, positions: Reals, box: Reals) -> Sums:
-        sums = Sums.zeros(np, len(positions), positions.shape[1], Wanted(virial=True, forces=True, per_atom=True))
+        sums = Sums.zeros(np, len(positions), positions.shape[1], ComputeFlags(virial=True, forces=True, per_atom=True))
         bonded_operator(group)(DeviceFrames(positions, box, box), sums)
         return replace(sums.map(lambda array: array.astype(self._real, copy=False)), energy=sums.energy)
 
-    def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]:
+    def load(self, work: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
         operators = [bonded_operator(group, work.groups) for group in work.bonded]
         operators += [pair_operator(pairs, self._real, work.groups) for pairs in work.pairs]
         if work.patches:

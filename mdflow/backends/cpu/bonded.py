@@ -15,7 +15,7 @@ from mdflow.backends.cpu.totals import Totals, book, totals
 from mdflow.backends.protocol import Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded
-from mdflow.model.terms import Groups, Patches
+from mdflow.model.terms import CmapPatches, Groups
 
 _COLLINEAR = 1e-11
 """The squared sine below which three atoms span no plane, and a dihedral exerts no force."""
@@ -29,7 +29,7 @@ def bonded_operator(group: Bonded, groups: Groups | None = None) -> Operator:
     )
 
 
-def cmap_operator(patches: Patches) -> Operator:
+def cmap_operator(patches: CmapPatches) -> Operator:
     atoms, grid = (np.array(array, np.int32, order="C") for array in (patches.atoms, patches.grid))
     coefficients = np.array(patches.coefficients, order="C")
     return lambda frames, sums: _cmap(frames.positions, frames.box, atoms, grid, coefficients, totals(sums, "cmap"))

@@ -12,7 +12,7 @@ from mdflow.backends.cpu import switches
 from mdflow.backends.cpu.jit import inner
 from mdflow.backends.cpu.lanes import LANES, Lanes, load, sqrt, store, total, where, zeros
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.terms import Coulomb, LennardJones, Pairs, Rational, ShiftedCoulomb
+from mdflow.model.terms import Coulomb, LennardJones, Pairs, RationalFunction, ShiftedCoulomb
 
 _COULOMB, _SHIFTED_COULOMB, _LENNARD_JONES, _RATIONAL, _STEP = range(5)
 
@@ -24,12 +24,12 @@ class Potential(NamedTuple):
     values: Reals
     """Each atom's charge or type."""
     constants: Reals
-    """Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a `Rational`'s
+    """Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a `RationalFunction`'s
     reals. Empty for the other forms."""
     table: Reals
     """Empty but for Lennard-Jones."""
     exponents: Ints
-    """Empty but for a `Rational`."""
+    """Empty but for a `RationalFunction`."""
 
 
 class Scratch(NamedTuple):
@@ -55,7 +55,7 @@ def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
         case LennardJones():
             form, values, table = _LENNARD_JONES, potential.types, potential.table
             constants = np.vstack([potential.corrections, [potential.switch, potential.fade, 0]])
-        case Rational():
+        case RationalFunction():
             form, exponents = _RATIONAL, [potential.common, potential.low, potential.excess, potential.rising]
             constants = np.array([[potential.r0, potential.d0, potential.offset, potential.gain]])
     values, constants, table = (np.array(array, real, order="C") for array in (values, constants, table))

@@ -12,13 +12,13 @@ from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import Vector, add_outer, cross, dot, nearest, plus, row, scaled
 from mdflow.backends.protocol import Settled, Settler
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.terms import Waters
+from mdflow.model.terms import SettleWaters
 
 _FLAT = 1e-8
 """The squared sine below which a water's old atoms span no plane."""
 
 
-def settler(waters: Waters, atoms: int) -> Settler:
+def settler(waters: SettleWaters, atoms: int) -> Settler:
     members = np.array(waters.atoms, np.int32, order="C")
 
     def settle(old: Reals, new: Reals, box: Reals, velocities: Reals | None, dt: float) -> Settled:

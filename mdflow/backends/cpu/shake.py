@@ -6,10 +6,10 @@ from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import dot, plus, row
 from mdflow.backends.protocol import Shaker
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.terms import Network
+from mdflow.model.terms import ShakeConstraints
 
 
-def shaker(network: Network) -> Shaker:
+def shaker(network: ShakeConstraints) -> Shaker:
     pairs, starts = (np.array(array, np.int32, order="C") for array in (network.pairs, network.starts))
     table = np.column_stack([network.lengths**2, network.mobilities]).copy()
     groups, tolerances = starts[:: network.colours].copy(), np.array(network.tolerances)

@@ -95,7 +95,7 @@ def nearest_images(vectors: Reals, boxes: Reals, out: Reals) -> None:
 
 
 @kernel
-def bring_near(positions: Reals, boxes: Reals, out: Reals) -> None:
+def wrap_and_cast(positions: Reals, boxes: Reals, out: Reals) -> None:
     """Wrap the atoms that lie more than an edge outside the brick. The rest keep every bit that `out` can hold."""
     for frame in range(len(positions)):
         box = boxes[frame]

@@ -24,9 +24,9 @@ from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.backends.xtc import RADIX, Packed
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.forms import TERMS
-from mdflow.model.sums import REAL, Precision, Sums, Wanted
+from mdflow.model.sums import REAL, ComputeFlags, Precision, Sums
 from mdflow.model.system import Bonded
-from mdflow.model.terms import Groups, Work
+from mdflow.model.terms import Groups, TermSet
 
 _STREAMS = 5
 """Batches on the GPU at once. With one for every thread, all would finish together and then all read together."""
@@ -68,7 +68,7 @@ class Backend:
     def describe(self) -> str:
         return self._description
 
-    def queue(self) -> AbstractContextManager[None]:
+    def stream(self) -> AbstractContextManager[None]:
         return self._turn(self._streams)
 
     @contextmanager
@@ -84,7 +84,7 @@ class Backend:
             finally:
                 streams.put(stream)
 
-    def ran_out(self, error: Exception) -> bool:
+    def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError) or any(name in str(error) for name in _SHORTAGES)
 
     def release(self) -> None:
@@ -118,9 +118,9 @@ class Backend:
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
         return [array.get(out=self.staging(array.shape, array.dtype), blocking=False) for array in arrays]
 
-    def bring_near(self, positions: Array, box: Array) -> Array:
+    def wrap_and_cast(self, positions: Array, box: Array) -> Array:
         (frames, atoms, _), out = positions.shape, cupy.empty(positions.shape, self._real)
-        self._space(positions.dtype.type).launch("bring_near", atoms, frames, positions, box, atoms, out)
+        self._space(positions.dtype.type).launch("wrap_and_cast", atoms, frames, positions, box, atoms, out)
         return out
 
     def nearest_image(self, vectors: Array, box: Array) -> Array:
@@ -133,10 +133,12 @@ class Backend:
         frames, atoms, _ = positions.shape
         per_atom = (cupy.empty((frames, atoms, *shape), self._real) for shape in ((3,), (), (3, 3)))
         sums = Sums(cupy.zeros((frames, len(TERMS))), None, *per_atom)
-        by_atom_stage(group, self._real, atoms, fresh=True)(Batch(DeviceFrames(positions, box, None), sums, Wanted()))
+        by_atom_stage(group, self._real, atoms, fresh=True)(
+            Batch(DeviceFrames(positions, box, None), sums, ComputeFlags())
+        )
         return sums
 
-    def load(self, work: Work, atoms: int, wanted: Wanted) -> list[Operator]:
+    def load(self, work: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
         groups, bonded = work.groups, bonded_stage
         if groups:
             labels, places = (cupy.asarray(table, np.int32, "C") for table in groups[:2])

@@ -14,7 +14,7 @@ from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.forms import TERMS
-from mdflow.model.sums import Sums, Wanted
+from mdflow.model.sums import ComputeFlags, Sums
 from mdflow.model.terms import Groups
 
 WARP = 32
@@ -25,7 +25,7 @@ COMPONENTS = 7
 class Batch:
     """`wanted` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU."""
 
-    def __init__(self, frames: DeviceFrames, sums: Sums, wanted: Wanted, groups: Groups | None = None) -> None:
+    def __init__(self, frames: DeviceFrames, sums: Sums, wanted: ComputeFlags, groups: Groups | None = None) -> None:
         positions, box, self.host_box = frames
         self.frames, self.atoms, _ = positions.shape
         self.sums, self.wanted, self.groups, self.real = sums, wanted, groups, positions.dtype.type

@@ -9,7 +9,7 @@ from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.model.arrays import Array
 from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded
-from mdflow.model.terms import Patches
+from mdflow.model.terms import CmapPatches
 
 _FOR_A_THREAD = 8
 """Interactions, which it adds in working precision. A warp's final sum, in float64, costs about as much as one."""
@@ -45,7 +45,7 @@ def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, fresh: 
     return run
 
 
-def cmap_stage(patches: Patches, real: type[np.floating]) -> Stage:
+def cmap_stage(patches: CmapPatches, real: type[np.floating]) -> Stage:
     indices = (cupy.asarray(array, np.int32, "C") for array in (patches.atoms, patches.grid))
     return _stage(
         "cmap", "cmap", (*indices, cupy.asarray(patches.coefficients, real, "C"), patches.coefficients.shape[1])

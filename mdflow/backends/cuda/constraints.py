@@ -8,14 +8,14 @@ from mdflow.backends.cuda.launch import Kernels, struct
 from mdflow.backends.cuda.source import THREADS
 from mdflow.backends.protocol import DeviceFrames, Settled, Settler, Shaker
 from mdflow.model.arrays import Array
-from mdflow.model.sums import Sums, Wanted
-from mdflow.model.terms import Network, Waters
+from mdflow.model.sums import ComputeFlags, Sums
+from mdflow.model.terms import SettleWaters, ShakeConstraints
 
 _FOR_A_THREAD = 4
 """Waters, over which a warp's final sum is spread."""
 
 
-def settler(waters: Waters, atoms: int) -> Settler:
+def settler(waters: SettleWaters, atoms: int) -> Settler:
     members, free = cupy.asarray(waters.atoms, np.int32, "C"), cupy.ones(atoms, bool)
     free[members] = False
     others, threads = cupy.flatnonzero(free), -(-len(members) // _FOR_A_THREAD)
@@ -28,7 +28,7 @@ def settler(waters: Waters, atoms: int) -> Settler:
     def settle(old: Array, new: Array, box: Array, velocities: Array | None, dt: float) -> Settled:
         virial = cupy.zeros((len(old), 3, 3))
         settled = Settled(with_others(new), None if velocities is None else with_others(velocities), virial)
-        batch = Batch(DeviceFrames(old, box, None), Sums(None, virial, None), Wanted(virial=True))
+        batch = Batch(DeviceFrames(old, box, None), Sums(None, virial, None), ComputeFlags(virial=True))
         with batch.partials(None, threads) as partials:
             shape = struct(members, len(members), *map(np.float64, waters.shape))
             arguments = batch.argument, partials, shape, np.float64(1 / dt), new, velocities, *settled[:2]
@@ -38,7 +38,7 @@ def settler(waters: Waters, atoms: int) -> Settler:
     return settle
 
 
-def shaker(network: Network) -> Shaker:
+def shaker(network: ShakeConstraints) -> Shaker:
     pairs, starts = (cupy.asarray(array, np.int32, "C") for array in (network.pairs, network.starts))
     lengths, mobilities, tolerances = (
         cupy.asarray(array, np.float64, "C") for array in (network.lengths, network.mobilities, network.tolerances)

@@ -12,7 +12,7 @@ from mdflow.model.terms import Mesh
 
 # cuFFT picks its algorithm by the whole shape, so meshes are transformed in groups whose size depends on their
 # points alone, and the last is padded. On an H100, half as many points take 5% longer, and twice as many no less.
-_GROUP_POINTS, _MOST_GROUP_MESHES = 1 << 24, 128
+_GROUP_POINTS, _MAX_GROUP_MESHES = 1 << 24, 128
 _FOR_A_THREAD = 8
 _HEADROOM = 32
 """A mesh point may hold this many times the largest charge, and more on a mesh that has fewer points than atoms."""
@@ -23,7 +23,7 @@ class MeshStage:
     def __init__(self, mesh: Mesh, real: type[np.floating]) -> None:
         self._real, self._shape, self._count = real, mesh.shape, len(mesh.atoms)
         points = math.prod(mesh.shape)
-        self._group = min(max(_GROUP_POINTS // points, 1), _MOST_GROUP_MESHES)
+        self._group = min(max(_GROUP_POINTS // points, 1), _MAX_GROUP_MESHES)
         limit = 2 ** math.ceil(math.log2(_HEADROOM * np.abs(mesh.charges).max() * max(1, self._count / points)))
         self._options = mesh_options(mesh.order, real)
         self._cubes = [math.ceil(points / self._options["EDGE"]) for points in mesh.shape]

@@ -13,7 +13,7 @@ from mdflow.model.exclusions import rows_of, tabulate
 from mdflow.model.system import Exclusions
 from mdflow.model.terms import Coulomb, LennardJones, Pairs
 
-_MOST_UNCHARGED = 0.1
+_MAX_UNCHARGED = 0.1
 """For each charged atom. Four-site water has a third: one pass would take 16 pairs where two take 10."""
 
 
@@ -29,7 +29,7 @@ def passes_for(passes: Sequence[Pairs], real: type[np.floating], *, by_group: bo
             not by_group
         ):
             uncharged = np.setdiff1d(second.atoms, first.atoms, assume_unique=True)
-            if first.cutoff == second.cutoff and len(uncharged) <= _MOST_UNCHARGED * len(first.atoms):
+            if first.cutoff == second.cutoff and len(uncharged) <= _MAX_UNCHARGED * len(first.atoms):
                 return [_joint(first, second, np.sort(np.concatenate([first.atoms, uncharged])), real)]
     return [Pass(pairs, form_of(pairs.potential, pairs.cutoff, real)) for pairs in passes]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdflow.backends.cuda.launch import struct
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.terms import Coulomb, LennardJones, Rational, ShiftedCoulomb, Step
+from mdflow.model.terms import Coulomb, LennardJones, RationalFunction, ShiftedCoulomb, StepFunction
 
 _PIECES = 64
 """They are as close to Ewald's screening as float32 can hold it, and take 8 kB of a block's shared memory."""
@@ -28,7 +28,9 @@ class Form(NamedTuple):
 
 
 def form_of(
-    potential: Coulomb | ShiftedCoulomb | LennardJones | Step | Rational, cutoff: float, real: type[np.floating]
+    potential: Coulomb | ShiftedCoulomb | LennardJones | StepFunction | RationalFunction,
+    cutoff: float,
+    real: type[np.floating],
 ) -> Form:
     match potential:
         case Coulomb(charges, polynomials) if real is np.float32 and polynomials.shape[1] in _COEFFICIENTS_TO_CUT:
@@ -46,11 +48,11 @@ def form_of(
             table, switches = cupy.asarray(table, real, "C"), f"{int(corrections[:, :2].any())}, {int(fade != 0)}"
             fields = struct(table, table.strides[0], real(switch), real(fade), corrections.astype(real))
             return Form(f"LennardJones<{switches}>", fields, (table,), types=types)
-        case Rational(common, low, excess, rising, r0, d0, offset, gain):
+        case RationalFunction(common, low, excess, rising, r0, d0, offset, gain):
             template = f"{common}, {low}, {excess}, {int(rising)}, {int(d0 > 0)}"
-            return Form(f"Rational<{template}>", struct(np.array([r0, d0, offset, gain], real)))
-        case Step():
-            return Form("Step", struct(np.uint8(0)))  # An empty struct takes a byte.
+            return Form(f"RationalFunction<{template}>", struct(np.array([r0, d0, offset, gain], real)))
+        case StepFunction():
+            return Form("StepFunction", struct(np.uint8(0)))  # An empty struct takes a byte.
 
 
 @lru_cache  # Tiles load their passes anew for each frame.

@@ -17,7 +17,7 @@ _GPU_WORKER_THREADS = 12
 
 
 @dataclass(frozen=True)
-class Choice:
+class DeviceInfo:
     gpus: tuple[str, ...] = ()
     """The names of those to use."""
     advice: str | None = None
@@ -30,14 +30,14 @@ class Choice:
         return "gpu" if self.gpus else "cpu"
 
 
-def choose_device(asked: str, worker: Worker | None = None) -> Choice:
+def choose_device(asked: str, worker: Worker | None = None) -> DeviceInfo:
     """The GPUs, if they can be used and the CPU was not asked for."""
     if asked == "cpu" or not (gpus := find_gpus()).names:
-        return Choice(memory=host_memory(worker))
+        return DeviceInfo(memory=host_memory(worker))
     if fault := cupy_fault():
         advice = f"found {gpus.names[0]}, but no working CuPy ({fault}); install mdflow[{gpus.extra}]"
-        return Choice(advice=advice, memory=host_memory(worker))
-    return Choice(gpus.names, memory=usable_memory())
+        return DeviceInfo(advice=advice, memory=host_memory(worker))
+    return DeviceInfo(gpus.names, memory=usable_memory())
 
 
 def host_memory(worker: Worker | None = None, sharing: int = 1) -> int:
@@ -58,7 +58,7 @@ def available_cores() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
-def local_workers(choice: Choice, count: int | None) -> list[WorkerSpec]:
+def local_workers(choice: DeviceInfo, count: int | None) -> list[WorkerSpec]:
     cores = available_cores()
     count = count or len(choice.gpus) or math.ceil(cores / _CPU_WORKER_THREADS)
     shares = [max(1, (cores + worker) // count) for worker in reversed(range(count))]

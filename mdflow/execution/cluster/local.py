@@ -110,7 +110,7 @@ class Connection:
 
 
 @contextmanager
-def losing(client: Client) -> Iterator[None]:
+def translate_scheduler_errors(client: Client) -> Iterator[None]:
     """Report a scheduler that has gone. Dask then raises many kinds of error."""
     address = client.scheduler.address
     try:

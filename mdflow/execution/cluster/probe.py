@@ -8,12 +8,12 @@ from typing import TypeAlias, TypeVar
 from distributed import Client, Worker, get_worker
 
 from mdflow.backends.protocol import Device
-from mdflow.execution.cluster.hardware import Choice, choose_device
+from mdflow.execution.cluster.hardware import DeviceInfo, choose_device
 from mdflow.model.errors import InputError
 from mdflow.model.version import VERSION
 
 T = TypeVar("T")
-Needs: TypeAlias = Mapping[Path, int]
+RequiredFiles: TypeAlias = Mapping[Path, int]
 """Files, each with its size on the client. A trajectory may have grown since."""
 
 _SHARED = "every worker needs the trajectories and the store under the same paths as the client"
@@ -37,7 +37,7 @@ def check_installed(client: Client) -> None:
             raise InputError(f"worker {address} has mdflow {version}, and this is {VERSION}; install the same on all")
 
 
-def choose_on_cluster(client: Client, device: str) -> Choice:
+def choose_on_cluster(client: Client, device: str) -> DeviceInfo:
     """The GPU if any worker has one, with the least memory among them."""
     choices = list(_ask(client, _choose, device).values())
     # As a task, so that an adaptive cluster starts a worker for it.
@@ -45,23 +45,23 @@ def choose_on_cluster(client: Client, device: str) -> Choice:
     return min(choices, key=lambda choice: (not choice.gpus, choice.memory))
 
 
-def _choose(device: str, dask_worker: Worker | None = None) -> Choice:
+def _choose(device: str, dask_worker: Worker | None = None) -> DeviceInfo:
     return choose_device(device, dask_worker or get_worker())
 
 
-def check_workers(client: Client, needs: Needs, device: Device) -> None:
+def check_workers(client: Client, needs: RequiredFiles, device: Device) -> None:
     """Those that join later check themselves."""
     for refusal in _ask(client, _refusal, needs, device).values():
         if refusal:
             raise InputError(refusal)
 
 
-def refuse_unfit(needs: Needs, device: Device, worker: Worker) -> None:
+def refuse_unfit(needs: RequiredFiles, device: Device, worker: Worker) -> None:
     if refusal := _refusal(needs, device, worker):
         raise InputError(refusal)
 
 
-def _refusal(needs: Needs, device: Device, dask_worker: Worker) -> str | None:
+def _refusal(needs: RequiredFiles, device: Device, dask_worker: Worker) -> str | None:
     worker = f"worker {dask_worker.address}"
     if (choice := choose_device(device)).device != device:
         cause = choice.advice or "it sees no NVIDIA GPU"

@@ -15,13 +15,13 @@ import dask
 from distributed import Client, default_client
 from distributed.utils import silence_logging_cmgr
 
-from mdflow.execution.cluster.hardware import Choice, WorkerSpec, choose_device, local_workers
-from mdflow.execution.cluster.local import Connection, check_address, local_cluster, losing
-from mdflow.execution.cluster.probe import Needs, check_installed, check_workers, choose_on_cluster
+from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_workers
+from mdflow.execution.cluster.local import Connection, check_address, local_cluster, translate_scheduler_errors
+from mdflow.execution.cluster.probe import RequiredFiles, check_installed, check_workers, choose_on_cluster
 from mdflow.execution.cluster.starting import works_inside
-from mdflow.execution.plugin import Crowd
-from mdflow.model.errors import InputError, reading
-from mdflow.model.paths import located
+from mdflow.execution.plugin import WorkerCounts
+from mdflow.model.errors import InputError, reading_file
+from mdflow.model.paths import absolute_path
 from mdflow.model.reporter import Reporter
 
 _PATIENCE_SECONDS = 15
@@ -29,9 +29,9 @@ _PATIENCE_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class Venue:
-    choice: Choice
-    crowd: Crowd
+class ClusterTarget:
+    choice: DeviceInfo
+    worker_counts: WorkerCounts
     description: str
     cluster: Client | list[WorkerSpec]
     dashboard: tuple[str, int] | None = None
@@ -41,9 +41,9 @@ class Venue:
         """Whether this process is itself going to be the GPU's one worker."""
         return self.choice.device == "gpu" and isinstance(self.cluster, list) and works_inside(len(self.cluster))
 
-    def require(self, needs: Needs) -> None:
+    def require(self, needs: RequiredFiles) -> None:
         if isinstance(self.cluster, Client):
-            with losing(self.cluster):
+            with translate_scheduler_errors(self.cluster):
                 check_workers(self.cluster, needs, self.choice.device)
 
     @contextmanager
@@ -56,20 +56,20 @@ class Venue:
 
 
 @contextmanager
-def open_venue(flags: Mapping[str, Any], reporter: Reporter) -> Iterator[Venue]:
+def open_cluster_target(flags: Mapping[str, Any], reporter: Reporter) -> Iterator[ClusterTarget]:
     with ExitStack() as stack:
         client = _current()
         if flags["scheduler"] or flags["scheduler_file"]:
             stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
             client = stack.enter_context(_connect(flags["scheduler"], flags["scheduler_file"]))
-        venue = _running(client, flags, reporter) if client else _local(flags)
-        if flags["device"] == "gpu" and not venue.choice.gpus:
+        target = _running(client, flags, reporter) if client else _local(flags)
+        if flags["device"] == "gpu" and not target.choice.gpus:
             absent = f"no NVIDIA GPU is visible{' to any worker of the cluster' if client else ''}; use --device cpu"
-            raise InputError(f"--device gpu: {venue.choice.advice or absent}")
-        yield venue
+            raise InputError(f"--device gpu: {target.choice.advice or absent}")
+        yield target
 
 
-def _local(flags: Mapping[str, Any]) -> Venue:
+def _local(flags: Mapping[str, Any]) -> ClusterTarget:
     if flags["dashboard_address"]:
         check_address(*flags["dashboard_address"])
     if dask.config.get("distributed.comm.require-encryption"):
@@ -80,19 +80,19 @@ def _local(flags: Mapping[str, Any]) -> Venue:
     choice = choose_device(flags["device"])
     specs = local_workers(choice, flags["workers"])
     threads, gpus = sum(spec.threads for spec in specs), choice.gpus[: len(specs)]
-    crowd = Crowd(threads, len(specs), math.ceil(len(specs) / len(gpus)) if gpus else 1)
+    worker_counts = WorkerCounts(threads, len(specs), math.ceil(len(specs) / len(gpus)) if gpus else 1)
     where = f"the CPU, with {threads} threads"
     if gpus:
         where = f"{f'{len(gpus)} GPUs' if gpus[1:] else 'the GPU'} ({', '.join(dict.fromkeys(gpus))})"
-    return Venue(choice, crowd, where, specs, flags["dashboard_address"])
+    return ClusterTarget(choice, worker_counts, where, specs, flags["dashboard_address"])
 
 
-def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> Venue:
+def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> ClusterTarget:
     for flag in ("workers", "dashboard_address"):
         if flags[flag] and (flags["scheduler"] or flags["scheduler_file"]):
             reporter.warn(f"--{flag.replace('_', '-')} is for a local cluster, and changes nothing on a running one")
     slow = threading.Timer(_PATIENCE_SECONDS, reporter.note, ["Waiting for every worker of the cluster to answer"])
-    with losing(client):
+    with translate_scheduler_errors(client):
         slow.start()
         try:
             check_installed(client)
@@ -103,8 +103,10 @@ def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> Ve
         choice = choose_on_cluster(client, flags["device"])
         threads = client.nthreads()
     hosts = [address.rpartition(":")[0] for address in threads]
-    crowd = Crowd(max(sum(threads.values()), 1), max(map(hosts.count, hosts), default=1), remote=True)
-    return Venue(choice, crowd, f"the {choice.device.upper()}s of the Dask cluster {client.scheduler.address}", client)
+    worker_counts = WorkerCounts(max(sum(threads.values()), 1), max(map(hosts.count, hosts), default=1), remote=True)
+    return ClusterTarget(
+        choice, worker_counts, f"the {choice.device.upper()}s of the Dask cluster {client.scheduler.address}", client
+    )
 
 
 def _current() -> Client | None:
@@ -115,7 +117,7 @@ def _current() -> Client | None:
 
 
 def _connect(address: str | None, file: str | None) -> Client:
-    address = address or _address_in(located(file or ""))
+    address = address or _address_in(absolute_path(file or ""))
     try:
         return Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -126,7 +128,7 @@ def _connect(address: str | None, file: str | None) -> Client:
 def _address_in(file: Path) -> str:
     """Dask itself would wait for the file for ever."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    with reading(file):
+    with reading_file(file):
         while not (file.exists() and file.stat().st_size) and time.monotonic() < deadline:
             time.sleep(0.1)
         try:

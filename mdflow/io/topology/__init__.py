@@ -12,9 +12,9 @@ from mdflow.io.topology.amber import read_prmtop
 from mdflow.io.topology.assembly import kept_apart
 from mdflow.io.topology.charmm import read_psf
 from mdflow.io.topology.constraints import constrained
-from mdflow.io.topology.given import Given
 from mdflow.io.topology.hoomd import read_gsd
 from mdflow.io.topology.openmm import read_xml
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.structures import read_gro, read_pdb
 from mdflow.io.topology.tpr import read_tpr
 from mdflow.model.errors import InputError
@@ -23,7 +23,7 @@ from mdflow.model.system import System
 
 class Reader(NamedTuple):
     name: str
-    read: Callable[[Path, Given], System]
+    read: Callable[[Path, TopologyOptions], System]
     keys: tuple[str, ...] = ()
     """Those of the workflow that supply what the format lacks."""
     holds_frames: bool = False
@@ -39,7 +39,7 @@ READERS = {
     ".gro": Reader(signatures.GRO, read_gro),
     ".pdb": Reader(signatures.PDB, read_pdb),
 }
-_NOTHING = Given()
+_NOTHING = TopologyOptions()
 
 
 def reader_for(path: Path) -> Reader:
@@ -49,7 +49,7 @@ def reader_for(path: Path) -> Reader:
     return READERS[path.suffix.lower()]
 
 
-def read_topology(path: Path, given: Given = _NOTHING) -> System:
+def read_topology(path: Path, given: TopologyOptions = _NOTHING) -> System:
     """Physics that mdflow lacks is listed in `System.unsupported`."""
     reader = reader_for(path)
     for key in given.keys:

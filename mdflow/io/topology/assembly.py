@@ -25,7 +25,7 @@ from mdflow.model.system import (
     System,
     Unsupported,
 )
-from mdflow.physics.geometry.molecules import span
+from mdflow.physics.geometry.molecules import spanning_forest
 
 NO_PAIRS: Ints = np.empty((0, 2), np.int32)
 UNKNOWN_CONSTRAINTS = Constraints(NO_PAIRS, np.empty(0), np.empty((0, 3), np.int32), np.empty((0, 2)), known=False)
@@ -63,7 +63,7 @@ def assemble(
         raise InputError("has no atoms")
     check_atoms(len(masses))
     _check_numbers(masses, field, constraints)
-    molecules = None if bonds is None else span(bonds, len(masses)).trees
+    molecules = None if bonds is None else spanning_forest(bonds, len(masses)).trees
     if labels.residue_numbers is None and molecules is not None:
         labels = labels._replace(residue_numbers=molecules + 1)
     columns = [np.broadcast_to(np.asarray(column), masses.shape).copy() for column in labels]

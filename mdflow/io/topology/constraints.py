@@ -8,17 +8,17 @@ import numpy as np
 
 from mdflow.io.topology.assembly import NO_PAIRS, find_pairs
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, Bonded, Constraints, System
 from mdflow.physics.constraints.solvers import WATER_SIDES
-from mdflow.physics.geometry.molecules import span
+from mdflow.physics.geometry.molecules import spanning_forest
 
 CHOICES = ("none", "water", "h-bonds", "all-bonds")
 
 
 def find_waters(links: Ints, masses: Reals) -> Ints:
     """(water, 3): O, H, H. They are known by their masses, since every program has its own names for them."""
-    trees = span(links[(masses[links] > 0).all(axis=1)], len(masses)).trees
+    trees = spanning_forest(links[(masses[links] > 0).all(axis=1)], len(masses)).trees
     members = np.flatnonzero(np.bincount(trees)[trees] == 3)
     triples = members[np.lexsort((-masses[members], trees[members]))].reshape(-1, 3).astype(np.int32)
     total, light = masses[triples].sum(axis=1), masses[triples[:, 1]] < HEAVIEST_HYDROGEN
@@ -77,7 +77,7 @@ def constrained(system: System, choice: str, path: Path) -> System:
     assert system.force_field
     bonded, pairs, lengths = system.force_field.bonded, NO_PAIRS, np.empty(0)
     if choice != "none":
-        with blaming(path):
+        with error_context(path):
             waters, *others = bond_classes(system)[: CHOICES.index(choice)]
         pairs, lengths = map(np.concatenate, zip(*others, waters, strict=True))
         bonds = group_of(bonded, "harmonic_bond", "bond").atoms

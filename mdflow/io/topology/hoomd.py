@@ -20,12 +20,12 @@ from mdflow.io.topology.assembly import (
     unstated,
 )
 from mdflow.io.topology.constraints import as_constraints
-from mdflow.io.topology.given import Given
 from mdflow.io.topology.limits import check_atoms, check_types
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.trajectory.gsd import opened_gsd
 from mdflow.model import validators
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import Bonded, Dispersion, ForceField, System, Unsupported
 
@@ -43,22 +43,22 @@ _FIELDS = {
     },
     "lj": {"epsilon": validators.NUMBER, "sigma": validators.NOT_NEGATIVE},
 }
-PARAMETERS: validators.Table = {group: {validators.ANY_NAME: fields} for group, fields in _FIELDS.items()}
+PARAMETERS: validators.KeyTable = {group: {validators.ANY_NAME: fields} for group, fields in _FIELDS.items()}
 _USUAL_EXCLUSIONS = ("bond",)
 _USUAL_CUTOFF = 2.5
 
 
-def read_gsd(path: Path, given: Given) -> System:
+def read_gsd(path: Path, given: TopologyOptions) -> System:
     from gsd.hoomd import HOOMDTrajectory
 
     with opened_gsd(path) as file:
         if not file.nframes:
             raise InputError(f"{path}: holds no frame")
-        with blaming(path):
+        with error_context(path):
             _check_counts(file, path.stat().st_size)
         frame = HOOMDTrajectory(file)[0]
         frame.validate()
-    with blaming(path):
+    with error_context(path):
         particles = frame.particles
         types = indices(particles.typeid, len(particles.types), "a particle's type")
         names = np.array(particles.types, str)[types]
@@ -84,7 +84,7 @@ def _members(frame: Any, group: str, width: int) -> Ints:
     return indices(getattr(frame, f"{group}s").group, frame.particles.N, f"a particle of a {group}").reshape(-1, width)
 
 
-def _unsupported(frame: Any, given: Given) -> Iterator[Unsupported]:
+def _unsupported(frame: Any, given: TopologyOptions) -> Iterator[Unsupported]:
     found = {
         "impropers": frame.impropers.N,
         "special pairs": frame.pairs.N,
@@ -96,7 +96,7 @@ def _unsupported(frame: Any, given: Given) -> Iterator[Unsupported]:
         yield Unsupported("charges without PPPM (nonbonded.method = pme)", ignore=CHARGES)
 
 
-def _force_field(frame: Any, types: Ints, charges: Reals, given: Given) -> ForceField:
+def _force_field(frame: Any, types: Ints, charges: Reals, given: TopologyOptions) -> ForceField:
     parameters = given.parameters or {}
     members = {group: _members(frame, group, width) for group, width in GROUPS.items()}
     excluded = _USUAL_EXCLUSIONS if given.exclusions is None else given.exclusions

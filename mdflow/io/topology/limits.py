@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 
 from mdflow.model.errors import InputError
 
-MOST_ATOMS = 100_000_000
+MAX_ATOMS = 100_000_000
 """Kernels number a frame's atoms, their cells and their exclusions in 32 bits."""
-MOST_TYPES = 2048
+MAX_TYPES = 2048
 """Of Lennard-Jones parameters, whose table is dense."""
 
 
@@ -17,10 +17,10 @@ def in_range(values: ArrayLike) -> bool:
 
 
 def check_atoms(count: int) -> None:
-    if count > MOST_ATOMS:
-        raise InputError(f"counts {count:,} atoms, and mdflow takes at most {MOST_ATOMS:,}")
+    if count > MAX_ATOMS:
+        raise InputError(f"counts {count:,} atoms, and mdflow takes at most {MAX_ATOMS:,}")
 
 
 def check_types(count: int) -> None:
-    if count > MOST_TYPES:
-        raise InputError(f"has {count:,} Lennard-Jones types, and mdflow takes at most {MOST_TYPES:,}")
+    if count > MAX_TYPES:
+        raise InputError(f"has {count:,} Lennard-Jones types, and mdflow takes at most {MAX_TYPES:,}")

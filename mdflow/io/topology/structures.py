@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mdflow.io.topology.assembly import Labels, assemble, residues_of
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import opened_text
 from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
@@ -29,7 +29,7 @@ _BONDS_TO_HYDROGEN = 0.08, 0.12
 """The range of their lengths, in nm."""
 
 
-def read_gro(path: Path, given: Given) -> System:
+def read_gro(path: Path, given: TopologyOptions) -> System:
     _refuse_energies(path, given)
     with opened_text(path, "a GRO file", r".*\n *(?P<atoms>\d{1,10})\s*\n") as file:
         _, count = islice(file, 2)
@@ -46,7 +46,7 @@ def read_gro(path: Path, given: Given) -> System:
         return _with_apparent_bonds(system, rows, start=20, width=width, unit=1.0)
 
 
-def read_pdb(path: Path, given: Given) -> System:
+def read_pdb(path: Path, given: TopologyOptions) -> System:
     """The first model. The others, which may be a whole trajectory, are not read."""
     _refuse_energies(path, given)
     with opened_text(path, "a PDB file") as file:
@@ -90,7 +90,7 @@ def _with_apparent_bonds(system: System, rows: list[str], start: int, width: int
     return replace(system, apparent_bonds=np.array(bonds, np.int32).reshape(-1, 2))
 
 
-def _refuse_energies(path: Path, given: Given) -> None:
+def _refuse_energies(path: Path, given: TopologyOptions) -> None:
     if given.force_field:
         raise InputError(
             f"{path}: holds no force field, which energies and 'input.rigid_water' need; "

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from mdflow.io.topology.limits import check_atoms
-from mdflow.model.errors import InputError, blaming, reading
+from mdflow.model.errors import InputError, error_context, reading_file
 
 _HEAD = 1 << 16
 
@@ -18,7 +18,7 @@ def opened_text(path: Path, kind: str, start: str = "") -> Iterator[TextIO]:
 
     A group `atoms` in that is their count, which is checked at once.
     """
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file, blaming(path):
+    with reading_file(path), path.open(encoding="utf-8-sig", errors="replace") as file, error_context(path):
         head = file.read(_HEAD)
         if not head.strip():
             raise InputError("is empty")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.frames import FARTHEST, LOCATION, Frames, Header
+from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header
 
 _PIECE_BYTES = 16 << 20
 _BLOCK_FRAMES = 4096
@@ -127,13 +127,13 @@ def scale_into(out: Reals, stored: Reals, scale: float, locations: NDArray[np.vo
     """Convert units in float64, so that a float32 far from the box keeps its digits."""
     from mdflow.backends.cpu import units  # Numba is slow to import, and scanning does without it.
 
-    if not units.scale_into(out, stored.astype(stored.dtype.newbyteorder("="), copy=False), scale, FARTHEST):
+    if not units.scale_into(out, stored.astype(stored.dtype.newbyteorder("="), copy=False), scale, MAX_COORDINATE):
         check_finite(out, locations, what)
 
 
 def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coordinate") -> None:
-    if not -FARTHEST < vectors.min(initial=0) <= vectors.max(initial=0) < FARTHEST:
-        frame, atom, axis = np.argwhere(~(np.abs(vectors) < FARTHEST))[0]
+    if not -MAX_COORDINATE < vectors.min(initial=0) <= vectors.max(initial=0) < MAX_COORDINATE:
+        frame, atom, axis = np.argwhere(~(np.abs(vectors) < MAX_COORDINATE))[0]
         cause = f"has a {what} that is not finite, or absurd: {vectors[frame, atom, axis]:g} for atom {atom}"
         raise BadFrame(locations["frame"][frame], cause)
 

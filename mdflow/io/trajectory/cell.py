@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from mdflow.io.trajectory.binary import BadFrame
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import FARTHEST
+from mdflow.model.frames import MAX_COORDINATE
 
 _RIGHT = 2e-7
 """A smaller cosine is a right angle's: float32 holds 90 degrees in steps of 1.3e-7 radians."""
@@ -24,7 +24,7 @@ def boxes(lengths: Reals, cosines: Reals, locations: NDArray[np.void]) -> Reals:
     box[:, 1, 1] = np.sqrt(1 - gamma**2)
     box[:, 2, 1] = (alpha - beta * gamma) / box[:, 1, 1]
     box[:, 2, 2] = np.sqrt(1 - beta**2 - box[:, 2, 1] ** 2)
-    sound = np.isfinite(box).all(axis=(1, 2)) & ((lengths >= 0) & (lengths < FARTHEST)).all(axis=1)
+    sound = np.isfinite(box).all(axis=(1, 2)) & ((lengths >= 0) & (lengths < MAX_COORDINATE)).all(axis=1)
     if not sound.all():
         raise BadFrame(locations["frame"][sound.argmin()], "is damaged: no cell has its lengths and angles")
     return box * lengths[:, :, None]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mdflow.io import signatures
 from mdflow.io.trajectory import dcd, gsd, netcdf, trr, xtc
 from mdflow.io.trajectory.binary import BadFile, in_blocks
-from mdflow.model.errors import InputError, reading
+from mdflow.model.errors import InputError, reading_file
 from mdflow.model.frames import Frames, Header
 
 Locator: TypeAlias = Callable[[BufferedReader, int], Iterator[NDArray[np.void]]]
@@ -55,7 +55,7 @@ def format_of(path: Path) -> Format:
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[BufferedReader, Format]]:
     """Faults are reported with the path."""
-    with reading(path), path.open("rb") as file:
+    with reading_file(path), path.open("rb") as file:
         try:
             yield file, format_of(path)
         except BadFile as fault:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.io.trajectory import binary
-from mdflow.model.errors import InputError, reading
+from mdflow.model.errors import InputError, reading_file
 from mdflow.model.frames import Frames, Header
 
 _MAGIC = 0x65DF65DF65DF65DF
@@ -46,7 +46,7 @@ _TOPOLOGY = {
 @contextmanager
 def opened_gsd(path: Path) -> Iterator[Any]:
     """A `gsd.fl.GSDFile` of the hoomd schema. Faults, those of reading its chunks too, are reported with its path."""
-    with reading(path), path.open("rb") as raw:
+    with reading_file(path), path.open("rb") as raw:
         try:
             with _open(path, raw) as file:
                 if file.schema != "hoomd" or not (1, 0) <= file.schema_version < (3, 0):

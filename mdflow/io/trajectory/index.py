@@ -16,7 +16,7 @@ from mdflow.io.trajectory.steps import full_steps
 from mdflow.io.trajectory.times import decimal_times
 from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.model.errors import InputError
-from mdflow.model.frames import FrameIndex, Source
+from mdflow.model.frames import FrameIndex, InputFile
 
 _FIRST_FRAMES = 2
 """So many give a part's start and spacing, and with them its place among the others."""
@@ -45,7 +45,9 @@ class FrameChoice:
         return self.stop if forwards else None
 
 
-def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]) -> FrameIndex:
+def index_frames(
+    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
+) -> FrameIndex:
     """Join each replica's parts and choose its frames, apart from the other replicas."""
     replicas, before = {}, 0
     for name, group in groupby(files, lambda source: source.replica):
@@ -62,7 +64,7 @@ def index_frames(files: tuple[Source, ...], atoms: int, choice: FrameChoice, war
 
 
 def _locate(
-    files: tuple[Source, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
+    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
 ) -> NDArray[np.void]:
     parts = [Part(source, number, atoms) for number, source in enumerate(files)]
     joined, places = _scan(parts, atoms, choice)

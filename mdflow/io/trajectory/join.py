@@ -12,13 +12,13 @@ from mdflow.io.trajectory.order import runs_of
 from mdflow.io.trajectory.part import Part, concatenate
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import InputError
-from mdflow.model.frames import LOCATION, FrameIndex, Source
+from mdflow.model.frames import LOCATION, FrameIndex, InputFile
 
 _FLOAT32_ERROR = 2.0**-21
 """Of the largest coordinate: a few roundings to float32, in a change of units or in XTC's packing."""
 _CELL_ERROR = 1e-6
 """Of the longest side. DCD and NetCDF hold a box as lengths and angles, which writers often compute in float32."""
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 SameFrame: TypeAlias = Callable[[bytes], bool]
 """Tells whether two frames hold the same. It takes their locations as bytes, so that its answers can be cached."""
@@ -38,7 +38,7 @@ class Joined:
         """Say which frames are left out, if any are."""
         if not self.replaced:
             return None
-        counts = [f"{count:,} from {part.source.path}" for part, count in self.replaced.most_common(_MOST_NAMED)]
+        counts = [f"{count:,} from {part.source.path}" for part, count in self.replaced.most_common(_MAX_NAMED)]
         if others := len(self.replaced) - len(counts):
             counts.append(f"the rest from {others:,} more of the parts")
         return (
@@ -120,7 +120,7 @@ def _repeats_last(stretch: _Stretch, part: Part, same_frame: SameFrame) -> bool:
     return same_frame(earlier.locations[last].tobytes() + part.locations[0].tobytes())
 
 
-def hold_the_same(files: tuple[Source, ...], atoms: int, locations: bytes) -> bool:
+def hold_the_same(files: tuple[InputFile, ...], atoms: int, locations: bytes) -> bool:
     """Tell whether two frames have the same positions and box, within their files' rounding."""
     pair = np.frombuffer(locations, LOCATION)
     try:

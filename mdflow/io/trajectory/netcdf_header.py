@@ -33,7 +33,7 @@ class Variable(NamedTuple):
         return math.prod(self.shape[1:]) * self.type.itemsize
 
 
-class Contents(NamedTuple):
+class NetcdfHeader(NamedTuple):
     attributes: Attributes
     variables: dict[str, Variable]
     """Only those with a value in each record."""
@@ -45,7 +45,7 @@ class Contents(NamedTuple):
         return sum(_padded(variable.size) for variable in self.variables.values())
 
 
-def read_header(file: BufferedReader) -> Contents:
+def read_header(file: BufferedReader) -> NetcdfHeader:
     head = os.pread(file.fileno(), _LONGEST, 0)
     if head[:4] in _UNREAD:
         raise binary.BadFile(
@@ -69,12 +69,12 @@ class _Parser:
     def __init__(self, head: bytes) -> None:
         self._head, self._at = head, 8
 
-    def contents(self) -> Contents:
+    def contents(self) -> NetcdfHeader:
         lengths = [length for _, length in self._list(_DIMENSIONS, self._integer)]
         attributes = dict(self._list(_ATTRIBUTES, self._value))
         variables = self._list(_VARIABLES, lambda: self._variable(lengths))
         in_records = {name: variable for name, variable in variables if variable.shape[:1] == (0,)}
-        return Contents(attributes, in_records, int.from_bytes(self._head[4:8], signed=True))
+        return NetcdfHeader(attributes, in_records, int.from_bytes(self._head[4:8], signed=True))
 
     def _variable(self, lengths: list[int]) -> Variable:
         shape = tuple(lengths[self._integer()] for _ in range(self._integer()))

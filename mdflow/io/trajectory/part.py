@@ -12,7 +12,7 @@ from mdflow.io.trajectory.clock import Clock, superseded
 from mdflow.io.trajectory.formats import format_of, opened
 from mdflow.io.trajectory.steps import unsigned
 from mdflow.model.errors import InputError
-from mdflow.model.frames import LOCATION, Source
+from mdflow.model.frames import LOCATION, InputFile
 
 _BYTES = np.dtype((np.void, LOCATION.itemsize))
 
@@ -25,7 +25,7 @@ def concatenate(blocks: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
 class Part:
     """The frames that have been found in one file so far."""
 
-    def __init__(self, source: Source, number: int, atoms: int) -> None:
+    def __init__(self, source: InputFile, number: int, atoms: int) -> None:
         self.source, self.number, self.format, self._atoms = source, number, format_of(source.path), atoms
         self.scanned = 0
         """How many frames have been found, with those that a restart inside the file replaces."""

@@ -55,6 +55,6 @@ class FrameReader:
         moving = None if frames.velocities is None else frames.velocities.take(self.order, axis=1)
         if not backend:
             return Frames(frames.positions.take(self.order, axis=1), frames.box, moving)
-        with backend.queue():
+        with backend.stream():
             positions = backend.xp.take(backend.upload(frames.positions), backend.xp.asarray(self.order), axis=1)
         return Frames(positions, frames.box, moving)

@@ -18,7 +18,7 @@ from mdflow.backends.protocol import Backend
 from mdflow.backends.xtc import FAULTS, SPARE_BYTES, Packed
 from mdflow.io.trajectory import binary
 from mdflow.io.trajectory.decoder import unpack_for_host
-from mdflow.model.frames import FARTHEST, LOCATION, Frames, Header
+from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
 _START = struct.Struct(">3if36xi")
@@ -26,9 +26,9 @@ _PRECISION = struct.Struct(">56xf")
 _BYTE_COUNT = {_MAGIC: struct.Struct(">88xI"), _MAGIC_LARGE: struct.Struct(">88xQ")}
 _LONGEST_HEADER = _BYTE_COUNT[_MAGIC_LARGE].size
 _SIGNATURE_BYTES = 8  # magic number and atoms
-_MOST_PLAIN_ATOMS = 9
-_MOST_BYTES_AN_ATOM = 13  # three 32-bit integers and a run's six bits
-_LEAST_PRECISION = 1e-9
+_MAX_PLAIN_ATOMS = 9
+_MAX_BYTES_AN_ATOM = 13  # three 32-bit integers and a run's six bits
+_MIN_PRECISION = 1e-9
 _USUAL_HEADER = np.dtype(
     {
         "names": ["magic", "atoms", "step", "time", "again", "precision", "length"],
@@ -48,7 +48,7 @@ def scan(file: BufferedReader, atoms: int, frame: int = 0, offset: int = 0) -> I
 def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
     """What `scan` finds, checked a block at a time. From the first frame that is unusual, `scan` takes over."""
     frame, offset, end = 0, 0, os.fstat(file.fileno()).st_size
-    for count in binary.block_sizes() if atoms > _MOST_PLAIN_ATOMS else ():
+    for count in binary.block_sizes() if atoms > _MAX_PLAIN_ATOMS else ():
         block = _sound_frames(_follow(file, offset, count), atoms, frame, offset, end)
         frame, offset = frame + len(block), offset + int(block["size"].sum())
         if len(block):
@@ -82,9 +82,9 @@ def _sound_frames(heads: NDArray[np.void], atoms: int, frame: int, offset: int, 
     ends = offset + np.cumsum(sizes)
     block["frame"], block["offset"], block["size"] = frame + np.arange(len(heads)), ends - sizes, sizes
     block["step"], block["time"] = heads["step"], heads["time"]
-    block["rounding"] = np.where(precision > np.float64(_LEAST_PRECISION), 1 / precision.astype(float), 0)
+    block["rounding"] = np.where(precision > np.float64(_MIN_PRECISION), 1 / precision.astype(float), 0)
     sound = (heads["magic"] == _MAGIC) & (heads["atoms"] == atoms) & (heads["again"] == atoms)
-    sound &= (length > 0) & (length <= _MOST_BYTES_AN_ATOM * atoms) & (ends <= end)
+    sound &= (length > 0) & (length <= _MAX_BYTES_AN_ATOM * atoms) & (ends <= end)
     return block if sound.all() else block[: sound.argmin()]
 
 
@@ -92,22 +92,22 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
     magic = int.from_bytes(head[:4])
     if len(head) >= 4 and magic not in _BYTE_COUNT:
         raise binary.no_header(frame, "XTC")
-    if len(head) < (_START.size if atoms <= _MOST_PLAIN_ATOMS else _LONGEST_HEADER):
+    if len(head) < (_START.size if atoms <= _MAX_PLAIN_ATOMS else _LONGEST_HEADER):
         raise binary.CutShort(frame)
     _, found, step, time, again = _START.unpack_from(head)
     if found != again:
         raise binary.BadFrame(frame, "is damaged: its two atom counts differ")
     if found != atoms:
         raise binary.wrong_atom_count(frame, found, atoms)
-    if atoms <= _MOST_PLAIN_ATOMS:
+    if atoms <= _MAX_PLAIN_ATOMS:
         size, precision = _START.size + 12 * atoms, 0.0
     else:
         (precision,) = _PRECISION.unpack_from(head)
         (length,) = _BYTE_COUNT[magic].unpack_from(head)
-        if not 0 < length <= _MOST_BYTES_AN_ATOM * atoms:
+        if not 0 < length <= _MAX_BYTES_AN_ATOM * atoms:
             raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
         size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
-    rounding = 1 / precision if precision > _LEAST_PRECISION else 0.0
+    rounding = 1 / precision if precision > _MIN_PRECISION else 0.0
     return size, Header(frame, offset, size, step, time, double=False, rounding=rounding)
 
 
@@ -115,11 +115,11 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
     """A back end decodes into positions on its device. They must be compressed ones."""
     data, starts = binary.read_ranges(file, locations, SPARE_BYTES, backend.staging if backend else np.empty)
     positions, atoms = out.positions, out.positions.shape[1]
-    count = 14 + 3 * atoms if atoms <= _MOST_PLAIN_ATOMS else _LONGEST_HEADER // 4
+    count = 14 + 3 * atoms if atoms <= _MAX_PLAIN_ATOMS else _LONGEST_HEADER // 4
     words = sliding_window_view(data.view(">i4"), count)[starts // 4].astype(np.int32)
     integers, floats = words.astype(np.int64), words.view(np.float32)
     out.box[:] = floats[:, 4:13].reshape(-1, 3, 3)
-    if atoms <= _MOST_PLAIN_ATOMS:
+    if atoms <= _MAX_PLAIN_ATOMS:
         positions[:] = floats[:, 14 : 14 + 3 * atoms].reshape(-1, atoms, 3)
         binary.check_finite(positions, locations)
         return
@@ -130,7 +130,7 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
     stop = np.clip(first + length, first, starts + locations["size"])
     lowest, sizes = integers[:, 15:18], integers[:, 18:21] - integers[:, 15:18] + 1
     units = 1 / floats[:, 14]
-    sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < FARTHEST)
+    sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < MAX_COORDINATE)
     units[~(sensible & ((sizes > 0) & (sizes < 1 << 32)).all(axis=1))] = 0
     packed = Packed(data, np.ascontiguousarray(np.column_stack([first, stop, lowest, sizes, integers[:, 21]])), units)
     faults = (backend.unpack_xtc if backend else unpack_for_host)(packed, positions)

@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array
 from mdflow.model.system import Sites, System
-from mdflow.model.terms import Waters
+from mdflow.model.terms import SettleWaters
 from mdflow.physics.constraints.solvers import kinds_of_water
 from mdflow.physics.forcefield.sites import SiteGroup, in_building_order
 
@@ -18,7 +18,7 @@ LARGEST_MOVE = 0.02
 @dataclass(frozen=True)
 class RigidWater:
     atoms: int
-    kinds: tuple[Waters, ...]
+    kinds: tuple[SettleWaters, ...]
     sites: tuple[Sites, ...]
     """Those of four- and five-site waters."""
 
@@ -29,7 +29,7 @@ def plan_rigid_water(system: System) -> RigidWater:
     return RigidWater(atoms, kinds_of_water(waters, system.constraints.water_lengths, system.atoms.masses), sites)
 
 
-class Restorer:
+class RigidWaterProjector:
     def __init__(self, backend: Backend, plan: RigidWater) -> None:
         self._backend = backend
         self._settlers = [backend.settler(kind, plan.atoms) for kind in plan.kinds]

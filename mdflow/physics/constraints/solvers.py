@@ -8,9 +8,9 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Ints, Reals
 from mdflow.model.system import Constraints
-from mdflow.model.terms import Network, Waters
-from mdflow.physics.algebra import dot, outer, total
-from mdflow.physics.geometry.molecules import span
+from mdflow.model.terms import SettleWaters, ShakeConstraints
+from mdflow.physics.algebra import dot, ordered_sum, outer
+from mdflow.physics.geometry.molecules import spanning_forest
 
 WATER_SIDES = np.array([[0, 1], [0, 2], [1, 2]])
 _GROUP = 128
@@ -34,19 +34,19 @@ def water_bonds(constraints: Constraints) -> Ints:
     return constraints.waters[:, WATER_SIDES[:2]].reshape(-1, 2)
 
 
-def kinds_of_water(waters: Ints, lengths: Reals, masses: Reals) -> tuple[Waters, ...]:
+def kinds_of_water(waters: Ints, lengths: Reals, masses: Reals) -> tuple[SettleWaters, ...]:
     """Like GROMACS, give both hydrogens the mass of the first."""
     table, kinds = np.column_stack([lengths, masses[waters[:, :2]]]), []
     while len(waters):
         same = (table == table[0]).all(axis=1)
-        kinds.append(Waters(waters[same], *table[0].tolist()))
+        kinds.append(SettleWaters(waters[same], *table[0].tolist()))
         waters, table = waters[~same], table[~same]
     return tuple(kinds)
 
 
 class Solvers(NamedTuple):
-    waters: tuple[Waters, ...]
-    network: Network | None
+    waters: tuple[SettleWaters, ...]
+    network: ShakeConstraints | None
 
 
 def plan_solvers(constraints: Constraints, masses: Reals, mobilities: Reals) -> Solvers:
@@ -61,8 +61,8 @@ def plan_solvers(constraints: Constraints, masses: Reals, mobilities: Reals) -> 
     return Solvers(kinds_of_water(waters[alone], sides[alone], masses), network)
 
 
-def _network(pairs: Ints, lengths: Reals, mobilities: Reals) -> Network:
-    coupled = span(pairs, len(mobilities)).trees[pairs[:, 0]]
+def _network(pairs: Ints, lengths: Reals, mobilities: Reals) -> ShakeConstraints:
+    coupled = spanning_forest(pairs, len(mobilities)).trees[pairs[:, 0]]
     sizes = np.bincount(coupled)
     groups = np.unique(((np.cumsum(sizes) - sizes) // _GROUP)[coupled], return_inverse=True)[1]
     colours = _colour(pairs, len(mobilities))
@@ -70,7 +70,7 @@ def _network(pairs: Ints, lengths: Reals, mobilities: Reals) -> Network:
     keys = groups * count + colours
     order = np.argsort(keys, kind="stable")
     starts = np.searchsorted(keys[order], np.arange((groups.max() + 1) * count + 1))
-    return Network(pairs[order], lengths[order], mobilities[pairs[order]], count, starts, _TOLERANCES)
+    return ShakeConstraints(pairs[order], lengths[order], mobilities[pairs[order]], count, starts, _TOLERANCES)
 
 
 def _colour(pairs: Ints, atoms: int) -> Ints:
@@ -123,7 +123,7 @@ class Constrainer:
             bonds = self._bonds(positions, box, starts, ends)
             moves, multipliers = shake(bonds, moves)
             pulls.append((starts, ends, outer(bonds, multipliers[..., None] * bonds)))
-            virial = virial + total(pulls[-1][2])
+            virial = virial + ordered_sum(pulls[-1][2])
         if not self._per_atom:
             return Constrained(moves, virial, None)
         if not pulls:

@@ -8,11 +8,11 @@ import numpy as np
 from mdflow.backends.protocol import Backend, DeviceFrames, Operator
 from mdflow.model.arrays import Reals
 from mdflow.model.forms import TERMS
-from mdflow.model.sums import Sums, Wanted
+from mdflow.model.sums import ComputeFlags, Sums
 from mdflow.physics.geometry.box import volumes
 
 
-class Background(NamedTuple):
+class AnalyticCorrection(NamedTuple):
     """An energy `constant + energy_volume / V`, and an isotropic virial `virial_volume / V`."""
 
     term: str
@@ -23,16 +23,16 @@ class Background(NamedTuple):
     virial_volume: float = 0.0
 
 
-def background_operator(backend: Backend, backgrounds: Sequence[Background], wanted: Wanted) -> Operator:
+def correction_operator(backend: Backend, corrections: Sequence[AnalyticCorrection], wanted: ComputeFlags) -> Operator:
     xp = backend.xp
-    shares, identity = [xp.asarray(part.shares) for part in backgrounds if wanted.per_atom], xp.eye(3)
+    shares, identity = [xp.asarray(part.shares) for part in corrections if wanted.per_atom], xp.eye(3)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         volume = volumes(frames.host_box)
-        energies = [part.constant + part.energy_volume / volume for part in backgrounds]
-        virials = [part.virial_volume / volume for part in backgrounds]
+        energies = [part.constant + part.energy_volume / volume for part in corrections]
+        virials = [part.virial_volume / volume for part in corrections]
         by_term = np.zeros(sums.energy.shape)
-        for part, energy in zip(backgrounds, energies, strict=True):
+        for part, energy in zip(corrections, energies, strict=True):
             by_term[:, TERMS.index(part.term)] += energy
         sums.energy[...] += xp.asarray(by_term)
         if wanted.virial:

@@ -10,22 +10,22 @@ from mdflow.model.exclusions import excluded_pairs, localize
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.sums import Precision
 from mdflow.model.system import Bonded, ForceField, Nonbonded
-from mdflow.model.terms import Coulomb, Mesh, Pairs, Work
+from mdflow.model.terms import Coulomb, Mesh, Pairs, TermSet
 from mdflow.physics.forcefield import ewald
-from mdflow.physics.forcefield.corrections import Background
-from mdflow.physics.geometry.box import ENDLESS
+from mdflow.physics.forcefield.corrections import AnalyticCorrection
+from mdflow.physics.geometry.box import NO_CUTOFF
 
 # The largest Chebyshev coefficient that a fit may drop, relative to its first: about the rounding of the arithmetic.
 _FIT_TOLERANCE: dict[Precision, float] = {"mixed": 1e-7, "double": 1e-14}
 _FIT_DEGREE = 48
 
 
-def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple[Background, ...]]:
+def electrostatics(field: ForceField, precision: Precision) -> tuple[TermSet, tuple[AnalyticCorrection, ...]]:
     settings = field.nonbonded
     charges = field.charges * math.sqrt(COULOMB_CONSTANT / settings.epsilon_r)
     atoms = np.flatnonzero(charges).astype(np.int32)
     if not len(atoms):
-        return Work(), ()
+        return TermSet(), ()
     charges, exclusions, rc = charges[atoms], localize(np, field.exclusions, atoms), settings.cutoff
     squares, net = math.fsum(charges**2), math.fsum(charges)
     excluded = excluded_pairs(np, exclusions)
@@ -37,17 +37,17 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
     def pairs(polynomials: Reals) -> Pairs:
         return Pairs("coulomb_sr", atoms, exclusions, rc, Coulomb(charges, polynomials))
 
-    def background(term: str, shares: Reals, *coefficients: float) -> Background:
+    def background(term: str, shares: Reals, *coefficients: float) -> AnalyticCorrection:
         of_all = np.zeros(len(field.charges))
         of_all[atoms] = shares
-        return Background(term, of_all, *coefficients)
+        return AnalyticCorrection(term, of_all, *coefficients)
 
     if settings.method != "pme":
         k, c = _reaction_field(settings)
         polynomials = np.array([[-k * rc**2 / 2, c - k * rc**2 / 2], [0, -2 * k]])
         if settings.strict_exclusions:
-            return Work(pairs=(pairs(polynomials),)), ()
-        work = Work(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
+            return TermSet(pairs=(pairs(polynomials),)), ()
+        work = TermSet(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
         return work, (background("coulomb_sr", charges**2 / squares, -c * squares / 2),)
 
     alpha, shape, order = ewald.alpha_for(settings.ewald_rtol, rc), settings.pme_grid, settings.pme_order
@@ -56,8 +56,8 @@ def electrostatics(field: ForceField, precision: Precision) -> tuple[Work, tuple
         polynomials[0, -1] += settings.ewald_rtol / rc
     mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
     neutraliser = -math.pi * net**2 / (2 * alpha**2) if settings.net_charge_term else 0.0
-    excluded_from_mesh = correction("ewald_exclusion", alpha, ENDLESS if settings.strict_exclusions else rc)
-    return Work(bonded=(excluded_from_mesh,), pairs=(pairs(polynomials),), mesh=mesh), (
+    excluded_from_mesh = correction("ewald_exclusion", alpha, NO_CUTOFF if settings.strict_exclusions else rc)
+    return TermSet(bonded=(excluded_from_mesh,), pairs=(pairs(polynomials),), mesh=mesh), (
         background("coulomb_sr", charges**2 / squares, -alpha / math.sqrt(math.pi) * squares),
         background("coulomb_recip", charges / (net or 1.0), 0.0, neutraliser, neutraliser),
     )

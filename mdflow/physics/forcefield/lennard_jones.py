@@ -8,7 +8,7 @@ from mdflow.model.arrays import Reals
 from mdflow.model.exclusions import excluded_pairs, localize
 from mdflow.model.system import ForceField, Nonbonded
 from mdflow.model.terms import LennardJones, Pairs
-from mdflow.physics.forcefield.corrections import Background
+from mdflow.physics.forcefield.corrections import AnalyticCorrection
 
 _POWERS = np.array([6.0, 12.0])
 
@@ -42,7 +42,7 @@ def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
     return (Pairs("lj_sr", atoms, localize(np, field.exclusions, atoms), field.nonbonded.lj_cutoff, potential),)
 
 
-def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
+def dispersion_correction(field: ForceField) -> tuple[AnalyticCorrection, ...]:
     """What the modifier and the cutoff take from a uniform fluid of the mean pair."""
     settings, dispersion, atoms = field.nonbonded, field.nonbonded.dispersion, len(field.lj_types)
     if dispersion is None:
@@ -52,7 +52,7 @@ def dispersion_correction(field: ForceField) -> tuple[Background, ...]:
     weights = _mean_pair(field, dispersion.pairs) * [-1, dispersion.repulsion]
     core, energy, virial = (float(weights @ integral) for integral in _missing_parts(settings))
     return (
-        Background(
+        AnalyticCorrection(
             "dispersion_correction",
             shares=np.full(atoms, 1 / atoms),
             constant=-atoms / 2 * core,

@@ -4,7 +4,7 @@ from mdflow.backends.protocol import Backend, DeviceFrames, Operator
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import Sums
 from mdflow.model.system import Restraints
-from mdflow.physics.algebra import dot, times, total
+from mdflow.physics.algebra import dot, matmul, ordered_sum
 
 
 def restraint_operator(backend: Backend, restraints: Restraints) -> Operator:
@@ -16,13 +16,13 @@ def restraint_operator(backend: Backend, restraints: Restraints) -> Operator:
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         positions, box, _ = frames
-        stretch = backend.nearest_image(xp.take(positions, atoms, axis=1) - (offset + times(fraction, box)), box)
+        stretch = backend.nearest_image(xp.take(positions, atoms, axis=1) - (offset + matmul(fraction, box)), box)
         forces, count = -k * stretch, positions.shape[1]
         # GROMACS's virial: diagonal, and measured from the part of the reference that scales with the box.
         energies, diagonals = dot(forces, stretch)[..., 0] / -2, (stretch + offset) * forces
-        sums.energy[:, TERMS.index("restraint")] += total(energies)
+        sums.energy[:, TERMS.index("restraint")] += ordered_sum(energies)
         if sums.virial is not None:
-            sums.virial[...] += total(diagonals)[..., None] * identity
+            sums.virial[...] += ordered_sum(diagonals)[..., None] * identity
         if sums.forces is not None:
             sums.forces[...] += backend.sum_by(forces, atoms, count)
         if sums.atom_energy is not None:

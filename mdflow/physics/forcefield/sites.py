@@ -15,7 +15,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.sums import Sums
 from mdflow.model.system import SiteKind, Sites
-from mdflow.physics.algebra import dot, outer, total
+from mdflow.physics.algebra import dot, ordered_sum, outer
 
 Built: TypeAlias = tuple[Array, Callable[[Array], list[Array]]]
 
@@ -152,7 +152,7 @@ class SiteGroup:
         on_parents = adjoint(on_sites)
         if sums.virial is not None and self._kind != "linear":
             virials = sum(map(outer, vectors, on_parents), outer(-offsets, on_sites))
-            sums.virial[...] += total(virials)
+            sums.virial[...] += ordered_sum(virials)
             if sums.atom_virial is not None:
                 sums.atom_virial[...] += self._backend.sum_by(virials, self._rows, self._atoms)
         rows = xp.concat([xp.take(sums.forces, self._sites, axis=1), -sum(on_parents), *on_parents], axis=1)

@@ -7,15 +7,15 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.errors import InputError
-from mdflow.model.frames import FARTHEST, FrameIndex
+from mdflow.model.frames import MAX_COORDINATE, FrameIndex
 from mdflow.model.system import Periodicity
 
-ENDLESS = 10 * FARTHEST
+NO_CUTOFF = 10 * MAX_COORDINATE
 """A cutoff that reaches every atom, and whose square float32 can hold."""
-NONE = 1e15 * np.eye(3)
+NO_BOX = 1e15 * np.eye(3)
 """A box in which every vector is its own nearest image."""
 _ROUNDING = 1e-6
-_MOST_ASPECT = 1e5
+_MAX_ASPECT = 1e5
 """The longest edge over the shortest. Beyond it, float32 rounds the one by a good part of the other."""
 
 
@@ -39,11 +39,11 @@ def bounds(backend: Backend, positions: Array) -> tuple[Reals, Reals]:
 
 def enclosure(low: Reals, high: Reals, cutoff: float | Reals) -> Enclosure:
     edges = 2 * (high - low + cutoff)
-    edges = np.maximum(edges, edges.max(axis=1, keepdims=True) / _MOST_ASPECT)
+    edges = np.maximum(edges, edges.max(axis=1, keepdims=True) / _MAX_ASPECT)
     return Enclosure(low[:, None], edges[:, None] * np.eye(3))
 
 
-def filled(box: Reals, stand_in: Reals = NONE) -> Reals:
+def fill_missing_boxes(box: Reals, stand_in: Reals = NO_BOX) -> Reals:
     """With another in place of each box of zeros."""
     return np.where(box.any(axis=(1, 2), keepdims=True), box, stand_in)
 
@@ -62,16 +62,16 @@ def periodic_box(backend: Backend | None, positions: Array, box: Reals, periodic
     return tall
 
 
-def lacking(box: Reals) -> Bools:
-    """(frame,): whether it is `NONE`, which may have been turned."""
-    return box[:, 0, 0] > NONE[0, 0] / 2
+def has_no_box(box: Reals) -> Bools:
+    """(frame,): whether it is `NO_BOX`, which may have been turned."""
+    return box[:, 0, 0] > NO_BOX[0, 0] / 2
 
 
 def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:
-    refuse(frames, unusable_box(box, cutoff))
+    refuse_box(frames, unusable_box(box, cutoff))
 
 
-def refuse(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
+def refuse_box(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
     if fault:
         raise InputError(f"{frames.describe(fault[0])} {fault[1]}")
 
@@ -86,7 +86,7 @@ def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
     small[doubtful] |= _shortest_period(box[doubtful]) < 2 * cutoff * (1 - _ROUNDING)
     periodic = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
     faults = {
-        "has a box that is not finite, or absurd": ~(np.abs(box) < FARTHEST).all(axis=(1, 2)),
+        "has a box that is not finite, or absurd": ~(np.abs(box) < MAX_COORDINATE).all(axis=(1, 2)),
         f"has no box (zeros, a 1 angstrom placeholder, or use_box = false), but {periodic} is periodic": ~box.any(
             axis=(1, 2)
         ),
@@ -94,8 +94,8 @@ def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
             np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
         ),
         f"has a box smaller than twice the cutoff of {cutoff:g} nm" if cutoff else "has a box without volume": small,
-        f"has a box that is over {_MOST_ASPECT:,.0f} times as long as it is wide": (
-            heights.max(axis=1) > _MOST_ASPECT * heights.min(axis=1)
+        f"has a box that is over {_MAX_ASPECT:,.0f} times as long as it is wide": (
+            heights.max(axis=1) > _MAX_ASPECT * heights.min(axis=1)
         ),
     }
     found = np.argwhere(np.transpose(list(faults.values())))

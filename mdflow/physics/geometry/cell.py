@@ -3,7 +3,7 @@
 from typing import Any
 
 from mdflow.model.arrays import Array
-from mdflow.physics.algebra import dot, times
+from mdflow.physics.algebra import dot, matmul
 
 
 def faces(xp: Any, box: Array) -> tuple[Array, Array]:
@@ -16,14 +16,14 @@ def faces(xp: Any, box: Array) -> tuple[Array, Array]:
 def fractional(xp: Any, positions: Array, box: Array) -> Array:
     """Coordinates along the cell vectors, in float64. Dividing last makes a rectangular cell's faces exact."""
     normals, volume = faces(xp, box)
-    return times(positions, normals) / volume
+    return matmul(positions, normals) / volume
 
 
 def wrap(xp: Any, positions: Array, box: Array, dtype: Any) -> Array:
     """In float64, and then rounded. An atom in the cell keeps its bits."""
     # Rounding can put an atom that lay just below a near face on the far one, from where the second pass fetches it.
     for _ in range(2):
-        positions = xp.astype(positions - times(xp.floor(fractional(xp, positions, box)), box), dtype)
+        positions = xp.astype(positions - matmul(xp.floor(fractional(xp, positions, box)), box), dtype)
     return positions
 
 
@@ -54,6 +54,6 @@ def upright(xp: Any, box: Array) -> tuple[Array, Array]:
     a, normal = box[..., 0, :], xp.linalg.cross(box[..., 0, :], box[..., 1, :])
     x, z = a / xp.sqrt(dot(a, a)), normal / xp.sqrt(dot(normal, normal))
     rotation = xp.stack([x, xp.linalg.cross(z, x), z], axis=-1)
-    turned = xp.tril(times(box, rotation))
+    turned = xp.tril(matmul(box, rotation))
     # A left-handed cell's third vector points down, and its opposite spans the same lattice.
     return rotation, turned * xp.sign(xp.stack([turned[..., k, k] for k in range(3)], axis=-1))[..., None]

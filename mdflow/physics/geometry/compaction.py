@@ -11,7 +11,7 @@ import numpy as np
 
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.physics.geometry.box import bounds, enclosure, lacking
+from mdflow.physics.geometry.box import bounds, enclosure, has_no_box
 
 _WIDE = 128
 """In radii. Float32 rounds so long a way to 1e-5 of one."""
@@ -22,14 +22,14 @@ def compacted(
 ) -> tuple[Array, Array, Reals]:
     """The points and the boxes, which change only in frames whose box is wide, or `box.NONE`."""
     xp, heights = backend.xp, host_box.diagonal(axis1=1, axis2=2)
-    wide = (heights.max(axis=1) > _WIDE * radius) | lacking(host_box)
+    wide = (heights.max(axis=1) > _WIDE * radius) | has_no_box(host_box)
     if not wide.any():
         return points, box, host_box
     near = backend.nearest_image(xp.astype(points, xp.float64) - points[:, :1, :], box)
     low, high = bounds(backend, near)
     # No image is then both within the cutoff and nearer than the point itself.
     reach = np.minimum(cutoff, np.linalg.norm(high - low, axis=1, keepdims=True))
-    free = (wide & (high - low + reach < heights).all(axis=1)) | lacking(host_box)
+    free = (wide & (high - low + reach < heights).all(axis=1)) | has_no_box(host_box)
     spread = free & ((high - low).max(axis=1) > _WIDE * radius) & math.isfinite(cutoff)
     if spread.any():
         near = near - _excess_gaps(xp, near, cutoff, spread)

@@ -12,7 +12,7 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints
 from mdflow.physics.algebra import dot
-from mdflow.physics.geometry.molecules import Centres, Mender, Molecules
+from mdflow.physics.geometry.molecules import CentresOfMass, Molecules, Unwrapper
 
 _MAX_ANCHORS, _MAX_LANDMARKS = 32, 128
 _ANCHOR_SIZE_RATIO = 8
@@ -69,8 +69,8 @@ class Gatherer:
     def __init__(self, backend: Backend, plan: Gathering) -> None:
         xp, trees = backend.xp, plan.molecules.pieces.trees
         self._backend, self._plan = backend, plan
-        self._mender = Mender(backend, plan.molecules.pieces)
-        self._centres = Centres(backend, plan.molecules.masses, trees)
+        self._mender = Unwrapper(backend, plan.molecules.pieces)
+        self._centres = CentresOfMass(backend, plan.molecules.masses, trees)
         self._landmarks = xp.asarray(plan.landmarks.ravel())
         others = np.setdiff1d(trees, plan.anchors)
         self._others = xp.asarray(others) if len(others) else None

@@ -8,12 +8,12 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.system import System
-from mdflow.physics.algebra import times
+from mdflow.physics.algebra import matmul
 from mdflow.physics.geometry.cell import fractional
 
 
 @dataclass(frozen=True)
-class Forest:
+class SpanningForest:
     """A tree that spans each set of linked atoms. Its root is its first atom."""
 
     parents: Ints
@@ -27,7 +27,7 @@ def _graph(links: Ints, nodes: int) -> Array:
     return coo_array((np.ones(len(links), bool), tuple(links.T.astype(np.int32))), (nodes, nodes)).tocsr()
 
 
-def span(links: Ints, atoms: int) -> Forest:
+def spanning_forest(links: Ints, atoms: int) -> SpanningForest:
     from scipy.sparse import csgraph
 
     _, labels = csgraph.connected_components(_graph(links, atoms), directed=False)
@@ -36,7 +36,7 @@ def span(links: Ints, atoms: int) -> Forest:
     crown = np.column_stack([np.full(len(roots), atoms), roots])
     _, parents = csgraph.breadth_first_order(_graph(np.concatenate([links, crown]), atoms + 1), atoms, directed=False)
     parents[roots] = roots
-    return Forest(parents[:atoms], labels)
+    return SpanningForest(parents[:atoms], labels)
 
 
 def mass_shares(masses: Reals, groups: Ints) -> Reals:
@@ -45,7 +45,7 @@ def mass_shares(masses: Reals, groups: Ints) -> Reals:
     return weights / np.bincount(groups, weights)[groups]
 
 
-class Centres:
+class CentresOfMass:
     """Mass-weighted means over groups of atoms, on a device. Masses are (atom,), or (atom, xyz) to differ by axis."""
 
     def __init__(self, backend: Backend, masses: Reals, groups: Ints) -> None:
@@ -62,10 +62,10 @@ class Centres:
         return self._backend.xp.take(self.of_groups(vectors), self._groups, axis=1)
 
 
-class Mender:
+class Unwrapper:
     """A forest on a device."""
 
-    def __init__(self, backend: Backend, forest: Forest) -> None:
+    def __init__(self, backend: Backend, forest: SpanningForest) -> None:
         self._backend = backend
         # An atom's path to its root is summed in leaps that double, so a long chain takes few.
         leaps = [forest.parents]
@@ -93,7 +93,7 @@ class Mender:
 class Molecules(NamedTuple):
     """A molecule may be several pieces with no link between them, as merged chains are."""
 
-    pieces: Forest
+    pieces: SpanningForest
     molecules: Ints
     masses: Reals
     longest_link: int = 1
@@ -112,18 +112,21 @@ def molecules_among(system: System, atoms: Ints) -> Molecules:
     )
     # Each other atom stands for the nearest of them, if it is linked to any.
     links = links[np.isfinite(steps[links[:, 0]]) & (nearest[links[:, 0]] != nearest[links[:, 1]])]
-    pieces, longest = span(np.searchsorted(atoms, nearest[links]), len(atoms)), steps[links].sum(axis=1).max(initial=0)
+    pieces, longest = (
+        spanning_forest(np.searchsorted(atoms, nearest[links]), len(atoms)),
+        steps[links].sum(axis=1).max(initial=0),
+    )
     molecules = np.unique(labels[atoms], return_inverse=True)[1]
     return Molecules(pieces, molecules, system.atoms.masses[atoms], int(longest) + 1)
 
 
-class Whole:
+class MakeWhole:
     """Mends each molecule. Its pieces lie as near as they can to its first."""
 
     def __init__(self, backend: Backend, plan: Molecules) -> None:
-        self._backend, self._mender = backend, Mender(backend, plan.pieces)
-        self._of_pieces = Centres(backend, plan.masses, plan.pieces.trees)
-        self._of_molecules = Centres(backend, plan.masses, plan.molecules)
+        self._backend, self._mender = backend, Unwrapper(backend, plan.pieces)
+        self._of_pieces = CentresOfMass(backend, plan.masses, plan.pieces.trees)
+        self._of_molecules = CentresOfMass(backend, plan.masses, plan.molecules)
         self._firsts = backend.xp.asarray(np.unique(plan.molecules, return_index=True)[1][plan.molecules])
 
     def _about_first_atoms(self, positions: Array, box: Array) -> Array:
@@ -136,4 +139,4 @@ class Whole:
     def __call__(self, positions: Array, box: Array) -> Array:
         """With each centre of mass in the cell."""
         xp, mended = self._backend.xp, self._about_first_atoms(positions, box)
-        return mended - times(xp.floor(fractional(xp, self._of_molecules(mended), box)), box)
+        return mended - matmul(xp.floor(fractional(xp, self._of_molecules(mended), box)), box)

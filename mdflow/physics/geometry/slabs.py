@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.physics.algebra import dot, total
+from mdflow.physics.algebra import dot, ordered_sum
 from mdflow.physics.geometry.cell import faces
 
 
@@ -47,9 +47,9 @@ class Slabs:
     def _place_of_centre(self, centre: Centre, places: Array) -> Array:
         xp = self._xp
         angles = math.tau * xp.take(places, centre.molecule_atoms, axis=1)
-        moment = total(xp.stack([xp.sin(angles), xp.cos(angles)], axis=-1) * centre.molecule_masses[:, None])
+        moment = ordered_sum(xp.stack([xp.sin(angles), xp.cos(angles)], axis=-1) * centre.molecule_masses[:, None])
         mean = xp.atan2(moment[:, 0:1], moment[:, 1:2]) / math.tau
         if centre.atoms is None:
             return mean
         offsets = xp.take(places, centre.atoms, axis=1) - mean
-        return mean + total((offsets - xp.round(offsets)) * centre.shares)[:, None]
+        return mean + ordered_sum((offsets - xp.round(offsets)) * centre.shares)[:, None]

@@ -11,8 +11,8 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.sums import Precision, Sums
 from mdflow.model.system import Bonded, ForceField
-from mdflow.model.terms import Coulomb, Groups, Mesh, Pairs, ShiftedCoulomb, Work
-from mdflow.physics.algebra import by_frame
+from mdflow.model.terms import Coulomb, Groups, Mesh, Pairs, ShiftedCoulomb, TermSet
+from mdflow.physics.algebra import broadcast_frames
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian
 from mdflow.physics.geometry.box import volumes
 from mdflow.physics.partition.passes import across, among
@@ -37,7 +37,7 @@ class Decomposition:
 
     @property
     def mesh(self) -> Mesh | None:
-        return self.summations["coulomb"].work.mesh
+        return self.summations["coulomb"].terms.mesh
 
 
 def grouped(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Groups:
@@ -56,19 +56,19 @@ def decompose(field: ForceField, groups: Groups, electrostatics: Electrostatics,
     bonded = tuple(group for group in field.bonded if group.term in listed)
     whole = plan_hamiltonian(replace(field, nonbonded=settings, bonded=bonded, cmap=None), precision)
 
-    passes = [_shifted(pairs) if electrostatics == "shifted" else pairs for pairs in whole.work.pairs]
+    passes = [_shifted(pairs) if electrostatics == "shifted" else pairs for pairs in whole.terms.pairs]
     summations = {}
     for kind, term in KINDS.items():
-        counted = (_counted(group, groups) for group in whole.work.bonded if group.term == term)
-        mesh = whole.work.mesh if (kind, electrostatics) == ("coulomb", "ewald") else None
-        work = Work(
+        counted = (_counted(group, groups) for group in whole.terms.bonded if group.term == term)
+        mesh = whole.terms.mesh if (kind, electrostatics) == ("coulomb", "ewald") else None
+        work = TermSet(
             bonded=tuple(group for group in counted if len(group.atoms)),
             pairs=tuple(part for pairs in passes if pairs.term == term for part in _of_rows(pairs, groups)),
             mesh=mesh and _by_source(mesh, groups),
             groups=groups,
         )
         summations[kind] = Summation(f"interaction.{kind}", work, whole.atoms, periodic=whole.periodic)
-    selves = sum((part.constant * part.shares for part in whole.backgrounds), np.zeros(whole.atoms))
+    selves = sum((part.constant * part.shares for part in whole.corrections), np.zeros(whole.atoms))
     return Decomposition(groups, summations, np.bincount(groups.labels, selves).astype(float), settings.net_charge_term)
 
 
@@ -128,7 +128,7 @@ class Decomposer:
             if kind == "coulomb":
                 matrix += self._selves
                 if self._neutraliser is not None:
-                    matrix += self._neutraliser / by_frame(xp.asarray(volumes(host_box)), matrix)
+                    matrix += self._neutraliser / broadcast_frames(xp.asarray(volumes(host_box)), matrix)
             energies[..., number] = matrix
         return energies
 

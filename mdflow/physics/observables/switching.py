@@ -9,26 +9,26 @@ import numpy as np
 from mdflow.model import validators
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
-from mdflow.model.terms import Rational, Step
+from mdflow.model.terms import RationalFunction, StepFunction
 
 _LARGEST_EXPONENT = 1000
 _USUAL_N = 6
 _FARTHEST = 1e18
 """A longer range is none: float32 could not hold its square."""
-_LEAST_FALL = 1e-30
+_MIN_FALL = 1e-30
 """Of the function up to `d_max`. Float32 must hold its inverse."""
 
 _RADII = validators.some(validators.POSITIVE, least=1)
 KEYS = {
     "function": validators.one_of("rational", "step"),
-    "r0": validators.Kind(
+    "r0": validators.Validator(
         "a positive number, or a list of three",
         lambda value: _RADII.accepts(value) and len(_RADII.convert(value)) in (1, 3),
         lambda value: (_RADII.convert(value) * 3)[:3],
     ),
     "n": validators.integer(1, _LARGEST_EXPONENT),
     "m": validators.integer(1, 2 * _LARGEST_EXPONENT),
-    "tolerance": validators.Kind(
+    "tolerance": validators.Validator(
         "a number from 0 to below 1", lambda value: validators.NOT_NEGATIVE.accepts(value) and value < 1, float
     ),
     "d0": validators.NOT_NEGATIVE,
@@ -67,7 +67,7 @@ class Switching:
             )
         if chosen.d_max and chosen.d_max <= chosen.d0:
             raise InputError(f"'d_max' = {chosen.d_max:g} must be greater than 'd0' = {chosen.d0:g}")
-        if chosen.d_max and chosen._odds_at(chosen.d_max) < _LEAST_FALL:
+        if chosen.d_max and chosen._odds_at(chosen.d_max) < _MIN_FALL:
             raise InputError(f"'d_max' = {chosen.d_max:g} is so far within 'r0' that the function is flat up to it")
         return chosen
 
@@ -91,10 +91,10 @@ class Switching:
         """Turns the ellipsoid of three radii into the sphere of the largest."""
         return None if self.round else np.diag(self.radius / np.array(self.r0))
 
-    def form(self) -> tuple[Step | Rational, float]:
+    def form(self) -> tuple[StepFunction | RationalFunction, float]:
         """With its range, which may be infinite. `d_max` acts as a tolerance, and the shorter range holds."""
         if self.function == "step":
-            return Step(), self.radius
+            return StepFunction(), self.radius
         rising, reach = self.n > self.m, math.inf
         offset, gain = self.tolerance / (1 - self.tolerance), 1 / (1 - self.tolerance)
         if self.tolerance and not rising:
@@ -104,12 +104,12 @@ class Switching:
             offset, gain = (-1 - inverse, -inverse) if rising else (inverse, 1 + inverse)
         common, smaller = math.gcd(self.n, self.m), min(self.n, self.m)
         exponents = common, smaller // common, abs(self.m - self.n) // common
-        return Rational(
+        return RationalFunction(
             *exponents, rising, self.radius, self.d0, offset, gain
         ), reach if reach < _FARTHEST else math.inf
 
     def _odds(self, log_s: float) -> float:
-        """(1 - f) / f, or f - 1 if n > m, which is C / A of `Rational`. It rises with s."""
+        """(1 - f) / f, or f - 1 if n > m, which is C / A of `RationalFunction`. It rises with s."""
         smaller, difference = min(self.n, self.m), abs(self.m - self.n)
         with np.errstate(over="ignore"):
             return float(-np.expm1(difference * log_s) / np.expm1(-smaller * log_s)) if log_s else difference / smaller

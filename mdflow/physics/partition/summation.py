@@ -5,29 +5,29 @@ from typing import Any, NamedTuple
 
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array
-from mdflow.model.sums import Piece, Sums, Wanted
-from mdflow.model.terms import Work
+from mdflow.model.sums import ComputeFlags, PartialSum, Sums
+from mdflow.model.terms import TermSet
 
 
 class Summation(NamedTuple):
     name: str
-    work: Work
+    terms: TermSet
     atoms: int
-    wanted: Wanted = Wanted()
+    wanted: ComputeFlags = ComputeFlags()
     periodic: bool = True
     """If not, a frame's box only encloses the atoms."""
 
     def zeros(self, xp: Any, frames: int) -> Sums:
-        if self.work.groups:
-            return Sums(None, None, None, by_group=xp.zeros((frames, *self.work.groups.shape)))
+        if self.terms.groups:
+            return Sums(None, None, None, by_group=xp.zeros((frames, *self.terms.groups.shape)))
         return Sums.zeros(xp, frames, self.atoms, self.wanted)
 
-    def pieces(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[Piece]:
+    def pieces(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[PartialSum]:
         """From the sums of a share, which may know only some of the atoms."""
         for field, values in vars(sums).items():
             if values is not None:
                 own = atoms if field in Sums.OF_ATOMS else None
-                yield Piece(f"{self.name}.{field}", values, first, own, self.atoms)
+                yield PartialSum(f"{self.name}.{field}", values, first, own, self.atoms)
 
     def among(self, totals: Mapping[str, Array], xp: Any, frames: int) -> Sums:
         """Its own of the totals of all pieces. The sums are new arrays."""
@@ -38,9 +38,9 @@ class Summation(NamedTuple):
         return sums
 
 
-def summer(backend: Backend, summation: Summation) -> Callable[[DeviceFrames], Sums]:
+def make_evaluator(backend: Backend, summation: Summation) -> Callable[[DeviceFrames], Sums]:
     """Threads may share the result."""
-    operators = backend.load(summation.work, summation.atoms, summation.wanted)
+    operators = backend.load(summation.terms, summation.atoms, summation.wanted)
 
     def add_all(frames: DeviceFrames) -> Sums:
         sums = summation.zeros(backend.xp, len(frames.host_box))

@@ -17,9 +17,9 @@ import numpy as np
 from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.model.sums import Piece, Sums, Wanted
-from mdflow.model.terms import Pairs, Work
-from mdflow.physics.algebra import dot, times
+from mdflow.model.sums import ComputeFlags, PartialSum, Sums
+from mdflow.model.terms import Pairs, TermSet
+from mdflow.physics.algebra import dot, matmul
 from mdflow.physics.geometry.cell import faces
 from mdflow.physics.partition.passes import across, among, resident
 from mdflow.physics.partition.summation import Summation
@@ -53,7 +53,7 @@ class _Region:
 
     def locate(self, positions: Array) -> tuple[Array, Array]:
         """Each atom's tile, and whether it has an image near this one."""
-        xp, places = self._xp, times(positions, self._inverse)
+        xp, places = self._xp, matmul(positions, self._inverse)
         places -= xp.floor(places)
         # Just below a whole number, the difference rounds to 1.
         tiles = dot(xp.minimum(xp.floor(places * self._shape), self._shape - 1), self._strides)[:, 0]
@@ -63,8 +63,8 @@ class _Region:
     def gathered(self, positions: Array) -> Array:
         """The images that belong in `box`."""
         xp = self._xp
-        shifts = xp.round(times(positions, self._inverse) - self._middle)
-        return xp.astype(positions - times(shifts, self._shortened), positions.dtype)
+        shifts = xp.round(matmul(positions, self._inverse) - self._middle)
+        return xp.astype(positions - matmul(shifts, self._shortened), positions.dtype)
 
 
 class Tile(NamedTuple):
@@ -127,15 +127,15 @@ class Tiler:
     """A summation's pairs on a device. Threads may share it."""
 
     def __init__(self, backend: Backend, summation: Summation, shape: tuple[int, ...]) -> None:
-        xp, groups = backend.xp, summation.work.groups
+        xp, groups = backend.xp, summation.terms.groups
         self._backend, self._summation, self._shape = backend, summation, shape
-        self._passes = [resident(xp, pairs) for pairs in summation.work.pairs]
+        self._passes = [resident(xp, pairs) for pairs in summation.terms.pairs]
         self._groups = groups and groups._replace(labels=xp.asarray(groups.labels))
 
-    def __call__(self, frames: DeviceFrames, boxless: Bools, tile: int) -> Iterator[Piece]:
+    def __call__(self, frames: DeviceFrames, boxless: Bools, tile: int) -> Iterator[PartialSum]:
         """Each frame has other atoms in the tile, so they are taken one by one."""
         xp, whole = self._backend.xp, self._summation
-        totals = whole._replace(wanted=Wanted(whole.wanted.virial)).zeros(xp, len(boxless))
+        totals = whole._replace(wanted=ComputeFlags(whole.wanted.virial)).zeros(xp, len(boxless))
         for frame, box in enumerate(frames.host_box):
             positions = frames.positions[frame, ...]
             for pairs in self._passes:
@@ -150,6 +150,6 @@ class Tiler:
         of_atoms = replace(Sums.zeros(xp, 1, count, wanted), energy=None, virial=None)
         of_frame = totals.map(lambda array: array[frame : frame + 1, ...])
         sums = replace(of_atoms, energy=of_frame.energy, virial=of_frame.virial, by_group=of_frame.by_group)
-        for operator in self._backend.load(Work(pairs=tile.passes, groups=groups), count, wanted):
+        for operator in self._backend.load(TermSet(pairs=tile.passes, groups=groups), count, wanted):
             operator(tile.frame, sums)
         return of_atoms

@@ -13,15 +13,15 @@ from pyedr.pyedr import ENX_VERSION, EDRFile
 
 from mdflow.io.signatures import expecting
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.errors import InputError, reading
+from mdflow.model.errors import InputError, reading_file
 from mdflow.model.units import MOLECULAR
 from mdflow.results.compare.names import GROMACS_NAMES
 
 _NOT_ENERGIES = "D.R.Viol. (nm)", "Ori. R. RMSD", "Dih. Rest. Viol."
 _AXES = [i + j for i in "XYZ" for j in "XYZ"]
-_USUAL_TEMPERATURE, _LEAST_TEMPERATURE, _USUAL_DT = 300.0, 10.0, 0.002
+_USUAL_TEMPERATURE, _MIN_TEMPERATURE, _USUAL_DT = 300.0, 10.0, 0.002
 _KIND, _MAGIC = "a GROMACS energy file", struct.pack(">2i", -55555, ENX_VERSION)
-_FRAME_MAGIC, _MOST_BLOCKS = struct.pack(">2i", -7777777, ENX_VERSION), 1 << 16
+_FRAME_MAGIC, _MAX_BLOCKS = struct.pack(">2i", -7777777, ENX_VERSION), 1 << 16
 # A frame's magic number with its version, and its counts of energies and of blocks, in single and in double precision.
 _HEADERS = struct.Struct(">4x8s36xi4xI"), struct.Struct(">8x8s36xi4xI")
 _BLOCK = struct.Struct(">4xI")  # Its count of parts, each of which has a header of the same size.
@@ -45,7 +45,7 @@ class Edr:
     @property
     def temperature(self) -> float:
         """In K. A rerun logs none."""
-        return float(np.fmax(np.median(self.columns.get("Temperature", _USUAL_TEMPERATURE)), _LEAST_TEMPERATURE))
+        return float(np.fmax(np.median(self.columns.get("Temperature", _USUAL_TEMPERATURE)), _MIN_TEMPERATURE))
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -80,11 +80,11 @@ class _Checked(EDRFile):
         try:
             header = _HEADERS[_HEADERS[0].unpack_from(content, self.frame_start)[0] != _FRAME_MAGIC]
             magic, energies, blocks = header.unpack_from(content, self.frame_start)
-            if magic != _FRAME_MAGIC or energies not in (0, self.nre) or blocks > _MOST_BLOCKS:
+            if magic != _FRAME_MAGIC or energies not in (0, self.nre) or blocks > _MAX_BLOCKS:
                 raise ValueError
             place = self.frame_start + header.size
             for _ in range(blocks):
-                if (parts := _BLOCK.unpack_from(content, place)[0]) > _MOST_BLOCKS:
+                if (parts := _BLOCK.unpack_from(content, place)[0]) > _MAX_BLOCKS:
                     raise ValueError
                 place += _BLOCK.size * (1 + parts)
         except struct.error:
@@ -93,7 +93,7 @@ class _Checked(EDRFile):
 
 
 def read_edr(path: Path) -> Edr:
-    with expecting(path, _KIND), reading(path), path.open("rb") as file:
+    with expecting(path, _KIND), reading_file(path), path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InputError(f"{path}: is not {_KIND}, or is of a version that pyedr does not know")
         steps, times, values, double = array("q"), array("d"), array("d"), False

@@ -12,7 +12,7 @@ from mdflow.model.errors import InputError
 from mdflow.results.stored import Stored
 
 _SLAB = 1 << 16
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 _RELATIVE_ERROR = {"time": 2.0**-23, "bin": 1e-5}
 """A trajectory's time is a float32, and a slab's middle is shown to six digits."""
 
@@ -53,9 +53,9 @@ def pick(store: Stored, variable: str, selections: Sequence[str]) -> dict[str, B
 
 def listing(wanted: str, known: list[str]) -> str:
     """What there is, for a refusal."""
-    more = f" and {len(known) - _MOST_LISTED:,} more" if len(known) > _MOST_LISTED else ""
+    more = f" and {len(known) - _MAX_LISTED:,} more" if len(known) > _MAX_LISTED else ""
     hints = [f"; did you mean '{near}'?" for near in difflib.get_close_matches(wanted, known, 1) if near != wanted]
-    return ", ".join(f"'{label}'" for label in known[:_MOST_LISTED]) + more + "".join(hints)
+    return ", ".join(f"'{label}'" for label in known[:_MAX_LISTED]) + more + "".join(hints)
 
 
 def _slabs(store: Stored, name: str) -> Iterator[NDArray[Any]]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TextIO
 
-_MOST_GRACE_CHARACTERS = 80
+_MAX_GRACE_CHARACTERS = 80
 
 
 class Table(NamedTuple):
@@ -50,8 +50,8 @@ def _write_xvg(file: TextIO, table: Table) -> None:
 def _grace_text(text: str) -> str:
     """Grace's fonts end with Latin-1, a backslash begins its markup, and it draws `\\#{5c}` as that byte."""
     shown = "".join(each if each.isprintable() and each <= "\xff" else ascii(each)[1:-1] for each in text)
-    if len(shown) > _MOST_GRACE_CHARACTERS:
-        shown = f"{shown[: _MOST_GRACE_CHARACTERS // 2]}...{shown[3 - _MOST_GRACE_CHARACTERS // 2 :]}"
+    if len(shown) > _MAX_GRACE_CHARACTERS:
+        shown = f"{shown[: _MAX_GRACE_CHARACTERS // 2]}...{shown[3 - _MAX_GRACE_CHARACTERS // 2 :]}"
     return '"' + re.sub(r'["\\\x80-\xff]', lambda found: f"\\#{{{ord(found[0]):02x}}}", shown) + '"'
 
 

@@ -23,7 +23,7 @@ from mdflow.results.statistics import blocked, frame_mean
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _COLOURS = 10
 """In matplotlib's cycle."""
-_MOST_LINES, _MOST_TICKS, _MOST_CELLS = 20, 24, 300
+_MAX_LINES, _MAX_TICKS, _MAX_CELLS = 20, 24, 300
 
 
 def series(variable: xr.DataArray, *, ax: Axes | None = None) -> Axes:
@@ -33,8 +33,8 @@ def series(variable: xr.DataArray, *, ax: Axes | None = None) -> Axes:
     backwards, or there are over ten replicas, frames are counted instead.
     """
     others = [dim for dim in checked(variable, "frame").dims if dim != "frame"]
-    if (count := variable.size // variable.sizes["frame"]) > _MOST_LINES:
-        raise InputError(f"that would be {count:,} lines, and {_MOST_LINES} is the most; select or sum along {others}")
+    if (count := variable.size // variable.sizes["frame"]) > _MAX_LINES:
+        raise InputError(f"that would be {count:,} lines, and {_MAX_LINES} is the most; select or sum along {others}")
     labels = [" ".join(map(str, each)) for each in product(*(variable[dim].values for dim in others))]
     variable, ax = thinned(variable), _axes(ax)
     runs = replicas(variable)
@@ -124,7 +124,7 @@ def interaction_map(data: xr.Dataset | xr.DataArray, *, ax: Axes | None = None) 
         interpolation="none",
     )
     for axis, names, angle in (ax.yaxis, between.group_a.values, 0), (ax.xaxis, between.group_b.values, 90):
-        step = math.ceil(len(names) / _MOST_TICKS)
+        step = math.ceil(len(names) / _MAX_TICKS)
         axis.set_ticks(range(0, len(names), step), _short(names[::step]), rotation=angle, size="small", **_LITERAL)
     ticks = SymmetricalLogLocator(base=10, linthresh=1.0)
     bar = ax.figure.colorbar(image, ax=ax, ticks=ticks, format="{x:g}")
@@ -143,9 +143,9 @@ def by_atom(variable: xr.DataArray, *, ax: Axes) -> Axes:
 
 def _strongest(matrix: Reals) -> Reals:
     """Merge neighbouring rows. Resampling would drop or dilute a lone contact."""
-    if len(matrix) <= _MOST_CELLS:
+    if len(matrix) <= _MAX_CELLS:
         return matrix
-    starts = np.arange(_MOST_CELLS) * len(matrix) // _MOST_CELLS
+    starts = np.arange(_MAX_CELLS) * len(matrix) // _MAX_CELLS
     low, high = np.fmin.reduceat(matrix, starts), np.fmax.reduceat(matrix, starts)
     return np.where(high > -low, high, low)
 

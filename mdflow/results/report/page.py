@@ -12,7 +12,7 @@ import jinja2
 import matplotlib.style
 import xarray as xr
 
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.version import VERSION
 from mdflow.results.output import check_output, replacing
 from mdflow.results.report.sections import Row, sections
@@ -34,7 +34,7 @@ def write_report(store: Path, output: Path) -> None:
     check_output(output, store)
     with decoding(f"{store}:"):
         ds = open_dataset(store, partial=True).drop_vars("source_file")
-    with blaming(store):
+    with error_context(store):
         page = _page(store.name, ds)
     with replacing(output) as file:
         file.write(page)

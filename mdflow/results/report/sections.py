@@ -15,7 +15,7 @@ from mdflow.results.report.thinning import thinned
 from mdflow.results.slabs import replicas, slabs
 from mdflow.results.statistics import blocked, frame_mean
 
-_MOST_FIGURES, _MOST_ROWS, _STRONGEST = 12, 200, 10
+_MAX_FIGURES, _MAX_ROWS, _STRONGEST = 12, 200, 10
 _PARTS = "xx", "yy", "zz", "xy", "xz", "yz"
 _THIRD, _HALF, _WIDE = (3.25, 2.1), (4.9, 2.5), (9.9, 2.9)
 """In inches, of which the page is ten wide."""
@@ -101,16 +101,16 @@ def _strongest_pairs(mean: xr.DataArray) -> tuple[Ints, ...]:
 
 
 def _coordination(ds: xr.Dataset) -> Section:
-    shown = thinned(ds.coordination.isel(cv=slice(_MOST_FIGURES)))
+    shown = thinned(ds.coordination.isel(cv=slice(_MAX_FIGURES)))
     drawn = _series(*shown.transpose("cv", ...))
     for name in shown.cv.values:
         if f"{name}_per_atom" in ds:
             each = ds[f"{name}_per_atom"].assign_coords(cv=name).assign_attrs(long_name="mean for each atom")
             drawn.append(_drawn(figures.by_atom, each, _HALF))
     notes = ["Each number is one sum over all its pairs."]
-    if (count := ds.sizes["cv"]) > _MOST_FIGURES:
-        notes.append(f"Of {count:,}, the first {_MOST_FIGURES} are drawn and {min(count, _MOST_ROWS)} are listed.")
-    return Section("Coordination", drawn, _rows(ds.coordination.isel(cv=slice(_MOST_ROWS))), notes)
+    if (count := ds.sizes["cv"]) > _MAX_FIGURES:
+        notes.append(f"Of {count:,}, the first {_MAX_FIGURES} are drawn and {min(count, _MAX_ROWS)} are listed.")
+    return Section("Coordination", drawn, _rows(ds.coordination.isel(cv=slice(_MAX_ROWS))), notes)
 
 
 def _virial(ds: xr.Dataset) -> Section:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mdflow
 from mdflow import InputError
 from mdflow.io.topology import read_topology
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.model.forms import COULOMB_CONSTANT
 from tests.helpers.peers import assert_agrees, term, workflow_in
 from tests.helpers.support import DATA, frames_of, job_of, results_of, shell
@@ -132,7 +132,7 @@ def test_constraints_are_those_that_openmm_makes(choice, name):
     listed = map(system.getConstraintParameters, range(system.getNumConstraints()))
     expected = sorted((*sorted(pair), length._value) for *pair, length in listed)
 
-    own = read_topology(path, Given(constraints=choice)).constraints
+    own = read_topology(path, TopologyOptions(constraints=choice)).constraints
     pairs = np.concatenate([own.pairs, own.waters[:, [0, 1, 0, 2, 1, 2]].reshape(-1, 2)])
     lengths = np.append(own.lengths, own.water_lengths[:, [0, 0, 1]])
     assert_allclose(sorted(np.column_stack([np.sort(pairs), lengths]).tolist()), expected)
@@ -144,7 +144,7 @@ def test_velocities_go_unused_and_a_temperature_is_needed():
     with pytest.raises(InputError, match=r"no time step or temperature.*pressure\.temperature"):
         job_of(workflow)
     workflow["pressure"] = {"temperature": 300}
-    assert "velocities go unused" in job_of(workflow).contents.warnings[0]
+    assert "velocities go unused" in job_of(workflow).schema.warnings[0]
     values = results_of(workflow, "cpu").values
     assert not values["has_velocities"].any()
     assert np.isfinite(values["pressure"]).all()

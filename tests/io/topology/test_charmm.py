@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
 from mdflow.io.topology import read_topology
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 from tests.helpers import toy_charmm as toy
 from tests.helpers.peers import NO_BOX, assert_agrees, evaluated, in_openmm, term
 from tests.helpers.support import SKEWED, job_of, write_trr
@@ -85,7 +85,7 @@ def test_multiplicity_decides_the_form_in_both_sections(tmp_path):
 
 def test_geometric_radii_and_named_exclusions(tmp_path):
     def field(psf=None, files=toy.FILES):
-        return read_topology(toy.write_psf(tmp_path, psf), Given(True, parameter_files=files)).force_field
+        return read_topology(toy.write_psf(tmp_path, psf), TopologyOptions(True, parameter_files=files)).force_field
 
     geometric = field(files=edited(tmp_path, "cdiel", "cdiel geom"))
     c6, c12 = geometric.lj_table[geometric.lj_types[0], geometric.lj_types[6]]
@@ -97,7 +97,9 @@ def test_geometric_radii_and_named_exclusions(tmp_path):
 
 
 def test_constraints_and_whole_molecules(tmp_path):
-    system = read_topology(toy.write_psf(tmp_path), Given(True, parameter_files=toy.FILES, constraints="h-bonds"))
+    system = read_topology(
+        toy.write_psf(tmp_path), TopologyOptions(True, parameter_files=toy.FILES, constraints="h-bonds")
+    )
     assert system.constraints.pairs.tolist() == [[4, 6], [2, 17]]
     assert system.constraints.waters.tolist() == [[18, 19, 20], [21, 22, 23], [24, 25, 26]]
     # The third has no bond between its hydrogens.
@@ -110,7 +112,7 @@ def test_a_bare_psf_keeps_its_insertion_codes(tmp_path):
     workflow["trajectory"] = write_trr(tmp_path / "traj.trr", toy.positions(), SKEWED)
     selections = {"resid 7": range(10), "resid 7A": range(10, 18), "segid IONS and prop charge > 0": [28]}
     for selection, atoms in selections.items():
-        assert job_of(workflow | {"store": {"atoms": selection}}).contents.stored_atoms.tolist() == list(atoms)
+        assert job_of(workflow | {"store": {"atoms": selection}}).schema.stored_atoms.tolist() == list(atoms)
     with pytest.raises(InputError, match=r"toy\.psf: holds no parameters.*parameter_files"):
         job_of(workflow | {"energy": {}})
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
 from mdflow.io.topology import read_topology
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 from tests.helpers import toy_charmm as toy
 from tests.helpers.peers import NO_BOX, term
 from tests.helpers.support import demo, job_of, write_trr
@@ -25,7 +25,7 @@ def energies(tmp_path, files=toy.FILES, **options):
 
 
 def field_of(tmp_path, files, psf=None):
-    return read_topology(toy.write_psf(tmp_path, psf), Given(True, parameter_files=files)).force_field
+    return read_topology(toy.write_psf(tmp_path, psf), TopologyOptions(True, parameter_files=files)).force_field
 
 
 def test_files_that_disagree_on_e14fac_need_the_key(tmp_path):
@@ -47,7 +47,7 @@ def test_the_key_is_recorded_only_when_given_and_is_only_for_a_psf(tmp_path):
     workflow = {"topology": toy.write_psf(tmp_path), "parameter_files": toy.FILES, "energy": {}}
     workflow["trajectory"] = write_trr(tmp_path / "traj.trr", toy.positions(), NO_BOX)
     plain, scaled = (
-        job_of(workflow | {"nonbonded": {"method": "none"} | keys}).contents for keys in ({}, {"coulomb14_scale": 0.5})
+        job_of(workflow | {"nonbonded": {"method": "none"} | keys}).schema for keys in ({}, {"coulomb14_scale": 0.5})
     )
     assert "coulomb14_scale" not in plain.settings["nonbonded"]
     assert scaled.settings["nonbonded"] == plain.settings["nonbonded"] | {"coulomb14_scale": 0.5}

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mdflow
 from mdflow import InputError
 from mdflow.config.workflow import load_workflow
-from mdflow.planning.job import resolve
+from mdflow.planning.job import plan_job
 from tests.helpers.peers import term, workflow_in
 from tests.helpers.support import DATA, job_of, results_of, shell
 
@@ -50,7 +50,7 @@ def test_bonds_alone_are_excluded_by_default():
 
 def test_a_changed_parameter_keeps_the_others_and_makes_another_job():
     plain, stiffer, fewer = (
-        resolve(load_workflow(CASES / "excluded" / "workflow.toml", lines), "mixed").contents
+        plan_job(load_workflow(CASES / "excluded" / "workflow.toml", lines), "mixed").schema
         for lines in ([], ["parameters.bond.short.k=300"], ["nonbonded.exclusions=[]"])
     )
     assert stiffer.settings["parameters"]["bond"] == {"short": {"k": 300, "r0": 1}, "long": {"k": 180, "r0": 1.1}}
@@ -102,7 +102,7 @@ def test_positions_need_no_parameters():
     path = CASES / "excluded" / "traj.gsd"
     job = job_of({"topology": path, "trajectory": path, "positions": {}, "store": {"atoms": "type B"}})
     with gsd.hoomd.open(path) as file:
-        assert_array_equal(job.contents.stored_atoms, np.flatnonzero(file[0].particles.typeid == 1))
+        assert_array_equal(job.schema.stored_atoms, np.flatnonzero(file[0].particles.typeid == 1))
 
 
 @pytest.mark.filterwarnings("ignore:.*velocities")

@@ -292,7 +292,7 @@ def test_an_old_release_has_no_net_charge_term_in_its_virial(device, tmp_path):
 
 def test_the_release_is_in_the_settings_only_where_it_changes_the_results(tmp_path):
     def settings(*arguments, **keys):
-        return job_of(four_ions(tmp_path, *arguments, **keys)).contents.settings["nonbonded"]
+        return job_of(four_ions(tmp_path, *arguments, **keys)).schema.settings["nonbonded"]
 
     assert "net_charge_term" not in settings("8.3")
     assert settings("8.2") == settings("8.3") | {"net_charge_term": False}

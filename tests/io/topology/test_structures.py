@@ -47,7 +47,7 @@ def test_residues_are_made_whole_and_energies_refused(structure, device):
         results_of(keys | {"topology": path}, device).values for path in (structure, DEMO / "topol.tpr")
     )
     assert_allclose(values["positions"], expected["positions"], atol=1e-9)
-    assert "guessed from the names" in job_of(keys | {"topology": structure}).contents.warnings[0]
+    assert "guessed from the names" in job_of(keys | {"topology": structure}).schema.warnings[0]
     with pytest.raises(InputError, match=rf"start\{structure.suffix}: holds no force field"):
         job_of(demo(topology=structure))
 

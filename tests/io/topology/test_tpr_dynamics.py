@@ -10,7 +10,7 @@ import pytest
 from mdflow.io.topology import tpr
 from mdflow.io.topology.tpr.convert import to_system
 from mdflow.io.topology.tpr.inputrec import Periodic, Solver
-from mdflow.model.system import Departure
+from mdflow.model.system import UnmodelledStep
 from tests.helpers.support import DATA
 from tests.io.topology.test_tpr import RELEASES, load
 
@@ -41,18 +41,20 @@ def changed(case, **options):
 
 def steps(found):
     """Those of the first ten that depart."""
-    return [step for step in range(10) if any(step % entry.interval in entry.phases for entry in found.departures)]
+    return [
+        step for step in range(10) if any(step % entry.interval in entry.phases for entry in found.unmodelled_steps)
+    ]
 
 
 def features(found):
-    return [entry.feature for entry in found.departures]
+    return [entry.feature for entry in found.unmodelled_steps]
 
 
 @pytest.mark.parametrize("case", [FREE, PAIRS, BOTH, "triangles", "sites", "velocity-verlet", "frozen"])
 def test_a_plain_run(case):
     found = changed(case)
     assert found.scheme == ("velocity-verlet" if case == "velocity-verlet" else "leap-frog")
-    assert (found.departures, found.temperatures) == ((), ())
+    assert (found.unmodelled_steps, found.temperatures) == ((), ())
 
 
 @pytest.mark.parametrize(
@@ -62,9 +64,9 @@ def test_a_plain_run(case):
 def test_a_coupled_run(case, thermostat, barostat, phases):
     found = changed(case)
     assert found.temperatures == (300,)
-    assert found.departures == (
-        Departure(f"tcoupl = {thermostat} (nsttcouple = 10)", 10, (1,)),
-        Departure(f"pcoupl = {barostat} (nstpcouple = 5)", 5, phases),
+    assert found.unmodelled_steps == (
+        UnmodelledStep(f"tcoupl = {thermostat} (nsttcouple = 10)", 10, (1,)),
+        UnmodelledStep(f"pcoupl = {barostat} (nstpcouple = 5)", 5, phases),
     )
 
 
@@ -73,12 +75,12 @@ def test_every_release(release):
     interval = 10 if release < "2023" else 50
     plain, crowded = (load(f"{name}-{release}").dynamics for name in ("plain", "crowded"))
     assert plain.temperatures == ()  # one of its groups is annealed
-    assert plain.departures == (
-        Departure("freezegrps with constraints"),
-        Departure(f"tcoupl = v-rescale (nsttcouple = {interval})", interval, (1,)),
-        Departure("comm-mode = linear (nstcomm = 100)", 100, (1,)),
+    assert plain.unmodelled_steps == (
+        UnmodelledStep("freezegrps with constraints"),
+        UnmodelledStep(f"tcoupl = v-rescale (nsttcouple = {interval})", interval, (1,)),
+        UnmodelledStep("comm-mode = linear (nstcomm = 100)", 100, (1,)),
     )
-    assert crowded.departures[:2] == (Departure("acc-grps"), Departure("swapcoords"))
+    assert crowded.unmodelled_steps[:2] == (UnmodelledStep("acc-grps"), UnmodelledStep("swapcoords"))
     assert load(f"expanded-{release}").dynamics.scheme == "velocity-verlet"
 
 
@@ -92,11 +94,11 @@ def test_every_release(release):
     ],
 )
 def test_what_shows_on_every_step(name, feature):
-    assert load(name).dynamics.departures == (Departure(feature),)
+    assert load(name).dynamics.unmodelled_steps == (UnmodelledStep(feature),)
 
 
 def test_cosine_acceleration():
-    assert changed(FREE, cos_acceleration=True).departures == (Departure("cos-acceleration"),)
+    assert changed(FREE, cos_acceleration=True).unmodelled_steps == (UnmodelledStep("cos-acceleration"),)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,7 @@ def test_cosine_acceleration():
 )
 def test_other_integrators(integrator, scheme):
     found = changed(FREE, integrator=integrator)
-    assert (found.scheme, found.departures) == (scheme, (Departure(f"integrator = {integrator}"),))
+    assert (found.scheme, found.unmodelled_steps) == (scheme, (UnmodelledStep(f"integrator = {integrator}"),))
 
 
 def test_temperatures_need_a_thermostat_or_friction():
@@ -198,7 +200,7 @@ def test_a_solver_that_has_not_converged(case, solver, words):
 def test_simulated_tempering_departs_where_it_may_scale_the_velocities():
     system = load("tempering-2026")
     assert (system.unsupported, system.dynamics.temperatures) == ((), ())
-    assert system.dynamics.departures[0] == Departure("simulated-tempering (nstexpanded = 300)", 300, (0,))
+    assert system.dynamics.unmodelled_steps[0] == UnmodelledStep("simulated-tempering (nstexpanded = 300)", 300, (0,))
 
 
 @pytest.mark.parametrize("release", RELEASES)

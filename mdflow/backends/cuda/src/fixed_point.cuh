@@ -5,10 +5,10 @@
 // The range is 2^63 / FIXED_SCALE: 5e11 in mixed precision, and 2e9 in double.
 inline constexpr real FIXED_SCALE = sizeof(real) == 4 ? 1ll << 24 : 1ll << 32;
 
-// Half of the range is left to contributions below LARGE, which would need MOST_EXCESS of them on one atom to fill it.
+// Half of the range is left to contributions below LARGE, which would need MAX_EXCESS of them on one atom to fill it.
 // Larger ones are counted in `excess`, and may fill the other half.
-inline constexpr int MOST_EXCESS = 1 << 16;
-inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MOST_EXCESS;
+inline constexpr int MAX_EXCESS = 1 << 16;
+inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MAX_EXCESS;
 
 __device__ inline uint64 to_fixed(real value) { return uint64(llrint(value * FIXED_SCALE)); }
 
@@ -38,11 +38,11 @@ struct Fixed {
     }
 
     __device__ double operator[](int component) const {
-        return excess < MOST_EXCESS ? int64(sums[component]) / double(FIXED_SCALE) : nan("");
+        return excess < MAX_EXCESS ? int64(sums[component]) / double(FIXED_SCALE) : nan("");
     }
 
 private:
-    __device__ void count_excess(real size) { atomicAdd(&excess, uint64(fmin(size / LARGE + 1, real(MOST_EXCESS)))); }
+    __device__ void count_excess(real size) { atomicAdd(&excess, uint64(fmin(size / LARGE + 1, real(MAX_EXCESS)))); }
 };
 
 // Whole warps call this, each lane with one atom's values. They change hands so that neighbouring lanes add to

@@ -15,7 +15,7 @@ struct Mesh {
     int count;
     Vector<int> shape;
     real alpha;
-    real charge_limit;  // what MOST_CHARGE stands for; a power of two
+    real charge_limit;  // what MAX_CHARGE stands for; a power of two
 
     __device__ int64 points() const { return int64(shape.x) * shape.y * shape.z; }
     __device__ int waves() const { return shape.x * shape.y * (shape.z / 2 + 1); }

@@ -94,7 +94,7 @@ template <bool FORCE_SWITCH, bool POTENTIAL_SWITCH>
 struct LennardJones : Potential {
     // Types that ignore each other may coincide, as a Go site and its bead do. The sixth power of this is finite, so
     // their zero coefficients give zero. The twelfth is not, so others overflow.
-    static constexpr real MOST_INVERSE = sizeof(real) == 4 ? 1e6 : 1e50;
+    static constexpr real MAX_INVERSE = sizeof(real) == 4 ? 1e6 : 1e50;
 
     const Coefficients* table;
     unsigned row_bytes;
@@ -103,7 +103,7 @@ struct LennardJones : Potential {
 
     __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
         const Coefficients both = coefficients(own.type, other.type);
-        const real c6 = both.c6, c12 = both.c12, inverse = fmin(rsqrt(r2), MOST_INVERSE), inverse2 = inverse * inverse;
+        const real c6 = both.c6, c12 = both.c12, inverse = fmin(rsqrt(r2), MAX_INVERSE), inverse2 = inverse * inverse;
         const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
         real energy = net * inverse6 + (c12 * shift12 - c6 * shift6);
         real scale = (c12 * inverse6 + net) * inverse6 * inverse2 * 6;

@@ -3,7 +3,7 @@
 #include "box.cuh"
 
 // Wraps the atoms that lie more than an edge outside the brick. The rest keep every bit that `real` can hold.
-extern "C" __global__ void bring_near(const Vector<INPUT>* positions, const Box* boxes, int atoms, Vec* out) {
+extern "C" __global__ void wrap_and_cast(const Vector<INPUT>* positions, const Box* boxes, int atoms, Vec* out) {
     if (thread_in_frame() >= atoms) return;
     const int64 index = int64(blockIdx.y) * atoms + thread_in_frame();
     const Box& box = boxes[blockIdx.y];

@@ -11,7 +11,7 @@ using Charge = Integers<sizeof(real)>::Signed;
 using Counter = Integers<sizeof(real)>::Unsigned;
 
 // Charge varies smoothly from point to point, so a pile that would wrap around has points in the upper half of the range.
-constexpr Charge MOST_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
+constexpr Charge MAX_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 
 // A cube's atoms reach so many points along each axis.
 constexpr int SIDE = EDGE + ORDER - 1, REACHED = SIDE * SIDE * SIDE;
@@ -87,7 +87,7 @@ extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Cubes cubes
     __syncthreads();
 
     const real* charges = mesh.charges + Source(batch, mesh, first + blockIdx.y).begin;
-    const real unit = MOST_CHARGE / mesh.charge_limit;
+    const real unit = MAX_CHARGE / mesh.charge_limit;
     while (entry && threadIdx.x % LANES < ORDER) {
         const Cubes::Link link = cubes.link(entry);
         spread_atom(link.place, charges[entry - 1] * unit, threadIdx.x % LANES, reached);
@@ -102,8 +102,8 @@ extern "C" __global__ void to_density(int first, Mesh mesh, Charge* counters, re
     for (int point = thread_in_frame(); point < mesh.points(); point += gridDim.x * blockDim.x) {
         const int64 index = blockIdx.y * mesh.points() + point;
         const Charge charge = counters[index];
-        if (charge > MOST_CHARGE || charge < -MOST_CHARGE) overflowed[first + blockIdx.y] = 1;
-        density[index] = charge * (mesh.charge_limit / MOST_CHARGE);
+        if (charge > MAX_CHARGE || charge < -MAX_CHARGE) overflowed[first + blockIdx.y] = 1;
+        density[index] = charge * (mesh.charge_limit / MAX_CHARGE);
         counters[index] = 0;
     }
 }

@@ -2,7 +2,7 @@
 
 #include "potentials.cuh"
 
-struct Step : Potential {
+struct StepFunction : Potential {
     __device__ PairTerm operator()(real, Atom, Atom) const { return {1, 0}; }
 };
 
@@ -30,7 +30,7 @@ __device__ Series series(real t) {
 
 // Unless it is SHIFTED by a d0, even exponents need no root.
 template <int COMMON, int LOW, int EXCESS, bool RISING, bool SHIFTED>
-struct Rational : Potential {
+struct RationalFunction : Potential {
     real r0, d0, offset, gain;
 
     __device__ PairTerm operator()(real r2, Atom, Atom) const {

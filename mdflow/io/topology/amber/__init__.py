@@ -11,12 +11,12 @@ from mdflow.io.topology.amber.extra_points import water_sites
 from mdflow.io.topology.amber.sections import Prmtop
 from mdflow.io.topology.assembly import Labels, assemble, excluding, indices, unstated
 from mdflow.io.topology.constraints import group_of
-from mdflow.io.topology.given import Given
 from mdflow.io.topology.limits import check_types
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import Dispersion, ForceField, System, Unsupported
 
 _START = r"\s*%(?:VERSION|FLAG|COMMENT)(?:(?s:.*?)%FLAG POINTERS.*\n(?:%.*\n)* {0,7}(?P<atoms>\d{1,8}) )?"
@@ -34,9 +34,9 @@ _FLAGGED = {
 }
 
 
-def read_prmtop(path: Path, given: Given) -> System:
+def read_prmtop(path: Path, given: TopologyOptions) -> System:
     text = read_text(path, "an Amber topology (Amber 7 or later)", _START)
-    with blaming(path):
+    with error_context(path):
         file = Prmtop(text)
         labels, masses = _labels(file), file.numbers("MASS", file.atoms)
         charges = file.numbers("CHARGE", file.atoms) / _CHARGE_UNIT

@@ -6,22 +6,22 @@ from mdflow.io.topology.assembly import assemble
 from mdflow.io.topology.charmm.force_field import force_field
 from mdflow.io.topology.charmm.parameters import read_parameters
 from mdflow.io.topology.charmm.psf import Psf
-from mdflow.io.topology.given import Given
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import ForceField, System
 
 
-def read_psf(path: Path, given: Given) -> System:
+def read_psf(path: Path, given: TopologyOptions) -> System:
     text = read_text(path, "a PSF file", r"\s*PSF(?:(?s:.*?)\n *(?P<atoms>\d{1,10}) *!NATOM)?")
-    with blaming(path):
+    with error_context(path):
         psf = Psf(text)
     field = _force_field(path, psf, given) if given.force_field else None
-    with blaming(path):
+    with error_context(path):
         return assemble(psf.labels, psf.masses, psf.charges, psf.links(), field)
 
 
-def _force_field(path: Path, psf: Psf, given: Given) -> ForceField:
+def _force_field(path: Path, psf: Psf, given: TopologyOptions) -> ForceField:
     if "DRUDE" in psf.flags:
         raise InputError(f"{path}: uses Drude polarisation, which mdflow does not evaluate")
     if not given.parameter_files:
@@ -30,5 +30,5 @@ def _force_field(path: Path, psf: Psf, given: Given) -> ForceField:
             """'parameter_files': --set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
         )
     parameters = read_parameters(given.parameter_files)
-    with blaming(path):
+    with error_context(path):
         return force_field(psf, parameters, given.coulomb14_scale)

@@ -30,7 +30,7 @@ from mdflow.model.system import Bonded, ForceField
 
 _USUAL_CUTOFF = 1.2
 _SPRING = 2 * KCAL / ANGSTROM**2
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 def force_field(psf: Psf, parameters: Parameters, coulomb14_scale: float | None) -> ForceField:
@@ -93,8 +93,8 @@ def _look_up(parameters: Parameters, names: list[str], lists: dict[str, Ints]) -
         several_lines = section in ("dihedral", "improper")
         found[section] = [entry if several_lines else entry[0] for entry in entries if entry], which
     if missing:
-        listed = "; ".join(list(missing)[:_MOST_NAMED])
-        more = f"; and {len(missing) - _MOST_NAMED:,} more" if len(missing) > _MOST_NAMED else ""
+        listed = "; ".join(list(missing)[:_MAX_NAMED])
+        more = f"; and {len(missing) - _MAX_NAMED:,} more" if len(missing) > _MAX_NAMED else ""
         files = ", ".join(path.name for path in parameters.files)
         raise InputError(f"needs parameters that are not in {files}, for these atom types: {listed}{more}")
     return found

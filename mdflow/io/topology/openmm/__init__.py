@@ -10,18 +10,18 @@ import numpy as np
 
 from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.io.topology.constraints import as_constraints
-from mdflow.io.topology.given import Given
 from mdflow.io.topology.openmm.bonded import BONDED, cross_terms, with_urey_bradley
 from mdflow.io.topology.openmm.nonbonded import nonbonded_field
 from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, bare, name_of
 from mdflow.io.topology.openmm.sites import site_anchors, virtual_sites
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
-from mdflow.model.errors import InputError, blaming
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import Bonded, System, Unsupported
 from mdflow.physics.constraints.solvers import water_bonds
 
 _NET_CHARGE_TERM_SINCE = (8, 3)
-_LEAST_NET_CHARGE = 0.01
+_MIN_NET_CHARGE = 0.01
 """In e. Less comes from rounded partial charges, and has an energy below 0.001 kJ/mol."""
 _WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
 _COUNTS = {
@@ -38,18 +38,18 @@ _FAMILIES = {
 }
 
 
-def read_xml(path: Path, given: Given) -> System:
+def read_xml(path: Path, given: TopologyOptions) -> System:
     text = read_text(path, "an OpenMM System", r"\s*<")
-    with blaming(path):
+    with error_context(path):
         version = _check(text).get("openmmVersion", "")
         system = _convert(_deserialise(text))
         return _as_released(system, version, given) if given.force_field else system
 
 
-def _as_released(system: System, version: str, given: Given) -> System:
+def _as_released(system: System, version: str, given: TopologyOptions) -> System:
     """Leave out PME's net-charge term if the System is charged and its release of OpenMM had no such term."""
     field = system.force_field
-    if not field or (given.method or field.nonbonded.method) != "pme" or abs(field.charges.sum()) < _LEAST_NET_CHARGE:
+    if not field or (given.method or field.nonbonded.method) != "pme" or abs(field.charges.sum()) < _MIN_NET_CHARGE:
         return system
     if not (release := re.match(r"(\d{1,9})\.(\d{1,9})", version)):
         raise InputError(

@@ -11,7 +11,7 @@ from mdflow.io.topology.openmm.records import Unrecognised, bare
 from mdflow.model.arrays import Ints
 from mdflow.model.system import SiteKind, Sites
 
-_MOST_PARENTS = 4
+_MAX_PARENTS = 4
 
 
 def site_anchors(system: Any) -> Ints:
@@ -42,8 +42,8 @@ def _rows(site: Any) -> Iterator[tuple[SiteKind, list[int], list[float]]]:
             yield "linear", [parents[0], parent], [weight]
     elif kind == "OutOfPlaneSite":
         yield "3out", parents, [site.getWeight12(), site.getWeight13(), bare(site.getWeightCross())]
-    elif kind == "LocalCoordinatesSite" and len(parents) <= _MOST_PARENTS:
-        spare, axes = _MOST_PARENTS - len(parents), (site.getOriginWeights(), site.getXWeights(), site.getYWeights())
+    elif kind == "LocalCoordinatesSite" and len(parents) <= _MAX_PARENTS:
+        spare, axes = _MAX_PARENTS - len(parents), (site.getOriginWeights(), site.getXWeights(), site.getYWeights())
         weights = [weight for axis in axes for weight in (*axis[1:], *[0.0] * spare)]
         yield "local", parents + parents[:1] * spare, [*bare(site.getLocalPosition()), *weights]
     else:

@@ -9,7 +9,7 @@ from mdflow.io.topology.tpr.inputrec import read_inputrec
 from mdflow.io.topology.tpr.refusals import BIASES
 from mdflow.io.topology.tpr.stream import require
 from mdflow.io.topology.tpr.topology import read_topology
-from mdflow.model.errors import blaming, reading
+from mdflow.model.errors import error_context, reading_file
 from mdflow.model.system import System
 
 __all__ = ["BIASES", "read_tpr"]
@@ -17,7 +17,7 @@ __all__ = ["BIASES", "read_tpr"]
 
 def read_tpr(path: Path) -> System:
     """Physics that mdflow lacks is listed in `System.unsupported`; a file that cannot be read is an `InputError`."""
-    with reading(path), path.open("rb") as file, blaming(path):
+    with reading_file(path), path.open("rb") as file, error_context(path):
         return _read(file)
 
 

@@ -12,7 +12,7 @@ from mdflow.io.topology.tpr.inputrec import Inputrec, Periodic, Solver
 from mdflow.io.topology.tpr.stream import indices
 from mdflow.io.topology.tpr.topology import Topology, members
 from mdflow.model.arrays import Bools, Ints
-from mdflow.model.system import Constraints, Departure, Dynamics, Scheme
+from mdflow.model.system import Constraints, Dynamics, Scheme, UnmodelledStep
 
 _SCHEMES: dict[str, Scheme] = {
     **dict.fromkeys(("md", "sd", "sd2", "bd", "mimic"), "leap-frog"),
@@ -49,7 +49,7 @@ def dynamics(topology: Topology, inputrec: Inputrec, constraints: Constraints) -
         dt=inputrec.dt,
         temperatures=groups.ref_t if thermostatted and not cause else (),
         frozen=frozen,
-        departures=tuple(_departures(topology, inputrec, constraints, frozen)),
+        unmodelled_steps=tuple(_departures(topology, inputrec, constraints, frozen)),
         no_fixed_temperature=cause,
     )
 
@@ -63,7 +63,9 @@ def _no_fixed_temperature(inputrec: Inputrec) -> str | None:
     return "annealing" if inputrec.groups.annealing else None
 
 
-def _departures(topology: Topology, inputrec: Inputrec, constraints: Constraints, frozen: Bools) -> Iterator[Departure]:
+def _departures(
+    topology: Topology, inputrec: Inputrec, constraints: Constraints, frozen: Bools
+) -> Iterator[UnmodelledStep]:
     functions = set(topology.intermolecular).union(*(molecule.interactions for molecule in topology.types))
     pairs, has_pairs = constraints.pairs, len(constraints.pairs) > 0
     exact = inputrec.integrator in _CHECKED
@@ -76,10 +78,10 @@ def _departures(topology: Topology, inputrec: Inputrec, constraints: Constraints
         "swapcoords": inputrec.swapcoords,
         "freezegrps with constraints": frozen.any() and _freezing_upsets_constraints(pairs, frozen),
     }
-    yield from (Departure(feature) for feature, present in on_every_step.items() if present)
+    yield from (UnmodelledStep(feature) for feature, present in on_every_step.items() if present)
     if (interval := inputrec.tempering_interval) and interval > 0:
         # A move to another temperature scales the velocities after the pressure is summed, and before they are written.
-        yield Departure(f"simulated-tempering (nstexpanded = {interval})", interval)
+        yield UnmodelledStep(f"simulated-tempering (nstexpanded = {interval})", interval)
     if has_pairs:
         yield from _unconverged(pairs, inputrec.solver)
     if exact:
@@ -88,14 +90,14 @@ def _departures(topology: Topology, inputrec: Inputrec, constraints: Constraints
         yield from _motion_removal(inputrec, drifts=bool(pushed or topology.motion_removal_groups.any()))
 
 
-def _unconverged(pairs: Ints, solver: Solver) -> Iterator[Departure]:
+def _unconverged(pairs: Ints, solver: Solver) -> Iterator[UnmodelledStep]:
     """These bounds hold a peptide's pressure to a bar or two. LINCS's defaults suit bonds to hydrogen alone."""
     if solver.shake and np.float32(solver.shake_tol) > np.float32(1e-6):
-        yield Departure(f"shake-tol = {solver.shake_tol:g}, which leaves the constraint forces unconverged")
+        yield UnmodelledStep(f"shake-tol = {solver.shake_tol:g}, which leaves the constraint forces unconverged")
     loose = not solver.shake and (solver.lincs_order < 12 or solver.lincs_iter < 6)
     if loose and _has_chains(pairs):
         settings = f"lincs-order = {solver.lincs_order} and lincs-iter = {solver.lincs_iter}"
-        yield Departure(f"{settings}, which leave the forces of coupled constraints unconverged")
+        yield UnmodelledStep(f"{settings}, which leave the forces of coupled constraints unconverged")
 
 
 def _has_chains(pairs: Ints) -> bool:
@@ -110,7 +112,7 @@ def _freezing_upsets_constraints(pairs: Ints, frozen: Bools) -> bool:
     return bool(partial[pairs].any() or whole[pairs].all(axis=1).any())
 
 
-def _couplings(inputrec: Inputrec, has_pairs: bool, constrained: bool) -> Iterator[Departure]:
+def _couplings(inputrec: Inputrec, has_pairs: bool, constrained: bool) -> Iterator[UnmodelledStep]:
     integrator, thermostat, barostat = inputrec.integrator, inputrec.tcoupl, inputrec.pcoupl
     if integrator == "md-vv" and not constrained:
         return  # the frame holds all that its pressure is made of
@@ -118,26 +120,26 @@ def _couplings(inputrec: Inputrec, has_pairs: bool, constrained: bool) -> Iterat
     if thermostat.method in _THERMOSTATS:
         yield _periodic("tcoupl", "nsttcouple", thermostat, (_THERMOSTAT_PHASE[integrator],))
     elif thermostat.method != "no":
-        yield Departure(f"tcoupl = {thermostat.method}")
+        yield UnmodelledStep(f"tcoupl = {thermostat.method}")
 
     if (integrator, barostat.method) in _BAROSTAT_PHASES:
         velocities, bonds = _BAROSTAT_PHASES[integrator, barostat.method]
         if phases := velocities + (bonds if has_pairs else ()):
             yield _periodic("pcoupl", "nstpcouple", barostat, phases)
     elif barostat.method != "no":
-        yield Departure(f"pcoupl = {barostat.method}")
+        yield UnmodelledStep(f"pcoupl = {barostat.method}")
 
 
-def _motion_removal(inputrec: Inputrec, drifts: bool) -> Iterator[Departure]:
+def _motion_removal(inputrec: Inputrec, drifts: bool) -> Iterator[UnmodelledStep]:
     """The engine sums the kinetic energy before it removes the motion, so this shows if there is any to remove."""
     removal = inputrec.comm_mode
     if removal.method == "angular" or (drifts and removal.method == "linear"):
         yield _periodic("comm-mode", "nstcomm", removal, (1 if inputrec.integrator == "md" else 0,))
     elif drifts and removal.method != "none":
-        yield Departure(f"comm-mode = {removal.method}")
+        yield UnmodelledStep(f"comm-mode = {removal.method}")
 
 
-def _periodic(key: str, interval_key: str, option: Periodic, phases: tuple[int, ...]) -> Departure:
+def _periodic(key: str, interval_key: str, option: Periodic, phases: tuple[int, ...]) -> UnmodelledStep:
     interval = max(option.interval, 1)
     feature = f"{key} = {option.method} ({interval_key} = {option.interval})"
-    return Departure(feature, interval, tuple(sorted({phase % interval for phase in phases})))
+    return UnmodelledStep(feature, interval, tuple(sorted({phase % interval for phase in phases})))

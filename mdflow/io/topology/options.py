@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Given:
+class TopologyOptions:
     force_field: bool = False
     """Whether the job needs one. If so, a reader gives one or refuses."""
     structure: Path | None = None
