@@ -32,7 +32,7 @@ def job_of(topology: Path, xtc: Path, frames: int, folder: Path, tables: dict[st
 
 @contextmanager
 def stopwatch() -> Iterator[Counter[str]]:
-    """On leaving, it holds each kernel's microseconds. "all" is the evaluation as a whole, without the decoding."""
+    """On leaving, it holds each kernel's microseconds. "all" is the whole evaluation, with the decoding."""
     events, times = [], Counter[str]()
 
     def timed(owner: object, name: str, label: Callable[..., str]) -> Any:
@@ -51,7 +51,7 @@ def stopwatch() -> Iterator[Counter[str]]:
         timed(Kernels, "launch", lambda _, kernel, *rest: kernel),
         timed(cupy.fft, "rfftn", lambda *_: "FFT"),
         timed(cupy.fft, "irfftn", lambda *_: "inverse FFT"),
-        timed(Pipeline, "_evaluate", lambda *_: "all"),
+        timed(Pipeline, "evaluate", lambda *_: "all"),
     ):
         yield times
     cupy.cuda.Device().synchronize()
@@ -61,7 +61,7 @@ def stopwatch() -> Iterator[Counter[str]]:
 
 def profile(job: Job) -> dict[str, float]:
     """Microseconds a frame, longest first."""
-    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan), job.schema.frames
+    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan).evaluate, job.schema.frames
     for _ in range(2 * BATCHES):  # Each stream allocates its own memory once.
         evaluate(frames)
     with stopwatch() as times:

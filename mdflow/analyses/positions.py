@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, AnalysisSetup, ComputeFn
+from mdflow.analyses.base import Analysis, AnalysisSetup, ComputeFn, Need
 from mdflow.backends.protocol import Backend
 from mdflow.model import validators
 from mdflow.model.errors import InputError
@@ -17,25 +17,25 @@ _TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", 
 
 class Positions(Analysis):
     keys: ClassVar[validators.KeyTable] = {"pbc": validators.one_of(*_TREATMENTS)}
-    uses_force_field = uses_sums = False
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = {"pbc": "keep"} | keys
         pbc = self.settings["pbc"]
         self.variables = (Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_TREATMENTS[pbc]}"),)
-        self.uses_box = pbc != "keep"
+        self.requires = frozenset() if pbc == "keep" else frozenset({Need.BOX})
         self._molecules = _molecules(setup) if pbc == "whole" else None
         if self._molecules and setup.system.guessed:
             setup.warn(
+                "guessed-molecules",
                 f"{setup.topology.path.name}: has no bonds, so each residue is made whole by itself; "
-                "masses that it lacks are guessed from the names"
+                "masses that it lacks are guessed from the names",
             )
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         if self._molecules:
             whole = MakeWhole(backend, self._molecules)
             return lambda batch: {"positions": whole(batch.coordinates, batch.box)}
-        if self.uses_box:
+        if self.settings["pbc"] == "wrap":
             return lambda batch: {"positions": wrap(backend.xp, batch.coordinates, batch.box, batch.real)}
         return lambda batch: {"positions": batch.coordinates}
 

@@ -4,14 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Need, SectionBuilder
+from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.pressure import ESTIMATED
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
 from mdflow.model import validators
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.model.sums import ComputeFlags
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import broadcast_frames, symmetrised
 from mdflow.physics.geometry.box import volumes
@@ -27,8 +27,8 @@ class PressureProfile(Analysis):
         "bins": validators.integer(1, 10_000),
         "center": validators.TEXT,
     }
-    implies = ("pressure", "virial")
-    wanted = ComputeFlags(virial=True, per_atom=True)
+    requires = frozenset({Need.ATOM_SHARES, "surface_tension", "motion_shares"})
+    title = "Pressure profile"
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = {"axis": "z", "bins": 100} | keys
@@ -50,18 +50,24 @@ class PressureProfile(Analysis):
         middles = (np.arange(bins) + 0.5) / bins - (0.5 if self._centre else 0)
         return {Variable("bin", ("bin",), "1", f"middle of the slab, as a fraction of the cell from {origin}"): middles}
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         xp, bins = backend.xp, self.settings["bins"]
         slabs = Slabs(backend, _AXES.index(self.settings["axis"]), bins, self._centre)
 
-        def make(batch: Batch) -> dict[str, Array]:
+        def compute(batch: Batch) -> dict[str, Array]:
             slab_of_atom = slabs.of_atoms(batch.positions, batch.box)
-            sums = backend.sum_by(batch.sums.atom_virial + batch.outputs["motion_shares"], slab_of_atom, bins)
+            sums = backend.sum_by(batch.totals.atom_virial + batch.outputs["motion_shares"], slab_of_atom, bins)
             scale = self._to_pressure * bins / volumes(batch.box)
             scale = xp.where(xp.isnan(batch.outputs["surface_tension"]), xp.nan, scale)
             return {"pressure_profile": symmetrised(sums) * broadcast_frames(scale, sums), "slab_of_atom": slab_of_atom}
 
-        return make
+        return compute
+
+    @classmethod
+    def report(cls, ds: Dataset, section: SectionBuilder) -> None:
+        section.add_plot("profile", ds)
+        section.add_note("The mean of the two lateral components.")
+        section.add_comment(ds.pressure_profile)
 
 
 def _centre(selection: str, setup: AnalysisSetup) -> Centre:

@@ -18,7 +18,7 @@ _BARE = re.compile(r"[A-Za-z0-9_-]+")
 
 _MAX_NAMES = {"interactions.groups": 100_000, "interactions.against.groups": 100_000, "coordination": 10_000}
 
-WORKFLOW: KeyTable = {
+_INPUT_KEYS: KeyTable = {
     "topology": validators.PATH,
     "structure": validators.PATH,
     "parameter_files": validators.some(validators.PATH, least=1),
@@ -57,9 +57,13 @@ WORKFLOW: KeyTable = {
         "exclusions": validators.some(validators.one_of(*hoomd.GROUPS), least=0),
     },
     "parameters": hoomd.PARAMETERS,
-    **{name: analysis.keys for name, analysis in ANALYSES.items()},
     "store": {"atoms": validators.TEXT},
 }
+
+
+def workflow_keys() -> KeyTable:
+    """Return all the keys of a workflow: those that describe its inputs, and a table for each analysis."""
+    return {**_INPUT_KEYS, **{name: analysis.keys for name, analysis in ANALYSES.items()}}
 
 
 def checked(value: Any, kind: Validator | KeyTable, key: str = "") -> Any:
@@ -89,9 +93,9 @@ def _named(value: Any, kind: Validator | KeyTable, prefix: str, name: str) -> An
 
 
 def _advice(name: str, table: KeyTable, prefix: str) -> str:
-    if prefix and name in WORKFLOW:
+    if prefix and name in workflow_keys():
         return f"'{name}' belongs at the top level, above the first [table]"
-    for other, keys in WORKFLOW.items():
+    for other, keys in workflow_keys().items():
         if not isinstance(keys, Validator) and name in keys:
             return f"did you mean '{other}.{name}'?"
     spelt_out = [key for key in table if name and key.startswith(name.lower())]

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mdflow.analyses import ANALYSES
-from mdflow.config.schema import WORKFLOW, checked
+from mdflow.analyses import ANALYSES, in_running_order
+from mdflow.analyses.base import Requirements, combined
+from mdflow.config.schema import checked, workflow_keys
 from mdflow.io.topology import READERS
 from mdflow.io.trajectory.formats import FORMATS
 from mdflow.model.errors import InputError, error_context, reading_file
@@ -44,9 +45,13 @@ class Workflow:
 
     @property
     def analyses(self) -> tuple[str, ...]:
-        """Those asked for, and those that they turn on."""
-        implied = {other for name, analysis in ANALYSES.items() if name in self.tables for other in analysis.implies}
-        return tuple(name for name in ANALYSES if name in self.tables or name in implied)
+        """The analyses that the tables turn on, and those that they require, in the order in which they run."""
+        return in_running_order(self.tables)
+
+    @property
+    def requires(self) -> Requirements:
+        """What those analyses require, as far as that is known before their inputs are opened."""
+        return combined(ANALYSES[name].requires for name in self.analyses)
 
 
 def load_workflow(given: WorkflowSource, assignments: Iterable[str] = ()) -> Workflow:
@@ -56,10 +61,10 @@ def load_workflow(given: WorkflowSource, assignments: Iterable[str] = ()) -> Wor
         origin = checked(given, PATH, "workflow")
         folder, tables = absolute_path(origin).parent, _read(absolute_path(origin))
     with error_context(origin):
-        tables = checked(tables, WORKFLOW)
+        tables = checked(tables, workflow_keys())
     for assignment in assignments:
         with error_context(f"--set {assignment}"):
-            tables = _merged(tables, checked(_parse_assignment(assignment), WORKFLOW))
+            tables = _merged(tables, checked(_parse_assignment(assignment), workflow_keys()))
 
     workflow = Workflow(origin, folder, tables)
     with error_context(origin):

@@ -17,8 +17,10 @@ from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.target import open_cluster_target
 from mdflow.execution.tasks import Locations
+from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex, InputFile
-from mdflow.model.reporter import Reporter, is_news
+from mdflow.model.reporter import Reporter
+from mdflow.model.warnings import WarningCode
 from mdflow.pipeline.runner import JobRunner, WorkerJob
 from mdflow.pipeline.sizes import lazy_frames_for
 from mdflow.planning.job import plan_job, required_files
@@ -31,9 +33,11 @@ from mdflow.store.schema import DONE
 class _Job:
     """Loads itself on the device in whichever process it is first used."""
 
-    def __init__(self, order: WorkerJob, files: tuple[InputFile, ...], dtypes: dict[str, Any], said: list[str]) -> None:
+    def __init__(
+        self, order: WorkerJob, files: tuple[InputFile, ...], dtypes: dict[str, Any], said: set[WarningCode]
+    ) -> None:
         self._order, self._files, self._dtypes, self._said = order, files, dtypes, said
-        self._engine: JobRunner | None = None
+        self._runner: JobRunner | None = None
         self._loading = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,16 +45,17 @@ class _Job:
 
     def evaluate(self, locations: Locations) -> dict[str, Any]:
         with self._loading:
-            engine = self._engine = self._engine or JobRunner(self._order, host_memory() // 2)
-        with engine.turns:
-            batches = [results for _, results in engine.evaluate(FrameIndex(self._files, locations))]
+            runner = self._runner = self._runner or JobRunner(self._order, host_memory() // 2)
+        batches: list[dict[str, Reals]] = []
+        with runner.task_slots:
+            outcomes = list(runner.evaluate_chunk(FrameIndex(self._files, locations), batches.append))
         with self._loading:
-            for cause, frame in (fault for results in batches for fault in results.faults.items()):
-                if is_news(cause, self._said):
-                    self._said.append(f"{frame} {cause}")
-                    warnings.warn(self._said[-1], stacklevel=1)
+            for code, message in (warning for _, found in outcomes for warning in found):
+                if code not in self._said:
+                    self._said.add(code)
+                    warnings.warn(message, stacklevel=1)
         return {
-            name: np.concatenate([results.values[name] for results in batches]).astype(dtype, copy=False)
+            name: np.concatenate([values[name] for values in batches]).astype(dtype, copy=False)
             for name, dtype in self._dtypes.items()
         }
 
@@ -61,14 +66,16 @@ def lazy_dataset(workflow: WorkflowSource, given: Mapping[str, Any], reporter: R
     with open_cluster_target(flags, reporter) as target:
         job = plan_job(loaded, flags["precision"])
         target.require(required_files(job))
-    contents, order = job.schema, worker_job_for(job, target.choice, None, None)
-    for warning in (*contents.warnings, *([f"using the CPU: {target.choice.advice}"] if target.choice.advice else [])):
-        reporter.warn(warning)
+    contents, order = job.schema, worker_job_for(job, target.choice.device, target.choice.memory)
+    for warning in contents.warnings:
+        reporter.warn(warning.message)
+    if target.choice.advice:
+        reporter.warn(f"using the CPU: {target.choice.advice}")
 
     frames, token = contents.frames, uuid.uuid4().hex
     size = flags["chunk_frames"] or lazy_frames_for(order.device, job.plan.atoms, order.result_bytes, len(frames))
     layouts = {variable.name: layout for variable, layout in contents.layouts.items() if variable != DONE}
-    shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()}, [*contents.warnings])
+    shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()}, set())
     blocks = dask.array.blockwise(
         _Job.evaluate,
         "f",

@@ -1,57 +1,75 @@
-"""A run's warnings: each goes once to the user, and into the store."""
+"""The warnings of a run. Each is shown to the user once, and is kept in the store."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from mdflow.execution.tasks import ChunkOutcome
-from mdflow.model.reporter import Reporter, is_news
+from mdflow.model.reporter import Reporter
+from mdflow.model.warnings import JobWarning
 from mdflow.store.lease import Lease
 from mdflow.store.read import open_group
-from mdflow.store.write import StoreWriter, record
+from mdflow.store.warnings import stored_warnings, warning_attributes
+from mdflow.store.write import StoreWriter, update_attributes
 
 
-def _without_file(warning: str) -> str:
-    """A resumed job's inputs may have moved."""
-    return warning.partition(": ")[2] or warning
+def repeat_warnings(store: Path, planned: Sequence[JobWarning], reporter: Reporter) -> list[JobWarning]:
+    """Show the warnings of planning, and the others that earlier runs have left in the store. Return the store's.
 
-
-def repeat_warnings(store: Path, planned: Sequence[str], reporter: Reporter) -> list[str]:
-    """Say those of the planning, and those that earlier runs have left in the store. Returns the store's."""
-    stored, said = open_group(store).attrs["warnings"], set(map(_without_file, planned))
-    for warning in (*planned, *(warning for warning in stored if _without_file(warning) not in said)):
-        reporter.warn(warning)
+    A stored warning whose code planning has given again is left out, since the inputs that it names may have moved.
+    """
+    stored, codes = stored_warnings(open_group(store).attrs), {warning.code for warning in planned}
+    messages = [warning.message for warning in (*planned, *(each for each in stored if each.code not in codes))]
+    for message in dict.fromkeys(messages):
+        reporter.warn(message)
     return stored
 
 
 class WarningLog:
-    def __init__(self, lease: Lease, planned: Sequence[str], reporter: Reporter) -> None:
+    """Collects what the chunks of a run report, tells the user, and records it in the store."""
+
+    def __init__(self, lease: Lease, planned: Sequence[JobWarning], reporter: Reporter) -> None:
         self.lease, self.reporter = lease, reporter
-        self._devices, self._shrunk = set[str](), False
+        self._devices: list[str] = list(open_group(lease.store).attrs["devices"])
+        self._seen_devices, self._memory_ran_short = set[str](), False
         self._warnings = repeat_warnings(lease.store, planned, reporter)
-        stored = set(map(_without_file, self._warnings))
+        codes = {warning.code for warning in self._warnings}
         for warning in planned:
-            if _without_file(warning) not in stored:
-                self._warnings = record(lease, "warnings", warning)
+            if warning.code not in codes:
+                self._record(warning)
 
     def add(self, outcome: ChunkOutcome) -> None:
-        if outcome.device not in self._devices:
-            self._devices.add(outcome.device)
-            if len(devices := record(self.lease, "devices", outcome.device)) > 1:
-                self.warn(f"frames were evaluated on devices or releases that round differently: {'; '.join(devices)}")
-        for cause, frame in outcome.faults.items():
-            if is_news(cause, self._warnings):
-                self.warn(f"{frame} {cause}")
+        """Take note of a finished chunk. One with warnings is marked as done only once those are in the store."""
+        if outcome.device not in self._seen_devices:
+            self._add_device(outcome.device)
+        for warning in outcome.warnings:
+            if all(known.code != warning.code for known in self._warnings):
+                self.warn(warning)
         if outcome.unmarked:
             self._store_writer.mark(outcome.unmarked)
-        if outcome.shrunk and not self._shrunk:
-            self._shrunk = True
+        if outcome.shrunk and not self._memory_ran_short:
+            self._memory_ran_short = True
             self.reporter.note("Memory ran short, so batches are smaller for a while. The results are the same")
 
-    def warn(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings = record(self.lease, "warnings", message)
-            self.reporter.warn(message)
+    def warn(self, warning: JobWarning) -> None:
+        """Record and show a warning, unless the store has its very message."""
+        if self._record(warning):
+            self.reporter.warn(warning.message)
+
+    def _add_device(self, device: str) -> None:
+        self._seen_devices.add(device)
+        if device not in self._devices:
+            self._devices.append(device)
+            update_attributes(self.lease, {"devices": self._devices})
+        if len(self._devices) > 1:
+            message = f"frames were evaluated on devices or releases that round differently: {'; '.join(self._devices)}"
+            self.warn(JobWarning("mixed-devices", message))
+
+    def _record(self, warning: JobWarning) -> bool:
+        if is_new := all(known.message != warning.message for known in self._warnings):
+            self._warnings.append(warning)
+            update_attributes(self.lease, warning_attributes(self._warnings))
+        return is_new
 
     @cached_property
     def _store_writer(self) -> StoreWriter:

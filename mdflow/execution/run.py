@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mdflow.backends.protocol import open_backend
+from mdflow.backends.protocol import Device
 from mdflow.config.flags import checked_flags
 from mdflow.config.options import Options
 from mdflow.config.workflow import WorkflowSource, load_workflow
@@ -16,10 +16,10 @@ from mdflow.execution.cluster.target import ClusterTarget, open_cluster_target
 from mdflow.execution.log import WarningLog, repeat_warnings
 from mdflow.execution.plugin import JobPlugin
 from mdflow.execution.submit import evaluate_chunks, job_name
-from mdflow.io.trajectory.decoder import decoding_on
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
 from mdflow.model.reporter import Reporter
+from mdflow.model.warnings import JobWarning
 from mdflow.pipeline.runner import WorkerJob
 from mdflow.pipeline.sizes import chunk_frames_for, span_frames_for
 from mdflow.planning.job import Job, plan_job, required_files
@@ -44,10 +44,10 @@ class _Checked(NamedTuple):
     @property
     def where(self) -> str:
         split, parts = self.order.split, [self.target.description]
-        if self.order.shares and split.tile_count > 1:
+        if self.order.is_split and split.tile_count > 1:
             chosen = "" if self.flags["tiles"] else ", since a whole frame's pairs would not fit in memory"
             parts.append(f"in tiles {','.join(map(str, split.tiles))}{chosen}")
-        if self.order.shares and split.molecule_chunks > 1:
+        if self.order.is_split and split.molecule_chunks > 1:
             parts.append(f"in {split.molecule_chunks} molecule chunks")
         return ", ".join(parts)
 
@@ -67,16 +67,17 @@ def _checked(workflow: WorkflowSource, options: Options, reporter: Reporter, *, 
             raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
         if output:
             check_free(output)
-        on_gpu = decoding_on(lambda: open_backend("gpu", flags["precision"]))
-        with on_gpu if target.gpu_is_here and not rehearsal else nullcontext():
-            job, done = plan_job(loaded, flags["precision"]), None
+        planning_device: Device = "gpu" if target.gpu_is_here and not rehearsal else "cpu"
+        job, done = plan_job(loaded, flags["precision"], planning_device), None
         if output and resumable(output, job.schema, overwrite=flags["overwrite"]):
             done, _ = completion(output)
         if missing := 1.0 if done is None else 1 - float(done.mean()):
             target.require(required_files(job))
         if output and missing:
             check_room(output, round(missing * store_bytes(job.schema)), replacing=done is None)
-        order = worker_job_for(job, target.choice, flags["tiles"], flags["molecule_chunks"])
+        order = worker_job_for(
+            job, target.choice.device, target.choice.memory, flags["tiles"], flags["molecule_chunks"]
+        )
         yield _Checked(job, order, target, flags, output, done)
 
 
@@ -84,7 +85,7 @@ def dry_run_workflow(workflow: WorkflowSource, options: Options, reporter: Repor
     """Check all that a run checks, say what it would do, and write nothing."""
     with _checked(workflow, options, reporter, rehearsal=True) as run:
         for warning in run.job.schema.warnings:
-            reporter.warn(warning)
+            reporter.warn(warning.message)
         for title, lines in preview(run.job, run.output, run.done, run.where):
             if lines:
                 reporter.show(title, lines)
@@ -111,9 +112,9 @@ def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools,
     contents, plan, asked = run.job.schema, run.job.plan, run.flags["chunk_frames"]
     frames = len(contents.frames)
     if not resumable(output, contents, overwrite=run.flags["overwrite"]):
-        weight = plan.atoms * (1 + sum(analysis.effort for analysis in plan.analyses))
+        weight = plan.atoms * (1 + sum(analysis.extra_cost for analysis in plan.analyses))
         chosen = chunk_frames_for(run.order.device, weight, frames, run.target.worker_counts.threads)
-        create(output, contents, min(asked or (min(chosen, run.span) if run.order.shares else chosen), frames))
+        create(output, contents, min(asked or (min(chosen, run.span) if run.order.is_split else chosen), frames))
     prepare_resume(output)
     done, size = completion(output)
 
@@ -133,7 +134,7 @@ def _evaluate(run: _Checked, log: WarningLog, done: Bools, size: int) -> None:
         job_name(lease), run.order, index.files, required_files(run.job) | {lease.file: 0}, lease, target.worker_counts
     )
     if target.choice.advice:
-        log.warn(f"running on the CPU: {target.choice.advice}")
+        log.warn(JobWarning("gpu-unusable", f"running on the CPU: {target.choice.advice}"))
     with target.connect() as connection, translate_scheduler_errors(connection.client):
         hint = "" if target.worker_counts.remote or find_spec("bokeh") else " (its plots need mdflow[dashboard])"
         reporter.note(f"Dashboard: {connection.dashboard}{hint}")

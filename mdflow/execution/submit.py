@@ -47,7 +47,7 @@ def evaluate_chunks(
     with _installed(client, plugin, hear, running):
         while True:
             if time.monotonic() - counted > _RECOUNT_SECONDS:
-                window, counted = _window(client, len(plugin.order.shares)), time.monotonic()
+                window, counted = _window(client, len(plugin.order.partitions)), time.monotonic()
             for chunk in islice(waiting, max(window - len(running), 0)):
                 begun[chunk.start], tasks = 0, list(chunk_tasks(name, plugin.order, chunk, locations, span))
                 future = client.get({task.key: task for task in tasks}, tasks[-1].key, sync=False)
@@ -71,10 +71,10 @@ def evaluate_chunks(
             yield outcome
 
 
-def _window(client: Client, shares: int) -> int:
+def _window(client: Client, partitions: int) -> int:
     """Two tasks for each thread that the cluster has now. A split chunk has steps of only one task too."""
     threads = sum(client.nthreads().values())
-    return 2 + math.ceil(2 * threads / shares) if shares > 1 else max(2 * threads, 2)
+    return 2 + math.ceil(2 * threads / partitions) if partitions > 1 else max(2 * threads, 2)
 
 
 @contextmanager

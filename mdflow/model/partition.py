@@ -19,7 +19,12 @@ class FrameSplit(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """One tile's pairs, one molecule chunk's bonded terms, or the mesh."""
+    """A part of a frame's work: all of it, one tile's pairs, one molecule chunk's bonded terms, or the mesh."""
 
-    kind: Literal["pairs", "bonded", "mesh"]
+    kind: Literal["all", "pairs", "bonded", "mesh"]
     number: int = 0
+
+
+UNSPLIT = FrameSplit()
+WHOLE_FRAME = Partition("all")
+"""The only partition of a frame that is not split."""

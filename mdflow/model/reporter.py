@@ -1,6 +1,5 @@
 """How a run speaks to its user."""
 
-from collections.abc import Iterable
 from typing import Protocol
 
 
@@ -14,8 +13,3 @@ class Reporter(Protocol):
 
     def progress(self, done: int, total: int) -> None:
         """In frames. The first call gives those that were done before this run."""
-
-
-def is_news(cause: str, warnings: Iterable[str]) -> bool:
-    """Whether none gives this cause yet, for whichever frame. Causes that end in the same advice count as one."""
-    return not any(warning.endswith(cause.rpartition(": ")[2]) for warning in warnings)

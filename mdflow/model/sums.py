@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdflow.model.arrays import Array, Reals
+from mdflow.model.arrays import Array
 from mdflow.model.forms import TERMS
 
 Precision: TypeAlias = Literal["mixed", "double"]
@@ -65,12 +65,12 @@ class PartialSum(NamedTuple):
     """The atoms that the totals then have."""
 
 
-def add_up(pieces: Iterable[PartialSum], frames: int) -> dict[str, Reals]:
-    """On the host, in the order given."""
-    totals: dict[str, Reals] = {}
+def add_up(pieces: Iterable[PartialSum], frames: int, xp: Any = np) -> dict[str, Array]:
+    """Add partial sums by name, in the order given. They must be arrays of the namespace `xp`."""
+    totals: dict[str, Array] = {}
     for name, values, first, atoms, total in pieces:
         if name not in totals:
-            totals[name] = np.zeros((frames, values.shape[1] if atoms is None else total, *values.shape[2:]))
+            totals[name] = xp.zeros((frames, values.shape[1] if atoms is None else total, *values.shape[2:]))
         with np.errstate(all="ignore"):
             totals[name][first : first + len(values), slice(None) if atoms is None else atoms] += values
     return totals

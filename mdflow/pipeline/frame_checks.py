@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from mdflow.analyses.base import Fault
+from mdflow.analyses.base import UNCHECKED, Fault
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.terms import BondLimits
 from mdflow.physics.geometry.box import fill_missing_boxes
 from mdflow.physics.sanity_checks.contacts import ContactTest, shows_rotation
 
-UNCHECKED = "add --set input.check_frames=false"
 _STILL_WORKS = (
     "Use the trajectory from before the fit. Fitted frames still give what needs no box: [positions] as they are, "
     "energies with nonbonded.method = none, and coordination numbers with input.use_box = false"
@@ -55,7 +54,7 @@ class FrameChecker:
         """Check positions on the device, with their boxes on the host. A box of zeros is none."""
         faults = self.bond_faults(positions, box)
         if self._checks.uses_images and self._contact_scans:
-            faults.append(Fault(self.fitted(positions, box), FITTED, fatal=True))
+            faults.append(Fault(self.fitted(positions, box), FITTED))
         return faults
 
     def bond_faults(self, positions: Array, box: Reals) -> list[Fault]:
@@ -63,8 +62,8 @@ class FrameChecker:
             return []
         found = self._scan_bonds(positions, self._xp.asarray(fill_missing_boxes(box)))
         causes = (_MISORDERED, _BROKEN_ACROSS) if self._checks.mends_bonds else (_MISORDERED,)
-        columns = (self._xp.asarray(found[:, column], copy=True) for column in range(len(causes)))
-        return [Fault(atoms, cause, fatal=True) for atoms, cause in zip(columns, causes, strict=True)]
+        columns = (self._xp.astype(found[:, column], self._xp.int64) for column in range(len(causes)))
+        return [Fault(atoms, cause) for atoms, cause in zip(columns, causes, strict=True)]
 
     def fitted(self, positions: Array, box: Reals) -> Array:
         """Return for each frame whether its atoms have been rotated against its box."""

@@ -1,41 +1,257 @@
-"""From a batch's place in its files to its variables, in one turn on the device."""
+"""The way of a frame, from its bytes in a file to its rows in the store.
 
-from functools import partial
+`Pipeline.evaluate_chunk` cuts a task's frames into batches and hands their results to the store's writer.
+`Pipeline.evaluate` takes one batch through the seven steps that follow it in this file, in order. Between `prepare` and
+`compute`, everything stays on the device.
+
+A frame's sums are the sums of its partitions. Usually the whole frame is the only one. In a run with tiles or molecule
+chunks, different Dask tasks take the same steps for different partitions: see `split_steps.py`.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mdflow.analyses.base import Batch
-from mdflow.analyses.pressure.rounding_bias import with_measured_bias
-from mdflow.backends.protocol import Backend
+from mdflow.analyses.base import Analysis, Batch, ConstraintFn, Fault, Need, Probe, SolvesConstraints
+from mdflow.backends.protocol import Backend, DeviceFrames
+from mdflow.io.fingerprint import FileWatcher
+from mdflow.model.arrays import Array, Reals
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import Sums
-from mdflow.physics.partition.summation import Summation, make_evaluator
-from mdflow.pipeline.plan import Plan
-from mdflow.pipeline.stages import Made, Results, Stages
+from mdflow.model.partition import UNSPLIT, WHOLE_FRAME, FrameSplit, Partition
+from mdflow.model.sums import REAL, PartialSum, add_up
+from mdflow.model.variable import Variable
+from mdflow.model.warnings import JobWarning, first_of_each_code
+from mdflow.physics.constraints.rigid_water import LARGEST_MOVE, RigidWaterProjector
+from mdflow.physics.forcefield.hamiltonian import ForceFieldEvaluator
+from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box
+from mdflow.physics.partition.partitions import Partitioner, molecule_chunks, partitions_of
+from mdflow.pipeline.batches import AdaptiveBatcher
+from mdflow.pipeline.frame_checks import FrameChecker
+from mdflow.pipeline.plan import BOX, Plan
+from mdflow.pipeline.vacuum import Vacuum
+
+T = TypeVar("T")
+
+_OVERFLOW = "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other"
+_DEFORMED = (
+    f"has a water that is more than {LARGEST_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
+    "repair; is the trajectory from this topology?"
+)
+_MAX_POTENTIAL = 100.0
+"""The potential energy for each atom above which a frame has a clash, in kJ/mol. Water has -15, and a melt 20."""
+
+
+class Download(NamedTuple):
+    """A batch's variables and faults on their way to the host. They have arrived once its stream has been left."""
+
+    values: dict[str, Reals]
+    faults: list[Fault]
+
+
+class Results(NamedTuple):
+    """A batch's stored variables by name, on the host, and at most one warning of each kind about its frames."""
+
+    values: dict[str, Reals]
+    warnings: list[JobWarning]
 
 
 class Pipeline:
-    """A plan on a device. Threads may share it."""
+    """A plan that has been loaded on a device. Threads may share it."""
 
     @np.errstate(all="ignore")
-    def __init__(self, backend: Backend, plan: Plan) -> None:
-        plan = with_measured_bias(plan, partial(Pipeline, backend))
-        self._backend, self._plan, self._stages = backend, plan, Stages(backend, plan)
-        self._summers = {summation.name: make_evaluator(backend, summation) for summation in plan.summations}
-        self._constrainers = [each.constrainer(backend, None) for each in plan.analyses if each.uses_constraints]
+    def __init__(
+        self, backend: Backend, plan: Plan, split: FrameSplit = UNSPLIT, watchers: Sequence[FileWatcher] = ()
+    ) -> None:
+        self.backend, self._split, self._watchers = backend, split, watchers
+        self.plan = plan = _calibrated(backend, plan, split)
+        self.real = getattr(backend.xp, REAL[plan.precision].__name__)
+        self.partitions = partitions_of(plan.summations, split)
+        self.constraint_chunks = plan.constraint_chunks(split)
 
-    def __call__(self, index: FrameIndex, frames: Frames | None = None) -> Results:
-        """Evaluate these frames, which are read unless they are given."""
-        frames = frames or self._plan.read(index, self._backend)
-        with np.errstate(all="ignore"), self._backend.stream():
-            made = self._evaluate(self._stages.prepare(frames, index))
-        return self._stages.results(made, index)
+        self._check = FrameChecker(backend, plan.checks)
+        self._restore_water = plan.rigid_water and RigidWaterProjector(backend, plan.rigid_water)
+        self._vacuum = None
+        if plan.hamiltonian and not plan.hamiltonian.periodic:
+            self._vacuum = Vacuum(backend, plan.hamiltonian.cutoff, plan.precision, plan.gathering, self._check)
+        self._force_field = plan.hamiltonian and ForceFieldEvaluator(backend, plan.hamiltonian, plan.wanted)
+        self._partitioners = [(each, Partitioner(backend, each, split, plan.molecules)) for each in plan.summations]
+        self._points_of = {
+            summation.name: analysis.bind_summation(backend, summation)
+            for analysis in plan.analyses
+            for summation in analysis.summations
+        }
+        self._analyses = [analysis.bind(backend) for analysis in plan.analyses]
+        self._stored_atoms = None if plan.stored_atoms is None else backend.xp.asarray(plan.stored_atoms)
+        self._loaded: dict[Hashable, Any] = {}
+        self._loading = threading.Lock()
 
-    def _evaluate(self, batch: Batch) -> Made:
-        batch.summer = self._sum
-        self._stages.complete(batch)
-        batch.outputs |= {piece.name: piece.values for constrain in self._constrainers for piece in constrain(batch)}
-        return self._stages.finish(batch)
+    def evaluate_chunk(
+        self, index: FrameIndex, batcher: AdaptiveBatcher, batch_frames: int, write: Callable[[dict[str, Reals]], None]
+    ) -> Iterator[tuple[slice, list[JobWarning]]]:
+        """Evaluate some frames batch by batch, and pass each batch's variables to `write`, which stores them.
 
-    def _sum(self, summation: Summation, batch: Batch) -> Sums:
-        return self._summers[summation.name](self._stages.view(summation, batch))
+        After each batch, this yields its place among the frames and its warnings.
+        """
+        for place, results in batcher(len(index), batch_frames, lambda place: self.evaluate(index[place])):
+            write(results.values)
+            yield place, results.warnings
+
+    def evaluate(self, index: FrameIndex, frames: Frames | None = None) -> Results:
+        """Take one batch through all the steps. Its frames are read from their files, unless they are given."""
+        partitions = [self.load_partition(partition) for partition in self.partitions]
+        solvers = [self.load_constraints(chunk) for chunk in self.constraint_chunks]
+        frames = frames or self.read(index)
+        with self.stream():
+            batch = self.prepare(frames, index)
+            self.complete_sums(batch, self.add_up(partitions, batch))
+            batch.outputs |= self.add_up(solvers, batch)
+            download = self.compute(batch)
+        return self.check_results(download, index)
+
+    def read(self, index: FrameIndex) -> Frames:
+        """Step 1. Read the frames' bytes and decode them, on the device if they are compressed.
+
+        This raises if a file has changed since the job began, and that error replaces any error in decoding.
+        """
+        try:
+            return self.plan.read(index, self.backend)
+        finally:
+            for file in set(index.locations["file"].tolist()) if self._watchers else ():
+                self._watchers[file].check()
+
+    def prepare(self, frames: Frames, index: FrameIndex) -> Batch:
+        """Step 2. Upload the frames and test them, restore rigid waters, and place the atoms for the force field."""
+        backend, plan, xp = self.backend, self.plan, self.backend.xp
+        batch = Batch(
+            coordinates=backend.upload(frames.positions),
+            box=xp.asarray(frames.box),
+            host_box=frames.box,
+            velocities=None if frames.velocities is None else backend.upload(frames.velocities),
+            has_velocities=index.locations["velocities"] & (frames.velocities is not None),
+            rounding=index.locations["rounding"],
+            real=self.real,
+        )
+        for analysis in plan.analyses:
+            batch.faults += [f._replace(frames=xp.asarray(f.frames)) for f in analysis.check_frames(frames, index)]
+        bond_box = plan.bond_box(periodic_box(backend, batch.coordinates, frames.box, plan.periodicity))
+        batch.faults += self._check(batch.coordinates, bond_box)
+
+        if self._restore_water:
+            water_box = xp.asarray(fill_missing_boxes(bond_box))
+            batch.coordinates, deformed = self._restore_water(batch.coordinates, water_box)
+            batch.faults.append(Fault(deformed, _DEFORMED))
+        if self._force_field:
+            if self._vacuum:
+                placed = self._vacuum(batch)
+            else:
+                placed = DeviceFrames(backend.wrap_and_cast(batch.coordinates, batch.box), batch.box, frames.box)
+            batch.frames = self._force_field.place_sites(placed)
+        return batch
+
+    def load_partition(self, partition: Partition) -> Callable[[Batch], Iterator[PartialSum]]:
+        """Step 3. Return the function that runs the back end's loops over one partition of every summation."""
+        loaded = self._load_once(partition, lambda: [(s, loader.load(partition)) for s, loader in self._partitioners])
+
+        def partial_sums(batch: Batch) -> Iterator[PartialSum]:
+            boxless = ~np.asarray(batch.host_box.any(axis=(1, 2)))
+            for summation, evaluate in loaded:
+                if evaluate:
+                    points_of = self._points_of.get(summation.name)
+                    points = points_of(batch) if points_of else batch.frames
+                    yield from evaluate(points, boxless | (not summation.periodic))
+
+        return partial_sums
+
+    def complete_sums(self, batch: Batch, added: Mapping[str, Array]) -> None:
+        """Step 4. Hand the added partial sums to the batch, and add the terms of the force field that have no loop."""
+        xp, frames = self.backend.xp, len(batch.host_box)
+        batch.sums = {summation.name: summation.extract(added, xp, frames) for summation, _ in self._partitioners}
+        if self._force_field:
+            batch.totals = self._force_field.complete(batch.frames, batch.sums.pop(self._force_field.summation.name))
+
+    def load_constraints(self, chunk: int | None) -> ConstraintFn:
+        """Step 5. Return the function that solves the constraints of one molecule chunk, or of all molecules."""
+
+        def load() -> list[ConstraintFn]:
+            molecules, count = self.plan.molecules, self._split.molecule_chunks
+            chosen = None if chunk is None else molecule_chunks(molecules, count) == chunk
+            analyses = (analysis for analysis in self.plan.analyses if isinstance(analysis, SolvesConstraints))
+            return [analysis.bind_constraints(self.backend, chosen) for analysis in analyses]
+
+        solvers = self._load_once(chunk, load)
+        return lambda batch: (piece for solve in solvers for piece in solve(batch))
+
+    def compute(self, batch: Batch) -> Download:
+        """Step 6. Run the analyses, and start to download the stored variables and the flags of the faults."""
+        backend, plan = self.backend, self.plan
+        if Need.ENERGY in plan.requires:
+            batch.warn_if_above(backend.xp.sum(batch.totals.energy, axis=1), _MAX_POTENTIAL * plan.atoms)
+        for analysis in self._analyses:
+            batch.outputs |= analysis(batch)
+        arrays = {v.name: self._as_stored(v, batch.outputs[v.name]) for v in plan.variables if v != BOX}
+        # The arrays must outlive their copies, so the batch keeps them.
+        batch.outputs |= arrays
+        values = dict(zip(arrays, backend.download(list(arrays.values())), strict=True))
+        flags = backend.download([fault.frames for fault in batch.faults])
+        faults = [fault._replace(frames=copy) for fault, copy in zip(batch.faults, flags, strict=True)]
+        return Download(values | {BOX.name: batch.host_box}, faults)
+
+    def check_results(self, download: Download, index: FrameIndex) -> Results:
+        """Step 7. Refuse the frames that have failed a test, and make whatever has overflowed read NaN."""
+        values, overflowed = dict(download.values), np.zeros(len(index), bool)
+        for variable in self.plan.variables:
+            finite = np.isfinite(array := values[variable.name])
+            for place in variable.blank:
+                finite[:, place] = True
+            spoilt = ~finite.reshape(len(index), -1).all(axis=1)
+            if spoilt.any() and variable != BOX:
+                values[variable.name] = np.where(np.isinf(array), np.nan, array)
+                overflowed |= spoilt
+        explained = np.any([fault.frames for fault in download.faults if fault.explains_nan], axis=0)
+        faults = *download.faults, Fault(overflowed & ~explained, _OVERFLOW, "overflow")
+        warnings = [warning for fault in faults if (warning := fault.report(index))]
+        return Results(values, first_of_each_code(warnings))
+
+    @contextmanager
+    def stream(self) -> Iterator[None]:
+        """Enter one of the device's streams. Steps 2 to 6 belong inside, where NaN and infinity are no errors."""
+        with np.errstate(all="ignore"), self.backend.stream():
+            yield
+
+    def add_up(self, parts: Sequence[Callable[[Batch], Iterable[PartialSum]]], batch: Batch) -> dict[str, Array]:
+        """Run the functions of step 3 or of step 5, and add their partial sums on the device, in order."""
+        pieces = (piece for part in parts for piece in part(batch))
+        if self.partitions == [WHOLE_FRAME] and len(parts) == 1:
+            return {piece.name: piece.values for piece in pieces}
+        return add_up(pieces, len(batch.host_box), self.backend.xp)
+
+    def _load_once(self, key: Hashable, load: Callable[[], T]) -> T:
+        """Load and cache constants. Call this outside a stream, so that all streams see the upload."""
+        with self._loading, np.errstate(all="ignore"):
+            if key not in self._loaded:
+                self._loaded[key] = load()
+            return self._loaded[key]
+
+    def _as_stored(self, variable: Variable, array: Array) -> Array:
+        """Cut a variable that goes by atom down to the stored atoms, in working precision."""
+        if "atom" not in variable.dims:
+            return array
+        xp, axis = self.backend.xp, variable.dims.index("atom")
+        if self._stored_atoms is not None and array.shape[axis] == self.plan.atoms:
+            array = xp.take(array, self._stored_atoms, axis=axis)
+        return xp.astype(array, self.real, copy=False)
+
+
+def _calibrated(backend: Backend, plan: Plan, split: FrameSplit) -> Plan:
+    """Let the analyses measure what they need on trial frames, each with a pipeline of its own."""
+
+    def load(analyses: tuple[Analysis, ...]) -> Callable[[FrameIndex, Frames], dict[str, Reals]]:
+        trial = Pipeline(backend, plan.for_probing(analyses), split)
+        return lambda index, frames: trial.evaluate(index, frames).values
+
+    probe = Probe(plan.atoms, lambda index: plan.reader.read_to_host(index, backend), load)
+    return replace(plan, analyses=tuple(analysis.calibrated(probe) for analysis in plan.analyses))

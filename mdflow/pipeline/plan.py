@@ -1,14 +1,16 @@
-"""A job as a worker knows it."""
+"""The plan of a job: what is computed for each frame, independent of any device."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis
+from mdflow.analyses.base import Analysis, Need, Requirements, SolvesConstraints, combined
 from mdflow.backends.protocol import Backend
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.frames import FrameIndex, Frames
+from mdflow.model.partition import FrameSplit
 from mdflow.model.sums import ComputeFlags, Precision
 from mdflow.model.system import Periodicity
 from mdflow.model.variable import Variable
@@ -24,28 +26,63 @@ BOX = Variable("box", ("frame", "cell", "xyz"), "nm", "cell vectors")
 
 @dataclass(frozen=True)
 class Plan:
-    """It holds host arrays only."""
+    """What a job computes for each frame. It holds host arrays only, so that it can be sent to any worker."""
 
     atoms: int
+    """The number of atoms in a frame, which is that of the trajectory if it is stripped."""
     precision: Precision
-    rigid_water: RigidWater | None
-    hamiltonian: Hamiltonian | None
-    analyses: tuple[Analysis, ...]
-    stored_atoms: Ints | None
-    """None for all."""
-    molecules: Ints
-    """Each atom's."""
     reader: FrameReader
     periodicity: Periodicity
+    molecules: Ints
+    """The molecule of each atom."""
+    rigid_water: RigidWater | None
     gathering: Gathering | None
-    """For a job that takes frames of a periodic run as a vacuum."""
+    """How molecules are brought together, in a job that takes the frames of a periodic run as a vacuum."""
+    hamiltonian: Hamiltonian | None
+    analyses: tuple[Analysis, ...]
+    """The analyses in the order in which they run."""
+    stored_atoms: Ints | None
+    """The atoms of the store's `atom` dimension, or None for all."""
     checks: FrameChecks = field(default_factory=FrameChecks)
+
+    @cached_property
+    def requires(self) -> Requirements:
+        """All that the analyses require."""
+        return combined(analysis.requires for analysis in self.analyses)
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that are stored for each frame."""
+        return *(variable for analysis in self.analyses for variable in analysis.variables), BOX
+
+    @property
+    def wanted(self) -> ComputeFlags:
+        """The sums of the force field that are computed besides the energy."""
+        return ComputeFlags(*(need in self.requires for need in (Need.VIRIAL, Need.FORCES, Need.ATOM_SHARES)))
+
+    @property
+    def summations(self) -> list[Summation]:
+        """All the loops that tiles and molecule chunks can split: the force field's, and the analyses' own."""
+        of_force_field = [self.hamiltonian.summation(self.wanted)] if self.hamiltonian else []
+        return of_force_field + [summation for analysis in self.analyses for summation in analysis.summations]
 
     @property
     def uses_images(self) -> bool:
         """Whether any result depends on distances across the faces of a frame's box."""
-        periodic = self.hamiltonian is not None and self.hamiltonian.periodic
-        return periodic or any(analysis.uses_box or analysis.uses_images for analysis in self.analyses)
+        return Need.IMAGES in self.requires or (self.hamiltonian is not None and self.hamiltonian.periodic)
+
+    @property
+    def frame_bytes(self) -> int:
+        """The device memory that a frame takes besides its variables, as measured on a protein in water."""
+        rows = self.atoms + sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
+        in_float64 = self.wanted.forces or self.rigid_water or self.gathering
+        return rows * (1200 if self.wanted.per_atom else 600 if in_float64 else 300)
+
+    def constraint_chunks(self, split: FrameSplit) -> list[int | None]:
+        """Return the molecule chunks whose constraints are solved apart, or `[None]` if all are solved together."""
+        if not any(isinstance(analysis, SolvesConstraints) for analysis in self.analyses):
+            return []
+        return list(range(split.molecule_chunks)) if split.molecule_chunks > 1 else [None]
 
     def bond_box(self, box: Reals) -> Reals:
         """Return the boxes across which bonds may be broken. A run in a vacuum has none, whatever its file holds."""
@@ -56,38 +93,17 @@ class Plan:
         """Return a plan of other analyses, for frames that have been changed on purpose and so are not checked."""
         return replace(self, analyses=analyses, stored_atoms=None, checks=FrameChecks())
 
-    @property
-    def variables(self) -> tuple[Variable, ...]:
-        return *(variable for analysis in self.analyses for variable in analysis.variables), BOX
-
-    @property
-    def wanted(self) -> ComputeFlags:
-        return ComputeFlags(*map(any, zip(*(analysis.wanted for analysis in self.analyses), strict=True)))
-
-    @property
-    def summations(self) -> list[Summation]:
-        """All the work that tiles and molecule chunks can split."""
-        own = [self.hamiltonian.summation(self.wanted)] if self.hamiltonian else []
-        return own + [summation for analysis in self.analyses for summation in analysis.summations]
-
-    @property
-    def frame_bytes(self) -> int:
-        """The device memory that a frame takes besides its variables: that of a protein in water, and some to spare."""
-        rows = self.atoms + sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
-        in_float64 = self.wanted.forces or self.rigid_water or self.gathering
-        return rows * (1200 if self.wanted.per_atom else 600 if in_float64 else 300)
-
-    def read(self, index: FrameIndex, backend: Backend | None = None) -> Frames:
-        """Refuses frames that cannot serve."""
-        velocities = any(analysis.uses_velocities for analysis in self.analyses)
-        frames = self.reader.read(index, backend, velocities=velocities)
+    def read(self, index: FrameIndex, backend: Backend) -> Frames:
+        """Read frames for a back end, and refuse those whose boxes the job cannot use."""
+        frames = self.reader.read(index, backend, velocities=Need.VELOCITIES in self.requires)
         self.check_boxes(index, frames.box)
         return frames
 
     def check_boxes(self, index: FrameIndex, box: Reals) -> None:
+        """Raise `InputError` for boxes, (frame, cell, xyz), that the job cannot use."""
         if self.hamiltonian and self.hamiltonian.periodic:
             check_boxes(index, box, self.hamiltonian.cutoff)
-        elif any(analysis.uses_box for analysis in self.analyses):
+        elif Need.BOX in self.requires:
             check_boxes(index, box, 0.0)
         elif self.gathering or self.rigid_water:
             check_boxes(index, fill_missing_boxes(box, np.eye(3)), 0.0)

@@ -1,116 +1,118 @@
-"""A job on one device, whichever tasks it is given."""
+"""A job on one worker: its pipeline, the size of its batches, and its limit on the host's memory."""
 
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from mdflow.backends.protocol import Device, open_backend
 from mdflow.io.fingerprint import FileWatcher
+from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
-from mdflow.model.partition import FrameSplit, Partition
+from mdflow.model.partition import WHOLE_FRAME, FrameSplit, Partition
 from mdflow.model.sums import PartialSum
 from mdflow.model.version import VERSION
+from mdflow.model.warnings import JobWarning
 from mdflow.physics.partition.partitions import partitions_of
 from mdflow.pipeline.batches import AdaptiveBatcher
-from mdflow.pipeline.pipeline import Pipeline
+from mdflow.pipeline.pipeline import Pipeline, Results
 from mdflow.pipeline.plan import Plan
 from mdflow.pipeline.sizes import batch_frames_for
-from mdflow.pipeline.split_pipeline import Prepared, SplitPipeline, Totals, cut
-from mdflow.pipeline.stages import Results
+from mdflow.pipeline.split_steps import HostArrays, HostBatch, SplitSteps, slice_frames
 
 T = TypeVar("T")
+HostBatches: TypeAlias = list[tuple[slice, HostBatch]]
+"""The prepared batches of a split task, each with its place among the task's frames."""
 
 
 @dataclass(frozen=True)
 class WorkerJob:
-    """What every worker is told."""
+    """Everything that a worker is told about a job."""
 
     plan: Plan
     device: Device
     split: FrameSplit
     result_bytes: int
-    """A frame's."""
-    watches: tuple[FileWatcher, ...]
-    """One for each file of the trajectory."""
+    """The bytes of output for each frame."""
+    watchers: tuple[FileWatcher, ...]
+    """A watcher for each file of the trajectory."""
 
     @cached_property
-    def shares(self) -> list[Partition]:
-        """Empty unless there is work to split."""
-        return [] if self.split == FrameSplit() else partitions_of(self.plan.summations, self.split)
+    def partitions(self) -> list[Partition]:
+        """The partitions of each frame."""
+        return partitions_of(self.plan.summations, self.split)
+
+    @property
+    def is_split(self) -> bool:
+        """Whether a frame's partitions are separate tasks."""
+        return self.partitions != [WHOLE_FRAME]
 
 
 class JobRunner:
-    """Threads may share it. Its tasks take `memory` bytes of the host together, or go one at a time."""
+    """Runs a job's tasks on one device, in batches that fit its memory. Threads may share it."""
 
-    def __init__(self, order: WorkerJob, memory: int, sharing: int = 1) -> None:
-        """`sharing` counts the processes on the same GPU."""
-        plan, self._order = order.plan, order
-        self._backend = backend = open_backend(order.device, plan.precision)
-        self._room = backend.batch_bytes // sharing // (plan.frame_bytes + 2 * order.result_bytes)
-        self.batcher, self.description = AdaptiveBatcher(backend), f"{backend.describe()}, mdflow {VERSION}"
+    def __init__(self, job: WorkerJob, host_memory: int, processes_on_gpu: int = 1) -> None:
+        """Load the job. All tasks that hold `task_slots` together take at most `host_memory` bytes, or run alone."""
+        self._job, backend = job, open_backend(job.device, job.plan.precision)
+        self.description = f"{backend.describe()}, mdflow {VERSION}"
+        self.batcher = AdaptiveBatcher(backend)
+        self._frames_that_fit = backend.batch_bytes // processes_on_gpu // (job.plan.frame_bytes + 2 * job.result_bytes)
         # A task holds up to three frames' results however large they are.
-        task_bytes = 3 * order.result_bytes + (plan.frame_bytes if order.device == "cpu" else 0)
-        self.turns = threading.Semaphore(max(memory // task_bytes, 1))
-        if order.shares:
-            self._steps = self._once(lambda: SplitPipeline(backend, plan, order.split))
-        else:
-            self._whole = self._once(lambda: Pipeline(backend, plan))
+        task_bytes = 3 * job.result_bytes + (job.plan.frame_bytes if job.device == "cpu" else 0)
+        self.task_slots = threading.Semaphore(max(host_memory // task_bytes, 1))
+        # Loading can run out of memory too, so it goes through the batcher, which waits and tries again.
+        ((_, self._pipeline),) = self.batcher(1, 1, lambda _: Pipeline(backend, job.plan, job.split, job.watchers))
+        self._steps = SplitSteps(self._pipeline)
 
-    def evaluate(self, index: FrameIndex) -> Iterator[tuple[slice, Results]]:
-        """All the work on some frames, batch by batch."""
-        work = self._steps if self._order.shares else self._whole
-        return self.batcher(len(index), self._batch_frames(index), lambda part: self._watched(work, index[part]))
+    def evaluate_chunk(
+        self, index: FrameIndex, write: Callable[[dict[str, Reals]], None]
+    ) -> Iterator[tuple[slice, list[JobWarning]]]:
+        """Do all the work on some frames in this task, as `Pipeline.evaluate_chunk` describes."""
+        return self._pipeline.evaluate_chunk(index, self.batcher, self._batch_frames(index), write)
 
-    def prepare(self, index: FrameIndex) -> list[tuple[slice, Prepared]]:
-        work = self._steps.prepare
-        return list(self.batcher(len(index), self._batch_frames(index), lambda part: self._watched(work, index[part])))
+    def prepare(self, index: FrameIndex) -> HostBatches:
+        """Read and prepare the frames of a split task."""
+        return list(self.batcher(len(index), self._batch_frames(index), lambda at: self._steps.prepare(index[at])))
 
-    def evaluate_share(self, batches: list[tuple[slice, Prepared]], share: Partition) -> list[PartialSum]:
-        return _joined(self._each(batches, lambda prepared, _: self._steps.evaluate(prepared, share)))
+    def sum_partition(self, batches: HostBatches, partition: Partition) -> list[PartialSum]:
+        """Evaluate one partition of prepared frames."""
+        return _joined(self._map(batches, lambda batch, _: self._steps.sum_partition(batch, partition)))
 
-    def constrain(self, batches: list[tuple[slice, Prepared]], totals: Totals, chunk: int) -> list[PartialSum]:
-        return _joined(
-            self._each(batches, lambda prepared, at: self._steps.constrain(prepared, cut(totals, at), chunk))
-        )
+    def solve_constraints(self, batches: HostBatches, sums: HostArrays, chunk: int) -> list[PartialSum]:
+        """Solve one molecule chunk's constraints in prepared frames."""
+
+        def solve(batch: HostBatch, at: slice) -> list[PartialSum]:
+            return self._steps.solve_constraints(batch, slice_frames(sums, at), chunk)
+
+        return _joined(self._map(batches, solve))
 
     def finish(
-        self, batches: list[tuple[slice, Prepared]], totals: Totals, constrained: Totals, index: FrameIndex
+        self, batches: HostBatches, sums: HostArrays, constrained: HostArrays, index: FrameIndex
     ) -> Iterator[tuple[slice, Results]]:
-        return self._each(
-            batches, lambda prepared, at: self._steps.finish(prepared, cut(totals, at), cut(constrained, at), index[at])
-        )
+        """Run the analyses on prepared frames, and yield each batch's place and results."""
 
-    def _watched(self, read: Callable[[FrameIndex], T], index: FrameIndex) -> T:
-        """A change also accounts for whatever seemed to be damage."""
-        try:
-            return read(index)
-        finally:
-            for file in set(index.locations["file"].tolist()):
-                self._order.watches[file].check()
+        def finish(batch: HostBatch, at: slice) -> Results:
+            return self._steps.finish(batch, slice_frames(sums, at), slice_frames(constrained, at), index[at])
 
-    def _each(
-        self, batches: list[tuple[slice, Prepared]], work: Callable[[Prepared, slice], T]
-    ) -> Iterator[tuple[slice, T]]:
-        """Another worker may have prepared larger batches than this one has room for."""
-        for place, prepared in batches:
+        return self._map(batches, finish)
 
-            def within(part: slice, first: int = place.start, prepared: Prepared = prepared) -> tuple[slice, T]:
-                frames = slice(first + part.start, first + part.stop)
-                return frames, work(prepared[part], frames)
+    def _map(self, batches: HostBatches, step: Callable[[HostBatch, slice], T]) -> Iterator[tuple[slice, T]]:
+        """Apply a step to each batch, in pieces if another worker has prepared more frames than fit on this one."""
+        for place, batch in batches:
 
-            yield from (result for _, result in self.batcher(len(prepared), len(prepared), within))
+            def on_piece(piece: slice, first: int = place.start, batch: HostBatch = batch) -> tuple[slice, T]:
+                frames = slice(first + piece.start, first + piece.stop)
+                return frames, step(batch[piece], frames)
+
+            yield from (result for _, result in self.batcher(len(batch), len(batch), on_piece))
 
     def _batch_frames(self, index: FrameIndex) -> int:
-        order = self._order
-        sizes = order.plan.atoms, self._room, order.result_bytes, len(index)
-        return batch_frames_for(order.device, *sizes, compressed=index.compressed)
-
-    def _once(self, load: Callable[[], T]) -> T:
-        """Loading can run out of memory too."""
-        return next(self.batcher(1, 1, lambda _: load()))[1]
+        job = self._job
+        sizes = job.plan.atoms, self._frames_that_fit, job.result_bytes, len(index)
+        return batch_frames_for(job.device, *sizes, compressed=index.compressed)
 
 
-def _joined(parts: Iterator[tuple[slice, list[PartialSum]]]) -> list[PartialSum]:
-    return [piece._replace(first=frames.start + piece.first) for frames, pieces in parts for piece in pieces]
+def _joined(batches: Iterator[tuple[slice, list[PartialSum]]]) -> list[PartialSum]:
+    """Return the batches' partial sums as one list, with their frames counted from the task's first."""
+    return [piece._replace(first=place.start + piece.first) for place, pieces in batches for piece in pieces]

@@ -51,8 +51,8 @@ class Vacuum:
         if self._precision == "mixed":
             centres = xp.max(xp.mean(inside, axis=1), axis=1)
             batch.faults += [
-                Fault(centres > _TOO_WIDE, _SPREAD.format(_TOO_WIDE, "too few digits"), fatal=True),
-                Fault(centres > _WIDE, _SPREAD.format(_WIDE, "few digits for stiff bonds"), blanks=False),
+                Fault(centres > _TOO_WIDE, _SPREAD.format(_TOO_WIDE, "too few digits")),
+                Fault(centres > _WIDE, _SPREAD.format(_WIDE, "few digits for stiff bonds"), "wide-vacuum"),
             ]
         return DeviceFrames(backend.wrap_and_cast(inside, box), box, host_box)
 
@@ -68,5 +68,5 @@ class Vacuum:
         positions = xp.where(broadcast_frames(fitted, given), xp.astype(given, xp.float64), gathered)
         # A molecule that is bonded to its own images cannot be made whole.
         unmended = self._checker.bond_faults(positions, np.zeros_like(batch.host_box))
-        batch.faults += [Fault(apart, _APART_AND_FITTED, fatal=True), *unmended]
+        batch.faults += [Fault(apart, _APART_AND_FITTED), *unmended]
         return positions

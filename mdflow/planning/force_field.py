@@ -3,16 +3,15 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mdflow.config.workflow import Workflow
-from mdflow.io.trajectory.read import FrameReader
+from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
+from mdflow.model.warnings import Warn
 from mdflow.planning import nonbonded
-from mdflow.planning.inputs import Inputs
 
 _READERS_KEYS = ("exclusions", "coulomb14_scale")
 """The keys of `[nonbonded]` that a topology's reader applies."""
@@ -20,17 +19,17 @@ _READERS_KEYS = ("exclusions", "coulomb14_scale")
 
 def resolve_force_field(
     workflow: Workflow,
-    inputs: Inputs,
+    path: Path,
     system: System,
-    reader: FrameReader,
+    first_box: Callable[..., Reals],
     settings: dict[str, Any],
-    warn: Callable[[str], None],
+    warn: Warn,
 ) -> ForceField:
     """Return the force field in effect, and note its settings in `settings`."""
-    path, tables, field = inputs.topology.path, workflow.tables, system.force_field
+    tables, field = workflow.tables, system.force_field
     settings["input"]["ignore"] = _ignored(path, system.unsupported, tables.get("input", {}).get("ignore", []), warn)
     assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
-    in_effect = _nonbonded(workflow, inputs, field, reader, warn)
+    in_effect = _nonbonded(workflow, path, field, first_box, warn)
     settings["nonbonded"] = nonbonded.as_recorded(in_effect)
     if "exclusions" in tables.get("nonbonded", {}):
         settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
@@ -42,10 +41,9 @@ def resolve_force_field(
 
 
 def _nonbonded(
-    workflow: Workflow, inputs: Inputs, field: ForceField, reader: FrameReader, warn: Callable[[str], None]
+    workflow: Workflow, path: Path, field: ForceField, first_box: Callable[..., Reals], warn: Warn
 ) -> Nonbonded:
     keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key not in _READERS_KEYS}
-    path, first_box = inputs.topology.path, partial(inputs.first_box, reader)
     if missing := nonbonded.missing_keys(field, keys, first_box):
         flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
         advice = (
@@ -67,11 +65,14 @@ def _nonbonded(
             in_effect = nonbonded.with_grid(in_effect, box)
     used = nonbonded.as_recorded(in_effect)
     if idle := [key for key in keys if key not in used]:
-        warn(f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}")
+        warn(
+            "unused-keys",
+            f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}",
+        )
     return in_effect
 
 
-def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn: Callable[[str], None]) -> list[str]:
+def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn: Warn) -> list[str]:
     """Refuse the physics that mdflow lacks, but for the biases that the user has chosen to leave out."""
     keys = sorted({item.ignore for item in found if item.ignore})
     if refused := [item for item in found if item.ignore not in allowed]:
@@ -80,5 +81,5 @@ def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn:
             message += f". To leave it out, add [input] ignore to the workflow: --set 'input.ignore={json.dumps(keys)}'"
         raise InputError(message)
     for item in found:
-        warn(f"{path.name}: the results leave out {item.feature}, as [input] ignore asks")
+        warn("bias-ignored", f"{path.name}: the results leave out {item.feature}, as [input] ignore asks")
     return keys

@@ -8,17 +8,18 @@ import numpy as np
 
 from mdflow.analyses.base import AnalysisSetup, Fault
 from mdflow.backends.protocol import Backend
-from mdflow.io.trajectory.decoder import on_planning_device
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.system import Nonbonded, System
+from mdflow.model.warnings import Warn
 from mdflow.physics.forcefield.ewald import alpha_for
 from mdflow.physics.geometry.box import periodic_box
 from mdflow.physics.sanity_checks.bond_limits import COARSEST_ROUNDING, bond_limits, shortest_bond
 from mdflow.physics.sanity_checks.contacts import plan_contact_tests
 from mdflow.pipeline.frame_checks import FrameChecker, FrameChecks
 from mdflow.pipeline.plan import Plan
+from mdflow.planning.device import PlanningDevice
 
 _MAX_PARTS = 4
 _COARSEST_MESH = 4.0
@@ -46,17 +47,19 @@ def plan_frame_checks(setup: AnalysisSetup, plan: Plan) -> FrameChecks:
     )
 
 
-def check_some_frames(plan: Plan, frames: FrameIndex) -> None:
+def check_some_frames(plan: Plan, frames: FrameIndex, device: PlanningDevice) -> None:
     """Refuse now what most frames would show, before a store is made or replaced. A fit turns the last frame most."""
     places, read = [], []
     for one in sampled_frames(frames, spread=2) if plan.checks.bonds or plan.checks.contacts else ():
         with suppress(InputError):  # Damage is reported when its turn comes.
-            read.append(plan.read(one))
+            frame = device.read(plan.reader, one)
+            plan.check_boxes(one, frame.box)
+            read.append(frame)
             places.append(one)
-    found = on_planning_device(partial(_faults_in, plan, read)) if read else []
+    found = device.run(partial(_faults_in, plan, read)) if read else []
     for one, faults in zip(places, found, strict=True):
         for fault in faults:
-            fault.refuse(one)
+            fault.report(one)
 
 
 def _faults_in(plan: Plan, frames: list[Frames], backend: Backend) -> list[list[Fault]]:
@@ -69,12 +72,13 @@ def _faults_in(plan: Plan, frames: list[Frames], backend: Backend) -> list[list[
     return found
 
 
-def coarse_rounding(system: System, frames: FrameIndex) -> Iterator[str]:
+def warn_of_rounding(system: System, frames: FrameIndex, warn: Warn) -> None:
     rounding = frames.locations["rounding"]
     if rounding.any() and rounding.max() > COARSEST_ROUNDING * shortest_bond(system):
-        yield (
+        warn(
+            "coarse-rounding",
             f"{frames.describe(int(rounding.argmax()))} is rounded to {rounding.max():g} nm, which bends the "
-            "molecules; energies and forces are those of the stored coordinates, and far from the run's own"
+            "molecules; energies and forces are those of the stored coordinates, and far from the run's own",
         )
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from mdflow.io.topology.constraints import CHOICES, bond_classes
-from mdflow.io.trajectory.read import FrameReader
+from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex
@@ -33,7 +33,7 @@ _SURE_BONDS = 20
 _CLASS_NAMES = "the waters", "the bonds to hydrogen", "the other bonds"
 
 
-def constraints_in(frames: FrameIndex, reader: FrameReader, system: System, present: Ints) -> str:
+def constraints_in(frames: FrameIndex, read: ReadFn, system: System, present: Ints) -> str:
     """Return the value of `input.constraints` that the frames show, or refuse if they do not tell.
 
     The frames hold the atoms of `system` that are `present`.
@@ -43,7 +43,7 @@ def constraints_in(frames: FrameIndex, reader: FrameReader, system: System, pres
         some = np.flatnonzero((place[pairs] >= 0).all(axis=1))
         some = some[:: len(some) // _MAX_BONDS + 1]
         classes.append((place[pairs[some]], rest[some]))
-    measured, verdicts, noise = list(_read(frames, reader, classes)), {}, math.inf
+    measured, verdicts, noise = list(_read(frames, read, classes)), {}, math.inf
     for number in (number for number, (pairs, _) in enumerate(classes) if len(pairs)):
         found = [(deviations[number], step) for deviations, step in measured if len(deviations[number])]
         verdicts[number] = _is_held(found, noise)
@@ -62,13 +62,11 @@ def constraints_in(frames: FrameIndex, reader: FrameReader, system: System, pres
     )
 
 
-def _read(
-    frames: FrameIndex, reader: FrameReader, classes: list[tuple[Ints, Reals]]
-) -> Iterator[tuple[list[Reals], float]]:
+def _read(frames: FrameIndex, read: ReadFn, classes: list[tuple[Ints, Reals]]) -> Iterator[tuple[list[Reals], float]]:
     """For some frames, yield each class's deviations from its rest lengths, and the step of the file's coordinates."""
     for one in sampled_frames(frames, spread=4):
         with suppress(InputError):  # Damage is reported when its turn comes.
-            (positions,) = reader.read(one).positions
+            (positions,) = read(one).positions
             spacing = min(float(np.spacing(np.float32(np.abs(positions).max()))), _COARSEST_FLOAT)
             yield [_deviations(positions, *each) for each in classes], float(one.locations["rounding"][0]) + spacing
 

@@ -9,7 +9,7 @@ from mdflow.io.fingerprint import fingerprint
 from mdflow.io.topology import read_topology, reader_for
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.trajectory.index import FrameChoice, index_frames
-from mdflow.io.trajectory.read import FrameReader
+from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import InputFile
 from mdflow.model.system import System
@@ -63,10 +63,10 @@ class Inputs:
         )
         return read_topology(self.topology.path, given)
 
-    def first_box(self, reader: FrameReader, cutoff: float | None = None) -> Reals:
+    def first_box(self, atoms: int, read: ReadFn, cutoff: float | None = None) -> Reals:
         """Whichever frames are chosen. Given a cutoff, it is checked."""
-        first = index_frames(self.trajectory[:1], reader.file_atoms, FrameChoice(stop=1), lambda _: None)
-        box = reader.read(first).box
+        first = index_frames(self.trajectory[:1], atoms, FrameChoice(stop=1), lambda *_: None)
+        box = read(first).box
         if cutoff is not None:
             check_boxes(first, box, cutoff)
         return box[0]

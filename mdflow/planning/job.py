@@ -1,19 +1,18 @@
-"""Open a workflow's inputs, and check all that can be checked before any frame is evaluated."""
+"""Open a workflow's inputs, check all that can be checked before any frame is evaluated, and plan the job."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdflow.analyses import ANALYSES
-from mdflow.analyses.base import Analysis, AnalysisSetup
-from mdflow.analyses.pressure import Pressure
-from mdflow.analyses.pressure.rounding_bias import RoundingCorrection
+from mdflow.analyses.base import Analysis, AnalysisSetup, Need
+from mdflow.backends.protocol import Device
 from mdflow.config.workflow import Workflow
 from mdflow.io import signatures
-from mdflow.io.fingerprint import digest
 from mdflow.io.selection import Selector
 from mdflow.io.topology.constraints import constrained
 from mdflow.io.trajectory.formats import format_of
@@ -22,174 +21,178 @@ from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import error_context
 from mdflow.model.sums import Precision
-from mdflow.model.system import System
+from mdflow.model.warnings import JobWarning, WarningCode
 from mdflow.physics.constraints.rigid_water import RigidWater, plan_rigid_water
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian, plan_sites
-from mdflow.physics.geometry.gathering import plan_gathering
+from mdflow.physics.geometry.gathering import Gathering, plan_gathering
 from mdflow.physics.geometry.molecules import molecules_among
 from mdflow.physics.partition.subset import restricted
 from mdflow.pipeline.plan import Plan
+from mdflow.planning.device import PlanningDevice
 from mdflow.planning.force_field import resolve_force_field
-from mdflow.planning.frame_checks import check_some_frames, coarse_rounding, plan_frame_checks, refuse_coarse_mesh
+from mdflow.planning.frame_checks import check_some_frames, plan_frame_checks, refuse_coarse_mesh, warn_of_rounding
 from mdflow.planning.held_bonds import constraints_in
+from mdflow.planning.identity import job_identity
 from mdflow.planning.inputs import Inputs
 from mdflow.planning.selections import Selections
 from mdflow.planning.stripped import stripped_system
 from mdflow.store.schema import StoreSchema
 
 _LARGEST_PLACEHOLDER = 1.0
-"""In nm. No periodic run has a box this thin, so molecules are not gathered across it."""
+"""The thickness in nm up to which a box is a placeholder, across which no molecules are gathered."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """A workflow that has been checked against its inputs: what to compute, and what the store will hold."""
+
     plan: Plan
     schema: StoreSchema
     selections: tuple[str, ...]
-    """A line for each."""
+    """A line of text for each selection, with its number of atoms."""
     first_box: Reals
 
 
 def required_files(job: Job) -> dict[Path, int]:
-    """The files that workers read, each with its size."""
+    """Return the files that workers read, each with its size in bytes."""
     parts = zip(job.schema.frames.files, job.schema.identity["trajectory"], strict=True)
-    return {source.path: found["bytes"] for source, found in parts}
+    return {part.path: fingerprint["bytes"] for part, fingerprint in parts}
 
 
-def plan_job(workflow: Workflow, precision: Precision) -> Job:
-    tables, warnings, inputs = workflow.tables, list[str](), Inputs.of(workflow)
-    settings = {
-        **inputs.names(),
-        "precision": precision,
-        "frames": tables.get("frames", {}),
-        "input": {"rigid_water": False} | tables.get("input", {}) | {"ignore": []},
-        "store": tables.get("store", {}),
-    }
-
-    topology, index, warn = inputs.topology, inputs.index, warnings.append
-    energies = any(ANALYSES[name].uses_force_field for name in workflow.analyses)
-    whole = inputs.read_system(tables, force_field=energies or settings["input"]["rigid_water"])
-    selector = Selector(whole, topology.path, index.path if index else None)
-    select = Selections(workflow.origin, selector, len(whole.atoms), settings["input"].get("trajectory_atoms"))
-    reader = FrameReader(select.file_atoms, select.file_order, settings["input"].get("use_box", True))
-    atoms, sums = len(select.present), any(ANALYSES[name].uses_sums for name in workflow.analyses)
-    if energies:
-        whole = replace(whole, force_field=resolve_force_field(workflow, inputs, whole, reader, settings, warn))
-    system = stripped_system(workflow, topology.path, whole, select.present, warn) if select.stripped else whole
-    frames = index_frames(inputs.trajectory, reader.file_atoms, FrameChoice(**tables.get("frames", {})), warn)
-    first_frame = reader.read(frames[:1])
-    if (sums or settings["input"]["rigid_water"]) and not whole.constraints.known:
-        with error_context(topology.path):
-            choice = settings["input"]["constraints"] = constraints_in(frames, reader, whole, select.present)
-        whole = constrained(whole, choice, topology.path)
-        system = restricted(whole, select.present) if select.stripped else whole
-    hamiltonian, gathering = None, None
-    if energies and (field := system.force_field):
-        with error_context(topology.path):
-            hamiltonian = plan_hamiltonian(field, precision) if sums else plan_sites(field)
-        # A topology whose own method is none was run in a vacuum, and a box in its trajectory means nothing.
-        asked_for_vacuum = tables.get("nonbonded", {}).get("method") == "none"
-        if asked_for_vacuum and first_frame.box[0].diagonal().min() > _LARGEST_PLACEHOLDER:
-            gathering = plan_gathering(molecules_among(whole, select.present), keep_contacts=True)
-    rigid_water = _rigid_water(system, topology.path, warn) if settings["input"]["rigid_water"] else None
-    chosen = select("store.atoms", settings["store"]["atoms"]) if settings["store"] else np.arange(atoms)
-    setup = AnalysisSetup(
-        origin=workflow.origin,
-        topology=topology,
-        system=system,
-        whole=whole,
-        present=select.present,
-        stored=chosen,
-        precision=precision,
-        frames=frames,
-        first_frame=first_frame,
-        check_frames=settings["input"].get("check_frames", True),
-        analyses=workflow.analyses,
-        select=select,
-        warn=warn,
-    )
-    analyses = {name: ANALYSES[name](tables.get(name, {}), setup) for name in workflow.analyses}
-    settings |= {name: analysis.settings for name, analysis in analyses.items()}
-    plan = Plan(
-        atoms=atoms,
-        precision=precision,
-        rigid_water=rigid_water,
-        hamiltonian=hamiltonian,
-        analyses=(*analyses.values(), *_corrections(analyses, setup)),
-        stored_atoms=None if len(chosen) == atoms else chosen,
-        molecules=system.atoms.molecules,
-        reader=reader,
-        periodicity=system.periodicity,
-        gathering=gathering,
-    )
-    # A fault that all frames share is found here, before --overwrite has replaced anything.
-    plan.check_boxes(frames, first_frame.box)
-    (first_box,) = first_frame.box
-    if setup.check_frames:
-        plan = replace(plan, checks=plan_frame_checks(setup, plan))
-        check_some_frames(plan, frames)
-    if hamiltonian and system.force_field:
-        warnings += coarse_rounding(system, frames)
-        refuse_coarse_mesh(system.force_field.nonbonded, frames, first_box)
-
-    listed, prints = inputs.fingerprints()
-    contents = StoreSchema(
-        frames=frames,
-        atoms=whole.atoms,
-        stored_atoms=select.present[chosen],
-        variables=tuple(map(setup.units.labelled, plan.variables)),
-        time_unit="step" if all(format_of(part.path).name == signatures.GSD for part in frames.files) else "ps",
-        labels={variable: values for analysis in plan.analyses for variable, values in analysis.labels().items()},
-        precision=precision,
-        settings=settings,
-        inputs=listed,
-        identity={
-            **prints,
-            "frames": digest([frames.locations["file"], frames.locations["frame"]]),
-            "analyses": {name: analysis.identity() for name, analysis in analyses.items()},
-            **_identity(settings, plan, whole),
-            **({"trajectory atoms": digest(select.present)} if select.stripped else {}),
-        },
-        warnings=tuple(dict.fromkeys(warnings)),
-    )
-    return Job(plan, contents, tuple(select.listed), first_box)
+def plan_job(workflow: Workflow, precision: Precision, device: Device = "cpu") -> Job:
+    """Plan a workflow's job, or raise `InputError`. `device` is the one that may look at frames meanwhile."""
+    return _Planner(workflow, precision, PlanningDevice(device, precision)).plan()
 
 
-def _corrections(analyses: dict[str, Analysis], setup: AnalysisSetup) -> list[Analysis]:
-    pressure = analyses.get("pressure")
-    if isinstance(pressure, Pressure) and pressure.settings.get("rounding_correction"):
-        return [RoundingCorrection(setup, pressure)]
-    return []
+class _Planner:
+    """The steps of planning, which collect the settings in effect and the warnings as they go."""
 
+    def __init__(self, workflow: Workflow, precision: Precision, device: PlanningDevice) -> None:
+        self._workflow, self._tables, self._precision, self._device = workflow, workflow.tables, precision, device
+        self._inputs = Inputs.of(workflow)
+        self._warnings: list[JobWarning] = []
+        self._settings: dict[str, Any] = {
+            **self._inputs.names(),
+            "precision": precision,
+            "frames": self._tables.get("frames", {}),
+            "input": {"rigid_water": False} | self._tables.get("input", {}) | {"ignore": []},
+            "store": self._tables.get("store", {}),
+        }
 
-def _rigid_water(system: System, path: Path, warn: Callable[[str], None]) -> RigidWater | None:
-    if len(system.constraints.waters):
-        return plan_rigid_water(system)
-    warn(f"{path.name}: has no [ settles ] or other rigid waters in use, so 'input.rigid_water' changes nothing")
-    return None
+    def plan(self) -> Job:
+        setup, reader, selections = self._open_inputs()
+        analyses = {name: ANALYSES[name](self._tables.get(name, {}), setup) for name in setup.analyses}
+        self._settings |= {name: analysis.settings for name, analysis in analyses.items()}
+        plan = self._checked(self._plan_for(setup, reader, analyses), setup)
+        return Job(plan, self._schema(plan, setup, analyses), tuple(selections.listed), setup.first_frame.box[0])
 
+    def _warn(self, code: WarningCode, message: str) -> None:
+        self._warnings.append(JobWarning(code, message))
 
-def _identity(settings: dict[str, Any], plan: Plan, system: System) -> dict[str, Any]:
-    """What else the results depend on. An option that is off is absent, so that a store from before it resumes."""
-    identity: dict[str, Any] = {"precision": plan.precision}
-    if plan.hamiltonian:
-        # Alpha follows from the rest, and could differ in its last bit on another machine.
-        in_effect = {key: value for key, value in settings["nonbonded"].items() if key != "ewald_alpha"}
-        identity["nonbonded settings"] = in_effect
-        if "parameters" in settings:
-            identity["parameters"] = settings["parameters"]
-    if "constraints" in settings["input"]:
-        identity["constraints"] = settings["input"]["constraints"]
-    if plan.reader.order is not None:
-        identity["order of the trajectory's atoms"] = digest(plan.reader.order)
-    if not plan.reader.use_box:
-        identity["use of the box"] = False
-    if plan.gathering:
-        identity["gathering of molecules"] = True
-    if system.reduced_units:
-        identity["units"] = "reduced"
-    if plan.rigid_water:
-        identity["rigid water"] = True
-    if plan.stored_atoms is not None and any("atom" in variable.dims for variable in plan.variables):
-        identity["stored atoms"] = digest(plan.stored_atoms)
-    return identity
+    def _open_inputs(self) -> tuple[AnalysisSetup, FrameReader, Selections]:
+        """Read the topology, settle its force field and constraints, and find the trajectory's frames."""
+        workflow, inputs, options = self._workflow, self._inputs, self._settings["input"]
+        path, needs_force_field = inputs.topology.path, Need.FORCE_FIELD in workflow.requires
+        whole = inputs.read_system(self._tables, force_field=needs_force_field or options["rigid_water"])
+        selector = Selector(whole, path, inputs.index.path if inputs.index else None)
+        select = Selections(workflow.origin, selector, len(whole.atoms), options.get("trajectory_atoms"))
+        reader = FrameReader(select.file_atoms, select.file_order, options.get("use_box", True))
+        read = partial(self._device.read, reader)
+
+        # What mdflow cannot evaluate is refused before a long trajectory is scanned.
+        if needs_force_field:
+            first_box = partial(inputs.first_box, reader.file_atoms, read)
+            field = resolve_force_field(workflow, path, whole, first_box, self._settings, self._warn)
+            whole = replace(whole, force_field=field)
+        system = stripped_system(workflow, path, whole, select.present, self._warn) if select.stripped else whole
+
+        choice = FrameChoice(**self._settings["frames"])
+        frames = index_frames(inputs.trajectory, reader.file_atoms, choice, self._warn, read)
+        first_frame = read(frames[:1])
+        if (Need.ENERGY in workflow.requires or options["rigid_water"]) and not whole.constraints.known:
+            with error_context(path):
+                options["constraints"] = constraints_in(frames, read, whole, select.present)
+            whole = constrained(whole, options["constraints"], path)
+            system = restricted(whole, select.present) if select.stripped else whole
+
+        store = self._settings["store"]
+        setup = AnalysisSetup(
+            origin=workflow.origin,
+            topology=inputs.topology,
+            system=system,
+            whole=whole,
+            present=select.present,
+            stored=select("store.atoms", store["atoms"]) if store else np.arange(len(select.present)),
+            precision=self._precision,
+            frames=frames,
+            first_frame=first_frame,
+            check_frames=options.get("check_frames", True),
+            analyses=workflow.analyses,
+            select=select,
+            warn=self._warn,
+        )
+        return setup, reader, select
+
+    def _plan_for(self, setup: AnalysisSetup, reader: FrameReader, analyses: Mapping[str, Analysis]) -> Plan:
+        system, requires, hamiltonian = setup.system, self._workflow.requires, None
+        if Need.FORCE_FIELD in requires and (field := system.force_field):
+            with error_context(setup.topology.path):
+                hamiltonian = plan_hamiltonian(field, self._precision) if Need.ENERGY in requires else plan_sites(field)
+        corrections = (correction for analysis in analyses.values() for correction in analysis.corrections(setup))
+        return Plan(
+            atoms=len(system.atoms),
+            precision=self._precision,
+            reader=reader,
+            periodicity=system.periodicity,
+            molecules=system.atoms.molecules,
+            rigid_water=self._rigid_water(setup) if self._settings["input"]["rigid_water"] else None,
+            gathering=self._gathering(setup) if hamiltonian else None,
+            hamiltonian=hamiltonian,
+            analyses=(*analyses.values(), *corrections),
+            stored_atoms=None if len(setup.stored) == len(system.atoms) else setup.stored,
+        )
+
+    def _rigid_water(self, setup: AnalysisSetup) -> RigidWater | None:
+        if len(setup.system.constraints.waters):
+            return plan_rigid_water(setup.system)
+        cause = "has no [ settles ] or other rigid waters in use, so 'input.rigid_water' changes nothing"
+        self._warn("no-rigid-water", f"{setup.topology.path.name}: {cause}")
+        return None
+
+    def _gathering(self, setup: AnalysisSetup) -> Gathering | None:
+        """Plan to gather the molecules, if the workflow takes the frames of a periodic run as a vacuum.
+
+        A topology whose own method is none was run in a vacuum, and a box in its trajectory means nothing.
+        """
+        asked_for_vacuum = self._tables.get("nonbonded", {}).get("method") == "none"
+        if asked_for_vacuum and setup.first_frame.box[0].diagonal().min() > _LARGEST_PLACEHOLDER:
+            return plan_gathering(molecules_among(setup.whole, setup.present), keep_contacts=True)
+        return None
+
+    def _checked(self, plan: Plan, setup: AnalysisSetup) -> Plan:
+        """Give the plan its tests of frames, and find the faults that most frames share before a store is touched."""
+        plan.check_boxes(setup.frames, setup.first_frame.box)
+        if setup.check_frames:
+            plan = replace(plan, checks=plan_frame_checks(setup, plan))
+            check_some_frames(plan, setup.frames, self._device)
+        if plan.hamiltonian and setup.system.force_field:
+            warn_of_rounding(setup.system, setup.frames, self._warn)
+            refuse_coarse_mesh(setup.system.force_field.nonbonded, setup.frames, setup.first_frame.box[0])
+        return plan
+
+    def _schema(self, plan: Plan, setup: AnalysisSetup, analyses: Mapping[str, Analysis]) -> StoreSchema:
+        listed_inputs, fingerprints = self._inputs.fingerprints()
+        counts_steps = all(format_of(part.path).name == signatures.GSD for part in setup.frames.files)
+        return StoreSchema(
+            frames=setup.frames,
+            atoms=setup.whole.atoms,
+            stored_atoms=setup.present[setup.stored],
+            variables=tuple(map(setup.units.labelled, plan.variables)),
+            time_unit="step" if counts_steps else "ps",
+            labels={variable: values for analysis in plan.analyses for variable, values in analysis.labels().items()},
+            precision=self._precision,
+            settings=self._settings,
+            inputs=listed_inputs,
+            identity=fingerprints | job_identity(plan, setup, analyses, self._settings),
+            warnings=tuple(dict.fromkeys(self._warnings)),
+        )

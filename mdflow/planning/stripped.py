@@ -1,24 +1,24 @@
 """What a job can do with a trajectory that holds only some of the atoms."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from mdflow.analyses import ANALYSES
+from mdflow.analyses.base import Need, combined
 from mdflow.config.workflow import Workflow
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
+from mdflow.model.warnings import Warn
 from mdflow.physics.partition.subset import restricted
 
 
-def stripped_system(
-    workflow: Workflow, path: Path, whole: System, present: Ints, warn: Callable[[str], None]
-) -> System:
+def stripped_system(workflow: Workflow, path: Path, whole: System, present: Ints, warn: Warn) -> System:
     """Analyses that need only certain atoms refuse for themselves."""
     tables, system = workflow.tables, restricted(whole, present)
-    if totals := [f"[{name}]" for name in workflow.analyses if name in tables and ANALYSES[name].uses_sums]:
+    asked = (name for name in workflow.analyses if name in tables)
+    if totals := [f"[{name}]" for name in asked if Need.ENERGY in combined([ANALYSES[name].requires])]:
         raise InputError(
             f"{workflow.origin}: every atom is needed for {', '.join(totals)}, and by 'input.trajectory_atoms' the "
             f"trajectory holds {len(present):,} of the {len(whole.atoms):,} in {path}"
@@ -29,8 +29,11 @@ def stripped_system(
             f"{workflow.origin}: 'input.rigid_water' needs whole waters, and 'input.trajectory_atoms' splits some"
         )
     loose = np.isin(_sites(whole), present).sum() - len(_sites(system))
-    if loose and any(ANALYSES[name].uses_force_field for name in workflow.analyses):
-        warn(f"{path.name}: the trajectory lacks parents of {loose:,} virtual sites, so those are taken as it has them")
+    if loose and Need.FORCE_FIELD in workflow.requires:
+        warn(
+            "stripped-sites",
+            f"{path.name}: the trajectory lacks parents of {loose:,} virtual sites, so those are taken as it has them",
+        )
     return system
 
 

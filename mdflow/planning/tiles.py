@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mdflow.execution.cluster.hardware import DeviceInfo
+from mdflow.backends.protocol import Device
 from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.arrays import Reals
 from mdflow.model.partition import MAX_TILES, FrameSplit, Tiles
@@ -19,14 +19,19 @@ _SHARE = 3
 """Pairs may take one part in so many of the memory. The topology, the frame, its sums and the mesh need the rest."""
 
 
-def worker_job_for(job: Job, choice: DeviceInfo, tiles: Tiles | None, molecule_chunks: int | None) -> WorkerJob:
-    """The tiles do not depend on the number of workers, since they change the rounding."""
+def worker_job_for(
+    job: Job, device: Device, memory: int, tiles: Tiles | None = None, molecule_chunks: int | None = None
+) -> WorkerJob:
+    """Return what the workers need of a job, with tiles that fit in one device's memory unless some are given.
+
+    The tiles do not depend on the number of workers, since they change the rounding.
+    """
     passes = [pairs for each in job.plan.summations if each.periodic for pairs in each.terms.pairs]
-    split = FrameSplit(tiles or _fitting(passes, job.first_box, choice.memory // _SHARE), molecule_chunks or 1)
+    split = FrameSplit(tiles or _fitting(passes, job.first_box, memory // _SHARE), molecule_chunks or 1)
     result_bytes = sum(layout.frame_bytes for layout in job.schema.layouts.values())
     parts = zip(job.schema.frames.files, job.schema.identity["trajectory"], strict=True)
     return WorkerJob(
-        job.plan, choice.device, split, result_bytes, tuple(FileWatcher(part.path, known) for part, known in parts)
+        job.plan, device, split, result_bytes, tuple(FileWatcher(part.path, known) for part, known in parts)
     )
 
 

@@ -17,6 +17,7 @@ from mdflow.model.variable import Variable
 from mdflow.store import lease
 from mdflow.store.read import open_group
 from mdflow.store.schema import FORMAT_VERSION, Layout, StoreSchema
+from mdflow.store.warnings import warning_attributes
 
 _ROOT, _DRAFT = "zarr.json", ".mdflow-draft"
 _FILE_BYTES = 32 << 20
@@ -91,7 +92,7 @@ def _lay_out(path: Path | zarr.storage.MemoryStore, contents: StoreSchema, chunk
         "inputs": contents.inputs,
         "identity": contents.identity,
         "shapes": {variable.name: layout.shape for variable, layout in contents.layouts.items()},
-        "warnings": list(contents.warnings),
+        **warning_attributes(contents.warnings),
         "devices": [],
         "coordinates": " ".join(variable.name for variable in coordinates if variable.name not in variable.dims),
     }

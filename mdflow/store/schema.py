@@ -14,6 +14,7 @@ from mdflow.model.frames import FrameIndex
 from mdflow.model.sums import REAL, Precision
 from mdflow.model.system import Atoms
 from mdflow.model.variable import Variable
+from mdflow.model.warnings import JobWarning
 
 FORMAT_VERSION = 1
 
@@ -46,7 +47,7 @@ class StoreSchema:
     inputs: list[dict[str, Any]]
     identity: dict[str, Any]
     """Equal for the same job. Each key names, for a message, something that may differ."""
-    warnings: tuple[str, ...]
+    warnings: tuple[JobWarning, ...]
 
     @cached_property
     def layouts(self) -> dict[Variable, Layout]:

@@ -43,14 +43,10 @@ class _Fenced(LocalStore):
         await asyncio.to_thread(self.set_sync, key, value)
 
 
-def record(lease: Lease, attribute: str, entry: str) -> list[str]:
-    """Make sure that a list among the root attributes holds an entry, and return the list."""
+def update_attributes(lease: Lease, attributes: Mapping[str, Any]) -> None:
+    """Replace some of a leased store's root attributes, all in one write."""
     with os_errors_as_run_failure(lease.store):
-        group = zarr.open_group(_Fenced(lease), mode="r+", use_consolidated=True)
-        entries: Any = group.attrs[attribute]
-        if entry not in entries:
-            group.attrs[attribute] = entries = [*entries, entry]
-    return entries
+        zarr.open_group(_Fenced(lease), mode="r+", use_consolidated=True).update_attributes(dict(attributes))
 
 
 class StoreWriter:

@@ -23,6 +23,7 @@ from tests.helpers.support import (
     results_of,
     shell,
     shortest,
+    warnings_of,
     write_trr,
 )
 
@@ -118,7 +119,7 @@ def test_a_stripped_molecule_is_mended_along_its_missing_atoms(part, tmp_path):
 def test_a_long_gap_in_a_stripped_molecule_gets_a_warning(tmp_path):
     ends = "name CA and resid 1 8"
     tables = on_frames(tmp_path, FRAMES.positions[:, select(ends)], FRAMES.box) | {"input": {"trajectory_atoms": ends}}
-    (warning,) = job_of(workflow(tables, c={"group1": ends, "group2": ends, "r0": 1, "center2": True})).schema.warnings
+    (warning,) = warnings_of(workflow(tables, c={"group1": ends, "group2": ends, "r0": 1, "center2": True}))
     assert "gaps of up to 21 bonds" in warning
 
 
@@ -188,9 +189,9 @@ def test_a_topology_whose_physics_is_refused_serves(tmp_path):
 
 def test_warnings():
     given = workflow_in(DATA / "coordination" / "colvars-triclinic")
-    assert not job_of(given).schema.warnings
+    assert not warnings_of(given)
     given["coordination"] = {"c": IONS | {"group1": "resid 1", "center1": True, "n": 12, "m": 6}}
-    rising, guessed = job_of(given).schema.warnings
+    rising, guessed = warnings_of(given)
     assert "grows with the distance" in rising
     assert "guessed" in guessed
 

@@ -213,7 +213,7 @@ def test_a_clash_warns(device, tmp_path):
         workflow(MATRIX, trajectory=write_trr(tmp_path / "t.trr", frames.positions, frames.box), **UNCHECKED), device
     )
     assert np.argwhere(np.isnan(results.values["interaction"][..., 0])).tolist() == [[1, 0, 1], [1, 1, 0]]
-    assert ["overflowed" in cause for cause in results.faults] == [True]
+    assert [warning.code for warning in results.warnings] == ["overflow"]
 
 
 def test_atoms_shares_in_a_store(device, precision, tmp_path):

@@ -22,6 +22,7 @@ from tests.helpers.support import (
     results_of,
     shell,
     shortest,
+    warnings_of,
     write_trr,
 )
 
@@ -153,4 +154,4 @@ def test_rigid_water_makes_another_job_only_if_there_is_some(monkeypatch):
     dry = replace(system, constraints=held)
     monkeypatch.setattr("mdflow.planning.inputs.read_topology", lambda *_: dry)
     assert job_of(plain).schema.identity == job_of(rigid).schema.identity
-    assert "changes nothing" in job_of(rigid).schema.warnings[0]
+    assert "changes nothing" in warnings_of(rigid)[0]

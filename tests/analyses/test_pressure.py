@@ -12,7 +12,17 @@ from mdflow.io.topology import read_topology
 from mdflow.physics.constraints.solvers import all_pairs
 from mdflow.physics.geometry.molecules import spanning_forest
 from tests.data.tpr.generate import BOX, position
-from tests.helpers.support import DATA, UNCHECKED, demo, frames_of, job_of, results_of, shell, shortest, write_trr
+from tests.helpers.support import (
+    DATA,
+    UNCHECKED,
+    demo,
+    frames_of,
+    job_of,
+    results_of,
+    shell,
+    shortest,
+    write_trr,
+)
 
 RUNS = DATA / "gromacs" / "dynamics"
 BAR, KT = 16.605390666, 8.314462618e-3 * 300
@@ -175,7 +185,7 @@ def test_a_body_that_goes_round_the_box_is_refused(tmp_path, monkeypatch):
 
 def test_warnings(tmp_path, monkeypatch):
     def warnings_of(workflow):
-        return " | ".join(job_of(workflow).schema.warnings)
+        return " | ".join(warnings_of(workflow))
 
     for case in ("h-bonds", "velocity-verlet", "rescaling", "extended"):
         assert not warnings_of(run_of(case))

@@ -108,4 +108,4 @@ def test_a_bias_can_be_left_out(tmp_path):
     warnings = job(
         'input={ignore=["pull", "awh"], check_frames=false}', topology=topology, trajectory=trajectory
     ).schema.warnings
-    assert ["leave out pull" in warnings[0], "leave out awh" in warnings[1]] == [True, True]
+    assert ["leave out pull" in warnings[0].message, "leave out awh" in warnings[1].message] == [True, True]

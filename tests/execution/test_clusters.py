@@ -12,7 +12,7 @@ import xarray as xr
 from distributed import Client
 
 import mdflow
-from mdflow.execution.cluster import probe
+from mdflow.execution.cluster import probe, target
 from mdflow.execution.cluster.hardware import DeviceInfo
 from tests.helpers.processes import (
     CHUNK_FRAMES,

@@ -223,7 +223,7 @@ def test_short_memory_means_smaller_batches(split, store, tmp_path, monkeypatch,
 
 def test_no_memory_for_one_frame_is_a_clear_error(store, monkeypatch):
     monkeypatch.setattr(batches, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr("mdflow.pipeline.stages.Stages.finish", lambda *_: bytearray(1 << 60))
+    monkeypatch.setattr("mdflow.pipeline.pipeline.Pipeline.compute", lambda *_: bytearray(1 << 60))
     with pytest.raises(RunError, match=r"memory ran out even for one frame.*--tiles"):
         mdflow.run(demo(frames={"stop": 4}), output=store, device="cpu", workers=1)
 

@@ -20,13 +20,13 @@ JOB = demo(frames={"stop": 7}, forces={}, interactions=MATRIX, store={"atoms": "
 
 @pytest.fixture
 def evaluated(monkeypatch):
-    frames, evaluate = [], Pipeline.__call__
+    frames, evaluate = [], Pipeline.evaluate
 
     def counted(pipeline, batch):
         frames.extend(batch.locations["frame"].tolist())
         return evaluate(pipeline, batch)
 
-    monkeypatch.setattr(Pipeline, "__call__", counted)
+    monkeypatch.setattr(Pipeline, "evaluate", counted)
     return frames
 
 

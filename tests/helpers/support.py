@@ -113,7 +113,9 @@ def shortest(vectors, box, cells=2):
 
 
 def index(*paths, atoms, warn=print, **choice):
-    return index_frames(tuple(InputFile(path.name, path) for path in paths), atoms, FrameChoice(**choice), warn)
+    return index_frames(
+        tuple(InputFile(path.name, path) for path in paths), atoms, FrameChoice(**choice), lambda _, text: warn(text)
+    )
 
 
 def frames_of(*paths, atoms, **options):
@@ -147,10 +149,15 @@ def job_of(workflow, precision="double"):
     return plan_job(load_workflow(workflow), precision)
 
 
+def warnings_of(workflow):
+    """Return the messages of the warnings that planning gives."""
+    return [warning.message for warning in job_of(workflow).schema.warnings]
+
+
 def results_of(workflow, device, precision="double", frames=slice(None)):
     """A workflow's variables and faults, as one batch and without a store."""
     job = job_of(workflow, precision)
-    return Pipeline(backend_for(device, precision), job.plan)(job.schema.frames[frames])
+    return Pipeline(backend_for(device, precision), job.plan).evaluate(job.schema.frames[frames])
 
 
 def on_host(array):

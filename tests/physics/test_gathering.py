@@ -22,6 +22,7 @@ from tests.helpers.support import (
     on_host,
     results_of,
     shortest,
+    warnings_of,
     write_trr,
 )
 from tests.pipeline.test_split import check_split
@@ -94,7 +95,7 @@ def test_a_vacuum_mends_and_gathers_the_frames_of_a_periodic_run(kind, bound, ar
     values, faults = results_of(job, array_device)
     for name in "energy", "forces", "virial":
         assert_allclose(values[name], reference[name], rtol=0, atol=1e-7)
-    assert (faults, job_of(job).schema.warnings) == ({}, ())
+    assert (faults, warnings_of(job)) == ([], [])
     assert_array_equal(values["positions"], bound)
 
 
@@ -135,7 +136,7 @@ def test_a_box_that_gathers_molecules_into_a_clash_is_refused(bound, device, tmp
     job = complex_in(tmp_path, bound, SKEWED / 2.1)
     with pytest.raises(InputError, match=r"overlap once its box has brought them together.*input\.use_box=false"):
         results_of(job, device)
-    assert not results_of(job | {"input": {"use_box": False}}, device).faults
+    assert not results_of(job | {"input": {"use_box": False}}, device).warnings
 
 
 def test_a_stripped_complex_keeps_its_ligand(device, tmp_path):

@@ -91,7 +91,7 @@ def test_one_fitted_frame_among_others_is_refused(analysis, degrees, whole, arra
     workflow = INPUTS | {"trajectory": write_trr(tmp_path / "fit.trr", positions, box)} | analysis
     with pytest.raises(InputError, match=rf"fit\.trr: frame 3 {FITTED}.*before the fit.*still give"):
         results_of(workflow, array_device, "mixed")
-    assert not results_of(workflow, array_device, "mixed", slice(3)).faults
+    assert not results_of(workflow, array_device, "mixed", slice(3)).warnings
 
 
 @pytest.mark.parametrize("kind", ["unwrapped before", "wrapped after", "broken"])
@@ -108,7 +108,7 @@ def test_a_fit_is_seen_however_the_file_is_wrapped(kind, whole, device, tmp_path
             fitted = mdflow.kernels.wrap(fitted + 1.3, box)
         workflow = INPUTS | COUNT | {"trajectory": write_trr(tmp_path / "fit.trr", fitted, box)}
         if not degrees:
-            assert not results_of(workflow, device).faults
+            assert not results_of(workflow, device).warnings
     with pytest.raises(InputError, match="frames have been fitted"):
         results_of(workflow, device)
 
@@ -119,7 +119,7 @@ def test_a_fit_is_seen_however_the_file_is_wrapped(kind, whole, device, tmp_path
 def test_coarse_grained_systems(files, degrees, device, tmp_path):
     files = {key: files[key] for key in ("topology", "trajectory")}
     (positions, box), count = whole_frames(files), {"coordination": {"c": {"group1": "all", "r0": 0.5, "d_max": 1}}}
-    assert not results_of(files | count, device).faults
+    assert not results_of(files | count, device).warnings
     with pytest.raises(InputError, match=FITTED):
         job_of(files | count | {"trajectory": write_trr(tmp_path / "fit.trr", turned(positions, degrees), box)})
 
@@ -127,7 +127,7 @@ def test_coarse_grained_systems(files, degrees, device, tmp_path):
 def test_a_topology_without_bonds_or_a_force_field(whole, tmp_path):
     positions, box = whole
     workflow = {"topology": demo_as_gro(tmp_path, positions[0])} | COUNT
-    assert not results_of(workflow | {"trajectory": DEMO / "traj.xtc"}, "cpu").faults
+    assert not results_of(workflow | {"trajectory": DEMO / "traj.xtc"}, "cpu").warnings
     with pytest.raises(InputError, match=FITTED):
         job_of(workflow | {"trajectory": write_trr(tmp_path / "fit.trr", turned(positions, 2), box)})
     with pytest.raises(InputError, match="another order"):
@@ -146,7 +146,9 @@ def test_no_false_alarm(kind, whole, device, tmp_path):
         positions[:, :123] += box[:, :1] + 1.1
     else:
         positions, box = turned(positions, 40), 10 * box
-    assert not results_of(INPUTS | COUNT | {"trajectory": write_trr(tmp_path / "a.trr", positions, box)}, device).faults
+    assert not results_of(
+        INPUTS | COUNT | {"trajectory": write_trr(tmp_path / "a.trr", positions, box)}, device
+    ).warnings
 
 
 def test_what_needs_no_box_still_works_on_fitted_frames(whole, device, tmp_path):

@@ -15,6 +15,7 @@ from tests.helpers.support import (
     job_of,
     results_of,
     shell,
+    warnings_of,
     write_trr,
     write_xtc,
 )
@@ -126,9 +127,9 @@ def test_a_lost_block_of_velocities(device, tmp_path):
 @pytest.mark.parametrize("decimals", [1, 2, 3])
 def test_coarsely_rounded_frames(decimals, tmp_path):
     path = write_xtc(tmp_path / "traj.xtc", FRAMES.positions[:1], FRAMES.box[0], 10**decimals)
-    warnings = job_of(demo(trajectory=path)).schema.warnings
+    warnings = warnings_of(demo(trajectory=path))
     assert [f"is rounded to {0.1**decimals:g} nm" in warning for warning in warnings] == [True] * (decimals < 3)
-    assert not job_of(INPUTS | {"trajectory": path} | COUNT).schema.warnings
+    assert not warnings_of(INPUTS | {"trajectory": path} | COUNT)
 
 
 @pytest.mark.filterwarnings("ignore:.*no velocities")
@@ -137,7 +138,7 @@ def test_atoms_many_cells_away_in_every_analysis(device, tmp_path):
     shifts = np.random.default_rng(1).integers(-3000, 3000, WHOLE[:2].shape) @ FRAMES.box[:2]
     paths = (write_trr(tmp_path / f"{n}.trr", WHOLE[:2] + n * shifts, FRAMES.box[:2], real=">f8") for n in (0, 1))
     near, far = (results_of(demo(trajectory=path, **analyses), device) for path in paths)
-    assert not far.faults
+    assert not far.warnings
     for name, expected in near.values.items():
         np.testing.assert_allclose(far.values[name], expected, atol=1e-8 * np.abs(expected).max(), err_msg=name)
 

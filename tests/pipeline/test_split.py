@@ -9,9 +9,10 @@ from mdflow.model.partition import FrameSplit
 from mdflow.model.sums import add_up
 from mdflow.physics.constraints import solvers as constraints
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian
-from mdflow.physics.partition.partitions import molecule_chunks, partitions_of
+from mdflow.physics.partition.partitions import molecule_chunks
 from mdflow.physics.partition.tiles import Tiler, cut_tile
-from mdflow.pipeline.split_pipeline import SplitPipeline, constraint_chunks
+from mdflow.pipeline.pipeline import Pipeline
+from mdflow.pipeline.split_steps import SplitSteps
 from tests.analyses.test_coordination import FRAMES, IONS, SLOPED, on_frames
 from tests.analyses.test_pressure import rewritten
 from tests.backends.test_pair_search import BOXES
@@ -106,15 +107,17 @@ def test_molecule_chunks_are_whole_and_even():
 def check_split(workflow, device, split=SPLIT, precision="double", rtol=1e-9):
     job = job_of(workflow, precision)
     plan, frames = job.plan, job.schema.frames
-    pipeline = SplitPipeline(backend_for(device, precision), plan, split)
-    prepared = pipeline.prepare(frames)
-    pieces = (piece for share in partitions_of(plan.summations, split) for piece in pipeline.evaluate(prepared, share))
-    totals = add_up(pieces, len(frames))
-    pieces = (piece for n in constraint_chunks(plan, split) for piece in pipeline.constrain(prepared, totals, n))
-    found = pipeline.finish(prepared, totals, add_up(pieces, len(frames)), frames)
+    pipeline = Pipeline(backend_for(device, precision), plan, split)
+    steps = SplitSteps(pipeline)
+    prepared, chunks = steps.prepare(frames), [chunk for chunk in pipeline.constraint_chunks if chunk is not None]
+    sums = add_up((piece for each in pipeline.partitions for piece in steps.sum_partition(prepared, each)), len(frames))
+    pieces = (piece for chunk in chunks for piece in steps.solve_constraints(prepared, sums, chunk))
+    found = steps.finish(prepared, sums, add_up(pieces, len(frames)), frames)
+    for name, values in pipeline.evaluate(frames).values.items():
+        np.testing.assert_array_equal(values, found.values[name], err_msg=f"{name} in one task and in several")
 
     expected = results_of(workflow, device, precision)
-    assert (found.values.keys(), found.faults) == (expected.values.keys(), expected.faults)
+    assert (found.values.keys(), found.warnings) == (expected.values.keys(), expected.warnings)
     for name, values in expected.values.items():
         allowed = rtol * np.nanmax(np.abs(values.astype(float)))
         np.testing.assert_allclose(found.values[name], values, rtol=0, atol=allowed, err_msg=name)

@@ -1,5 +1,7 @@
 """The nonbonded choices that a workflow makes: no box at all, and a PME grid of mdflow's own."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from mdflow import InputError
 from mdflow.io.topology import read_topology
 from tests.helpers.peers import NO_BOX, term, workflow_in
-from tests.helpers.support import DATA, demo, frames_of, job_of, results_of, write_trr
+from tests.helpers.support import DATA, demo, frames_of, job_of, results_of, warnings_of, write_trr
 
 VACUUM, WATER = DATA / "amber" / "vacuum", DATA / "water"
 
@@ -24,7 +26,7 @@ def test_a_vacuum_is_the_same_anywhere_and_in_any_box(device, tmp_path):
     for name, atol in {"energy": 0.01, "forces": 0.3, "virial": 0.1}.items():
         assert_allclose(values[name], expected[name], rtol=0, atol=atol)
     assert (values["box"] == np.eye(3)).all()
-    assert not job_of(workflow).schema.warnings
+    assert not warnings_of(workflow)
     assert_array_equal(results_of(workflow, device, "mixed", slice(1, 2)).values["forces"], values["forces"][1:2])
 
 
@@ -53,7 +55,7 @@ def test_what_needs_a_volume_is_refused_in_a_vacuum(tmp_path):
         job_of(
             demo(topology=restrained / "topol.tpr", trajectory=restrained / "traj.trr", nonbonded={"method": "none"})
         )
-    idle = job_of(workflow_in(VACUUM, nonbonded={"cutoff": 1.0})).schema.warnings
+    idle = warnings_of(workflow_in(VACUUM, nonbonded={"cutoff": 1.0}))
     assert "make no use of cutoff" in idle[0]
 
 
@@ -93,16 +95,16 @@ def test_a_switch_needs_its_start():
     with pytest.raises(InputError, match="dispersion correction infinite"):
         job_of(workflow)
     workflow["nonbonded"] |= {"lj_modifier": "none", "epsilon_rf": 2}
-    assert "make no use of lj_switch, epsilon_rf" in job_of(workflow).schema.warnings[0]
+    assert "make no use of lj_switch, epsilon_rf" in warnings_of(workflow)[0]
 
 
 def test_a_vacuum_that_is_too_wide_for_mixed_precision(device, tmp_path):
     shift = np.zeros((3, 95, 3))
     molecules = read_topology(VACUUM / "system.prmtop").atoms.molecules
     shift[1, molecules == 1, 2], shift[2, molecules == 1, 2] = -100, -2000
-    assert not results_of(moved(tmp_path, shift), device, "double").faults
-    ((cause, frame),) = results_of(moved(tmp_path, shift), device, "mixed", slice(2)).faults.items()
-    assert "--precision double" in cause
-    assert frame.endswith("frame 1")
+    assert not results_of(moved(tmp_path, shift), device, "double").warnings
+    ((code, message),) = results_of(moved(tmp_path, shift), device, "mixed", slice(2)).warnings
+    assert code == "wide-vacuum"
+    assert re.search("frame 1 .*--precision double", message)
     with pytest.raises(InputError, match=r"frame 2 has atoms over 256 nm .*--precision double"):
         results_of(moved(tmp_path, shift), device, "mixed")

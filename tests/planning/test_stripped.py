@@ -6,7 +6,17 @@ import pytest
 import mdflow
 from mdflow.io.selection import Selector
 from mdflow.io.topology import read_topology
-from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, frames_of, job_of, results_of, write_trr, write_xtc
+from tests.helpers.support import (
+    DATA,
+    DEMO,
+    DEMO_ATOMS,
+    frames_of,
+    job_of,
+    results_of,
+    warnings_of,
+    write_trr,
+    write_xtc,
+)
 
 KEPT = "resid 2:7 or resname NA or resid 20:60"
 
@@ -40,10 +50,10 @@ def test_sites_are_rebuilt_if_their_parents_are_there(device, tmp_path):
     whole, part = both(tmp_path, kept, **files, interactions={"groups": {"a": kept}})
     expected, found = (results_of(job, device).values["interaction"][:, 0, 0] for job in (whole, part))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-7)
-    assert not job_of(part).schema.warnings
+    assert not warnings_of(part)
 
     _, part = both(tmp_path, f"{kept} and not index {parent}", **files, interactions={"groups": {"a": f"index {site}"}})
-    assert "lacks parents of" in job_of(part).schema.warnings[0]
+    assert "lacks parents of" in warnings_of(part)[0]
 
 
 @pytest.mark.parametrize("pbc", ["keep", "wrap", "whole"])

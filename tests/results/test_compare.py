@@ -31,7 +31,7 @@ def store(tmp_path_factory):
         for table, key, value in lines:
             keys.setdefault(table, {})[key] = list(value) if isinstance(value, tuple) else value
         job = job_of(keys, "mixed")
-        values, _ = Pipeline(backend_for("cpu", "mixed"), job.plan)(job.schema.frames)
+        values, _ = Pipeline(backend_for("cpu", "mixed"), job.plan).evaluate(job.schema.frames)
         return write_store(tmp_path_factory.mktemp("store") / "out.zarr", job, values)
 
     return evaluated

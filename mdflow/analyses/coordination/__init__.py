@@ -8,13 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Viewer
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Fault, FramesFn, Need, SectionBuilder
+from mdflow.analyses.base.section import DataArray as DataArray
+from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.coordination.members import Members, locator, select_members, spreader
 from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.io.fingerprint import digest
 from mdflow.model import validators
-from mdflow.model.arrays import Array, Bools, Reals
+from mdflow.model.arrays import Array, Reals
+from mdflow.model.arrays import Bools as Bools
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import REAL
@@ -35,6 +38,8 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _SWITCHES: dict[str, Any] = dict.fromkeys(("center1", "center2", "per_atom"), False)
 _PAIRS_TO_AN_ATOM = 2000
 """So many pairs take about as long as one atom's share of a frame's whole energy, on either device."""
+_MAX_FIGURES, _MAX_ROWS = 12, 200
+"""The most coordination numbers that the report draws, and that it lists."""
 _SPARSE = 1 / 4
 """A gradient is stored compressed if less than this share of it belongs to the groups."""
 _ONE_KIND = (
@@ -76,8 +81,8 @@ class Coordination(Analysis):
             **dict.fromkeys(_SWITCHES, validators.SWITCH),
         }
     }
-    uses_force_field = uses_sums = False
-    uses_images = True
+    requires = frozenset({Need.IMAGES})
+    title = "Coordination"
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         if not keys:
@@ -105,11 +110,12 @@ class Coordination(Analysis):
             each.name for each in found if images_to_try(fill_missing_boxes(first_box), each.count.pairs.cutoff).any()
         }
         every_pair = sum(each.pairs for each in found if each.name in self._tiled)
-        self.effort = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
+        self.extra_cost = every_pair // (_PAIRS_TO_AN_ATOM * len(setup.present))
         if setup.system.guessed and any(group.centre for each in found for group in each.groups):
             setup.warn(
+                "guessed-molecules",
                 f"{setup.topology.path.name}: has no bonds, so a centre's residues stand for its molecules; "
-                "masses that it lacks are guessed from the names"
+                "masses that it lacks are guessed from the names",
             )
 
     def _gradient(self, setup: AnalysisSetup) -> Variable:
@@ -157,15 +163,15 @@ class Coordination(Analysis):
             lines.append(f"{each.name}: {each.pairs:,} pairs; it evaluates {which}")
         yield "Coordination", lines
 
-    def check_boxes(self, frames: FrameIndex, box: Reals) -> None:
-        refuse_box(frames, unusable_box(fill_missing_boxes(box, np.eye(3)), 0.0))
+    def check_boxes(self, index: FrameIndex, box: Reals) -> None:
+        refuse_box(index, unusable_box(fill_missing_boxes(box, np.eye(3)), 0.0))
         for each in self._definitions:
-            refuse_box(frames, unsearchable_box(each.count, fill_missing_boxes(box)))
+            refuse_box(index, unsearchable_box(each.count, fill_missing_boxes(box)))
 
-    def doubts(self, frames: Frames, index: FrameIndex) -> Iterator[tuple[Bools, str]]:
-        yield frames.box.any(axis=(1, 2)) != self._boxed, _LOST_BOX if self._boxed else _GAINED_BOX
+    def check_frames(self, frames: Frames, index: FrameIndex) -> Iterator[Fault]:
+        yield Fault(frames.box.any(axis=(1, 2)) != self._boxed, _LOST_BOX if self._boxed else _GAINED_BOX)
 
-    def viewer(self, backend: Backend, summation: Summation) -> Viewer:
+    def bind_summation(self, backend: Backend, summation: Summation) -> FramesFn:
         (each,) = (each for each in self._definitions if each.summation.name == summation.name)
         locate, counter = locator(backend, each.groups), CoordinationCounter(backend, each.count)
 
@@ -176,7 +182,7 @@ class Coordination(Analysis):
 
         return view
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         xp, stored = backend.xp, len(self._stored)
         loaded = [
             (
@@ -187,10 +193,10 @@ class Coordination(Analysis):
             for each in self._definitions
         ]
 
-        def make(batch: Batch) -> dict[str, Array]:
+        def compute(batch: Batch) -> dict[str, Array]:
             shape, made, values, gradients = (len(batch.host_box), stored, 3), {}, [], []
             for each, counter, spread in loaded:
-                counts = counter.counts(batch.sums_of(each.summation))
+                counts = counter.counts(batch.sums[each.summation.name])
                 values.append(counts.value)
                 gradients.append(xp.astype(spread(counts.gradient), batch.real) if spread else None)
                 if each.count.wanted.per_atom:
@@ -200,7 +206,22 @@ class Coordination(Analysis):
                 made["coordination_gradient"] = xp.stack([blank if g is None else g for g in gradients], axis=1)
             return made | {"coordination": xp.stack(values, axis=1)}
 
-        return make
+        return compute
+
+    @classmethod
+    def report(cls, ds: Dataset, section: SectionBuilder) -> None:
+        shown = section.thinned(ds.coordination.isel(cv=slice(_MAX_FIGURES)))
+        section.add_series(*shown.transpose("cv", ...))
+        for name in shown.cv.values:
+            if f"{name}_per_atom" in ds:
+                counts = ds[f"{name}_per_atom"].assign_coords(cv=name).assign_attrs(long_name="mean for each atom")
+                section.add_plot("by_atom", counts, wide=False)
+        section.add_means(ds.coordination.isel(cv=slice(_MAX_ROWS)))
+        section.add_note("Each number is one sum over all its pairs.")
+        if (count := ds.sizes["cv"]) > _MAX_FIGURES:
+            section.add_note(
+                f"Of {count:,}, the first {_MAX_FIGURES} are drawn and {min(count, _MAX_ROWS)} are listed."
+            )
 
 
 def _define(name: str, given: dict[str, Any], setup: AnalysisSetup) -> _Definition:
@@ -209,7 +230,10 @@ def _define(name: str, given: dict[str, Any], setup: AnalysisSetup) -> _Definiti
         _check(name, keys)
         function = Switching.of(keys)
     if function.n > function.m:
-        setup.warn(f"{setup.origin}: [coordination.{name}] has n > m, so it grows with the distance, and may overflow")
+        setup.warn(
+            "rising-switch",
+            f"{setup.origin}: [coordination.{name}] has n > m, so it grows with the distance, and may overflow",
+        )
     numbers = (1, 2) if "group2" in keys else (1,)
     first, *second = groups = tuple(
         select_members(f"coordination.{name}.group{k}", keys[f"group{k}"], setup, centre=keys[f"center{k}"])

@@ -55,8 +55,9 @@ def select_members(key: str, selection: str, setup: AnalysisSetup, *, centre: bo
     molecules = molecules_among(setup.whole, setup.present[around])
     if molecules.longest_link > _SURE_BONDS:
         setup.warn(
+            "stripped-gaps",
             f"{setup.origin}: 'input.trajectory_atoms' leaves gaps of up to {molecules.longest_link} bonds in a "
-            f"molecule of '{key}', whose centre is right only while they are shorter than half the box"
+            f"molecule of '{key}', whose centre is right only while they are shorter than half the box",
         )
     return Members(atoms, masses / masses.sum(), Centre(around, plan_gathering(molecules)))
 

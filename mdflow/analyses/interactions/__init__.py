@@ -7,9 +7,13 @@ from typing import Any, ClassVar, get_args
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Need, SectionBuilder
+from mdflow.analyses.base import Fault as Fault
+from mdflow.analyses.base.section import DataArray as DataArray
+from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.interactions import groups
 from mdflow.analyses.interactions.groups import Side, select_sides
+from mdflow.analyses.interactions.report import report_interactions
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
 from mdflow.model import validators
@@ -43,7 +47,8 @@ class Interactions(Analysis):
         **groups.KEYS,
         "against": groups.KEYS,
     }
-    uses_sums = False
+    requires = frozenset({Need.FORCE_FIELD})
+    title = "Interactions"
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         field = setup.system.force_field
@@ -55,7 +60,7 @@ class Interactions(Analysis):
         self._plan, self._sites = decompose(field, matrix, electrostatics, setup.precision), bool(field.sites)
         self.summations = tuple(self._plan.summations.values())
         self._meshes = len(self._plan.mesh.sources) - 1 if self._plan.mesh else 0
-        self.effort = self._meshes // _MESHES_TO_A_FRAME
+        self.extra_cost = self._meshes // _MESHES_TO_A_FRAME
         self.variables = (
             Variable(
                 "interaction",
@@ -90,22 +95,29 @@ class Interactions(Analysis):
         if mesh := self._plan.mesh:
             count, grid = self._meshes, " x ".join(map(str, mesh.shape))
             lines = [f"ewald takes {count:,} {'mesh' if count == 1 else 'meshes'} of {grid} points for each frame"]
-            if self.effort > 1:
+            if self.extra_cost > 1:
                 lines.append(
-                    f"That is costly: roughly {self.effort} times a frame's whole energy. With [interactions.against], "
+                    f"That is costly: roughly {self.extra_cost} times a frame's whole energy. "
+                    "With [interactions.against], "
                     "few rows take few meshes; real-space and shifted take none"
                 )
             yield "Cost", lines
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         decomposer, most = Decomposer(backend, self._plan), _MAX_REPULSION * int((self._rows.of_atom >= 0).sum())
 
-        def make(batch: Batch) -> dict[str, Array]:
-            energies = decomposer(batch.sums_of, batch.frames.host_box)
-            batch.doubt(backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), most)
+        def compute(batch: Batch) -> dict[str, Array]:
+            energies = decomposer(lambda summation: batch.sums[summation.name], batch.frames.host_box)
+            batch.warn_if_above(
+                backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), most
+            )
             return {"interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._sites else energies}
 
-        return make
+        return compute
+
+    @classmethod
+    def report(cls, ds: Dataset, section: SectionBuilder) -> None:
+        report_interactions(ds, section)
 
     def _compressed_bytes(self, settings: Nonbonded, setup: AnalysisSetup) -> int:
         """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
@@ -141,7 +153,10 @@ def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: AnalysisSe
             "all pairs; shifted and real-space do without the other atoms too"
         )
     if chosen == "ewald" and settings.method != "pme":
-        setup.warn(f"{setup.topology.path.name}: does not use PME, so ewald interactions are the real-space ones")
+        setup.warn(
+            "ewald-without-pme",
+            f"{setup.topology.path.name}: does not use PME, so ewald interactions are the real-space ones",
+        )
     return chosen
 
 

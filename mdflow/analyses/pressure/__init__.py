@@ -5,14 +5,29 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, ConstraintSolver, Fault
+from mdflow.analyses.base import (
+    UNCHECKED,
+    Analysis,
+    AnalysisSetup,
+    Batch,
+    ComputeFn,
+    ConstraintFn,
+    Fault,
+    Need,
+    SectionBuilder,
+)
+from mdflow.analyses.base.section import DataArray as DataArray
+from mdflow.analyses.base.section import Dataset
+from mdflow.analyses.pressure.rounding_bias import RoundingCorrection
+from mdflow.analyses.pressure.tension import surface_tension
 from mdflow.backends.protocol import Backend, open_backend
 from mdflow.io.trajectory.binary import holes
 from mdflow.model import validators
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import ComputeFlags, PartialSum
+from mdflow.model.sums import ComputeFlags as ComputeFlags
+from mdflow.model.sums import PartialSum
 from mdflow.model.system import Dynamics
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import broadcast_frames
@@ -29,7 +44,6 @@ from mdflow.physics.constraints.motion import (
 )
 from mdflow.physics.geometry.box import check_boxes, volumes
 from mdflow.physics.geometry.molecules import Unwrapper
-from mdflow.pipeline.frame_checks import UNCHECKED
 
 ESTIMATED = "in frames without velocities the pressure is an estimate that is right on average only"
 _UNMET = (
@@ -47,8 +61,9 @@ _SMALL_BODY = 5
 
 class Pressure(Analysis):
     keys: ClassVar[validators.KeyTable] = {"temperature": validators.POSITIVE, "rounding_correction": validators.SWITCH}
-    implies = ("virial",)
-    uses_constraints = True
+    requires = frozenset({Need.VIRIAL, "virial"})
+    provides = frozenset({"pressure", "surface_tension", "motion_shares"})
+    title = "Pressure"
     variables = (
         Variable("pressure", _TENSOR, "bar", "pressure tensor", ESTIMATED),
         Variable("constraint_virial", _TENSOR, "kJ/mol", "virial of the constraints", ESTIMATED),
@@ -62,7 +77,10 @@ class Pressure(Analysis):
         if setup.system.force_field and not setup.system.force_field.nonbonded.periodic:
             raise InputError(f"{setup.topology.path}: its nonbonded method is not periodic, so there is no pressure")
         if moving.any() and not dynamics:
-            setup.warn(f"{name}: holds no time step, so the trajectory's velocities go unused in the pressure")
+            setup.warn(
+                "unused-velocities",
+                f"{name}: holds no time step, so the trajectory's velocities go unused in the pressure",
+            )
             moving = np.zeros_like(moving)
         self.step = _step(setup, dynamics) if dynamics and moving.any() else None
         self.settings: dict[str, Any] = {} if moving.all() else {"temperature": _temperature(keys, setup, ~moving)}
@@ -71,16 +89,19 @@ class Pressure(Analysis):
             self.settings["rounding_correction"] = keys.get("rounding_correction", True)
         self._to_pressure, self._checks_velocities = setup.units.pressure, setup.check_frames
         self._constraints = setup.system.constraints
-        self.uses_velocities = self.step is not None
         self._per_atom = "pressure_profile" in setup.analyses
-        self.wanted = ComputeFlags(virial=True, forces=bool(self.step or (self.bodies and self.bodies.largest > 1)))
+        if self.step:
+            self.requires |= {Need.VELOCITIES, Need.FORCES}
+        if self.bodies and self.bodies.largest > 1:
+            self.requires |= {Need.FORCES}
         self._freezes = bool(frozen_atoms(setup.system).any())
         if self._freezes:
-            setup.warn(f"{name}: freezes atoms, and what holds them is missing from the pressure")
+            setup.warn("frozen-atoms", f"{name}: freezes atoms, and what holds them is missing from the pressure")
         if self._per_atom and self.bodies and self.bodies.largest > _SMALL_BODY:
             setup.warn(
+                "large-bodies",
                 f"{name}: constraints join up to {self.bodies.largest} atoms into one body, "
-                "and in frames without velocities such large bodies smear the pressure profile"
+                "and in frames without velocities such large bodies smear the pressure profile",
             )
 
     def identity(self) -> dict[str, Any]:
@@ -88,19 +109,18 @@ class Pressure(Analysis):
         frozen = {"frozen atoms": "at rest"} if self._freezes and self.bodies else {}
         return {key: value for key, value in self.settings.items() if value} | frozen
 
-    @staticmethod
-    def surface_tension(pressure: Array, box: Array) -> Array:
-        return box[:, 2, 2] * (pressure[:, 2, 2] - (pressure[:, 0, 0] + pressure[:, 1, 1]) / 2)
+    def corrections(self, setup: AnalysisSetup) -> tuple[Analysis, ...]:
+        return (RoundingCorrection(setup, self),) if self.settings.get("rounding_correction") else ()
 
-    def doubts(self, frames: Frames, index: FrameIndex) -> Iterator[tuple[Bools, str]]:
+    def check_frames(self, frames: Frames, index: FrameIndex) -> Iterator[Fault]:
         if self.step and frames.velocities is not None and self._checks_velocities:
             flags, mobile = np.zeros(len(index), bool), self.step.mobile.ravel()
             for frame in np.flatnonzero(index.locations["velocities"]):
                 values = frames.velocities[frame].ravel()
                 flags[frame] = any(mobile[place].any() for place in holes(values)) and values.any()
-            yield flags, _AT_REST
+            yield Fault(flags, _AT_REST)
 
-    def constrainer(self, backend: Backend, chosen: Bools | None) -> ConstraintSolver:
+    def bind_constraints(self, backend: Backend, chosen: Bools | None) -> ConstraintFn:
         xp, step, bodies, atoms = backend.xp, self.step, self.bodies, None
         if chosen is not None:
             members = whole_bodies(self._constraints, chosen)
@@ -113,7 +133,7 @@ class Pressure(Analysis):
         def pieces(batch: Batch) -> Iterator[PartialSum]:
             positions, velocities, forces = (
                 array if array is None or atoms is None else xp.take(array, atoms, axis=1)
-                for array in (batch.positions, batch.velocities, batch.sums.forces)
+                for array in (batch.positions, batch.velocities, batch.totals.forces)
             )
             found = []
             if integrate and batch.has_velocities.any():
@@ -129,15 +149,17 @@ class Pressure(Analysis):
 
         return pieces
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         xp = backend.xp
 
-        def make(batch: Batch) -> dict[str, Array]:
-            moving, virial = xp.asarray(batch.has_velocities), batch.sums.virial
+        def compute(batch: Batch) -> dict[str, Array]:
+            moving, virial = xp.asarray(batch.has_velocities), batch.totals.virial
             kinetic, constraint = batch.outputs["kinetic_tensor"], batch.outputs["constraint_virial"]
             if self.step:
                 unmet = moving & xp.isnan(constraint[:, 0, 0])
-                batch.faults.append(Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET))
+                batch.faults.append(
+                    Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET, "unmet-constraints", explains_nan=True)
+                )
                 kinetic = xp.where(broadcast_frames(unmet, kinetic), xp.nan, kinetic)
             pressure = (2 * kinetic + virial + constraint) * broadcast_frames(
                 self._to_pressure / volumes(batch.box), virial
@@ -145,11 +167,25 @@ class Pressure(Analysis):
             return {
                 "pressure": pressure,
                 "kinetic_tensor": kinetic,
-                "surface_tension": self.surface_tension(pressure, batch.box),
+                "surface_tension": surface_tension(pressure, batch.box),
                 "has_velocities": moving,
             }
 
-        return make
+        return compute
+
+    @classmethod
+    def report(cls, ds: Dataset, section: SectionBuilder) -> None:
+        components = section.components(ds.pressure, "pressure")
+        tension = ds.surface_tension.assign_attrs(long_name="surface tension")
+        section.add_series(components.isel(part=0, drop=True), tension)
+        section.add_means(components)
+        section.add_means(ds.surface_tension, ["surface tension"])
+        moving = int(section.reduce_each_frame(ds.has_velocities, lambda flags: flags[:, None]).sum())
+        done = int(ds.done.sum())
+        section.add_note(f"{moving:,} of {done:,} frames took their pressure from velocities.")
+        if moving < done:
+            section.add_comment(ds.pressure)
+        section.add_note("The surface tension is Lz (Pzz - (Pxx + Pyy) / 2), for all interfaces normal to z together.")
 
 
 def _either(xp: Any, moving: Bools, stepped: Motion, estimated: Motion) -> Motion:
@@ -167,8 +203,9 @@ def _step(setup: AnalysisSetup, dynamics: Dynamics) -> IntegratorStep:
     for departure in dynamics.unmodelled_steps:
         if affected := np.isin(steps % departure.interval, departure.phases).sum():
             setup.warn(
+                "unmodelled-steps",
                 f"{setup.topology.path.name}: uses {departure.feature}; mdflow does not reproduce that in a step, so "
-                f"the pressure of {affected:,} of the frames may differ from the engine's"
+                f"the pressure of {affected:,} of the frames may differ from the engine's",
             )
     return plan_step(setup.system, dynamics)
 
@@ -194,10 +231,13 @@ def _temperature(keys: dict[str, Any], setup: AnalysisSetup, still: Bools) -> fl
 
 def _bodies(temperature: float, setup: AnalysisSetup, still: Bools) -> ConstrainedBodies:
     dynamics = setup.system.dynamics
-    setup.warn(f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
+    setup.warn("estimated-pressure", f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
     if dynamics and not dynamics.checked:
         doubt = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
-        setup.warn(f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}")
+        setup.warn(
+            "unchecked-integrator",
+            f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}",
+        )
     bodies = plan_bodies(setup.system, setup.units.boltzmann * temperature)
     _refuse_endless(bodies, setup)
     return bodies

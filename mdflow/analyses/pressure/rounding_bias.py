@@ -13,28 +13,24 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn
-from mdflow.analyses.pressure import Pressure
+from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Need, Probe
+from mdflow.analyses.pressure.tension import surface_tension
 from mdflow.backends.protocol import Backend
 from mdflow.io.topology.assembly import distinct_rows
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import ComputeFlags
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import broadcast_frames, symmetrised
-from mdflow.physics.geometry.box import volumes
+from mdflow.physics.geometry.box import check_boxes, volumes
 from mdflow.physics.sanity_checks.bond_limits import COARSEST_ROUNDING, shortest_bond
-from mdflow.pipeline.plan import Plan
-from mdflow.pipeline.stages import Results
 
-Evaluate: TypeAlias = Callable[[FrameIndex, Frames], Results]
+Evaluate: TypeAlias = Callable[[FrameIndex, Frames], dict[str, Reals]]
 
 _GOAL, _MAX_ERROR = 0.2, 1.0
 """Standard errors of the bias's diagonal, in bar: at the first the measurement stops, and above the second it fails."""
@@ -64,7 +60,7 @@ class _Trial(NamedTuple):
 class RoundingCorrection(Analysis):
     """Corrects what `[pressure]` and `[pressure_profile]` have made, and stores the correction."""
 
-    def __init__(self, setup: AnalysisSetup, pressure: Pressure) -> None:
+    def __init__(self, setup: AnalysisSetup, pressure: Analysis) -> None:
         super().__init__({}, setup)
         rounding, system, units = setup.frames.locations["rounding"], setup.system, setup.units
         if rounding.max() > COARSEST_ROUNDING * shortest_bond(system):
@@ -74,6 +70,8 @@ class RoundingCorrection(Analysis):
             )
         self._pressure, self._by_slab = pressure, "pressure_profile" in setup.analyses
         self._to_pressure = units.pressure
+        assert system.force_field
+        self._cutoff = max(system.force_field.nonbonded.cutoff, system.force_field.nonbonded.lj_cutoff)
         self.variables = (Variable("pressure_bias", ("frame", "i", "j"), "bar", f"{_TAKEN_OUT} the pressure"),)
         if self._by_slab:
             dims = "frame", "bin", "i", "j"
@@ -92,11 +90,11 @@ class RoundingCorrection(Analysis):
         self._of_kinds: Reals | None = None
         """(kind, i, j): one atom's share of that."""
 
-    def measured(self, plan: Plan, load: Callable[[Plan], Evaluate]) -> "RoundingCorrection":
-        """Return a copy that knows the bias. `load` puts a plan on the device."""
+    def calibrated(self, probe: Probe) -> "RoundingCorrection":
+        """Return a copy that knows the bias."""
         analyses = self._pressure, *([] if self._kinds is None else [_SharesByKind(self._kinds, self._to_pressure)])
-        trials = self._trials(plan, load(plan.for_probing(analyses)))
-        mean, result = self._mean_of(trials, plan.atoms), copy.copy(self)
+        trials = self._trials(probe, probe.load(analyses))
+        mean, result = self._mean_of(trials, probe.atoms), copy.copy(self)
         result._total = mean[0]
         if self._kinds is not None:
             result._of_kinds = mean[1:] / np.bincount(self._kinds)[:, None, None]
@@ -122,33 +120,34 @@ class RoundingCorrection(Analysis):
             )
         return tensors[sound].mean(axis=0)
 
-    def _trials(self, plan: Plan, evaluate: Evaluate) -> Iterator[_Trial]:
+    def _trials(self, probe: Probe, evaluate: Evaluate) -> Iterator[_Trial]:
         for number in range(len(self._sample)):
             one = self._sample[number : number + 1]
             with suppress(InputError):  # A damaged frame is reported when its turn comes.
-                frame, rounding = plan.read(one), float(one.locations["rounding"][0])
+                frame, rounding = probe.read(one), float(one.locations["rounding"][0])
+                check_boxes(one, frame.box, self._cutoff)
                 probed = max(rounding, _PROBED_ROUNDING)
                 # Errors of one size and random signs have the variance of a rounding's, and give less noise.
                 signs = np.random.default_rng(number).integers(0, 2, frame.positions.shape) * 2 - 1
                 errors, values = probed / math.sqrt(12) * signs * self._mobile, []
                 for factor in (0, 1, -1):
-                    made = evaluate(one, Frames(frame.positions + factor * errors, frame.box)).values
+                    made = evaluate(one, Frames(frame.positions + factor * errors, frame.box))
                     shares = [made["shares_by_kind"][0]] if self._kinds is not None else []
                     values.append(np.concatenate([made["pressure"] * volumes(frame.box), *shares]))
                 bias = ((values[1] + values[2]) / 2 - values[0]) / probed**2
                 if np.isfinite(bias).all():
                     yield _Trial(bias[0].diagonal() * rounding**2 / volumes(frame.box), bias)
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         assert self._total is not None, "A pipeline measures the bias before it loads its analyses."
         xp, total = backend.xp, backend.xp.asarray(self._total)
         of_atoms = None if self._of_kinds is None else xp.asarray(symmetrised(self._of_kinds)[self._kinds])
 
-        def make(batch: Batch) -> dict[str, Array]:
+        def compute(batch: Batch) -> dict[str, Array]:
             scale, made = xp.asarray(batch.rounding.astype(float) ** 2 / volumes(batch.host_box)), batch.outputs
             bias = broadcast_frames(scale, made["pressure"]) * total
             corrected = {"pressure_bias": bias, "pressure": made["pressure"] - bias}
-            corrected["surface_tension"] = Pressure.surface_tension(corrected["pressure"], batch.box)
+            corrected["surface_tension"] = surface_tension(corrected["pressure"], batch.box)
             if of_atoms is not None:
                 slabs, bins = made["slab_of_atom"], made["pressure_profile"].shape[1]
                 sums = backend.sum_by(xp.broadcast_to(of_atoms, (*slabs.shape, 3, 3)), slabs, bins)
@@ -156,26 +155,26 @@ class RoundingCorrection(Analysis):
                 corrected |= {"pressure_profile_bias": bias, "pressure_profile": made["pressure_profile"] - bias}
             return corrected
 
-        return make
+        return compute
 
 
 class _SharesByKind(Analysis):
     """Sums the atoms' shares of the pressure, times the volume, over each kind of atom."""
 
     variables = (Variable("shares_by_kind", ("frame", "atom kind", "i", "j"), "bar nm^3", "shares of the pressure"),)
-    wanted = ComputeFlags(virial=True, per_atom=True)
+    requires = frozenset({Need.ATOM_SHARES})
 
     def __init__(self, kinds: Ints, to_pressure: float) -> None:
         self._kinds, self._to_pressure = kinds, to_pressure
 
-    def load(self, backend: Backend) -> ComputeFn:
+    def bind(self, backend: Backend) -> ComputeFn:
         kinds, count = backend.xp.asarray(self._kinds), int(self._kinds.max()) + 1
 
-        def make(batch: Batch) -> dict[str, Array]:
-            shares = batch.sums.atom_virial + batch.outputs["motion_shares"]
+        def compute(batch: Batch) -> dict[str, Array]:
+            shares = batch.totals.atom_virial + batch.outputs["motion_shares"]
             return {"shares_by_kind": self._to_pressure * backend.sum_by(shares, kinds, count)}
 
-        return make
+        return compute
 
 
 def _kinds_of_atom(setup: AnalysisSetup) -> Ints:
@@ -185,9 +184,3 @@ def _kinds_of_atom(setup: AnalysisSetup) -> Ints:
     columns = np.column_stack([field.lj_types, setup.system.atoms.masses, field.charges])
     distinct, kinds = distinct_rows(columns)
     return kinds if len(distinct) <= _MAX_KINDS else distinct_rows(columns[:, :1])[1]
-
-
-def with_measured_bias(plan: Plan, load: Callable[[Plan], Evaluate]) -> Plan:
-    """Return the plan, ready to be loaded. If it corrects for rounding, that takes some evaluations."""
-    analyses = (each.measured(plan, load) if isinstance(each, RoundingCorrection) else each for each in plan.analyses)
-    return replace(plan, analyses=tuple(analyses))

@@ -1,7 +1,6 @@
 """Find a trajectory's frames by their headers, and choose from them."""
 
 import math
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,11 +11,13 @@ from numpy.typing import NDArray
 
 from mdflow.io.trajectory.join import Joined, hold_the_same, join
 from mdflow.io.trajectory.part import Part, concatenate
+from mdflow.io.trajectory.read import ReadFn, read_frames
 from mdflow.io.trajectory.steps import full_steps
 from mdflow.io.trajectory.times import decimal_times
 from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, InputFile
+from mdflow.model.warnings import Warn
 
 _FIRST_FRAMES = 2
 """So many give a part's start and spacing, and with them its place among the others."""
@@ -46,33 +47,37 @@ class FrameChoice:
 
 
 def index_frames(
-    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
+    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Warn, read: ReadFn | None = None
 ) -> FrameIndex:
-    """Join each replica's parts and choose its frames, apart from the other replicas."""
+    """Join each replica's parts and choose its frames, apart from the other replicas.
+
+    `read` decodes the frames at a joint, where they may be copies. By default the CPU does that.
+    """
+    read = read or partial(read_frames, atoms=atoms)
     replicas, before = {}, 0
     for name, group in groupby(files, lambda source: source.replica):
         parts = tuple(group)
-        replicas[name] = _locate(parts, atoms, choice, warn)
+        replicas[name] = _locate(parts, atoms, choice, warn, read)
         replicas[name]["file"] += before
         before += len(parts)
     if not any(map(len, replicas.values())):
         raise InputError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
     for name, locations in replicas.items():
         if not len(locations):
-            warn(f"[frames] selects no frame of replica '{name}'")
+            warn("empty-replica", f"[frames] selects no frame of replica '{name}'")
     return FrameIndex(files, concatenate(list(replicas.values())))
 
 
 def _locate(
-    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Callable[[str], None]
+    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Warn, read: ReadFn
 ) -> NDArray[np.void]:
     parts = [Part(source, number, atoms) for number, source in enumerate(files)]
-    joined, places = _scan(parts, atoms, choice)
+    joined, places = _scan(parts, read, choice)
     for part in _passed(parts, joined, places, choice.enough):
         if part.warning:
-            warn(part.warning)
+            warn("part-cut-short", part.warning)
     if overlap := joined.warning():
-        warn(overlap)
+        warn("parts-overlap", overlap)
     _restore_stamps(parts, joined.locations)
     in_range = joined.locations if len(places) == len(joined.locations) else joined.locations[places]
     locations = np.ascontiguousarray(in_range[choice.start : choice.stop : choice.step])
@@ -80,10 +85,10 @@ def _locate(
     return locations
 
 
-def _scan(parts: list[Part], atoms: int, choice: FrameChoice) -> tuple[Joined, Ints]:
+def _scan(parts: list[Part], read: ReadFn, choice: FrameChoice) -> tuple[Joined, Ints]:
     """Scan and join until the choice is settled. Return the places of the frames in its range of times too."""
     enough = math.inf if choice.enough is None else choice.enough
-    same_frame = cache(partial(hold_the_same, tuple(part.source for part in parts), atoms))
+    same_frame = cache(partial(hold_the_same, tuple(part.source for part in parts), read))
     for part in parts:
         with closing(part):
             part.scan(math.inf if choice.enough is None else _FIRST_FRAMES)
@@ -143,7 +148,7 @@ def _restore_stamps(parts: list[Part], locations: NDArray[np.void]) -> None:
     times[inexact] = decimal_times(times[inexact], (gromacs & ~locations["double"])[inexact])
 
 
-def _warn_of_repeated_times(index: FrameIndex, warn: Callable[[str], None]) -> None:
+def _warn_of_repeated_times(index: FrameIndex, warn: Warn) -> None:
     times = index.locations["time"]
     if (times[:-1] < times[1:]).all():
         return
@@ -152,6 +157,7 @@ def _warn_of_repeated_times(index: FrameIndex, warn: Callable[[str], None]) -> N
     if repeated.any():
         first = int(repeated.argmax())
         warn(
+            "repeated-times",
             f"{index.describe(first)} repeats the time {times[first]:g} ps; "
-            f"all {repeated.sum()} frames with a repeated time are kept"
+            f"all {repeated.sum()} frames with a repeated time are kept",
         )

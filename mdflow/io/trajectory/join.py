@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mdflow.io.trajectory.order import runs_of
 from mdflow.io.trajectory.part import Part, concatenate
-from mdflow.io.trajectory.read import read_frames
+from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.errors import InputError
 from mdflow.model.frames import LOCATION, FrameIndex, InputFile
 
@@ -120,11 +120,11 @@ def _repeats_last(stretch: _Stretch, part: Part, same_frame: SameFrame) -> bool:
     return same_frame(earlier.locations[last].tobytes() + part.locations[0].tobytes())
 
 
-def hold_the_same(files: tuple[InputFile, ...], atoms: int, locations: bytes) -> bool:
+def hold_the_same(files: tuple[InputFile, ...], read: ReadFn, locations: bytes) -> bool:
     """Tell whether two frames have the same positions and box, within their files' rounding."""
     pair = np.frombuffer(locations, LOCATION)
     try:
-        frames = read_frames(FrameIndex(files, pair), atoms)
+        frames = read(FrameIndex(files, pair))
     except InputError:  # Damage is reported if its frame is evaluated.
         return False
     positions, box, rounding = frames.positions, frames.box, pair["rounding"]

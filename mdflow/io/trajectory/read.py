@@ -1,8 +1,10 @@
 """Decode indexed frames into a batch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from mdflow.io.trajectory import xtc
 from mdflow.io.trajectory.formats import opened
 from mdflow.model.arrays import Ints
 from mdflow.model.frames import FrameIndex, Frames
+
+ReadFn: TypeAlias = Callable[[FrameIndex], Frames]
+"""A function that reads frames into host arrays."""
 
 _PLACEHOLDER = 0.1 * np.eye(3)
 """The cell that PDB files, NAMD and the tools around them write for none."""
@@ -58,3 +63,10 @@ class FrameReader:
         with backend.stream():
             positions = backend.xp.take(backend.upload(frames.positions), backend.xp.asarray(self.order), axis=1)
         return Frames(positions, frames.box, moving)
+
+    def read_to_host(self, index: FrameIndex, backend: Backend) -> Frames:
+        """Read frames into host arrays, with the back end's decoder if they are compressed."""
+        if not index.compressed:
+            return self.read(index)
+        frames = self.read(index, backend)
+        return Frames(backend.fetch(frames.positions), frames.box)

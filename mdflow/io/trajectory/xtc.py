@@ -14,10 +14,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from mdflow.backends.protocol import Backend
+from mdflow.backends.protocol import Backend, open_backend
 from mdflow.backends.xtc import FAULTS, SPARE_BYTES, Packed
 from mdflow.io.trajectory import binary
-from mdflow.io.trajectory.decoder import unpack_for_host
 from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
@@ -133,7 +132,7 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
     sensible = (units > 0) & (units * np.abs(integers[:, 15:21]).max(axis=1) < MAX_COORDINATE)
     units[~(sensible & ((sizes > 0) & (sizes < 1 << 32)).all(axis=1))] = 0
     packed = Packed(data, np.ascontiguousarray(np.column_stack([first, stop, lowest, sizes, integers[:, 21]])), units)
-    faults = (backend.unpack_xtc if backend else unpack_for_host)(packed, positions)
+    faults = (backend or open_backend("cpu", "double")).unpack_xtc(packed, positions)
     if faults.any():
         bad = np.flatnonzero(faults)[0]
         raise binary.BadFrame(locations["frame"][bad], f"is damaged: {FAULTS[faults[bad]]}")

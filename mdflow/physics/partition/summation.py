@@ -1,7 +1,9 @@
-"""Work whose sums can be had at once, or added up from shares."""
+"""A named set of terms to be summed over a batch, either at once or as the sum of its partitions."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array
@@ -10,42 +12,50 @@ from mdflow.model.terms import TermSet
 
 
 class Summation(NamedTuple):
+    """Terms whose energies, and perhaps forces and virials, a back end adds up: the force field's or an analysis's."""
+
     name: str
     terms: TermSet
     atoms: int
+    """The number of points in each frame that the terms are evaluated on."""
     wanted: ComputeFlags = ComputeFlags()
     periodic: bool = True
-    """If not, a frame's box only encloses the atoms."""
+    """Whether the box is periodic. If it is not, it merely encloses the atoms."""
 
     def zeros(self, xp: Any, frames: int) -> Sums:
+        """Return sums of zero, with the arrays that are wanted."""
         if self.terms.groups:
             return Sums(None, None, None, by_group=xp.zeros((frames, *self.terms.groups.shape)))
         return Sums.zeros(xp, frames, self.atoms, self.wanted)
 
     def pieces(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[PartialSum]:
-        """From the sums of a share, which may know only some of the atoms."""
+        """Yield one partition's sums as named partial sums.
+
+        They begin at the frame `first`. If `atoms` are given, the arrays that go by atom hold only those.
+        """
         for field, values in vars(sums).items():
             if values is not None:
-                own = atoms if field in Sums.OF_ATOMS else None
-                yield PartialSum(f"{self.name}.{field}", values, first, own, self.atoms)
+                rows = atoms if field in Sums.OF_ATOMS else None
+                yield PartialSum(f"{self.name}.{field}", values, first, rows, self.atoms)
 
-    def among(self, totals: Mapping[str, Array], xp: Any, frames: int) -> Sums:
-        """Its own of the totals of all pieces. The sums are new arrays."""
-        sums = self.zeros(xp, frames)
-        for field, values in vars(sums).items():
-            if (name := f"{self.name}.{field}") in totals:
-                values += xp.asarray(totals[name])
-        return sums
+    def extract(self, totals: Mapping[str, Array], xp: Any, frames: int) -> Sums:
+        """Return this summation's arrays from the added partial sums, and zeros for those that no partition gave."""
+        arrays = {}
+        for field, empty in vars(self.zeros(np, 0)).items():
+            arrays[field] = totals.get(f"{self.name}.{field}")
+            if arrays[field] is None and empty is not None:
+                arrays[field] = xp.zeros((frames, *empty.shape[1:]))
+        return Sums(**arrays)
 
 
 def make_evaluator(backend: Backend, summation: Summation) -> Callable[[DeviceFrames], Sums]:
-    """Threads may share the result."""
+    """Load a summation on a device, and return the function that evaluates it. Threads may share that function."""
     operators = backend.load(summation.terms, summation.atoms, summation.wanted)
 
-    def add_all(frames: DeviceFrames) -> Sums:
+    def evaluate(frames: DeviceFrames) -> Sums:
         sums = summation.zeros(backend.xp, len(frames.host_box))
         for operator in operators:
             operator(frames, sums)
         return sums
 
-    return add_all
+    return evaluate

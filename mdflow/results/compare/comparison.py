@@ -10,6 +10,7 @@ import numpy as np
 from mdflow.model.arrays import Bools, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.units import MOLECULAR
+from mdflow.model.warnings import WarningCode
 from mdflow.results.compare.alignment import Alignment, align
 from mdflow.results.compare.causes import ESTIMATE, INEXACT, NET_CHARGE, TUNING
 from mdflow.results.compare.edr import Edr, read_edr
@@ -18,11 +19,12 @@ from mdflow.results.compare.rounding import rounding_of
 from mdflow.results.compare.tolerances import DEVIATIONS, Allowance, Allowances, Conditions
 from mdflow.results.compare.verdicts import Row, judge
 from mdflow.results.stored import Stored
+from mdflow.store.warnings import stored_warnings
 
 _ENERGY, _ANYTHING = "kJ/mol", Allowance(math.inf)
 _COULOMB = "coulomb_sr", "coulomb_recip"
-_PRESSURE_DOUBTS = "may differ from the engine's", "missing from the pressure"
-"""From the warnings of `[pressure]`, which are all that a store records of them."""
+_INEXACT_PRESSURE: set[WarningCode] = {"unmodelled-steps", "frozen-atoms"}
+"""The warnings that say that a store's pressure is not the engine's."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ def _pressures(
     allowed = conditions.virial_allowances(bar, constrained=bool(constraints.any()))
     # The mesh's error goes with the spacing to the power of the order, and so responds to strain that much more.
     allowed.append((TUNING, Allowance(mesh[moving] * conditions.nonbonded.get("pme_order", 0) / 3)))
-    if any(doubt in warning for doubt in _PRESSURE_DOUBTS for warning in store.group.attrs["warnings"]):
+    if any(warning.code in _INEXACT_PRESSURE for warning in stored_warnings(store.group.attrs)):
         allowed.append((INEXACT, _ANYTHING))
     if energy["coulomb_recip"].any() and "ewald_alpha" in conditions.nonbonded:
         allowed += _net_charge(conditions, (virial - logged)[:, ::4].mean(axis=1), allowed, notes)

@@ -13,7 +13,7 @@ from mdflow.io.topology import read_topology
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.model.forms import COULOMB_CONSTANT
 from tests.helpers.peers import assert_agrees, term, workflow_in
-from tests.helpers.support import DATA, frames_of, job_of, results_of, shell
+from tests.helpers.support import DATA, frames_of, job_of, results_of, shell, warnings_of
 
 CASES, WATER = DATA / "amber", DATA / "water"
 SANDER_COULOMB = 18.2223**2 * 0.4184 / COULOMB_CONSTANT
@@ -144,7 +144,7 @@ def test_velocities_go_unused_and_a_temperature_is_needed():
     with pytest.raises(InputError, match=r"no time step or temperature.*pressure\.temperature"):
         job_of(workflow)
     workflow["pressure"] = {"temperature": 300}
-    assert "velocities go unused" in job_of(workflow).schema.warnings[0]
+    assert "velocities go unused" in warnings_of(workflow)[0]
     values = results_of(workflow, "cpu").values
     assert not values["has_velocities"].any()
     assert np.isfinite(values["pressure"]).all()

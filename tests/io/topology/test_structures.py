@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mdflow import InputError
 from mdflow.io.topology import read_topology
-from tests.helpers.support import DEMO, DEMO_ATOMS, demo, frames_of, job_of, results_of
+from tests.helpers.support import DEMO, DEMO_ATOMS, demo, frames_of, job_of, results_of, warnings_of
 
 
 def pdb_line(name, residue, number, element="", chain="A"):
@@ -47,7 +47,7 @@ def test_residues_are_made_whole_and_energies_refused(structure, device):
         results_of(keys | {"topology": path}, device).values for path in (structure, DEMO / "topol.tpr")
     )
     assert_allclose(values["positions"], expected["positions"], atol=1e-9)
-    assert "guessed from the names" in job_of(keys | {"topology": structure}).schema.warnings[0]
+    assert "guessed from the names" in warnings_of(keys | {"topology": structure})[0]
     with pytest.raises(InputError, match=rf"start\{structure.suffix}: holds no force field"):
         job_of(demo(topology=structure))
 

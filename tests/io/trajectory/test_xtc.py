@@ -10,9 +10,9 @@ import pytest
 from mdflow import InputError
 from mdflow.backends.xtc import FAULTS
 from mdflow.io.trajectory import binary, xtc
-from mdflow.io.trajectory.decoder import decoding_on
-from mdflow.io.trajectory.read import read_frames
+from mdflow.io.trajectory.read import FrameReader, read_frames
 from mdflow.model.frames import LOCATION
+from mdflow.planning.device import PlanningDevice
 from tests.helpers.support import (
     DEMO,
     DEMO_ATOMS,
@@ -197,10 +197,15 @@ def test_of_large_frames_only_the_headers_are_read(tmp_path, monkeypatch):
     assert sum(asked) < 100 * 200
 
 
-def test_a_device_decodes_for_the_host_unless_it_fails(backend, monkeypatch):
+def test_planning_decodes_on_the_cpu_if_the_gpu_is_short_of_memory(monkeypatch):
+    monkeypatch.setattr(PlanningDevice, "_gpu", property(lambda _: bytearray(1 << 60)))
+    frames = PlanningDevice("gpu", "mixed").read(FrameReader(DEMO_ATOMS), index(DEMO / "traj.xtc", atoms=DEMO_ATOMS))
+    np.testing.assert_array_equal(frames.positions, decoded(None, DEMO / "traj.xtc").positions)
+
+
+def test_planning_decodes_on_the_device_of_the_run(device, monkeypatch):
     expected = decoded(None, DEMO / "traj.xtc").positions
-    with decoding_on(lambda: bytearray(1 << 60)):
-        np.testing.assert_array_equal(decoded(None, DEMO / "traj.xtc").positions, expected)
-    monkeypatch.setattr("mdflow.backends.cpu.xtc.unpack", None)
-    with decoding_on(lambda: backend):
-        np.testing.assert_array_equal(decoded(None, DEMO / "traj.xtc").positions, expected)
+    if device == "gpu":
+        monkeypatch.setattr("mdflow.backends.cpu.xtc.unpack", None)
+    frames = PlanningDevice(device, "mixed").read(FrameReader(DEMO_ATOMS), index(DEMO / "traj.xtc", atoms=DEMO_ATOMS))
+    np.testing.assert_array_equal(frames.positions, expected)

@@ -1,0 +1,98 @@
+"""A batch of frames on the device, as an analysis receives it, and the faults that can be found in its frames."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mdflow.backends.protocol import DeviceFrames
+from mdflow.model.arrays import Array, Bools, Reals
+from mdflow.model.errors import InputError
+from mdflow.model.frames import FrameIndex
+from mdflow.model.sums import Sums
+from mdflow.model.warnings import JobWarning, WarningCode
+
+UNCHECKED = "add --set input.check_frames=false"
+"""The remedy that ends a refusal of frames which may be sound after all."""
+_CLASH = "has an absurd energy, from atoms that overlap; if the simulation had no such clash, the frame is damaged"
+_GATHERED_INTO_CLASH = (
+    "has molecules that overlap once its box has brought them together, so that box is a placeholder, or the frames "
+    "have been fitted. Use the original trajectory or, to take the molecules as the file has them, add "
+    "--set input.use_box=false"
+)
+
+
+class Fault(NamedTuple):
+    """A test of a batch's frames, with what to tell the user about a frame that fails it.
+
+    The flags stay on the device until the batch's results are downloaded, so a test never makes the host wait.
+    """
+
+    frames: Array
+    """A flag for each frame, which is set if it fails. Where `cause` names an `{atom}`, it is that index plus 1."""
+    cause: str
+    """The text that follows the frame's name in the message."""
+    code: WarningCode | None = None
+    """The code of the warning that a failure gives. If there is none, a failure refuses the job."""
+    explains_nan: bool = False
+    """Whether a failure makes results read NaN, so that they need no warning of an overflow."""
+
+    def report(self, index: FrameIndex) -> JobWarning | None:
+        """Return a warning about the first frame that fails, or raise `InputError`. The flags must be on the host."""
+        if not self.frames.any():
+            return None
+        frame = int(self.frames.nonzero()[0][0])
+        message = f"{index.describe(frame)} {self.cause.replace('{atom}', str(int(self.frames[frame]) - 1))}"
+        if self.code is None:
+            raise InputError(message)
+        return JobWarning(self.code, message)
+
+
+@dataclass
+class Batch:
+    """Some frames on the device, with what has been computed from them so far.
+
+    Arrays are on the device unless a field says otherwise, and their first axis is the frame.
+    """
+
+    coordinates: Array
+    """The positions as the file has them, apart from `input.rigid_water`: (frame, atom, xyz), in nm."""
+    box: Array
+    """The cell vectors as rows: (frame, cell, xyz), in nm. They are zeros in a frame without a box."""
+    host_box: Reals
+    """A copy of `box` on the host, for choices that must not wait for the device."""
+    velocities: Array
+    """The velocities, (frame, atom, xyz) in nm/ps, or None if no analysis requires them or no frame has any."""
+    has_velocities: Bools
+    """Whether each frame has velocities, on the host."""
+    rounding: Reals
+    """The step to which each frame's file rounds coordinates, in nm and on the host, or 0 if it does not."""
+    real: Any
+    """The floating-point type of stored variables that have an atom dimension."""
+    gathered: Array = None
+    """Whether molecules were moved to other images in each frame, or None in a job that gathers none."""
+    frames: DeviceFrames = field(init=False)
+    """The positions and boxes that the force field sees, if it is required.
+
+    They are in working precision and near the box, with the virtual sites rebuilt. A vacuum has a large box here.
+    """
+    totals: Sums = field(init=False)
+    """The sums of the whole force field, if any is required."""
+    sums: dict[str, Sums] = field(default_factory=dict)
+    """The results of the analyses' own summations, by the summation's name."""
+    outputs: dict[str, Array] = field(default_factory=dict)
+    """What the analyses have computed, by name. Only the stored variables among these leave the device.
+
+    An `atom` dimension may have all the atoms, or only those that are stored.
+    """
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def positions(self) -> Array:
+        """The positions that the force field sees."""
+        return self.frames.positions
+
+    def warn_if_above(self, energies: Array, limit: float) -> None:
+        """Warn of a clash in the frames whose energy is above the limit. An overflow gets a warning of its own."""
+        if self.gathered is not None:
+            self.faults.append(Fault(~(energies <= limit) & self.gathered, _GATHERED_INTO_CLASH))
+        self.faults.append(Fault((energies > limit) & (energies < math.inf), _CLASH, "clash"))

@@ -1,0 +1,48 @@
+"""The tools with which an analysis describes its section of the HTML report.
+
+`mdflow.results.report` implements them. They are handed to the analysis, so that a run imports neither xarray nor
+matplotlib.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+from mdflow.model.arrays import Reals
+
+Dataset: TypeAlias = Any
+"""An `xarray.Dataset`."""
+DataArray: TypeAlias = Any
+"""An `xarray.DataArray`."""
+
+
+class SectionBuilder(Protocol):
+    """One section of the report. Its figures, rows of means and notes each appear in the order in which they come."""
+
+    def add_series(self, *variables: DataArray) -> None:
+        """Add a plot against time for each variable, side by side."""
+
+    def add_plot(
+        self, kind: Literal["profile", "interaction_map", "by_atom"], data: Dataset | DataArray, *, wide: bool = True
+    ) -> None:
+        """Add a plot of another kind, which takes the page's whole width or half of it."""
+
+    def add_means(self, variable: DataArray, names: Sequence[str] = ()) -> None:
+        """Add a row with the mean and its error for each entry. The names default to the second dimension's labels."""
+
+    def add_note(self, text: str) -> None:
+        """Add a sentence."""
+
+    def add_comment(self, variable: DataArray) -> None:
+        """Add the variable's attribute `comment` as a sentence, if it has one."""
+
+    def components(self, tensor: DataArray, name: str) -> DataArray:
+        """Return a tensor's mean diagonal and its six components, along the dimension `part`."""
+
+    def reduce_each_frame(self, variable: DataArray, reduce: Callable[[Reals], Reals]) -> DataArray:
+        """Read a large variable once, and return the few numbers (frame, part) that `reduce` makes of its frames."""
+
+    def frame_mean(self, variable: DataArray) -> DataArray:
+        """Return a variable's mean over the frames."""
+
+    def thinned(self, variable: DataArray) -> DataArray:
+        """Return the frames of a long series that a plot of it can show."""

@@ -1,0 +1,33 @@
+"""`[forces]`: the force on each atom."""
+
+import numpy as np
+
+from mdflow.analyses.base import Analysis, ComputeFn, Need, SectionBuilder
+from mdflow.analyses.base.section import Dataset
+from mdflow.backends.protocol import Backend
+from mdflow.model.arrays import Reals
+from mdflow.model.variable import Variable
+
+
+class Forces(Analysis):
+    """The forces of the force field, with those on virtual sites spread to their parents."""
+
+    requires = frozenset({Need.FORCES})
+    title = "Forces"
+    variables = (Variable("forces", ("frame", "atom", "xyz"), "kJ/mol/nm", "force-field force"),)
+
+    def bind(self, backend: Backend) -> ComputeFn:
+        return lambda batch: {"forces": batch.totals.forces}
+
+    @classmethod
+    def report(cls, ds: Dataset, section: SectionBuilder) -> None:
+        sizes = section.reduce_each_frame(ds.forces, _typical_and_largest)
+        sizes = sizes.assign_coords(part=["root mean square", "largest"])
+        sizes.attrs = {"long_name": "force on an atom", "units": ds.forces.units}
+        section.add_series(*sizes.transpose("part", ...))
+        section.add_means(sizes)
+
+
+def _typical_and_largest(forces: Reals) -> Reals:
+    squares = (forces**2).sum(axis=2)
+    return np.sqrt(np.stack([squares.mean(axis=1), squares.max(axis=1)], axis=1))
