@@ -26,13 +26,14 @@ _BROKEN_ACROSS = (
 )
 FITTED = (
     "has atoms that clash across the faces of its box, so the frames have been fitted, which rotates the atoms but not "
-    f"the box. {_STILL_WORKS}. If the clashes are real, {UNCHECKED}"
+    f"the box. {_STILL_WORKS}. A newly solvated system has such clashes too, until it is minimised. "
+    f"If the clashes are real, {UNCHECKED}"
 )
 
 
 @dataclass(frozen=True)
 class FrameChecks:
-    """What a job checks its frames for. It holds host arrays only, and by default checks nothing."""
+    """The tests that a job's frames must pass, as host arrays. The default tests nothing."""
 
     bonds: BondLimits | None = None
     contacts: tuple[ContactTest, ...] = ()
@@ -43,10 +44,12 @@ class FrameChecks:
 
 
 class FrameChecker:
-    """`FrameChecks` on a device. Threads may share it."""
+    """Applies a job's `FrameChecks` to batches on a device. Threads may share it."""
 
     def __init__(self, backend: Backend, checks: FrameChecks) -> None:
         self._xp, self._checks = backend.xp, checks
+        self.stripped = any(test.stripped for test in checks.contacts)
+        """Whether the frames lack their solvent, so that a fit shows in only some of them."""
         self._scan_bonds = checks.bonds and backend.bond_scan(checks.bonds)
         self._contact_scans = [backend.contact_scan(test.sample) for test in checks.contacts]
 
@@ -58,6 +61,7 @@ class FrameChecker:
         return faults
 
     def bond_faults(self, positions: Array, box: Reals) -> list[Fault]:
+        """Test the bonds' lengths. Each fault holds, for each frame, one more than an offending atom's index, or 0."""
         if not self._scan_bonds:
             return []
         found = self._scan_bonds(positions, self._xp.asarray(fill_missing_boxes(box)))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mdflow.analyses.base import Batch, Fault
+from mdflow.analyses.base.batch import GATHERED_INTO_CLASH
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.sums import Precision
@@ -12,12 +13,15 @@ from mdflow.physics.geometry.gathering import Gatherer, Gathering
 from mdflow.pipeline.frame_checks import FrameChecker
 
 _MARGIN = 1.0
-"""In nm, for virtual sites, which may be rebuilt outside the atoms' bounds."""
+"""The room around the atoms, in nm. Virtual sites may be rebuilt outside the atoms' bounds."""
 _MAX_SOLVENT_ATOMS = 5
 _MOVED = 1e-3
-"""In nm. An atom that gathering has moved by more than this is in another image."""
+"""An atom that gathering moves by more than this many nm has gone to another image."""
 _WIDE, _TOO_WIDE = 16.0, 256.0
-"""In nm. Float32 holds a place within the first as a mixed-precision engine does in a box of 32 nm."""
+"""The radii in nm beyond which a system gets a warning and a refusal, since float32 holds too few digits.
+
+Within the first, positions are as precise as a mixed-precision engine has them in a box of 32 nm.
+"""
 _SPREAD = "has atoms over {:g} nm from its centre in a vacuum, which leaves float32 {}; use --precision double"
 _APART_AND_FITTED = (
     "has been fitted, which rotates the atoms but not the box, and the molecule of the atom with index {atom} is "
@@ -39,7 +43,8 @@ class Vacuum:
         self._gather = gathering and Gatherer(backend, gathering)
         if gathering:
             trees = gathering.molecules.pieces.trees
-            is_solute = np.bincount(trees)[trees] > _MAX_SOLVENT_ATOMS
+            # Without solvent, a fit shows in few frames. The others would have their ions moved, so the job must stop.
+            is_solute = (np.bincount(trees)[trees] > _MAX_SOLVENT_ATOMS) | checker.stripped
             self._solute_numbers = backend.xp.asarray((np.arange(len(trees)) + 1) * is_solute)
 
     def __call__(self, batch: Batch) -> DeviceFrames:
@@ -57,7 +62,11 @@ class Vacuum:
         return DeviceFrames(backend.wrap_and_cast(inside, box), box, host_box)
 
     def _gathered(self, batch: Batch) -> Array:
-        """A fitted frame's box cannot be trusted, so such a frame stays as it is, if only its solvent would move."""
+        """Return the positions with their molecules mended and gathered.
+
+        A fitted frame's box cannot be trusted. Such a frame stays as it is, and is refused if more than its solvent
+        would have to move.
+        """
         assert self._gather
         xp, given = self._backend.xp, batch.coordinates
         gathered = self._gather(given, xp.asarray(fill_missing_boxes(batch.host_box)))
@@ -68,5 +77,5 @@ class Vacuum:
         positions = xp.where(broadcast_frames(fitted, given), xp.astype(given, xp.float64), gathered)
         # A molecule that is bonded to its own images cannot be made whole.
         unmended = self._checker.bond_faults(positions, np.zeros_like(batch.host_box))
-        batch.faults += [Fault(apart, _APART_AND_FITTED), *unmended]
+        batch.faults += [Fault(apart, GATHERED_INTO_CLASH if self._checker.stripped else _APART_AND_FITTED), *unmended]
         return positions

@@ -23,7 +23,7 @@ from mdflow.planning.device import PlanningDevice
 
 _MAX_PARTS = 4
 _COARSEST_MESH = 4.0
-"""Spacing times alpha. Engines use about 0.4."""
+"""The largest accepted product of the PME grid's spacing and the Ewald alpha. Engines use about 0.4."""
 
 
 def sampled_frames(frames: FrameIndex, spread: int) -> Iterator[FrameIndex]:
@@ -35,7 +35,7 @@ def sampled_frames(frames: FrameIndex, spread: int) -> Iterator[FrameIndex]:
 
 
 def plan_frame_checks(setup: AnalysisSetup, plan: Plan) -> FrameChecks:
-    """The plan's first frame must have passed `Plan.check_boxes`."""
+    """Choose the tests that the job's results need. The first frame must have passed `Plan.check_boxes`."""
     first = setup.first_frame
     (box,) = periodic_box(None, first.positions, first.box, setup.system.periodicity)
     needs_contacts = (plan.uses_images or plan.gathering) and box.any()
@@ -48,7 +48,10 @@ def plan_frame_checks(setup: AnalysisSetup, plan: Plan) -> FrameChecks:
 
 
 def check_some_frames(plan: Plan, frames: FrameIndex, device: PlanningDevice) -> None:
-    """Refuse now what most frames would show, before a store is made or replaced. A fit turns the last frame most."""
+    """Test a few frames, so that most unsound trajectories are refused before a store is made or replaced.
+
+    The last frame is among them, since a fit usually turns it most.
+    """
     places, read = [], []
     for one in sampled_frames(frames, spread=2) if plan.checks.bonds or plan.checks.contacts else ():
         with suppress(InputError):  # Damage is reported when its turn comes.
@@ -73,6 +76,7 @@ def _faults_in(plan: Plan, frames: list[Frames], backend: Backend) -> list[list[
 
 
 def warn_of_rounding(system: System, frames: FrameIndex, warn: Warn) -> None:
+    """Warn if any frame is rounded so coarsely that its molecules are bent."""
     rounding = frames.locations["rounding"]
     if rounding.any() and rounding.max() > COARSEST_ROUNDING * shortest_bond(system):
         warn(
@@ -83,6 +87,7 @@ def warn_of_rounding(system: System, frames: FrameIndex, warn: Warn) -> None:
 
 
 def refuse_coarse_mesh(settings: Nonbonded, frames: FrameIndex, box: Reals) -> None:
+    """Refuse a first box that is far too large for the PME grid, as a placeholder box is."""
     if settings.method == "pme":
         spacing = (np.linalg.norm(box, axis=1) / settings.pme_grid).max()
         if spacing * alpha_for(settings.ewald_rtol, settings.cutoff) > _COARSEST_MESH:

@@ -15,6 +15,7 @@ from tests.helpers.support import (
     DATA,
     DEMO,
     SKEWED,
+    UNCHECKED,
     backend_for,
     demo,
     frames_of,
@@ -49,8 +50,10 @@ def rods(*rows):
         [((0, 0, 0), (2, 0, 0), 40), ((4.6, 0, 0), (6.4, 0, 0), 40), ((2.3, 0, 0), (4.3, 0, 0), 40)],
         # More molecules than can be anchors, in a cluster that is longer than half the box.
         [((x, y, 0), (x, y, 0.2), 3) for x in np.arange(15) * 0.35 for y in (0, 0.3, 0.6)],
+        # So many that the first few lie nearer to the image of the last than to the last.
+        [((x, 0, 0), (x, 0, 0.2), 3) for x in np.arange(140) * 0.05],
     ],
-    ids=["tip", "chains", "cluster"],
+    ids=["tip", "chains", "cluster", "row"],
 )
 @pytest.mark.parametrize("keep_contacts", [False, True])
 def test_a_complex_is_put_together_again(rows, keep_contacts, array_device):
@@ -72,6 +75,25 @@ def test_the_centre_of_two_touching_waters_is_the_same_however_they_are_wrapped(
     frames = write_trr(tmp_path / "a.trr", [together, positions, apart], box, real=">f8")
     found = results_of(workflow({"trajectory": frames, "frames": {}}, c=keys), device).values["coordination"]
     assert_allclose(found[:, 0], expected(keys, together, box)[0], rtol=1e-9)
+
+
+@pytest.mark.parametrize("names", [("N", "CA", "C"), ("CA",)])
+def test_a_chain_without_bonds_is_followed_along_its_backbone(names, device, tmp_path):
+    """The chain ends 0.5 nm from its own image, and the file holds it whole in one frame and broken in the other."""
+    count = 150 * len(names)
+    x = np.arange(count) * 0.38 / len(names)
+    chain, box = np.column_stack([x, np.ones(count), np.ones(count)]), np.diag([x[-1] + 0.5, 3, 3])
+    rows = [
+        f"{atom // len(names) + 1:5}{'GLY':<5}{names[atom % len(names)]:>5}{atom + 1:5}{x[atom]:8.3f}   1.000   1.000"
+        for atom in range(count)
+    ]
+    (tmp_path / "chain.gro").write_text("\n".join(["chain", str(count), *rows, "60 3 3", ""]))
+    frames = write_trr(tmp_path / "a.trr", [mdflow.kernels.wrap(chain + 20, box), chain], box, real=">f8")
+    keys = {"group1": "name CA", "center1": True, "group2": "resid 75 and name CA", "r0": 0.3, "d_max": 1.4}
+    job = {"topology": tmp_path / "chain.gro", "trajectory": frames, "coordination": {"c": keys}} | UNCHECKED
+    switch = 1 / (1 + (np.array([0.19, 1.4]) / 0.3) ** 6)
+    expected_count = (switch[0] - switch[1]) / (1 - switch[1])
+    assert_allclose(results_of(job, device).values["coordination"], expected_count, rtol=1e-9)
 
 
 def complex_in(tmp_path, positions, box):

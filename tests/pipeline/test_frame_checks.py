@@ -171,6 +171,18 @@ def test_what_needs_no_box_still_works_on_fitted_frames(whole, device, tmp_path)
     assert_array_equal(results_of(vacuum, device).values["interaction"], found["interaction"])
 
 
+@pytest.mark.parametrize("nonbonded", [{}, {"method": "none"}], ids=["periodic", "vacuum"])
+def test_a_fit_of_stripped_frames_shows_where_an_image_overlaps(nonbonded, whole, device, tmp_path):
+    kept = np.flatnonzero(read_topology(DEMO / "topol.tpr").atoms.residue_names != "SOL")
+    positions, box = whole[0][:, kept].astype(float), whole[1]
+    job = INPUTS | {"input": {"trajectory_atoms": "not resname SOL"}, "nonbonded": nonbonded}
+    job["interactions"] = {"groups": {"protein": "protein"}, "electrostatics": "shifted"}
+    assert not results_of(job | {"trajectory": write_trr(tmp_path / "a.trr", positions, box)}, device).warnings
+    positions[3, -1] = positions[3, 4] + box[3, 0] + 0.03
+    with pytest.raises(InputError, match=r"frame 3 .* fitted"):
+        results_of(job | {"trajectory": write_trr(tmp_path / "b.trr", positions, box)}, device)
+
+
 def test_the_key_lets_a_real_clash_through(whole, device, tmp_path):
     positions, box = whole
     workflow = demo(trajectory=write_trr(tmp_path / "clash.trr", positions, 0.96 * box))

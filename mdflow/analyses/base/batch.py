@@ -14,7 +14,7 @@ from mdflow.model.warnings import JobWarning, WarningCode
 UNCHECKED = "add --set input.check_frames=false"
 """The remedy that ends a refusal of frames which may be sound after all."""
 _CLASH = "has an absurd energy, from atoms that overlap; if the simulation had no such clash, the frame is damaged"
-_GATHERED_INTO_CLASH = (
+GATHERED_INTO_CLASH = (
     "has molecules that overlap once its box has brought them together, so that box is a placeholder, or the frames "
     "have been fitted. Use the original trajectory or, to take the molecules as the file has them, add "
     "--set input.use_box=false"
@@ -94,5 +94,5 @@ class Batch:
     def warn_if_above(self, energies: Array, limit: float) -> None:
         """Warn of a clash in the frames whose energy is above the limit. An overflow gets a warning of its own."""
         if self.gathered is not None:
-            self.faults.append(Fault(~(energies <= limit) & self.gathered, _GATHERED_INTO_CLASH))
+            self.faults.append(Fault(~(energies <= limit) & self.gathered, GATHERED_INTO_CLASH))
         self.faults.append(Fault((energies > limit) & (energies < math.inf), _CLASH, "clash"))

@@ -16,16 +16,16 @@ from mdflow.physics.geometry.molecules import CentresOfMass, Molecules, Unwrappe
 
 _MAX_ANCHORS, _MAX_LANDMARKS = 32, 128
 _ANCHOR_SIZE_RATIO = 8
-"""An anchor has at least one part in this many of the largest molecule's atoms."""
+"""The largest molecule has at most this many times the atoms of any anchor."""
 _MIN_PAIRS = 1024
 _CONTACT = 0.8
-"""In nm. Landmarks are sparse, so those of two molecules that touch may be this far apart."""
+"""The distance in nm below which two landmarks show that their molecules touch. Landmarks are sparse."""
 
 
 class Gathering(NamedTuple):
-    """How to gather some molecules. A set of linked atoms counts as one here, such as each of several merged chains.
+    """The plan for gathering some molecules. Each set of linked atoms counts as one, even in a merged molecule type.
 
-    The largest molecules are the *anchors*, each of which some of its atoms stand for, its *landmarks*. Starting from
+    The largest molecules are the *anchors*. A sample of each anchor's atoms, its *landmarks*, stands for it. From
     the largest, the anchor that comes closest to those already placed is placed next. Each other molecule then takes
     the image in which its centre is nearest to a landmark.
     """
@@ -33,7 +33,7 @@ class Gathering(NamedTuple):
     molecules: Molecules
     anchors: Ints
     landmarks: Ints
-    """(anchor, landmark)"""
+    """The atoms that stand for each anchor, with shape (anchor, landmark)."""
     keep_contacts: bool
     """Whether molecules that touch in the file stay together, even if another image is closer still. That is right for
     frames which may have been fitted, since their box may make the images overlap."""
@@ -48,11 +48,20 @@ def _max_pairs(molecules: Molecules) -> int:
     return _MIN_PAIRS + 2 * len(molecules.masses)
 
 
+def _choose_anchors(sizes: Ints) -> Ints:
+    """Return the large molecules, largest first. If there are too many, take them from all over the file."""
+    large = np.flatnonzero(sizes * _ANCHOR_SIZE_RATIO >= sizes.max())
+    if len(large) > _MAX_ANCHORS:
+        ends = np.cumsum(sizes[large])
+        large = large[np.unique(np.searchsorted(ends, np.linspace(1, ends[-1], _MAX_ANCHORS)))]
+    return large[np.argsort(-sizes[large], kind="stable")]
+
+
 def plan_gathering(molecules: Molecules, *, keep_contacts: bool = False) -> Gathering:
+    """Choose the anchors and their landmarks, with fewer landmarks where there are more anchors to compare."""
     trees = molecules.pieces.trees
     sizes = np.bincount(trees)
-    anchors = np.argsort(-sizes, kind="stable")[:_MAX_ANCHORS]
-    anchors = anchors[sizes[anchors] * _ANCHOR_SIZE_RATIO >= sizes.max()]
+    anchors = _choose_anchors(sizes)
     affordable = (
         math.isqrt(_max_pairs(molecules) // max(math.comb(len(anchors), 2), 1)) if len(anchors) > 1 else math.inf
     )
@@ -64,12 +73,12 @@ def plan_gathering(molecules: Molecules, *, keep_contacts: bool = False) -> Gath
 
 
 class Gatherer:
-    """A `Gathering` on a device. Threads may share it."""
+    """Gathers the molecules of a batch on a device. Threads may share it."""
 
     def __init__(self, backend: Backend, plan: Gathering) -> None:
         xp, trees = backend.xp, plan.molecules.pieces.trees
         self._backend, self._plan = backend, plan
-        self._mender = Unwrapper(backend, plan.molecules.pieces)
+        self._unwrapper = Unwrapper(backend, plan.molecules.pieces)
         self._centres = CentresOfMass(backend, plan.molecules.masses, trees)
         self._landmarks = xp.asarray(plan.landmarks.ravel())
         others = np.setdiff1d(trees, plan.anchors)
@@ -85,7 +94,7 @@ class Gatherer:
     def __call__(self, positions: Array, box: Array) -> Array:
         """Return float64 positions in which all molecules are whole and together. The first anchor's root stays."""
         xp, frames = self._backend.xp, positions.shape[0]
-        mended = xp.take(positions, self._mender.roots, axis=1) + self._mender.offsets(positions, box)
+        mended = xp.take(positions, self._unwrapper.roots, axis=1) + self._unwrapper.offsets(positions, box)
         if len(self._plan.anchors) == 1 and self._others is None:
             return mended
         landmarks = xp.reshape(xp.take(mended, self._landmarks, axis=1), (frames, *self._plan.landmarks.shape, 3))
@@ -97,7 +106,7 @@ class Gatherer:
         return mended + xp.take(shifts, self._place_of_atom, axis=1)
 
     def _closest(self, vectors: Array, box: Array) -> tuple[Array, Array]:
-        """Among each row of (frame, row, vector, xyz), find the vector with the shortest image.
+        """Find the vector with the shortest image in each row of an array of shape (frame, row, vector, xyz).
 
         Returns that image's squared length (frame, row), and the lattice vector that leads to it (frame, row, xyz).
         """

@@ -8,15 +8,15 @@ from mdflow.model.terms import BondLimits
 from mdflow.physics.constraints.solvers import all_lengths, all_pairs
 
 COARSEST_ROUNDING = 0.05
-"""Of the shortest bond. Coordinates that are rounded more coarsely bend the molecules. An XTC's usual is 0.01 of it."""
+"""The rounding, as a fraction of the shortest bond, beyond which molecules are visibly bent. XTC's usual is 0.01."""
 _MAX_SPRING_ENERGY = 1000.0
-"""In kJ/mol. It is 40 kT at 3,000 K."""
+"""The most energy that a bond can have in a simulation, in kJ/mol. It is 40 kT at 3,000 K."""
 MAX_STRETCH = 0.25
 """Any bond may miss its rest length by this fraction, as in a structure that has not been minimised."""
 _MAX_ALCHEMICAL_CHANGE = 0.2
-"""In nm. In a free-energy run, a bond's rest length depends on lambda."""
+"""The most that lambda changes a bond's rest length in a free-energy run, in nm."""
 _MAX_BOND_TO_HYDROGEN = 0.25
-"""In nm. This holds where the topology gives no lengths."""
+"""The longest possible bond to hydrogen, in nm. It is used where the topology gives no lengths."""
 _LIGHTEST_HYDROGEN, _HEAVIEST_PARTNER = 0.9, 36.0
 
 

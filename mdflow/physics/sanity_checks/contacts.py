@@ -19,12 +19,14 @@ from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, System
 from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, ContactSample
 
 _MAX_KINDS, _MIN_HEAVY_ATOMS = 3, 32
-"""The most plentiful kinds of molecule are tested, if they have enough heavy atoms in all."""
+"""The three most plentiful kinds of molecule are tested, each if its molecules have 32 heavy atoms in all."""
+_MIN_SOLVENT_MOLECULES = 32
+"""If the most plentiful kind has fewer molecules than this, the solvent has been stripped."""
 _MACROMOLECULE_ATOMS = 200
 """All molecules with more atoms count as one kind."""
 _MAX_BONDED_SPAN = 128
 _SAMPLE_FACTOR = 10
-"""Of N heavy atoms, this times N^(2/3) are sampled, which leaves a few hundred crossing contacts in any box."""
+"""The sample of N heavy atoms has this many times N^(2/3), which leaves a few hundred crossing contacts in any box."""
 _REACH_FACTOR = 1.25
 """Contacts reach this many times the usual distance to the nearest neighbour."""
 _ODDS_MARGIN = 1.5
@@ -33,26 +35,33 @@ _MIN_EVIDENCE = 17.0
 """A frame is refused if its contacts had a chance below exp(-17), even with that margin."""
 _FULL_BIN, _MIN_BEYOND_WALL, _TINY = 15, 6, 1e-30
 _CORE_ENERGY = 1000.0
-"""In kJ/mol. No simulation brings two atoms so close that they repel each other by this much."""
+"""The repulsion in kJ/mol that marks an overlap. No simulation brings two atoms that close."""
 _WATER_CORE = 0.19
-"""In nm. Two water oxygens have that energy at this distance."""
+"""The distance in nm at which two water oxygens repel each other by `_CORE_ENERGY`."""
+_BONDED_MARGIN = 1.3
+"""Bonded atoms that one frame shows within this many core distances may come within one in another frame."""
 _MAX_OVERLAPS = 10
 """A frame may have this many real clashes, or alchemical molecules of the solvent's kind."""
 
 
 class ContactTest(NamedTuple):
-    """What is counted for one kind of molecule, and which counts are impossible."""
+    """The atoms whose contacts are counted, with the counts that no periodic frame can have."""
 
     sample: ContactSample
     alike: bool
-    """Whether all its atoms are of one kind, as water's oxygens are."""
+    """Whether all sampled atoms are of one type, as water's oxygens are."""
     core_bin: int
     """Contacts from this bin on are overlaps. It is `CONTACT_BINS` where the atoms' size is not known."""
     max_overlaps: int
+    stripped: bool = False
+    """Whether this is the test of a system without solvent, which counts only the overlaps that cross a face."""
 
 
 def plan_contact_tests(system: System, positions: Reals, box: Reals) -> tuple[ContactTest, ...]:
-    """Choose the atoms to count. One frame, as (atom, xyz) and (cell, xyz), gives the scale of their contacts."""
+    """Choose the atoms whose contacts are counted.
+
+    One frame, with positions (atom, xyz) and a box (cell, xyz), gives the usual length of their contacts.
+    """
     molecules, masses = np.unique(system.atoms.molecules, return_inverse=True)[1], system.atoms.masses
     sizes, weights = np.bincount(molecules), np.bincount(molecules, masses)
     heaviest = np.zeros(len(sizes))
@@ -71,6 +80,8 @@ def plan_contact_tests(system: System, positions: Reals, box: Reals) -> tuple[Co
                 span = 2 * int(sizes[first])  # A residue may be bonded to the next.
             is_water = sizes[first] >= 3 and not span and WATER_MASSES[0] < weights[first] < WATER_MASSES[1]
             tests.append(_plan_test(system, atoms, min(span, _MAX_BONDED_SPAN), is_water, positions[atoms], box))
+    if len(sizes) > 1 and len(np.unique(molecules[heavy[kinds == counts.argmax()]])) < _MIN_SOLVENT_MOLECULES:
+        tests += _plan_stripped_test(system, heavy, positions, box)
     return tuple(test for test in tests if 0 < test.sample.reach < math.inf)
 
 
@@ -93,6 +104,26 @@ def _plan_test(system: System, atoms: Ints, span: int, is_water: bool, points: R
     return ContactTest(ContactSample(atoms, reach, span), alike, core_bin, _MAX_OVERLAPS + excluded)
 
 
+def _plan_stripped_test(system: System, heavy: Ints, positions: Reals, box: Reals) -> list[ContactTest]:
+    """Test whether any heavy atom overlaps the image of another, if the force field gives the atoms' sizes.
+
+    Without solvent, hardly any contacts cross the faces. But the unturned box puts the image of an ion or a ligand
+    inside the protein now and then, which a true box never does.
+    """
+    field = system.force_field
+    if not field or system.alchemical or system.unsupported:
+        return []
+    lj_types = np.unique(field.lj_types[heavy])
+    core = _core_distance(field.lj_table[np.ix_(lj_types, lj_types)])
+    # Bonded atoms may be as close as that, and a broken molecule has such pairs across a face.
+    pairs = heavy[excluded_pairs(np, localize(np, field.exclusions, heavy))]
+    fractions = (positions[pairs[:, 1]] - positions[pairs[:, 0]]) @ np.linalg.inv(box)
+    close = np.linalg.norm((fractions - fractions.round()) @ box, axis=1) < _BONDED_MARGIN * core
+    spans = np.ptp(pairs[close], axis=1)
+    span = int(spans[spans <= _MAX_BONDED_SPAN].max(initial=0))
+    return [ContactTest(ContactSample(heavy, core, span), False, 0, int((spans > span).sum()), stripped=True)]
+
+
 def _core_distance(lj_table: Reals) -> float:
     """Return the distance within which every pair of these types has more than `_CORE_ENERGY`, or 0."""
     c6, c12 = lj_table[..., 0], lj_table[..., 1].clip(0)
@@ -100,7 +131,7 @@ def _core_distance(lj_table: Reals) -> float:
 
 
 def _nearest_neighbour_distance(points: Reals, atoms: Ints, span: int, box: Reals) -> float:
-    """Return its median over the atoms around a few places, leaving out the pairs that may be bonded."""
+    """Return the lower quartile of the distances to the nearest unbonded neighbour, around a few sampled places."""
     inverse, distances = np.linalg.inv(box), []
     for centre in points[len(points) // 6 :: len(points) // 3]:
         fractions = (points - centre) @ inverse
@@ -118,6 +149,8 @@ def shows_rotation(xp: Any, test: ContactTest, counts: Array) -> Array:
     # From here on, the bins ascend in distance, and each counts all the contacts up to its edge.
     within = xp.astype(xp.cumulative_sum(xp.flip(counts, axis=2), axis=2), xp.float64)
     inner, crossing = within[:, 0, :], within[:, 1, :]
+    if test.stripped:
+        return crossing[:, -1] > test.max_overlaps
     odds = _ODDS_MARGIN * (crossing[:, -1:] + 1) / (inner[:, -1:] + 1)
     expected_inner = (inner + crossing) / (1 + odds)
     evidence = _surprise(xp, crossing, odds * expected_inner) + _surprise(xp, inner, expected_inner)

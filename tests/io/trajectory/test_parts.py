@@ -134,6 +134,25 @@ def test_parts_that_could_continue_either_run_are_refused(parts):
         joined(*parts([0, 1], [0, 1], [2, 3], [2, 3]))
 
 
+def runs_in_folders(tmp_path, names):
+    """Write two runs. The first has one part, and the second has two, of which a pattern lists the later one first."""
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    lists = {f"a/{names[0]}": range(4), f"b/{names[1]}": range(2, 4), f"b/{names[0]}": range(2)}
+    return [write(tmp_path / name, frames, run=n) for n, (name, frames) in enumerate(lists.items())]
+
+
+def test_a_part_continues_the_run_whose_name_it_has(tmp_path):
+    paths = runs_in_folders(tmp_path, ["md.xtc", "md.part0002.xtc"])
+    assert joined(*paths, warn=print) == "0:0 0:1 0:2 0:3 2:0 2:1 1:0 1:1"
+
+
+def test_a_part_that_is_listed_before_its_run_is_refused(tmp_path):
+    paths = runs_in_folders(tmp_path, ["start.xtc", "more.xtc"])
+    with pytest.raises(InputError, match=r"more\.xtc: the trajectory has several runs.*\[replicas\]"):
+        joined(*paths)
+
+
 def test_steps_that_a_converter_numbered_do_not_count(tmp_path):
     later, earlier = (write(tmp_path / f"{n}.xtc", range(n, n + 4), steps=range(4)) for n in (2, 0))
     assert joined(later, earlier, warn=print) == "1:0 1:1 0:0 0:1 0:2 0:3"
