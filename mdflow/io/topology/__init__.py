@@ -1,4 +1,20 @@
-"""Topology files: a reader for each format, all giving a `System`."""
+"""Topology readers. `read_topology` chooses one by the file's extension, and each returns a `System`.
+
+To add a format:
+
+1. Write a module in this package with a function `read_xyz(path: Path, options: TopologyOptions) -> System`. It
+   converts to mdflow's units (nm, kJ/mol, radians, amu, e) and passes plain arrays to `assembly.assemble`. It raises
+   `InputError` for a damaged file, and lists physics that mdflow lacks in `System.unsupported`. `structures.py` is an
+   example without a force field, and `hoomd.py` is one with a force field.
+2. In `mdflow/io/signatures.py`, add the format's name and a pattern for its first bytes.
+3. Add a line to `READERS` below.
+4. If the workflow must supply something that the file lacks, list that key in `Reader.keys`. A new key also goes into
+   `TopologyOptions`, `mdflow/config/schema.py`, and `mdflow/planning/inputs.py`, which fills in the options.
+5. Test the reader in `tests/io/topology/`, against energies from the engine itself.
+
+The readers share `assembly` (building a `System`), `constraints`, `limits` (size checks), `options` and `text` (opening
+text files).
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +25,7 @@ import numpy as np
 
 from mdflow.io import signatures
 from mdflow.io.topology.amber import read_prmtop
-from mdflow.io.topology.assembly import kept_apart
+from mdflow.io.topology.assembly import split_repeated_residues
 from mdflow.io.topology.charmm import read_psf
 from mdflow.io.topology.constraints import constrained
 from mdflow.io.topology.hoomd import read_gsd
@@ -22,11 +38,15 @@ from mdflow.model.system import System
 
 
 class Reader(NamedTuple):
+    """A topology format and the function that reads it."""
+
     name: str
+    """The format's name in messages, from `mdflow.io.signatures`."""
     read: Callable[[Path, TopologyOptions], System]
     keys: tuple[str, ...] = ()
-    """Those of the workflow that supply what the format lacks."""
+    """The workflow keys that supply what the format lacks. Those of other formats are refused."""
     holds_frames: bool = False
+    """Whether the file may also be a long trajectory, so that its fingerprint is only sampled."""
 
 
 READERS = {
@@ -39,34 +59,42 @@ READERS = {
     ".gro": Reader(signatures.GRO, read_gro),
     ".pdb": Reader(signatures.PDB, read_pdb),
 }
-_NOTHING = TopologyOptions()
+"""The reader for each file extension, in lower case."""
+_NO_OPTIONS = TopologyOptions()
 
 
 def reader_for(path: Path) -> Reader:
-    """The extension, in any letter case, names the format."""
+    """Return the reader for the file's extension, in any letter case."""
     if path.suffix.lower() not in READERS:
         raise signatures.unknown_extension(path, "topology", READERS)
     return READERS[path.suffix.lower()]
 
 
-def read_topology(path: Path, given: TopologyOptions = _NOTHING) -> System:
-    """Physics that mdflow lacks is listed in `System.unsupported`."""
+def read_topology(path: Path, options: TopologyOptions = _NO_OPTIONS) -> System:
+    """Read a topology of any format, and apply the `structure` and `constraints` of the options.
+
+    Physics that mdflow lacks is not an error here: it is listed in `System.unsupported`.
+    """
     reader = reader_for(path)
-    for key in given.keys:
+    for key in options.keys:
         if key not in reader.keys:
             formats = " or ".join(suffix for suffix, other in READERS.items() if key in other.keys)
             raise InputError(f"{path}: takes no '{key}', which is only for a topology in {formats}")
     with signatures.expecting(path, reader.name), np.errstate(all="ignore"):
-        system = reader.read(path, given)
-    if given.structure:
-        system = _named(system, path, given.structure)
-    return constrained(system, given.constraints, path) if given.constraints and system.force_field else system
+        system = reader.read(path, options)
+    if options.structure:
+        system = _with_names_from(system, path, options.structure)
+    return constrained(system, options.constraints, path) if options.constraints and system.force_field else system
 
 
-def _named(system: System, path: Path, structure: Path) -> System:
-    named, own = read_topology(structure), system.atoms
-    if len(named.atoms) != len(own):
-        raise InputError(f"{structure}: has {len(named.atoms)} atoms, but the topology {path} has {len(own)}")
-    residues = kept_apart(named.atoms.residues, named.atoms.names, own.molecules)
-    atoms = replace(named.atoms, masses=own.masses, charges=own.charges, residues=residues, molecules=own.molecules)
+def _with_names_from(system: System, path: Path, structure: Path) -> System:
+    """Return the system with the atom names, residues and segments of a structure file."""
+    named = read_topology(structure)
+    unnamed = system.atoms
+    if len(named.atoms) != len(unnamed):
+        raise InputError(f"{structure}: has {len(named.atoms)} atoms, but the topology {path} has {len(unnamed)}")
+    residues = split_repeated_residues(named.atoms.residues, named.atoms.names, unnamed.molecules)
+    atoms = replace(
+        named.atoms, masses=unnamed.masses, charges=unnamed.charges, residues=residues, molecules=unnamed.molecules
+    )
     return replace(system, atoms=atoms, segments=named.segments)

@@ -1,4 +1,4 @@
-"""Read a text file of some format."""
+"""Open topologies in text formats, after checking how they begin."""
 
 import re
 from collections.abc import Iterator
@@ -6,25 +6,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from mdflow.io.topology.limits import check_atoms
+from mdflow.io.topology.limits import check_atom_count
 from mdflow.model.errors import InputError, error_context, reading_file
 
-_HEAD = 1 << 16
+_HEAD_CHARACTERS = 1 << 16
 
 
 @contextmanager
-def opened_text(path: Path, kind: str, start: str = "") -> Iterator[TextIO]:
-    """The file's beginning must match `start`, so that a large file of another kind is never loaded.
+def open_text(path: Path, kind: str, start: str = "") -> Iterator[TextIO]:
+    """Open a text file whose beginning must match the regular expression `start`.
 
-    A group `atoms` in that is their count, which is checked at once.
+    This keeps a large file of another kind from being loaded. If `start` has a group named `atoms`, that count is
+    checked at once. `kind` names the format in messages, and errors raised within the context are prefixed with the
+    path.
     """
     with reading_file(path), path.open(encoding="utf-8-sig", errors="replace") as file, error_context(path):
-        head = file.read(_HEAD)
+        head = file.read(_HEAD_CHARACTERS)
         if not head.strip():
             raise InputError("is empty")
-        if "\0" in head or not (found := re.match(start, head)):
+        if "\0" in head or not (match := re.match(start, head)):
             raise InputError(f"is not {kind} in plain ASCII or UTF-8 text")
-        check_atoms(atoms := int(found.groupdict().get("atoms") or 0))
+        atoms = int(match.groupdict().get("atoms") or 0)
+        check_atom_count(atoms)
         if atoms > path.stat().st_size:
             raise InputError(f"is damaged or cut short: it is too small for the {atoms:,} atoms that it counts")
         file.seek(0)
@@ -32,5 +35,6 @@ def opened_text(path: Path, kind: str, start: str = "") -> Iterator[TextIO]:
 
 
 def read_text(path: Path, kind: str, start: str = "") -> str:
-    with opened_text(path, kind, start) as file:
+    """Return the whole text of a file, after the checks of `open_text`."""
+    with open_text(path, kind, start) as file:
         return file.read()

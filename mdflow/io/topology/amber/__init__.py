@@ -1,4 +1,4 @@
-"""Amber topologies, as tleap, ParmEd and chamber write them."""
+"""The reader of Amber topologies (prmtop), as tleap, ParmEd and chamber write them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,9 +9,9 @@ import numpy as np
 from mdflow.io.topology.amber import bonded
 from mdflow.io.topology.amber.extra_points import water_sites
 from mdflow.io.topology.amber.sections import Prmtop
-from mdflow.io.topology.assembly import Labels, assemble, excluding, indices, unstated
-from mdflow.io.topology.constraints import group_of
-from mdflow.io.topology.limits import check_types
+from mdflow.io.topology.assembly import Labels, assemble, build_exclusions, checked_indices, default_nonbonded
+from mdflow.io.topology.constraints import find_group
+from mdflow.io.topology.limits import check_type_count
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
 from mdflow.io.units import ANGSTROM, KCAL
@@ -21,42 +21,53 @@ from mdflow.model.system import Dispersion, ForceField, System, Unsupported
 
 _START = r"\s*%(?:VERSION|FLAG|COMMENT)(?:(?s:.*?)%FLAG POINTERS.*\n(?:%.*\n)* {0,7}(?P<atoms>\d{1,8}) )?"
 _CHARGE_UNIT = 18.2223
+"""The elementary charge, in a prmtop's unit of charge."""
 _USUAL_CUTOFF = 0.8
 _TAIL = Dispersion(repulsion=False, virial=True, pairs="ordered", shifts=False)
 """The dispersion correction of `vdwmeth = 1`, which is Amber's default."""
-_POINTED_TO = {"NPARM": "locally enhanced sampling (LES)", "IFPERT": "perturbation (IFPERT)", "IFCAP": "a solvent cap"}
-_FLAGGED = {
+_UNSUPPORTED_POINTERS = {
+    "NPARM": "locally enhanced sampling (LES)",
+    "IFPERT": "perturbation (IFPERT)",
+    "IFCAP": "a solvent cap",
+}
+"""Features that mdflow lacks, by the entry of POINTERS that is nonzero when they are used."""
+_UNSUPPORTED_SECTIONS = {
     "IPOL": "polarisation (IPOL)",
     "LENNARD_JONES_CCOEF": "the 12-6-4 Lennard-Jones potential",
     "LENNARD_JONES_DVALUE": "the 12-6-4 Lennard-Jones potential",
     "HBOND_ACOEF": "10-12 hydrogen bonds",
     "HBOND_BCOEF": "10-12 hydrogen bonds",
 }
+"""Features that mdflow lacks, by the section that has a nonzero value when they are used."""
 
 
-def read_prmtop(path: Path, given: TopologyOptions) -> System:
+def read_prmtop(path: Path, options: TopologyOptions) -> System:
+    """Read an Amber topology with its force field."""
     text = read_text(path, "an Amber topology (Amber 7 or later)", _START)
     with error_context(path):
         file = Prmtop(text)
-        labels, masses = _labels(file), file.numbers("MASS", file.atoms)
-        charges = file.numbers("CHARGE", file.atoms) / _CHARGE_UNIT
+        labels = _labels(file)
+        masses = file.numbers("MASS", file.atom_count)
+        charges = file.numbers("CHARGE", file.atom_count) / _CHARGE_UNIT
         if "AMOEBA_FORCEFIELD" in file:
             raise InputError("uses the AMOEBA force field, which mdflow does not evaluate")
-        extra = (labels.types == "EP") | (masses == 0)
-        masses = np.where(extra, 0.0, masses)
+        is_extra_point = (labels.types == "EP") | (masses == 0)
+        masses = np.where(is_extra_point, 0.0, masses)
         field = _force_field(file, charges)
-        sites, placed = water_sites(field.bonded, masses)
+        sites, site_count = water_sites(field.bonded, masses)
         unsupported = list(_unsupported(file))
-        if placed < extra.sum():
+        if site_count < is_extra_point.sum():
             unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
-        bonds = group_of(field.bonded, "harmonic_bond", "bond").atoms
+        bonds = find_group(field.bonded, "harmonic_bond", "bond").atoms
         return assemble(labels, masses, charges, bonds, replace(field, sites=sites), unsupported=unsupported)
 
 
 def _labels(file: Prmtop) -> Labels:
-    atoms, residues = file.atoms, file.pointer("NRES")
-    starts = indices(file.numbers("RESIDUE_POINTER", residues) - 1, atoms, "a RESIDUE_POINTER")
-    residue = indices(np.searchsorted(np.sort(starts), np.arange(atoms), "right") - 1, residues, "a RESIDUE_POINTER")
+    atoms, residues = file.atom_count, file.pointer("NRES")
+    starts = checked_indices(file.numbers("RESIDUE_POINTER", residues) - 1, atoms, "a RESIDUE_POINTER")
+    residue = checked_indices(
+        np.searchsorted(np.sort(starts), np.arange(atoms), "right") - 1, residues, "a RESIDUE_POINTER"
+    )
     chains = file.texts("RESIDUE_CHAINID", residues)[residue] if "RESIDUE_CHAINID" in file else np.array("")
     return Labels(
         names=file.texts("ATOM_NAME", atoms),
@@ -70,40 +81,54 @@ def _labels(file: Prmtop) -> Labels:
 
 
 def _force_field(file: Prmtop, charges: Reals) -> ForceField:
-    check_types(file.pointer("NTYPES"))
-    types = indices(file.numbers("ATOM_TYPE_INDEX", file.atoms) - 1, file.pointer("NTYPES"), "an ATOM_TYPE_INDEX")
+    check_type_count(file.pointer("NTYPES"))
+    types = checked_indices(
+        file.numbers("ATOM_TYPE_INDEX", file.atom_count) - 1, file.pointer("NTYPES"), "an ATOM_TYPE_INDEX"
+    )
     table = _lj_table(file, "LENNARD_JONES")
-    one_four = _lj_table(file, "LENNARD_JONES_14") if file.chamber else table
+    one_four = _lj_table(file, "LENNARD_JONES_14") if file.is_chamber else table
     torsions, pairs = bonded.dihedrals(file, charges, lambda pairs: one_four[*types[pairs].T])
     return ForceField(
         charges=charges,
         lj_types=types,
         lj_table=table,
-        exclusions=excluding(np.concatenate([_excluded(file), pairs]), file.atoms),
-        nonbonded=replace(unstated(_USUAL_CUTOFF, _TAIL), dispersion=_TAIL),
-        bonded=(*bonded.springs(file), *torsions),
-        cmap=bonded.corrections(file),
+        exclusions=build_exclusions(np.concatenate([_excluded_pairs(file), pairs]), file.atom_count),
+        nonbonded=replace(default_nonbonded(_USUAL_CUTOFF, _TAIL), dispersion=_TAIL),
+        bonded=(*bonded.harmonic_terms(file), *torsions),
+        cmap=bonded.cmap_terms(file),
     )
 
 
 def _lj_table(file: Prmtop, prefix: str) -> Reals:
-    """A negative index points to the 10-12 tables, which hold zeros or are refused."""
+    """Return c6 and c12 for each pair of types, with shape (type, type, 2).
+
+    A negative index points to the 10-12 tables, which hold zeros or are refused, so such a pair gets zeros.
+    """
     count = file.pointer("NTYPES")
-    entries, places = count * (count + 1) // 2, file.numbers("NONBONDED_PARM_INDEX", count**2).reshape(count, count)
-    if (places != places.T).any():
+    entries = count * (count + 1) // 2
+    parm_index = file.numbers("NONBONDED_PARM_INDEX", count**2).reshape(count, count)
+    if (parm_index != parm_index.T).any():
         raise InputError("is damaged: its NONBONDED_PARM_INDEX is not symmetric")
     columns = [file.numbers(f"{prefix}_{letter}COEF", entries) for letter in "BA"]
     rows = np.vstack([np.zeros(2), np.column_stack(columns) * KCAL * ANGSTROM ** np.array([6, 12])])
-    return rows[indices(places.clip(0), len(rows), "a NONBONDED_PARM_INDEX")]
+    return rows[checked_indices(parm_index.clip(0), len(rows), "a NONBONDED_PARM_INDEX")]
 
 
-def _excluded(file: Prmtop) -> Ints:
-    """An atom that excludes no later one lists a zero."""
-    counts = indices(file.numbers("NUMBER_EXCLUDED_ATOMS", file.atoms), file.atoms + 1, "a NUMBER_EXCLUDED_ATOMS")
-    partners = indices(file.numbers("EXCLUDED_ATOMS_LIST", int(counts.sum())), file.atoms + 1, "an excluded atom")
-    return np.column_stack([np.repeat(np.arange(file.atoms), counts), partners - 1])[partners > 0]
+def _excluded_pairs(file: Prmtop) -> Ints:
+    """Return the excluded pairs, with shape (pair, 2). An atom that excludes no later atom lists a zero."""
+    counts = checked_indices(
+        file.numbers("NUMBER_EXCLUDED_ATOMS", file.atom_count), file.atom_count + 1, "a NUMBER_EXCLUDED_ATOMS"
+    )
+    partners = checked_indices(
+        file.numbers("EXCLUDED_ATOMS_LIST", int(counts.sum())), file.atom_count + 1, "an excluded atom"
+    )
+    return np.column_stack([np.repeat(np.arange(file.atom_count), counts), partners - 1])[partners > 0]
 
 
 def _unsupported(file: Prmtop) -> Iterator[Unsupported]:
-    yield from (Unsupported(feature) for name, feature in _POINTED_TO.items() if file.pointer(name))
-    yield from (Unsupported(feature) for flag, feature in _FLAGGED.items() if flag in file and file.numbers(flag).any())
+    yield from (Unsupported(feature) for name, feature in _UNSUPPORTED_POINTERS.items() if file.pointer(name))
+    yield from (
+        Unsupported(feature)
+        for flag, feature in _UNSUPPORTED_SECTIONS.items()
+        if flag in file and file.numbers(flag).any()
+    )

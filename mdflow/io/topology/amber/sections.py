@@ -1,4 +1,4 @@
-"""The sections of a prmtop: fixed-width fields under a %FLAG, in the Fortran format that follows it."""
+"""Parse the sections of a prmtop. Each has a %FLAG line, a Fortran %FORMAT, and fields of fixed width."""
 
 import re
 
@@ -24,32 +24,40 @@ _POINTERS = {
     "IFPERT": 20,
     "IFCAP": 29,
 }
+"""The position of each count that mdflow uses in the POINTERS section."""
 _FORMAT = re.compile(r"^%FORMAT\s*\(\s*([1-9]\d?)?\(?[AIEF]([1-9]\d?)", re.MULTILINE | re.IGNORECASE)
-# mdflow has no use for these, but CMAP follows them, and a file that is cut among them would seem to have none.
+# mdflow has no use for these sections, but CMAP follows them, so a file that is cut there would seem to lack CMAP.
 _NEVER_LAST = ("TREE_CHAIN_CLASSIFICATION", "JOIN_ARRAY", "SOLVENT_POINTERS", "ATOMS_PER_MOLECULE", "RADIUS_SET")
 _FOR_EACH_ATOM = ("IROTAT", "RADII", "SCREEN")
 
 
 class Prmtop:
+    """The sections of a prmtop by their flags, each parsed when it is asked for."""
+
     def __init__(self, text: str) -> None:
         parts = re.split(r"^%FLAG +(\S+).*", text, flags=re.MULTILINE)
         self._sections: dict[str, str] = dict(zip(parts[1::2], parts[2::2], strict=True))
         self._pointers = self.numbers("POINTERS")
         if len(self._pointers) <= max(_POINTERS.values()) or not (np.abs(self._pointers) < len(text)).all():
             raise InputError("is damaged or cut short: its POINTERS do not fit the file")
-        self.atoms, self.chamber = self.pointer("NATOM"), "LENNARD_JONES_14_ACOEF" in self or "CTITLE" in self
-        if parts[-2] in _NEVER_LAST:
-            raise InputError(f"is cut short, at its section {parts[-2]}")
-        if parts[-2] in (*_FOR_EACH_ATOM, "BOX_DIMENSIONS"):
-            self.numbers(parts[-2], self.atoms if parts[-2] in _FOR_EACH_ATOM else 4)
+        self.atom_count = self.pointer("NATOM")
+        self.is_chamber = "LENNARD_JONES_14_ACOEF" in self or "CTITLE" in self
+        """Whether the file holds a CHARMM force field, as chamber writes it."""
+        last_flag = parts[-2]
+        if last_flag in _NEVER_LAST:
+            raise InputError(f"is cut short, at its section {last_flag}")
+        if last_flag in (*_FOR_EACH_ATOM, "BOX_DIMENSIONS"):
+            self.numbers(last_flag, self.atom_count if last_flag in _FOR_EACH_ATOM else 4)  # Checks its length.
 
     def __contains__(self, flag: str) -> bool:
         return flag in self._sections
 
     def pointer(self, name: str) -> int:
+        """Return a count from the POINTERS section, by its name in Amber's specification."""
         return max(int(self._pointers[_POINTERS[name]]), 0)
 
     def numbers(self, flag: str, count: int | None = None) -> Reals:
+        """Return a section's values as float64. If `count` is given, there must be exactly that many."""
         lines, _, width = self._lines(flag)
         try:
             values = np.frombuffer("".join(lines).encode(), f"S{width}").astype(float)
@@ -60,6 +68,7 @@ class Prmtop:
         return values
 
     def texts(self, flag: str, count: int) -> Texts:
+        """Return a section's first `count` strings, without padding."""
         lines, fields, width = self._lines(flag)
         if len(lines) * fields < count:
             raise InputError(f"is damaged or cut short: {flag} has fewer than {count:,} names")
@@ -67,7 +76,7 @@ class Prmtop:
         return np.strings.strip(rows.view(f"U{width}")[:count])
 
     def _lines(self, flag: str) -> tuple[list[str], int, int]:
-        """The lines of data, the fields in a full one, and their width."""
+        """Return a section's lines of data, the number of fields in a full line, and the width of a field."""
         if flag not in self or not (layout := _FORMAT.search(self._sections[flag])):
             raise InputError(f"is damaged or cut short: it has no section {flag} with a %FORMAT")
         lines = self._sections[flag][layout.end() :].split("\n")[1:]

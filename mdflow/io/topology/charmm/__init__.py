@@ -1,9 +1,13 @@
-"""CHARMM's PSF, bare or with the parameter, stream and topology files that go with it."""
+"""The reader of CHARMM topologies: a PSF, alone or with its parameter, stream and topology files.
+
+`psf` parses the PSF and `parameters` the other files. `force_field` joins the two, with `matching` to choose each
+term's parameters.
+"""
 
 from pathlib import Path
 
 from mdflow.io.topology.assembly import assemble
-from mdflow.io.topology.charmm.force_field import force_field
+from mdflow.io.topology.charmm.force_field import build_force_field
 from mdflow.io.topology.charmm.parameters import read_parameters
 from mdflow.io.topology.charmm.psf import Psf
 from mdflow.io.topology.options import TopologyOptions
@@ -12,23 +16,24 @@ from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import ForceField, System
 
 
-def read_psf(path: Path, given: TopologyOptions) -> System:
+def read_psf(path: Path, options: TopologyOptions) -> System:
+    """Read a PSF and, if the job needs a force field, the `parameter_files` of the options."""
     text = read_text(path, "a PSF file", r"\s*PSF(?:(?s:.*?)\n *(?P<atoms>\d{1,10}) *!NATOM)?")
     with error_context(path):
         psf = Psf(text)
-    field = _force_field(path, psf, given) if given.force_field else None
+    field = _force_field(path, psf, options) if options.force_field else None
     with error_context(path):
         return assemble(psf.labels, psf.masses, psf.charges, psf.links(), field)
 
 
-def _force_field(path: Path, psf: Psf, given: TopologyOptions) -> ForceField:
+def _force_field(path: Path, psf: Psf, options: TopologyOptions) -> ForceField:
     if "DRUDE" in psf.flags:
         raise InputError(f"{path}: uses Drude polarisation, which mdflow does not evaluate")
-    if not given.parameter_files:
+    if not options.parameter_files:
         raise InputError(
             f"{path}: holds no parameters, which the job needs; list the run's .prm, .str and .rtf files as "
             """'parameter_files': --set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
         )
-    parameters = read_parameters(given.parameter_files)
+    parameters = read_parameters(options.parameter_files)
     with error_context(path):
-        return force_field(psf, parameters, given.coulomb14_scale)
+        return build_force_field(psf, parameters, options.coulomb14_scale)

@@ -4,40 +4,41 @@ _COMMANDS = ("READ", "OPEN", "STRE", "GOTO", "RETU", "STOP")
 
 
 class Script:
-    """A script follows the IF, GOTO, LABEL and RETURN commands of one file."""
+    """A tracker of the IF, GOTO, LABEL and RETURN commands of one file."""
 
     def __init__(self) -> None:
-        self._blocks: list[int] = []
-        self._jumps: dict[str, int] = {}
+        self._open_ifs: list[int] = []
+        self._pending_gotos: dict[str, int] = {}
         self._labels: set[str] = set()
-        self._exit = self._inline = 0
+        self._exit_line = self._inline_if = 0
 
     @property
     def condition(self) -> int:
-        """This is the line of a command that may skip what is being read, or 0."""
-        return max(self._exit, self._inline, *self._blocks, *self._jumps.values())
+        """The line number of a command that may skip the current line, or 0 if there is none."""
+        return max(self._exit_line, self._inline_if, *self._open_ifs, *self._pending_gotos.values())
 
-    def take(self, number: int, words: list[str]) -> list[str]:
-        """Follow a line, and return its command without any IF before it."""
+    def parse_line(self, number: int, words: list[str]) -> list[str]:
+        """Track a line's control flow, and return its command without any IF before it."""
         if words[0] == "IF" and words[-1] == "THEN":
-            self._blocks.append(number)
+            self._open_ifs.append(number)
         elif words[0] == "ENDIF":
-            del self._blocks[-1:]
+            del self._open_ifs[-1:]
         elif words[0][:4] == "LABE" and len(words) > 1:
             self._labels.add(words[1])
-            self._jumps.pop(words[1], None)
+            self._pending_gotos.pop(words[1], None)
         elif words[0] == "IF" and (start := _command_after_if(words)):
-            words, self._inline = words[start:], number if words[start] == "READ" else 0
+            self._inline_if = number if words[start] == "READ" else 0
+            words = words[start:]
 
         if words[0] == "GOTO" and words[-1] not in self._labels:
-            self._jumps.setdefault(words[-1], number)
+            self._pending_gotos.setdefault(words[-1], number)
         elif words[0][:4] in ("RETU", "STOP"):
-            self._exit = self._exit or number
+            self._exit_line = self._exit_line or number
         return words
 
     def end_block(self) -> None:
-        """The END of a block also ends the reach of an IF on its READ line."""
-        self._inline = 0
+        """Note the END of a block, which also ends the effect of an IF on the block's READ line."""
+        self._inline_if = 0
 
 
 def _command_after_if(words: list[str]) -> int:

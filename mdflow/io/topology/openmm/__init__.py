@@ -1,4 +1,7 @@
-"""An OpenMM System, as `XmlSerializer` writes it. OpenMM reads it, and is imported only here and only then."""
+"""The reader of OpenMM Systems, as `XmlSerializer` writes them.
+
+OpenMM itself parses the file. It is optional, so it is imported only when such a file is read.
+"""
 
 import re
 from dataclasses import replace
@@ -9,10 +12,10 @@ from xml.parsers import expat
 import numpy as np
 
 from mdflow.io.topology.assembly import Labels, assemble
-from mdflow.io.topology.constraints import as_constraints
-from mdflow.io.topology.openmm.bonded import BONDED, cross_terms, with_urey_bradley
+from mdflow.io.topology.constraints import build_constraints
+from mdflow.io.topology.openmm.bonded import BONDED_CONVERTERS, cmap_terms, separate_urey_bradley
 from mdflow.io.topology.openmm.nonbonded import nonbonded_field
-from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, bare, name_of
+from mdflow.io.topology.openmm.records import UnsupportedFeature, atoms_and_values, describe_force, strip_unit
 from mdflow.io.topology.openmm.sites import site_anchors, virtual_sites
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
@@ -22,34 +25,36 @@ from mdflow.physics.constraints.solvers import water_bonds
 
 _NET_CHARGE_TERM_SINCE = (8, 3)
 _MIN_NET_CHARGE = 0.01
-"""In e. Less comes from rounded partial charges, and has an energy below 0.001 kJ/mol."""
+"""The smallest net charge that counts, in e. Less comes from rounded charges, and has an energy below 0.001 kJ/mol."""
 _WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
-_COUNTS = {
+_TERM_COUNTERS = {
     "CustomBondForce": "getNumBonds",
     "CustomAngleForce": "getNumAngles",
     "CustomTorsionForce": "getNumTorsions",
     "CustomExternalForce": "getNumParticles",
 }
-"""Set-up scripts add these for restraints, and often leave them empty."""
+"""The method that counts each custom force's terms. Set-up scripts add these for restraints, often left empty."""
 _FAMILIES = {
     "implicit solvent": ("GBSAOBCForce", "CustomGBForce", "AmoebaGeneralizedKirkwoodForce", "LCPOForce"),
     "Drude polarisation": ("Drude",),
     "the AMOEBA force field": ("Amoeba", "Hippo"),
 }
+"""The prefixes of the class names of unsupported forces, by the name that messages use for them."""
 
 
-def read_xml(path: Path, given: TopologyOptions) -> System:
+def read_xml(path: Path, options: TopologyOptions) -> System:
+    """Read a serialised OpenMM System. The file has no names for its atoms."""
     text = read_text(path, "an OpenMM System", r"\s*<")
     with error_context(path):
-        version = _check(text).get("openmmVersion", "")
+        version = _check_xml(text).get("openmmVersion", "")
         system = _convert(_deserialise(text))
-        return _as_released(system, version, given) if given.force_field else system
+        return _match_net_charge_term(system, version, options) if options.force_field else system
 
 
-def _as_released(system: System, version: str, given: TopologyOptions) -> System:
+def _match_net_charge_term(system: System, version: str, options: TopologyOptions) -> System:
     """Leave out PME's net-charge term if the System is charged and its release of OpenMM had no such term."""
     field = system.force_field
-    if not field or (given.method or field.nonbonded.method) != "pme" or abs(field.charges.sum()) < _MIN_NET_CHARGE:
+    if not field or (options.method or field.nonbonded.method) != "pme" or abs(field.charges.sum()) < _MIN_NET_CHARGE:
         return system
     if not (release := re.match(r"(\d{1,9})\.(\d{1,9})", version)):
         raise InputError(
@@ -60,12 +65,13 @@ def _as_released(system: System, version: str, given: TopologyOptions) -> System
     return replace(system, force_field=replace(field, nonbonded=replace(field.nonbonded, net_charge_term=included)))
 
 
-def _check(text: str) -> dict[str, str]:
+def _check_xml(text: str) -> dict[str, str]:
     """Check the XML, and return the attributes of its root.
 
     OpenMM would take a file that is cut short for a smaller System, and would run a PythonForce's pickled code.
     """
-    parser, root = expat.ParserCreate(), dict[str, str]()
+    parser = expat.ParserCreate()
+    root: dict[str, str] = {}
 
     def check_root(tag: str, attributes: dict[str, str]) -> None:
         if attributes.get("type") != "System":
@@ -95,33 +101,40 @@ def _deserialise(text: str) -> Any:
 
 
 def _convert(system: Any) -> System:
-    count, unsupported = system.getNumParticles(), list[Unsupported]()
-    masses = np.array([bare(system.getParticleMass(atom)) for atom in range(count)])
-    pairwise, maps, bonded, links = [], [], list[Bonded](), [site_anchors(system)]
+    """Convert an `openmm.System` to mdflow's `System`."""
+    atom_count = system.getNumParticles()
+    unsupported: list[Unsupported] = []
+    masses = np.array([strip_unit(system.getParticleMass(atom)) for atom in range(atom_count)])
+    nonbonded_forces, cmap_forces = [], []
+    bonded: list[Bonded] = []
+    links = [site_anchors(system)]
     for force in filter(_has_energy, system.getForces()):
         kind = type(force).__name__
         try:
             if kind in ("NonbondedForce", "CustomNonbondedForce"):
-                pairwise.append(force)
+                nonbonded_forces.append(force)
             elif kind == "CMAPTorsionForce":
-                maps.append(force)
-            elif kind in BONDED:
-                bonded.append(BONDED[kind](force, count))
+                cmap_forces.append(force)
+            elif kind in BONDED_CONVERTERS:
+                bonded.append(BONDED_CONVERTERS[kind](force, atom_count))
             else:
-                raise Unrecognised(_described(force))
-        except Unrecognised as feature:
+                raise UnsupportedFeature(_describe_unsupported(force))
+        except UnsupportedFeature as feature:
             unsupported.append(Unsupported(str(feature)))
             if kind == "CustomBondForce":  # It still tells which atoms belong together.
-                links.append(atoms_and_values(force, "Bond", count, 2, force.getNumPerBondParameters())[0])
+                links.append(atoms_and_values(force, "Bond", atom_count, 2, force.getNumPerBondParameters())[0])
 
-    bonded, field = with_urey_bradley(bonded), None
+    bonded = separate_urey_bradley(bonded)
+    field = None
     try:
-        own, cmap, sites = nonbonded_field(system, pairwise), cross_terms(maps, count), virtual_sites(system)
-        field = replace(own, bonded=(*bonded, *own.bonded), cmap=cmap, sites=sites)
-    except Unrecognised as feature:
+        nonbonded = nonbonded_field(system, nonbonded_forces)
+        cmap = cmap_terms(cmap_forces, atom_count)
+        sites = virtual_sites(system)
+        field = replace(nonbonded, bonded=(*bonded, *nonbonded.bonded), cmap=cmap, sites=sites)
+    except UnsupportedFeature as feature:
         unsupported.append(Unsupported(str(feature)))
-    pairs, (lengths,) = atoms_and_values(system, "Constraint", count, 2, 1)
-    constraints = as_constraints(pairs, lengths, masses)
+    pairs, (lengths,) = atoms_and_values(system, "Constraint", atom_count, 2, 1)
+    constraints = build_constraints(pairs, lengths, masses)
     links += [group.atoms for group in bonded if group.term == "bond"]
     links += [constraints.pairs, water_bonds(constraints)]
     charges = field.charges if field else None
@@ -130,11 +143,11 @@ def _convert(system: Any) -> System:
 
 def _has_energy(force: Any) -> bool:
     kind = type(force).__name__
-    return getattr(force, _COUNTS[kind])() > 0 if kind in _COUNTS else not kind.endswith(_WITHOUT_ENERGY)
+    return getattr(force, _TERM_COUNTERS[kind])() > 0 if kind in _TERM_COUNTERS else not kind.endswith(_WITHOUT_ENERGY)
 
 
-def _described(force: Any) -> str:
+def _describe_unsupported(force: Any) -> str:
     for family, kinds in _FAMILIES.items():
         if type(force).__name__.startswith(kinds):
             return f"{family} ({type(force).__name__})"
-    return name_of(force)
+    return describe_force(force)

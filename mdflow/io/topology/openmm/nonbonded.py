@@ -1,4 +1,4 @@
-"""OpenMM's NonbondedForce, and the tables of Lennard-Jones coefficients that it builds for NBFIX."""
+"""Convert OpenMM's NonbondedForce, and the custom force with tables of coefficients that it builds for NBFIX."""
 
 import math
 from dataclasses import replace
@@ -8,120 +8,141 @@ import numpy as np
 
 from mdflow.io.topology.assembly import (
     NO_PAIRS,
-    coefficients,
+    build_exclusions,
+    checked_indices,
+    default_nonbonded,
     distinct_rows,
-    excluding,
-    indices,
-    listed_pairs,
-    unstated,
+    lj_coefficients,
+    one_four_groups,
 )
-from mdflow.io.topology.limits import check_types
-from mdflow.io.topology.openmm.records import Unrecognised, atoms_and_values, bare, expression, name_of, records
+from mdflow.io.topology.limits import check_type_count
+from mdflow.io.topology.openmm.records import (
+    UnsupportedFeature,
+    atoms_and_values,
+    describe_force,
+    energy_expression,
+    read_records,
+    strip_unit,
+)
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.exclusions import excluded_pairs
 from mdflow.model.system import Bonded, ForceField, Nonbonded
 
 _NO_CUTOFF, _CUTOFF, _PERIODIC, _EWALD, _PME, _LJ_PME = range(6)
-_TABLES = {
+_TABLE_EXPRESSIONS = {
     "(a/r6)^2-b/r6;r6=r^6;a=acoef(type1,type2);b=bcoef(type1,type2)": 2,
     "(a/r6)^2-b/r6;r6=r2*r2*r2;r2=r^2;a=acoef(type1,type2);b=bcoef(type1,type2)": 2,
     "acoef(type1,type2)/r^12-bcoef(type1,type2)/r^6": 1,
 }
-"""The power of `acoef` that gives c12."""
+"""The known energy expressions of a tabulated Lennard-Jones force, each with the power of `acoef` that gives c12."""
 
 
 def nonbonded_field(system: Any, forces: list[Any]) -> ForceField:
-    """The charges, the Lennard-Jones table, the exclusions and the 1-4 pairs."""
-    count = system.getNumParticles()
-    plain = [force for force in forces if type(force).__name__ == "NonbondedForce"]
+    """Return a force field with the charges, Lennard-Jones table, exclusions, nonbonded settings and 1-4 pairs.
+
+    `forces` are the system's NonbondedForce and CustomNonbondedForce objects.
+    """
+    atom_count = system.getNumParticles()
+    builtin = [force for force in forces if type(force).__name__ == "NonbondedForce"]
     custom = [force for force in forces if type(force).__name__ != "NonbondedForce"]
-    if any(force.getNumParticles() != count for force in forces):
-        raise InputError(f"is damaged: a nonbonded force does not have its {count} particles")
-    parts = [_tabulated(force) for force in custom]
-    exclusions = [_excluded(force, count) for force in custom]
-    if len(plain) > 1:
-        raise Unrecognised("more than one NonbondedForce")
-    charges, bonded, with_lj = np.zeros(count), tuple[Bonded, ...](), custom
-    if plain:
-        charges, sigma, epsilon = np.ascontiguousarray(records(plain[0], "Particle", 3).T)
-        pairs, (products, sigma14, epsilon14) = atoms_and_values(plain[0], "Exception", count, 2, 3)
-        bonded = listed_pairs(pairs, products, coefficients(epsilon14, sigma14))
-        parts.append(_mixed(sigma * (epsilon != 0), epsilon))
+    if any(force.getNumParticles() != atom_count for force in forces):
+        raise InputError(f"is damaged: a nonbonded force does not have its {atom_count} particles")
+    parts = [_custom_table(force) for force in custom]
+    exclusions = [_excluded_pairs(force, atom_count) for force in custom]
+    if len(builtin) > 1:
+        raise UnsupportedFeature("more than one NonbondedForce")
+    charges = np.zeros(atom_count)
+    bonded: tuple[Bonded, ...] = ()
+    with_lj = custom
+    if builtin:
+        charges, sigma, epsilon = np.ascontiguousarray(read_records(builtin[0], "Particle", 3).T)
+        pairs, (products, sigma14, epsilon14) = atoms_and_values(builtin[0], "Exception", atom_count, 2, 3)
+        bonded = one_four_groups(pairs, products, lj_coefficients(epsilon14, sigma14))
+        parts.append(_mixed_table(sigma * (epsilon != 0), epsilon))
         exclusions.append(pairs)
-        with_lj = custom + plain if epsilon.any() or not custom else custom
+        with_lj = custom + builtin if epsilon.any() or not custom else custom
 
-    excluded, *others = (excluding(listed, count) for listed in exclusions or [NO_PAIRS])
+    excluded, *others = (build_exclusions(listed, atom_count) for listed in exclusions or [NO_PAIRS])
     if not all(np.array_equal(excluded_pairs(np, other), excluded_pairs(np, excluded)) for other in others):
-        raise Unrecognised("nonbonded forces that exclude different pairs")
-    types, table = _added(parts, count)
-    return ForceField(charges, types, table, excluded, _settings(system, plain, with_lj), bonded)
+        raise UnsupportedFeature("nonbonded forces that exclude different pairs")
+    types, table = _sum_tables(parts, atom_count)
+    return ForceField(charges, types, table, excluded, _settings(system, builtin, with_lj), bonded)
 
 
-def _excluded(force: Any, count: int) -> Ints:
+def _excluded_pairs(force: Any, atom_count: int) -> Ints:
     pairs = [force.getExclusionParticles(index) for index in range(force.getNumExclusions())]
-    return indices(np.reshape(pairs, (-1, 2)), count, "an excluded particle")
+    return checked_indices(np.reshape(pairs, (-1, 2)), atom_count, "an excluded particle")
 
 
-def _mixed(sigma: Reals, epsilon: Reals) -> tuple[Ints, Reals]:
+def _mixed_table(sigma: Reals, epsilon: Reals) -> tuple[Ints, Reals]:
+    """Return each atom's type and the table of c6 and c12, by the Lorentz-Berthelot mixing rules."""
     distinct, types = distinct_rows(np.column_stack([sigma, epsilon]))
-    check_types(len(distinct))
+    check_type_count(len(distinct))
     sigma, epsilon = distinct.T
-    return types, coefficients(np.sqrt(np.outer(epsilon, epsilon)), np.add.outer(sigma, sigma) / 2)
+    return types, lj_coefficients(np.sqrt(np.outer(epsilon, epsilon)), np.add.outer(sigma, sigma) / 2)
 
 
-def _tabulated(force: Any) -> tuple[Ints, Reals]:
-    if "ccoef" in expression(force):
-        raise Unrecognised("the 12-6-4 Lennard-Jones potential")
+def _custom_table(force: Any) -> tuple[Ints, Reals]:
+    """Return each atom's type and the table of c6 and c12 of a CustomNonbondedForce."""
+    if "ccoef" in energy_expression(force):
+        raise UnsupportedFeature("the 12-6-4 Lennard-Jones potential")
     numbers = range(force.getNumTabulatedFunctions())
     functions = {force.getTabulatedFunctionName(number): force.getTabulatedFunction(number) for number in numbers}
     names = [force.getPerParticleParameterName(number) for number in range(force.getNumPerParticleParameters())]
     discrete = all(type(functions.get(name)).__name__ == "Discrete2DFunction" for name in ("acoef", "bcoef"))
-    if expression(force) not in _TABLES or names != ["type"] or not discrete or force.getNumInteractionGroups():
-        raise Unrecognised(name_of(force))
+    if (
+        energy_expression(force) not in _TABLE_EXPRESSIONS
+        or names != ["type"]
+        or not discrete
+        or force.getNumInteractionGroups()
+    ):
+        raise UnsupportedFeature(describe_force(force))
     (rows, columns, a), (*shape, b) = (functions[name].getFunctionParameters() for name in ("acoef", "bcoef"))
     if shape != [columns, rows] or rows != columns:
-        raise Unrecognised(f"{name_of(force)}, on tables that are not square")
-    table = np.stack([b, np.power(a, _TABLES[expression(force)])], axis=-1).reshape(rows, rows, 2)
+        raise UnsupportedFeature(f"{describe_force(force)}, on tables that are not square")
+    table = np.stack([b, np.power(a, _TABLE_EXPRESSIONS[energy_expression(force)])], axis=-1).reshape(rows, rows, 2)
     if not np.allclose(table, table.transpose(1, 0, 2), rtol=1e-9, atol=0):
-        raise Unrecognised(f"{name_of(force)}, on tables that are not symmetric")
-    return indices(records(force, "Particle", 1)[:, 0], rows, "a particle's type"), table
+        raise UnsupportedFeature(f"{describe_force(force)}, on tables that are not symmetric")
+    return checked_indices(read_records(force, "Particle", 1)[:, 0], rows, "a particle's type"), table
 
 
-def _added(parts: list[tuple[Ints, Reals]], count: int) -> tuple[Ints, Reals]:
-    """One table for the sum of several, each with its own types."""
-    columns = np.column_stack([np.zeros(count, int), *(types for types, _ in parts)])
+def _sum_tables(parts: list[tuple[Ints, Reals]], atom_count: int) -> tuple[Ints, Reals]:
+    """Return each atom's type and the table for the sum of several Lennard-Jones tables, each with its own types."""
+    columns = np.column_stack([np.zeros(atom_count, int), *(types for types, _ in parts)])
     distinct, types = distinct_rows(columns)
-    check_types(len(distinct))
+    check_type_count(len(distinct))
     table = np.zeros((len(distinct), len(distinct), 2))
-    for own, (_, part) in zip(distinct.T[1:], parts, strict=True):
-        table += part[np.ix_(own, own)]
+    for part_types, (_, part) in zip(distinct.T[1:], parts, strict=True):
+        table += part[np.ix_(part_types, part_types)]
     return types, table
 
 
-def _settings(system: Any, plain: list[Any], with_lj: list[Any]) -> Nonbonded:
-    forces, settings = plain + with_lj, unstated(math.inf)
-    ranges = {min(force.getNonbondedMethod(), _PERIODIC) for force in forces} or {_NO_CUTOFF}
-    if len(ranges) > 1:
-        raise Unrecognised("nonbonded forces with different methods")
-    if plain:
-        _refuse_variants(plain[0])
-    if ranges == {_NO_CUTOFF}:
+def _settings(system: Any, builtin: list[Any], with_lj: list[Any]) -> Nonbonded:
+    """Return the nonbonded settings, on which the NonbondedForce and all forces with Lennard-Jones terms must agree."""
+    forces = builtin + with_lj
+    settings = default_nonbonded(math.inf)
+    methods = {min(force.getNonbondedMethod(), _PERIODIC) for force in forces} or {_NO_CUTOFF}
+    if len(methods) > 1:
+        raise UnsupportedFeature("nonbonded forces with different methods")
+    if builtin:
+        _refuse_variants(builtin[0])
+    if methods == {_NO_CUTOFF}:
         return replace(settings, method="none")
-    if len(shapes := {_lj_shape(force) for force in with_lj}) > 1:
-        raise Unrecognised("Lennard-Jones forces that differ in their cutoff, switch or dispersion correction")
-    cutoff, switch, tail = shapes.pop()
+    if len(lj_settings := {_lj_settings(force) for force in with_lj}) > 1:
+        raise UnsupportedFeature("Lennard-Jones forces that differ in their cutoff, switch or dispersion correction")
+    cutoff, switch, tail = lj_settings.pop()
     settings = replace(
         settings,
         method="cutoff",
-        cutoff=bare(forces[0].getCutoffDistance()),
+        cutoff=strip_unit(forces[0].getCutoffDistance()),
         lj_cutoff=cutoff,
         lj_modifier="none" if switch is None else "potential-switch",
         lj_switch=math.nan if switch is None else switch,
-        dispersion=settings.usual_dispersion if tail and ranges == {_PERIODIC} else None,
-        periodic=ranges == {_PERIODIC},
+        dispersion=settings.usual_dispersion if tail and methods == {_PERIODIC} else None,
+        periodic=methods == {_PERIODIC},
     )
-    return _electrostatics(system, plain[0], settings) if plain else settings
+    return _electrostatics(system, builtin[0], settings) if builtin else settings
 
 
 def _refuse_variants(force: Any) -> None:
@@ -131,27 +152,32 @@ def _refuse_variants(force: Any) -> None:
         "parameter offsets": force.getNumParticleParameterOffsets() + force.getNumExceptionParameterOffsets(),
         "no direct space": not force.getIncludeDirectSpace(),
     }
-    if found := [name for name, present in variants.items() if present]:
-        raise Unrecognised(f"a NonbondedForce with {' and '.join(found)}")
+    if used := [name for name, present in variants.items() if present]:
+        raise UnsupportedFeature(f"a NonbondedForce with {' and '.join(used)}")
 
 
-def _lj_shape(force: Any) -> tuple[float, float | None, bool]:
+def _lj_settings(force: Any) -> tuple[float, float | None, bool]:
+    """Return the cutoff, the switching distance or None, and whether the dispersion correction is on."""
     tail = getattr(force, "getUseDispersionCorrection", None) or force.getUseLongRangeCorrection
-    switch = bare(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None
-    return bare(force.getCutoffDistance()), switch, tail()
+    switch = strip_unit(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None
+    return strip_unit(force.getCutoffDistance()), switch, tail()
 
 
 def _electrostatics(system: Any, force: Any, settings: Nonbonded) -> Nonbonded:
-    """Where the file gives only a tolerance, alpha and the grid are those that OpenMM derives from it."""
+    """Add the reaction-field or PME settings of a NonbondedForce.
+
+    Where the file gives only a tolerance, alpha and the grid are those that OpenMM derives from it.
+    """
     settings = replace(settings, epsilon_rf=force.getReactionFieldDielectric())
     if force.getNonbondedMethod() != _PME:
         return replace(settings, method="reaction-field")
-    alpha, *grid = map(bare, force.getPMEParameters())
+    alpha, *grid = map(strip_unit, force.getPMEParameters())
     if not alpha:
         tolerance = force.getEwaldErrorTolerance()
-        edges = np.diagonal([bare(row) for row in system.getDefaultPeriodicBoxVectors()])
+        edges = np.diagonal([strip_unit(row) for row in system.getDefaultPeriodicBoxVectors()])
         if not (0 < tolerance < 0.5 and settings.cutoff > 0 and np.isfinite(edges).all()):
             raise InputError("has an Ewald error tolerance, a cutoff or a box that is out of range")
         alpha = math.sqrt(-math.log(2 * tolerance)) / settings.cutoff
-        settings, grid = replace(settings, pme_points=tuple(2 * edges / (3 * tolerance**0.2))), [0, 0, 0]
+        settings = replace(settings, pme_points=tuple(2 * edges / (3 * tolerance**0.2)))
+        grid = [0, 0, 0]
     return replace(settings, method="pme", ewald_rtol=math.erfc(alpha * settings.cutoff), pme_grid=tuple(grid))

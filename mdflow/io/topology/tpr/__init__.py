@@ -1,10 +1,14 @@
-"""GROMACS run input files, as releases 2019 to 2026 write them in single or double precision."""
+"""The reader of GROMACS run input files (TPR), as releases 2019 to 2026 write them in single or double precision.
+
+`header`, `topology` and `inputrec` parse the parts of the file in order, through a `stream.Stream`. `convert` then
+builds the `System` from them.
+"""
 
 from pathlib import Path
 from typing import BinaryIO
 
 from mdflow.io.topology.tpr.convert import to_system
-from mdflow.io.topology.tpr.header import HEADER_LIMIT, open_body, read_header
+from mdflow.io.topology.tpr.header import MAX_HEADER_BYTES, open_body, read_header
 from mdflow.io.topology.tpr.inputrec import read_inputrec
 from mdflow.io.topology.tpr.refusals import BIASES
 from mdflow.io.topology.tpr.stream import require
@@ -16,17 +20,17 @@ __all__ = ["BIASES", "read_tpr"]
 
 
 def read_tpr(path: Path) -> System:
-    """Physics that mdflow lacks is listed in `System.unsupported`; a file that cannot be read is an `InputError`."""
+    """Read a TPR, or raise `InputError`. Physics that mdflow lacks is listed in `System.unsupported`."""
     with reading_file(path), path.open("rb") as file, error_context(path):
         return _read(file)
 
 
 def _read(file: BinaryIO) -> System:
     # The header comes first, so that a large file of another kind is never loaded.
-    header = read_header(file.read(HEADER_LIMIT))
+    header = read_header(file.read(MAX_HEADER_BYTES))
     body = open_body(header, file)
 
-    body.skip("r", 27 * header.has_box + header.coupling_groups)
+    body.skip("r", 27 * header.has_box + header.coupling_groups)  # three box matrices, and thermostat state
     topology = read_topology(body, header.atoms)
     body.section = "coordinates"
     body.skip("3r", header.atoms * header.vectors_per_atom)

@@ -1,10 +1,10 @@
-"""GROMACS's bonded function types and listed pairs, as mdflow's forms."""
+"""Convert GROMACS's bonded function types and listed pairs to mdflow's forms."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from mdflow.io.topology.tpr.expansion import join
+from mdflow.io.topology.tpr.expansion import join_interactions
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.parameters import Interactions
 from mdflow.model.arrays import Reals
@@ -30,27 +30,31 @@ _FORMS = {
     Function.NONBONDED_PAIR: ("lennard_jones", "lj_sr", [2, 3]),
 }
 BONDED_FUNCTIONS = frozenset(_FORMS)
+"""The function types that `bonded_groups` converts."""
 
 
-def bonded(
+def bonded_groups(
     lists: dict[Function, Interactions], charges: Reals, fudge_qq: float, coulomb_factor: float
 ) -> tuple[Bonded, ...]:
-    """One `Bonded` for each form and term. `coulomb_factor` is the Coulomb constant over epsilon-r."""
+    """Return one `Bonded` group for each form and term. `coulomb_factor` is the Coulomb constant over epsilon-r."""
     parts: dict[tuple[str, str], list[Interactions]] = {}
     for function, (form, term, fields) in _FORMS.items():
         if function in lists:
             atoms, records = lists[function]
-            parts.setdefault((form, term), []).append(Interactions(atoms, _without_degrees(form, records[:, fields])))
+            parts.setdefault((form, term), []).append(Interactions(atoms, _convert_angles(form, records[:, fields])))
     if Function.UREY_BRADLEY in lists:
         atoms, records = lists[Function.UREY_BRADLEY]
         parts["harmonic_bond", "angle"] = [Interactions(atoms[:, ::2], records[:, 2:4])]
     for term, (atoms, products) in _charge_products(lists, charges, fudge_qq):
         parts.setdefault(("coulomb", term), []).append(Interactions(atoms, coulomb_factor * products[:, None]))
-    return tuple(Bonded(form, term, *join(part)) for (form, term), part in parts.items())
+    return tuple(Bonded(form, term, *join_interactions(part)) for (form, term), part in parts.items())
 
 
-def _without_degrees(form: str, parameters: Reals) -> Reals:
-    """Converts in place. The cosine angle's record already holds a cosine."""
+def _convert_angles(form: str, parameters: Reals) -> Reals:
+    """Convert rest angles from degrees to radians, or to the cosine for the restricted angle, in place.
+
+    The record of the cosine angle already holds a cosine.
+    """
     if form in ("harmonic_angle", "periodic_dihedral", "harmonic_improper"):
         parameters[:, 0] = np.radians(parameters[:, 0])
     elif form == "restricted_angle":
@@ -61,7 +65,10 @@ def _without_degrees(form: str, parameters: Reals) -> Reals:
 def _charge_products(
     lists: dict[Function, Interactions], charges: Reals, fudge_qq: float
 ) -> Iterator[tuple[str, Interactions]]:
-    """Only plain pairs use the atoms' charges and fudgeQQ. The others begin their records with their own."""
+    """Yield the term and the products of charges of each kind of listed pair.
+
+    Only plain pairs use the atoms' charges and fudgeQQ. The records of the others begin with their own factors.
+    """
     if Function.PAIR in lists:
         atoms = lists[Function.PAIR].atoms
         yield "coulomb14", Interactions(atoms, fudge_qq * charges[atoms].prod(axis=1))

@@ -1,4 +1,4 @@
-"""From molecule types to the whole system, with no loop over atoms or molecules."""
+"""Expand molecule types to the whole system, with no Python loop over atoms or molecules."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,17 +15,17 @@ from mdflow.model.system import Atoms, Exclusions, Segments
 
 
 def _starts(sizes: Ints) -> Ints:
-    """Where each of some consecutive runs begins."""
+    """Return where each of some consecutive runs begins, given their sizes."""
     return np.cumsum(sizes) - sizes
 
 
 def _ranges(starts: Ints, sizes: Ints) -> Ints:
-    """The integers of each range, one range after another."""
+    """Return the concatenation of `range(start, start + size)` for each start and size."""
     return np.repeat(starts - _starts(sizes), sizes) + np.arange(sizes.sum())
 
 
-def join(parts: list[Interactions]) -> Interactions:
-    """In row-major order, which a selection of columns does not keep."""
+def join_interactions(parts: list[Interactions]) -> Interactions:
+    """Concatenate interaction lists into C-contiguous arrays, which a selection of columns would not be."""
     return Interactions(
         np.ascontiguousarray(np.concatenate([part.atoms for part in parts])),
         np.ascontiguousarray(np.concatenate([part.parameters for part in parts])),
@@ -33,7 +33,7 @@ def join(parts: list[Interactions]) -> Interactions:
 
 
 class Expansion:
-    """Where each copy of each molecule type lies among the system's atoms."""
+    """The layout of the copies of each molecule type among the system's atoms."""
 
     def __init__(self, topology: Topology):
         self._topology = topology
@@ -44,13 +44,14 @@ class Expansion:
         self._sizes = sizes[self._types]
         self._first_atoms = _starts(self._sizes).astype(np.int32)
         # Each atom's position among the atoms of all molecule types.
-        self._templates = _ranges(_starts(sizes)[self._types], self._sizes)
+        self._template_atoms = _ranges(_starts(sizes)[self._types], self._sizes)
 
     def per_atom(self, values: Callable[[MoleculeType], NDArray[Any]]) -> NDArray[Any]:
-        """Spread values that each molecule type gives for its own atoms over the system."""
-        return np.concatenate([values(molecule) for molecule in self._topology.types])[self._templates]
+        """Return a value for each atom of the system, given a function that returns them for one molecule type."""
+        return np.concatenate([values(molecule) for molecule in self._topology.types])[self._template_atoms]
 
     def atoms(self) -> Atoms:
+        """Return the names, masses, charges, residues and molecules of all atoms."""
         residue_counts = np.array([len(molecule.residue_names) for molecule in self._topology.types])[self._types]
         residues = self.per_atom(lambda m: m.residues) + np.repeat(_starts(residue_counts), self._sizes)
         copies = [block.copies for block in self._topology.blocks]
@@ -70,7 +71,7 @@ class Expansion:
         )
 
     def segments(self) -> Segments:
-        """One for each block."""
+        """Return one segment for each molecule block."""
         names = [self._topology.types[block.type].name for block in self._topology.blocks]
         return Segments(
             names=np.array([f"seg_{number}_{name}" for number, name in enumerate(names)]),
@@ -79,7 +80,11 @@ class Expansion:
         )
 
     def _residue_numbers(self, residue_counts: Ints) -> Ints:
-        """Among several molecules, GROMACS numbers those of one residue on from the highest number in the others."""
+        """Return each atom's residue number, as GROMACS prints it.
+
+        In a system of several molecules, those of a single residue are numbered on from the highest number in the
+        others.
+        """
         numbers = self.per_atom(lambda m: m.residue_numbers[m.residues])
         if len(self._types) == 1:
             return numbers
@@ -90,8 +95,9 @@ class Expansion:
         return np.where(np.repeat(single, self._sizes), renumbered, numbers).astype(np.int32)
 
     def exclusions(self) -> Exclusions:
+        """Return the exclusions of the whole system."""
         pairs = [molecule.excluded for molecule in self._topology.types]
-        pair_counts = np.array([len(own) for own in pairs])
+        pair_counts = np.array([len(excluded) for excluded in pairs])
         counts = pair_counts[self._types]
         if counts.sum() > np.iinfo(np.int32).max:
             raise InputError(f"the TPR has {counts.sum()} exclusions, more than mdflow can index")
@@ -101,13 +107,16 @@ class Expansion:
         return Exclusions(offsets, partners + np.repeat(self._first_atoms, counts))
 
     def interactions(self) -> dict[Function, Interactions]:
-        """With global atom indices: by molecule type, then by copy, and the intermolecular ones last."""
+        """Return each function type's interactions, with global atom indices.
+
+        They are ordered by molecule type and then by copy, with the intermolecular ones last.
+        """
         parts: dict[Function, list[Interactions]] = {}
         for number in np.flatnonzero(np.bincount(self._types)):
             first_atoms = self._first_atoms[self._types == number]
             for function, (atoms, parameters) in self._topology.types[number].interactions.items():
                 copied = (first_atoms[:, None, None] + atoms).reshape(-1, function.atoms)
                 parts.setdefault(function, []).append(Interactions(copied, np.tile(parameters, (len(first_atoms), 1))))
-        for function, between in self._topology.intermolecular.items():
-            parts.setdefault(function, []).append(between)
-        return {function: join(parts[function]) for function in Function if function in parts}
+        for function, intermolecular in self._topology.intermolecular.items():
+            parts.setdefault(function, []).append(intermolecular)
+        return {function: join_interactions(parts[function]) for function in Function if function in parts}

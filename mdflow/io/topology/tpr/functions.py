@@ -7,9 +7,11 @@ from mdflow.io.topology.tpr import versions
 
 
 class Function(Enum):
-    """The number in the newest version, the atoms of one interaction, the record, and the name in a `.top` file.
+    """A GROMACS function type, which is a kind of interaction, constraint or virtual site.
 
-    Where a record holds two states, state A comes first.
+    A member's value is its number in the newest file version, the number of atoms in one interaction, the layout of its
+    parameter record (see `stream`), and its name in a `.top` file. Where a record holds two states, state A comes
+    first.
     """
 
     BOND = 0, 2, "4r", "[ bonds ] type 1"
@@ -77,6 +79,7 @@ class Function(Enum):
         self._layout = layout
 
     def layout(self, version: int) -> str:
+        """Return the layout of the parameter record in a file of this version."""
         until, earlier = _EARLIER_LAYOUTS.get(self, (0, ""))
         return earlier if version < until else self._layout
 
@@ -87,17 +90,20 @@ _EARLIER_LAYOUTS = {
     Function.BENDING_TORSION: (versions.RESTRICTED_STATE_B, "6r"),
     Function.THOLE: (versions.SHORT_THOLE, "4r"),
 }
-_NUMBERS = 95
+"""For each record that has changed, the file version that changed it and the layout before that."""
+_FUNCTION_COUNT = 95
+"""The number of function types in the newest file version."""
 _ADDED_IN = {
     65: versions.SITE_1,
     67: versions.SITE_2FD,
     76: versions.INTERNAL_PARAMETERS,
     78: versions.NEURAL_POTENTIAL,
 }
+"""The file version that inserted each of these numbers, shifting all higher ones."""
 
 
 @cache
 def numbering(version: int) -> tuple[Function | None, ...]:
-    """What each number means in a file of this version. None stands for one that only names an energy."""
+    """Return the function type of each number in a file of this version, or None where it only names an energy."""
     known = {function.number: function for function in Function}
-    return tuple(known.get(number) for number in range(_NUMBERS) if version >= _ADDED_IN.get(number, 0))
+    return tuple(known.get(number) for number in range(_FUNCTION_COUNT) if version >= _ADDED_IN.get(number, 0))

@@ -1,33 +1,38 @@
-"""The header, which says how the body is encoded and what it holds."""
+"""Parse a TPR's header, which says how the body is encoded and what it holds."""
 
 import os
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from mdflow.io.topology.limits import check_atoms
+from mdflow.io.topology.limits import check_atom_count
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.stream import Stream, require
 from mdflow.model.errors import InputError
 
-HEADER_LIMIT = 4096
-"""Bytes. A header takes about a hundred."""
+MAX_HEADER_BYTES = 4096
+"""The number of bytes that are read to parse the header, which takes about a hundred."""
 
 
 @dataclass(frozen=True)
 class Header:
+    """The fields of a TPR's header that are needed to parse the body."""
+
     size: int
+    """The length of the header, in bytes."""
     version: int
     double: bool
+    """Whether reals are in double precision."""
     atoms: int
     coupling_groups: int
     has_box: bool
     vectors_per_atom: int
-    """How many of positions, velocities and forces the file holds."""
+    """The number of arrays that the file holds, among positions, velocities and forces."""
     body_size: int | None
-    """None where the body is XDR and runs to the end of the file."""
+    """The length of the body in bytes, or None where the body is XDR and runs to the end of the file."""
 
 
 def read_header(data: bytes) -> Header:
+    """Parse the header from the file's first bytes, and refuse a version that mdflow does not read."""
     if not data:
         raise InputError("the file is empty")
     if data[8:15] != b"VERSION":
@@ -49,7 +54,7 @@ def read_header(data: bytes) -> Header:
 
     atoms, coupling_groups, _, _ = stream.read("3i r")
     require(atoms > 0 and coupling_groups >= 0, "a count in the header is out of range")
-    check_atoms(atoms)
+    check_atom_count(atoms)
     inputrec, topology, positions, velocities, forces, box = (stream.flag() for _ in range(6))
     # With positions present, the size of the file bounds the number of atoms.
     if not (inputrec and topology and positions):
@@ -68,13 +73,14 @@ def read_header(data: bytes) -> Header:
 
 
 def open_body(header: Header, file: BinaryIO) -> Stream:
-    """The sizes are checked before anything is loaded."""
-    size, found = header.body_size, file.seek(0, os.SEEK_END) - header.size
+    """Check the size of the body against the header, and only then load it into a `Stream`."""
+    size = header.body_size
+    actual = file.seek(0, os.SEEK_END) - header.size
     if size is not None:
-        if found < size:
-            raise InputError(f"the TPR is cut short: its body has {found} of {size} bytes")
-        if header.version == versions.PACKED_BODY and found == 4 * size:
+        if actual < size:
+            raise InputError(f"the TPR is cut short: its body has {actual} of {size} bytes")
+        if header.version == versions.PACKED_BODY and actual == 4 * size:
             raise InputError("the TPR is from a beta of GROMACS 2020, whose encoding no release reads")
-        require(size > 0 and found <= size + -size % 4, f"its body has {found} bytes, not {size}")
+        require(size > 0 and actual <= size + -size % 4, f"its body has {actual} bytes, not {size}")
     file.seek(header.size)
-    return Stream(file.read(size or found), version=header.version, double=header.double, packed=size is not None)
+    return Stream(file.read(size or actual), version=header.version, double=header.double, packed=size is not None)

@@ -1,11 +1,15 @@
-"""The run parameters. Nothing marks where a field lies, so the walk passes over every one."""
+"""Parse a TPR's run parameters, which GROMACS calls the inputrec.
+
+Nothing marks where a field lies, so every field is read or skipped in order. The names and values in the records are
+those of the `.mdp` file.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from mdflow.io.topology.tpr import sections, versions
-from mdflow.io.topology.tpr.stream import Stream, choice, finite, require
+from mdflow.io.topology.tpr.stream import Stream, checked_item, checked_reals, require
 from mdflow.io.topology.tpr.tree import Tree, read_tree
 from mdflow.model.arrays import Bools, Reals
 
@@ -30,7 +34,7 @@ _BAROSTATS = ("no", "berendsen", "parrinello-rahman", "isotropic", "mttk", "c-re
 
 @dataclass(frozen=True)
 class PairOptions:
-    """The nonbonded options. Here and below, names and values are those of the `.mdp` file."""
+    """The options for nonbonded interactions."""
 
     coulombtype: str
     coulomb_modifier: str
@@ -51,7 +55,7 @@ class PairOptions:
 
 @dataclass(frozen=True)
 class Periodic:
-    """A method that acts once in `interval` steps."""
+    """A method, such as a thermostat, that acts once in `interval` steps."""
 
     method: str
     interval: int
@@ -59,18 +63,20 @@ class Periodic:
 
 @dataclass(frozen=True)
 class GroupOptions:
+    """The options that are set for groups of atoms. A flag is true if any group uses the option."""
+
     ref_t: tuple[float, ...]
     annealing: bool
     accelerate: bool
     freezedim: Bools
-    """(freeze group, xyz)"""
+    """Whether each freeze group is frozen along each axis, with shape (freeze group, xyz)."""
     energygrp_excl: bool
     energygrp_table: bool
 
 
 @dataclass(frozen=True)
 class Solver:
-    """For the constraints other than SETTLE."""
+    """The settings of SHAKE or LINCS, which solve all constraints but those of SETTLE."""
 
     shake: bool
     shake_tol: float
@@ -80,6 +86,8 @@ class Solver:
 
 @dataclass(frozen=True)
 class Inputrec:
+    """The run parameters that mdflow uses, or must know of to refuse a run."""
+
     pbc: str
     integrator: str
     cutoff_scheme: str
@@ -95,10 +103,10 @@ class Inputrec:
     pairs: PairOptions
     refcoord_scaling: str
     restraint_centres: Reals
-    """(centre, xyz), in box fractions."""
+    """The centres of the position restraints' references, with shape (centre, xyz), in box fractions."""
     free_energy: bool
     tempering_interval: int | None
-    """`nstexpanded` under simulated tempering, and else None."""
+    """The value of `nstexpanded` under simulated tempering, or None without it."""
     pull: bool
     awh: bool
     rotation: bool
@@ -109,22 +117,23 @@ class Inputrec:
 
 
 def read_inputrec(stream: Stream) -> Inputrec:
+    """Read the run parameters, which are the last part of the body."""
     stream.section = "run parameters"
-    pbc = _option(stream, _PBC, "pbc")
+    pbc = _read_enum(stream, _PBC, "pbc")
     stream.skip("b")  # periodic molecules
-    integrator = _option(stream, _INTEGRATORS, "integrator")
-    mts, cutoff_scheme, comm_mode, dt = _stepping(stream)
-    pairs = _pair_options(stream)
+    integrator = _read_enum(stream, _INTEGRATORS, "integrator")
+    mts, cutoff_scheme, comm_mode, dt = _read_stepping(stream)
+    pairs = _read_pair_options(stream)
 
     stream.skip("b")  # continuation
-    tcoupl = _coupling(stream, _THERMOSTATS, "tcoupl", gap="b")  # whether to print the Nose-Hoover chain
-    pcoupl = _coupling(stream, _BAROSTATS, "pcoupl", gap="i")  # pcoupltype
+    tcoupl = _read_coupling(stream, _THERMOSTATS, "tcoupl", gap="b")  # whether to print the Nose-Hoover chain
+    pcoupl = _read_coupling(stream, _BAROSTATS, "pcoupl", gap="i")  # pcoupltype
     stream.skip("19r")  # tau-p, ref-p and compressibility
-    scaling = _option(stream, _SCALINGS, "refcoord-scaling")
+    scaling = _read_enum(stream, _SCALINGS, "refcoord-scaling")
     centre_count = stream.count() if stream.version >= versions.SEVERAL_CENTRES else 1
     centres = stream.vectors(centre_count, "the centre of the position restraints")
     stream.skip("3r", centre_count)  # state B
-    shake_tol = _number(stream, "shake-tol")
+    shake_tol = _read_number(stream, "shake-tol")
 
     free_energy = stream.integer() != 0
     tempering_interval = sections.read_lambda_states(stream)
@@ -133,7 +142,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
     algorithm, lincs_order, _, lincs_iter = stream.read("2i r i")
     stream.skip("r l")  # friction and seed
     deform = bool(stream.vectors(3, "deform").any())
-    cos_acceleration = _number(stream, "cos-acceleration") != 0
+    cos_acceleration = _read_number(stream, "cos-acceleration") != 0
     stream.skip("4i 4r")  # user values
     if pull := stream.flag():
         sections.skip_pull(stream)
@@ -143,7 +152,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
         sections.skip_rotation(stream)
     if stream.flag():  # interactive MD
         stream.skip("i", stream.count())
-    groups = _group_options(stream)
+    groups = _read_group_options(stream)
     nwall = stream.integer()
     require(0 <= nwall <= 2, "nwall is out of range")
     stream.skip("i r 2i 3r")  # the walls' potential
@@ -185,23 +194,23 @@ def read_inputrec(stream: Stream) -> Inputrec:
     )
 
 
-def _option(stream: Stream, values: tuple[str, ...], name: str) -> str:
-    return choice(values, stream.integer(), name)
+def _read_enum(stream: Stream, values: tuple[str, ...], name: str) -> str:
+    return checked_item(values, stream.integer(), name)
 
 
-def _number(stream: Stream, name: str, layout: str = "r") -> float:
-    return float(finite(stream.array(layout, 1), name)[0])
+def _read_number(stream: Stream, name: str, layout: str = "r") -> float:
+    return float(checked_reals(stream.array(layout, 1), name)[0])
 
 
-def _coupling(stream: Stream, methods: tuple[str, ...], name: str, gap: str) -> Periodic:
-    """`gap` is the layout of what lies between the method and its interval."""
-    method = _option(stream, methods, name)
+def _read_coupling(stream: Stream, methods: tuple[str, ...], name: str, gap: str) -> Periodic:
+    """Read a thermostat or a barostat. `gap` is the layout of the fields between the method and its interval."""
+    method = _read_enum(stream, methods, name)
     stream.skip(gap)
     return Periodic(method, stream.integer())
 
 
-def _stepping(stream: Stream) -> tuple[bool, str, Periodic, float]:
-    """`mts`, `cutoff-scheme`, `comm-mode` and `dt`."""
+def _read_stepping(stream: Stream) -> tuple[bool, str, Periodic, float]:
+    """Read the options for time stepping, and return `mts`, `cutoff-scheme`, `comm-mode` and `dt`."""
     stream.skip("2l i")  # steps, first step and part
     if mts := stream.version >= versions.MULTIPLE_TIME_STEPS and stream.flag():
         stream.skip("2i", stream.count())
@@ -210,34 +219,34 @@ def _stepping(stream: Stream) -> tuple[bool, str, Periodic, float]:
     if stream.version >= versions.ENSEMBLE_TEMPERATURE:
         stream.skip("i r")
     stream.skip("i")  # nstcalcenergy
-    scheme = _option(stream, _SCHEMES, "cutoff-scheme")
+    scheme = _read_enum(stream, _SCHEMES, "cutoff-scheme")
     stream.skip("3i r")  # search and test-particle radius
     nstcomm = stream.integer()
-    comm_mode = Periodic(_option(stream, _COMM_MODES, "comm-mode"), nstcomm)
+    comm_mode = Periodic(_read_enum(stream, _COMM_MODES, "comm-mode"), nstcomm)
     stream.skip("2i 6i d")  # minimisation, output intervals and start time
-    dt = _number(stream, "dt", "d")
+    dt = _read_number(stream, "dt", "d")
     stream.skip("3r i")  # XTC precision and pair-list buffer
     if stream.version >= versions.PRESSURE_TOLERANCE:
         stream.skip("r")
     return mts, scheme, comm_mode, dt
 
 
-def _pair_options(stream: Stream) -> PairOptions:
-    coulombtype = _option(stream, _COULOMB_TYPES, "coulombtype")
-    coulomb_modifier = _option(stream, _MODIFIERS, "coulomb-modifier")
+def _read_pair_options(stream: Stream) -> PairOptions:
+    coulombtype = _read_enum(stream, _COULOMB_TYPES, "coulombtype")
+    coulomb_modifier = _read_enum(stream, _MODIFIERS, "coulomb-modifier")
     stream.skip("r")  # rcoulomb-switch
-    rcoulomb = _number(stream, "rcoulomb")
-    vdwtype = _option(stream, _VDW_TYPES, "vdwtype")
-    vdw_modifier = _option(stream, _MODIFIERS, "vdw-modifier")
-    rvdw_switch, rvdw = _number(stream, "rvdw-switch"), _number(stream, "rvdw")
-    dispcorr = _option(stream, _DISPERSION, "DispCorr")
-    epsilon_r, epsilon_rf = _number(stream, "epsilon-r"), _number(stream, "epsilon-rf")
+    rcoulomb = _read_number(stream, "rcoulomb")
+    vdwtype = _read_enum(stream, _VDW_TYPES, "vdwtype")
+    vdw_modifier = _read_enum(stream, _MODIFIERS, "vdw-modifier")
+    rvdw_switch, rvdw = _read_number(stream, "rvdw-switch"), _read_number(stream, "rvdw")
+    dispcorr = _read_enum(stream, _DISPERSION, "DispCorr")
+    epsilon_r, epsilon_rf = _read_number(stream, "epsilon-r"), _read_number(stream, "epsilon-rf")
     stream.skip("2r")  # table extension and grid spacing
     nx, ny, nz, pme_order = stream.read("4i")
-    ewald_rtol = _number(stream, "ewald-rtol")
+    ewald_rtol = _read_number(stream, "ewald-rtol")
     stream.skip("r")  # ewald-rtol-lj
-    geometry = _option(stream, _GEOMETRIES, "ewald-geometry")
-    epsilon_surface = _number(stream, "epsilon-surface")
+    geometry = _read_enum(stream, _GEOMETRIES, "ewald-geometry")
+    epsilon_surface = _read_number(stream, "epsilon-surface")
     stream.skip("i")  # lj-pme-comb-rule
     return PairOptions(
         coulombtype=coulombtype,
@@ -258,20 +267,22 @@ def _pair_options(stream: Stream) -> PairOptions:
     )
 
 
-def _group_options(stream: Stream) -> GroupOptions:
-    coupled = stream.count()
+def _read_group_options(stream: Stream) -> GroupOptions:
+    coupling_groups = stream.count()
     stream.skip("i")  # length of the Nose-Hoover chain
-    accelerated = 0 if versions.NO_ACCELERATION <= stream.version < versions.ACCELERATION_AGAIN else stream.count()
-    frozen, energy_groups = stream.count(), stream.count()
+    acceleration_groups = (
+        0 if versions.NO_ACCELERATION <= stream.version < versions.ACCELERATION_AGAIN else stream.count()
+    )
+    freeze_groups, energy_groups = stream.count(), stream.count()
 
-    stream.skip("r", coupled)  # degrees of freedom
-    ref_t = finite(stream.array("r", coupled), "ref-t")
-    stream.skip("r", coupled)  # tau-t
-    freezedim = stream.array("i", 3 * frozen).reshape(frozen, 3) != 0
-    accelerate = stream.vectors(accelerated, "accelerate")
+    stream.skip("r", coupling_groups)  # degrees of freedom
+    ref_t = checked_reals(stream.array("r", coupling_groups), "ref-t")
+    stream.skip("r", coupling_groups)  # tau-t
+    freezedim = stream.array("i", 3 * freeze_groups).reshape(freeze_groups, 3) != 0
+    accelerate = stream.vectors(acceleration_groups, "accelerate")
     pair_flags = stream.array("i", energy_groups**2)
-    annealing = stream.array("i", coupled)
-    for points in stream.array("i", coupled).tolist():
+    annealing = stream.array("i", coupling_groups)
+    for points in stream.array("i", coupling_groups).tolist():
         stream.skip("2r", points)
     return GroupOptions(
         ref_t=tuple(ref_t.tolist()),

@@ -1,9 +1,9 @@
-"""The nonbonded options, as mdflow's `Nonbonded`."""
+"""Convert a TPR's nonbonded options to mdflow's `Nonbonded`."""
 
 import math
 
 from mdflow.io.topology.tpr.inputrec import PairOptions
-from mdflow.io.topology.tpr.stream import magnitudes, require
+from mdflow.io.topology.tpr.stream import checked_magnitudes, require
 from mdflow.model.system import PME_ORDERS, CoulombModifier, Dispersion, LjModifier, Method, Nonbonded
 
 METHODS: dict[str, Method] = {
@@ -12,6 +12,7 @@ METHODS: dict[str, Method] = {
     "Reaction-Field-zero": "reaction-field",  # grompp stores epsilon-rf = 0 with it
     "PME": "pme",
 }
+"""The method for each supported `coulombtype`. The two tables below do the same for the modifiers."""
 COULOMB_MODIFIERS: dict[str, CoulombModifier] = {"None": "none", "Potential-shift": "potential-shift"}
 LJ_MODIFIERS: dict[str, LjModifier] = {
     "None": "none",
@@ -26,14 +27,17 @@ _DISPERSION = {
     "AllEner": Dispersion(repulsion=True, virial=False),
 }
 _GRID_LIMIT = 2**31
-"""GROMACS counts the points of its mesh in an int."""
+"""The bound on the number of PME grid points, which GROMACS counts in an int."""
 
 
-def nonbonded(options: PairOptions) -> Nonbonded:
-    """A choice that mdflow lacks gets a placeholder here, and an entry in `System.unsupported`."""
+def nonbonded_settings(options: PairOptions) -> Nonbonded:
+    """Check and convert the nonbonded options.
+
+    A choice that mdflow lacks gets a placeholder here, and `refusals` lists it in `System.unsupported`.
+    """
     method = METHODS.get(options.coulombtype, "cutoff")
-    magnitudes([options.rcoulomb, options.rvdw], "a cutoff")
-    magnitudes([options.epsilon_r, options.epsilon_rf], "a dielectric constant")
+    checked_magnitudes([options.rcoulomb, options.rvdw], "a cutoff")
+    checked_magnitudes([options.epsilon_r, options.epsilon_rf], "a dielectric constant")
     if method == "pme":
         require(options.pme_order in PME_ORDERS, "pme-order is out of range")
         require(

@@ -1,4 +1,4 @@
-"""The table of parameter records, and the interaction lists that point into it."""
+"""Parse a TPR's table of parameter records, and the interaction lists that point into it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.io.topology.tpr.functions import Function, numbering
-from mdflow.io.topology.tpr.stream import Stream, choice, damaged, finite, indices, require
+from mdflow.io.topology.tpr.stream import Stream, checked_indices, checked_item, checked_reals, damage_error, require
 from mdflow.model.arrays import Ints, Reals
 
 
 class Interactions(NamedTuple):
-    """One row for each interaction."""
+    """A list of interactions: atoms of shape (interaction, atom) and parameters of shape (interaction, field)."""
 
     atoms: Ints
     parameters: Reals
@@ -21,7 +21,10 @@ class Interactions(NamedTuple):
 
 @dataclass(frozen=True)
 class Parameters:
-    """The table, split by function type. Its first `atom_types` squared entries are the nonbonded matrix."""
+    """The table of parameter records, split by function type.
+
+    Its first `atom_types` squared entries are the nonbonded matrix.
+    """
 
     atom_types: int
     repulsion_power: float
@@ -29,12 +32,14 @@ class Parameters:
     entries: dict[Function, Ints]
     """The positions in the table of each function's records, ascending."""
     records: dict[Function, Reals]
+    """Each function's records, with shape (record, field)."""
 
     def look_up(self, function: Function, entries: Ints) -> Reals:
-        own = self.entries.get(function, np.empty(0, np.int32))
-        rows = np.searchsorted(own, entries)
+        """Return the records at these positions in the table, all of which must belong to `function`."""
+        positions = self.entries.get(function, np.empty(0, np.int32))
+        rows = np.searchsorted(positions, entries)
         require(
-            (rows < len(own)).all() and (own[rows] == entries).all(),
+            (rows < len(positions)).all() and (positions[rows] == entries).all(),
             f"an entry of {function.directive} points to no parameters of its type "
             "(gmx convert-tpr -n leaves restraints so; take the subset from a TPR without them)",
         )
@@ -42,21 +47,22 @@ class Parameters:
 
 
 def read_parameters(stream: Stream) -> Parameters:
+    """Read the table of parameter records."""
     stream.section = "force-field parameters"
     atom_types = stream.count()
     numbers = stream.array("i")
     require(0 < atom_types**2 <= len(numbers), "the number of atom types is out of range")
-    power, fudge_qq = finite(np.array(stream.read("d r")), "the repulsion power or fudgeQQ").tolist()
+    power, fudge_qq = checked_reals(np.array(stream.read("d r")), "the repulsion power or fudgeQQ").tolist()
 
     entries, records = defaultdict(list), defaultdict(list)
     changes = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
     for start, stop in pairwise([0, *changes.tolist(), len(numbers)]):
-        function = choice(numbering(stream.version), int(numbers[start]), "a function type")
+        function = checked_item(numbering(stream.version), int(numbers[start]), "a function type")
         if function is None:
-            raise damaged("a function type that only names an energy has parameters")
+            raise damage_error("a function type that only names an energy has parameters")
         if columns := stream.columns(function.layout(stream.version), stop - start):
             entries[function].append(np.arange(start, stop))
-            records[function].append(np.column_stack([finite(column, "a parameter") for column in columns]))
+            records[function].append(np.column_stack([checked_reals(column, "a parameter") for column in columns]))
     return Parameters(
         atom_types,
         power,
@@ -66,21 +72,21 @@ def read_parameters(stream: Stream) -> Parameters:
     )
 
 
-def read_interactions(stream: Stream, parameters: Parameters, atoms: int) -> dict[Function, Interactions]:
-    """One list for each function type, over `atoms` atoms. The empty ones are left out."""
+def read_interactions(stream: Stream, parameters: Parameters, atom_count: int) -> dict[Function, Interactions]:
+    """Read the interaction list of each function type, leaving out the empty ones."""
     lists = {}
     for function in numbering(stream.version):
         count = stream.count()
         if count == 0:
             continue
         if function is None:
-            raise damaged("a function type that only names an energy has interactions")
+            raise damage_error("a function type that only names an energy has interactions")
         require(count % (function.atoms + 1) == 0, f"the list of {function.directive} ends within an entry")
         rows = stream.array("i", count).reshape(-1, function.atoms + 1)
         # An entry without parameters may point anywhere, even to -1.
         has_record = bool(function.layout(stream.version))
         lists[function] = Interactions(
-            indices(rows[:, 1:], atoms, f"an atom of {function.directive}"),
+            checked_indices(rows[:, 1:], atom_count, f"an atom of {function.directive}"),
             parameters.look_up(function, rows[:, 0]) if has_record else np.empty((len(rows), 0)),
         )
     return lists

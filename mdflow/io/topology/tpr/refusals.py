@@ -1,4 +1,4 @@
-"""What a TPR holds that changes the energy and that mdflow lacks."""
+"""Find the features of a TPR that change the energy and that mdflow does not evaluate."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +7,7 @@ from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.inputrec import Inputrec, PairOptions
 from mdflow.io.topology.tpr.nonbonded import COULOMB_MODIFIERS, LJ_MODIFIERS, METHODS
 from mdflow.io.topology.tpr.sites import SITE_FUNCTIONS
-from mdflow.io.topology.tpr.stream import damaged
+from mdflow.io.topology.tpr.stream import damage_error
 from mdflow.io.topology.tpr.topology import Topology
 from mdflow.io.topology.tpr.tree import Tree, Value
 from mdflow.model.system import Unsupported
@@ -23,7 +23,7 @@ _LISTED_BIASES = {
     Function.RESTRAINT_BOND: "restraint-bonds",
 }
 BIASES: tuple[str, ...] = ("pull", "awh", "rotation", "walls", *_MODULE_BIASES, *dict.fromkeys(_LISTED_BIASES.values()))
-"""Every value of `Unsupported.ignore`."""
+"""The biases of a TPR that `[input] ignore` can leave out, which are its values of `Unsupported.ignore`."""
 
 _SUPPORTED = {
     *BONDED_FUNCTIONS,
@@ -37,11 +37,13 @@ _SUPPORTED = {
 }
 
 
-def unsupported(topology: Topology, inputrec: Inputrec, functions: Iterable[Function]) -> tuple[Unsupported, ...]:
-    """`functions` are those that have interactions in the system."""
+def unsupported_features(
+    topology: Topology, inputrec: Inputrec, functions: Iterable[Function]
+) -> tuple[Unsupported, ...]:
+    """Return the unsupported features. `functions` are the function types that have interactions in the system."""
     modules = list(_active_modules(inputrec.modules))
     features = [*_run_features(inputrec), *_pair_features(inputrec.pairs), *_topology_features(topology)]
-    # The QM/MM and neural-network modules make an exclusion group too, and are named for themselves.
+    # The QM/MM and neural-network modules make an exclusion group too, but are reported by their own names.
     if topology.has_exclusion_group and inputrec.integrator != "mimic" and not {"qmmm-cp2k", "nnpot"} & set(modules):
         features.append("QMMM-grps (QM/MM)")
     switches = {"pull": inputrec.pull, "awh": inputrec.awh, "rotation": inputrec.rotation}
@@ -50,7 +52,7 @@ def unsupported(topology: Topology, inputrec: Inputrec, functions: Iterable[Func
         *(Unsupported(f.directive, _LISTED_BIASES.get(f)) for f in functions if f not in _SUPPORTED),
         *(Unsupported(name, name) for name, on in switches.items() if on),
         *([Unsupported(f"walls (nwall = {inputrec.nwall})", "walls")] if inputrec.nwall else []),
-        *(_module(name) for name in modules),
+        *(_unsupported_module(name) for name in modules),
     )
 
 
@@ -96,24 +98,27 @@ def _topology_features(topology: Topology) -> Iterator[str]:
         yield "shell particles (ptype S)"
 
 
-def _module(name: str) -> Unsupported:
+def _unsupported_module(name: str) -> Unsupported:
     if name == "qmmm-cp2k":
         return Unsupported("qmmm-cp2k (QM/MM)")
     return Unsupported(name, name if name in _MODULE_BIASES else None)
 
 
 def _active_modules(modules: Tree) -> Iterator[str]:
-    """A module without an `active` switch counts as active, since nothing shows that it is harmless."""
-    for name, value in _branch(modules.get("applied-forces", {})).items():
-        settings = _branch(value)
+    """Yield the names of the active modules under `applied-forces`.
+
+    A module with settings but no `active` switch counts as active, since nothing shows that it is harmless.
+    """
+    for name, value in _as_tree(modules.get("applied-forces", {})).items():
+        settings = _as_tree(value)
         if name == "electric-field":
-            if any(_branch(axis).get("E0", 0) != 0 for axis in settings.values()):
+            if any(_as_tree(axis).get("E0", 0) != 0 for axis in settings.values()):
                 yield name
         elif settings.get("active", bool(settings)):
             yield name if name.isprintable() else repr(name)
 
 
-def _branch(value: Value) -> Tree:
+def _as_tree(value: Value) -> Tree:
     if not isinstance(value, dict):
-        raise damaged("the settings of applied-forces are not a tree")
+        raise damage_error("the settings of applied-forces are not a tree")
     return value

@@ -1,4 +1,4 @@
-"""Parts of the run parameters that vary in length, and of which mdflow needs little but the end."""
+"""Skip the parts of the run parameters that vary in length, and of which mdflow needs almost nothing."""
 
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.stream import Stream
@@ -8,7 +8,7 @@ _EXTERNAL_POTENTIAL = 5
 
 
 def read_lambda_states(stream: Stream) -> int | None:
-    """Pass over free energy and expanded ensemble. Return `nstexpanded` under simulated tempering, and else None."""
+    """Skip the free-energy and expanded-ensemble options. Return `nstexpanded` under simulated tempering, or None."""
     stream.skip("i 2d")
     states = stream.count()
     if states:
@@ -35,6 +35,7 @@ def read_lambda_states(stream: Stream) -> int | None:
 
 
 def skip_pull(stream: Stream) -> None:
+    """Skip the options of centre-of-mass pulling."""
     groups, coordinates = stream.count(), stream.count()
     stream.skip("2r 3b 2i b")
     for _ in range(groups):
@@ -54,6 +55,7 @@ def skip_pull(stream: Stream) -> None:
 
 
 def skip_awh(stream: Stream) -> None:
+    """Skip the options of the accelerated weight histogram (AWH) method."""
     biases = stream.count()
     stream.skip("i l 3i b")
     for _ in range(biases):
@@ -70,6 +72,7 @@ def skip_awh(stream: Stream) -> None:
 
 
 def skip_rotation(stream: Stream) -> None:
+    """Skip the options of enforced rotation."""
     groups = stream.count()
     stream.skip("2i")
     for _ in range(groups):
@@ -79,6 +82,7 @@ def skip_rotation(stream: Stream) -> None:
 
 
 def skip_swap(stream: Stream) -> None:
+    """Skip the options of ion and water position swapping (`swapcoords`)."""
     for _ in range(stream.count()):
         stream.string()
         stream.skip("i", stream.count())  # atoms

@@ -1,10 +1,10 @@
-"""GROMACS's virtual sites, as mdflow's kinds."""
+"""Convert GROMACS's virtual sites to mdflow's kinds of `Sites`."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from mdflow.io.topology.tpr.expansion import join
+from mdflow.io.topology.tpr.expansion import join_interactions
 from mdflow.io.topology.tpr.functions import Function
 from mdflow.io.topology.tpr.parameters import Interactions
 from mdflow.io.topology.tpr.stream import require
@@ -18,16 +18,19 @@ _NONLINEAR: dict[Function, SiteKind] = {
     Function.SITE_4FDN: "4fdn",
 }
 SITE_FUNCTIONS = frozenset({Function.SITE_1, Function.SITE_2, Function.SITE_3, Function.SITE_N, *_NONLINEAR})
+"""The function types that `virtual_sites` converts."""
 
 
-def sites(lists: dict[Function, Interactions]) -> tuple[Sites, ...]:
-    found = [Sites(kind, *lists[function]) for function, kind in _NONLINEAR.items() if function in lists]
+def virtual_sites(lists: dict[Function, Interactions]) -> tuple[Sites, ...]:
+    """Return the virtual sites, grouped by kind."""
+    groups = [Sites(kind, *lists[function]) for function, kind in _NONLINEAR.items() if function in lists]
     if linear := list(_linear_rows(lists)):
-        found.insert(0, Sites("linear", *join(linear)))
-    return tuple(found)
+        groups.insert(0, Sites("linear", *join_interactions(linear)))
+    return tuple(groups)
 
 
 def _linear_rows(lists: dict[Function, Interactions]) -> Iterator[Interactions]:
+    """Yield the sites that are weighted means of atoms, as rows (site, anchor, parent) with the parent's weight."""
     if Function.SITE_1 in lists:
         atoms = lists[Function.SITE_1].atoms
         yield Interactions(atoms[:, [0, 1, 1]], np.zeros((len(atoms), 1)))
@@ -41,7 +44,10 @@ def _linear_rows(lists: dict[Function, Interactions]) -> Iterator[Interactions]:
 
 
 def _weighted_means(entries: Interactions) -> Interactions:
-    """A site is a run of entries (site, parent). The first parent is the anchor, whose weight the others imply."""
+    """Convert `[ virtual_sitesn ]` to linear rows.
+
+    Each site is a run of entries (site, parent). The first parent is the anchor, whose weight follows from the others.
+    """
     site, parent = entries.atoms.T
     size, weight = entries.parameters.T
     first = np.diff(site, prepend=-1) != 0

@@ -1,7 +1,7 @@
-"""The file versions at which the layout changed, each named for what it brought."""
+"""The TPR file versions at which the layout changed, each named for the change."""
 
 OLDEST = 116
-"""GROMACS 2019."""
+"""The oldest version that mdflow reads, which GROMACS 2019 writes."""
 INTERNAL_PARAMETERS = 117
 SITE_2FD = 118
 PACKED_BODY = 119
@@ -25,4 +25,4 @@ LAMBDA_COUNTS = 136
 NEURAL_POTENTIAL = 137
 AWH_HISTOGRAM_TOLERANCE = 138
 NEWEST = 138
-"""GROMACS 2026. A later version may move any field, so it is refused."""
+"""The newest version that mdflow reads, from GROMACS 2026. A later one may move any field, so it is refused."""
