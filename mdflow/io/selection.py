@@ -1,4 +1,7 @@
-"""From a selection's text to its atoms. MDAnalysis takes a second to import, so it is imported on first need."""
+"""Atom selections: index groups and MDAnalysis selection strings, resolved to atom indices.
+
+MDAnalysis takes a second to import, so it is imported only when it is needed.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -15,12 +18,15 @@ from mdflow.model.errors import InputError
 from mdflow.model.system import System
 from mdflow.physics.geometry.molecules import spanning_forest
 
-_GEOMETRIC = {"around", "sphzone", "sphlayer", "isolayer", "cyzone", "cylayer", "point"}
+_GEOMETRIC_KEYWORDS = {"around", "sphzone", "sphlayer", "isolayer", "cyzone", "cylayer", "point"}
 _AXES = {"x", "y", "z"}
 
 
 class Selector:
-    """A text names a group of the index file or, failing that, is an MDAnalysis selection."""
+    """A callable that resolves selections in one topology.
+
+    A selection is the name of a group in the index file or, failing that, an MDAnalysis selection string.
+    """
 
     def __init__(self, system: System, topology: Path, index: Path | None):
         self._system = system
@@ -28,16 +34,16 @@ class Selector:
         self._index = None if index is None else IndexFile(index)
 
     def __call__(self, text: str, *, as_listed: bool = False) -> Ints:
-        """Return the atoms from 0, ascending and each once. With `as_listed`, an index group keeps its own order."""
+        """Return the 0-based atom indices, sorted and unique. With `as_listed`, an index group stays as written."""
         if not text.strip():
-            raise self._refusal(text, "is empty")
+            raise self._error(text, "is empty")
         if self._index and text.strip() in self._index.names:
             return self._index.atoms(text.strip(), len(self._system.atoms), as_listed=as_listed)
         with warnings.catch_warnings(action="ignore"):
             atoms = self._evaluate(text, self._parse(text))
         if len(atoms) == 0:
-            nameless = "" if (self._system.atoms.names != "").any() else "; it has no names without a `structure`"
-            raise self._refusal(text, f"matches no atom{self._nearest_group(text, likeness=0.8)}{nameless}")
+            names_hint = "" if (self._system.atoms.names != "").any() else "; it has no names without a `structure`"
+            raise self._error(text, f"matches no atom{self._nearest_group_hint(text, similarity=0.8)}{names_hint}")
         return atoms
 
     def _parse(self, text: str) -> Any:
@@ -48,43 +54,45 @@ class Selector:
         except Exception as error:  # Bad text raises anything from IndexError to RecursionError.
             # The parser marks the end of the text with None.
             cause = "it ends too early" if not Parser.tokens or "'None'" in str(error) else _one_line(error)
-        hint = self._nearest_group(text, likeness=0) or "; there is no `index` file to name groups"
+        hint = self._nearest_group_hint(text, similarity=0) or "; there is no `index` file to name groups"
         example = "such as 'protein' or 'resname SOL'"
-        raise self._refusal(text, f"is neither an index group nor an MDAnalysis selection {example} ({cause}){hint}")
+        raise self._error(text, f"is neither an index group nor an MDAnalysis selection {example} ({cause}){hint}")
 
     def _evaluate(self, text: str, tree: Any) -> Ints:
         for node in _nodes(tree):
             prop = getattr(node, "prop", "")
-            if node.token in _GEOMETRIC or prop in _AXES:
+            if node.token in _GEOMETRIC_KEYWORDS or prop in _AXES:
                 keyword = f"{node.token} {prop}".strip()
-                raise self._refusal(text, f"depends on coordinates, through {keyword!r}, but must hold for every frame")
-            # MDAnalysis follows bonds in Python, and joins fragments in quadratic time.
+                raise self._error(text, f"depends on coordinates, through {keyword!r}, but must hold for every frame")
+            # MDAnalysis follows bonds in Python and joins fragments in quadratic time, so both are replaced.
             if node.token == "bonded":
                 node.apply = partial(_bonded, self._system, node.sel)
             elif node.token == "same" and prop == "fragment":
                 node.apply = partial(_same_fragment, self._system, node.sel)
-        _add_attributes(self._universe, self._system, text)
+        _add_slow_attributes(self._universe, self._system, text)
         try:
             return tree.apply(self._universe.atoms).indices.astype(np.int32)
         except Exception as error:
-            raise self._refusal(text, f"cannot be evaluated: {_one_line(error)}") from None
+            raise self._error(text, f"cannot be evaluated: {_one_line(error)}") from None
 
     @cached_property
     def _universe(self) -> Any:
-        return _universe(self._system)
+        return _build_universe(self._system)
 
-    def _nearest_group(self, text: str, likeness: float) -> str:
+    def _nearest_group_hint(self, text: str, similarity: float) -> str:
+        """Return a hint that names the most similar index group, or "" if none is similar enough (from 0 to 1)."""
         if self._index is None:
             return ""
         names = {name.casefold(): name for name in self._index.names}
-        nearest = get_close_matches(text.casefold(), names, n=1, cutoff=likeness)
+        nearest = get_close_matches(text.casefold(), names, n=1, cutoff=similarity)
         return f"; the nearest group in {self._index.path} is {names[nearest[0]]!r}" if nearest else ""
 
-    def _refusal(self, text: str, cause: str) -> InputError:
+    def _error(self, text: str, cause: str) -> InputError:
         return InputError(f"the selection {text!r} of {self._topology} {cause}")
 
 
-def _universe(system: System) -> Any:
+def _build_universe(system: System) -> Any:
+    """Build an MDAnalysis Universe, without coordinates, that has the attributes that are cheap to add."""
     from MDAnalysis import Universe
 
     atoms, segments = system.atoms, system.segments
@@ -95,7 +103,7 @@ def _universe(system: System) -> Any:
     attributes = {
         "ids": np.arange(len(atoms)),
         "names": atoms.names.astype(object),
-        # Rounded as MDAnalysis rounds them, which decides a comparison with the very value.
+        # Rounded as MDAnalysis rounds them, so that a comparison with an atom's exact mass has the same result.
         "masses": atoms.masses.astype(np.float32),
         "resnames": atoms.residue_names[first].astype(object),
         "resids": atoms.residue_numbers[first],
@@ -113,8 +121,8 @@ def _universe(system: System) -> Any:
     return universe
 
 
-def _add_attributes(universe: Any, system: System, text: str) -> None:
-    """Each of these takes a Python loop over the system, so it waits for a text that has its keyword."""
+def _add_slow_attributes(universe: Any, system: System, text: str) -> None:
+    """Add the attributes that `text` mentions and that are slow to add, as each takes a Python loop over the system."""
     from MDAnalysis.guesser.tables import Z2SYMB
 
     atoms, segments = system.atoms, system.segments
@@ -138,12 +146,14 @@ def _nodes(tree: Any) -> Iterator[Any]:
 
 
 def _bonded(system: System, inner: Any, atoms: Any) -> Any:
+    """Evaluate MDAnalysis's `bonded` keyword with arrays: return the atoms bonded to the `inner` selection."""
     links = system.links
     partners = links[:, ::-1][np.isin(links, inner.apply(atoms).indices)]
     return atoms[np.isin(atoms.indices, partners)]
 
 
 def _same_fragment(system: System, inner: Any, atoms: Any) -> Any:
+    """Evaluate `same fragment as` with arrays: return the atoms connected by bonds to the `inner` selection."""
     fragments = spanning_forest(system.links, len(atoms)).trees
     return atoms[np.isin(fragments, fragments[inner.apply(atoms).indices])]
 

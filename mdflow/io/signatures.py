@@ -1,4 +1,7 @@
-"""Say what a file is, when it is not what its name promises."""
+"""Recognise file formats by their first bytes, so that an error can say what a misnamed file really is.
+
+A format is identified by the phrase that messages use for it, such as "an XTC trajectory".
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +16,7 @@ PRMTOP, PSF, XML, GRO, PDB = "an Amber topology", "a PSF file", "an XML file", "
 INDEX, PARAMETERS, WORKFLOW = "a GROMACS index file", "a CHARMM parameter file", "a workflow file"
 
 _HEAD_BYTES = 4096
-_BINARY = {
+_BINARY_SIGNATURES = {
     "an HDF5 file": rb"\x89HDF",
     XTC: rb"\0\0\x07[\xcb\xe7]",
     TRR: rb"\0\0\x07\xc9",
@@ -26,7 +29,8 @@ _BINARY = {
     "a TNG trajectory": rb"[\0-\xff]{40}GENERAL INFO\0",
     "a compressed archive": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03\x04",
 }
-_TEXT = {
+"""A pattern for the first bytes of each binary format. The text formats are tried only if none of these matches."""
+_TEXT_SIGNATURES = {
     "a Git LFS pointer": rb"version https://git-lfs",
     "a web page": rb"(?i)\s*<(!DOCTYPE )?html",
     "a LAMMPS dump": rb"ITEM: ",
@@ -42,27 +46,32 @@ _TEXT = {
 
 @contextmanager
 def expecting(path: Path, kind: str) -> Iterator[None]:
-    """Around a reader. If that refuses a file which begins like another kind, the message says which."""
-    found = _kinds(path)
+    """Wrap the reading of a file that should have the format `kind`.
+
+    If the reader raises `InputError` and the file begins like another format, the error is replaced by one that names
+    that format. A missing or empty file is refused on entry.
+    """
+    detected = _detect_formats(path)
     try:
         yield
     except InputError:
-        if found and kind not in found:
-            raise InputError(f"{path}: is {found[0]}, not {kind}") from None
+        if detected and kind not in detected:
+            raise InputError(f"{path}: is {detected[0]}, not {kind}") from None
         raise
 
 
 def unknown_extension(path: Path, role: str, known: Iterable[str]) -> InputError:
-    found = "".join(f"; it is {kind}" for kind in _kinds(path)[:1])
-    return InputError(f"{path}: by its extension, not a {role} format that mdflow reads ({', '.join(known)}){found}")
+    """Return the error for a file whose extension is not `known`. `role` is "topology" or "trajectory"."""
+    detected = "".join(f"; it is {kind}" for kind in _detect_formats(path)[:1])
+    return InputError(f"{path}: by its extension, not a {role} format that mdflow reads ({', '.join(known)}){detected}")
 
 
-def _kinds(path: Path) -> list[str]:
-    """Refuses what is no file, or an empty one."""
+def _detect_formats(path: Path) -> list[str]:
+    """Return the formats that match the file's first bytes. Raise `InputError` if it is unreadable or empty."""
     with reading_file(path), path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if not head:
         raise InputError(f"{path}: is empty")
     text = head.removeprefix(b"\xef\xbb\xbf")
-    binary = [kind for kind, start in _BINARY.items() if re.match(start, head)]
-    return binary or [kind for kind, start in _TEXT.items() if re.match(start, text)]
+    binary = [kind for kind, start in _BINARY_SIGNATURES.items() if re.match(start, head)]
+    return binary or [kind for kind, start in _TEXT_SIGNATURES.items() if re.match(start, text)]
