@@ -1,4 +1,4 @@
-"""Names for array types."""
+"""Type aliases for arrays. All but `Array` stand for NumPy arrays on the host."""
 
 from typing import Any, TypeAlias
 

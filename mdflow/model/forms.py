@@ -1,4 +1,22 @@
-"""The energy terms, and the bonded forms that each back end implements under the same name."""
+"""The energy terms that mdflow reports, and the functional forms of bonded interactions.
+
+A *term* is a label under which energies are added up, such as "angle". A *form* is a formula for the energy of two,
+three or four listed atoms, such as "harmonic_angle". A `Bonded` in `mdflow.model.system` names one of each.
+
+To add a bonded form:
+
+1. Add an entry to `FORMS` below, with its formula and units.
+2. Write its energy U and slope dU/dq for the CPU, where q is the coordinate, in `mdflow/backends/cpu/forms.py`: add its
+   name to `NAMES`, a constant in the same position, and a branch to the function for its geometry.
+3. Write the same for the GPU in `mdflow/backends/cuda/src/forms.cuh`, as a struct that has the form's name, and its
+   parameters as members in the same order.
+4. Make a topology reader in `mdflow/io/topology/` return a `Bonded` of that form, converted to the units below.
+5. Add parameters and an energy worked out by hand to `EXAMPLES` in `tests/backends/test_bonded.py`, whose tests run for
+   every form.
+
+The back ends derive forces, virials and per-atom shares from the slope, and a form never sees the box. Interactions
+whose parameters are all zero are dropped, so such parameters must mean no energy.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -16,43 +34,56 @@ TERMS = (
     "coulomb_sr",
     "coulomb_recip",
 )
+"""The energy terms, in the order of the `term` axis of all results.
+
+"14" marks the listed 1-4 pairs, "sr" the short-range pairs, and "recip" the reciprocal sum of PME. A new term also
+needs its GROMACS name and a tolerance in `mdflow/results/compare/`.
+"""
 
 COULOMB_CONSTANT = 138.935457644
-"""1 / (4 pi epsilon_0), in kJ nm / (mol e^2)."""
+"""The Coulomb constant 1 / (4 pi epsilon_0), in kJ nm / (mol e^2)."""
 
 
 class Form(NamedTuple):
-    """An energy as a function of one internal coordinate: r in nm, or theta or phi in radians (trans is pi)."""
+    """The declaration of a bonded form: an energy in kJ/mol as a function of one internal coordinate."""
 
     geometry: Literal["Distance", "Angle", "Dihedral"]
+    """The coordinate: a distance r of two atoms, an angle theta of three, or a dihedral phi of four.
+
+    r is in nm, and theta and phi are in radians. phi has IUPAC's sign, and is pi for trans.
+    """
     parameters: tuple[str, ...]
+    """The names of the parameters, in the order of the columns of `Bonded.parameters`."""
 
 
 FORMS = {
-    # k/2 (r - r0)^2
+    # U = k/2 (r - r0)^2, with r0 in nm and k in kJ/mol/nm^2.
     "harmonic_bond": Form("Distance", ("r0", "k")),
-    # k/4 (r^2 - r0^2)^2
+    # U = k/4 (r^2 - r0_squared)^2, with r0_squared in nm^2 and k in kJ/mol/nm^4. This is the GROMOS-96 bond.
     "quartic_bond": Form("Distance", ("r0_squared", "k")),
-    # depth (1 - exp(-beta (r - r0)))^2
+    # U = depth (1 - exp(-beta (r - r0)))^2, with r0 in nm, depth in kJ/mol and beta in 1/nm.
     "morse": Form("Distance", ("r0", "depth", "beta")),
-    # c12 / r^12 - c6 / r^6
+    # U = c12 / r^12 - c6 / r^6, with c6 in kJ nm^6/mol and c12 in kJ nm^12/mol. It is for listed pairs, such as 1-4.
     "lennard_jones": Form("Distance", ("c6", "c12")),
-    # qq / r. Here and below, qq is the product of the charges, the Coulomb constant and any scaling.
+    # U = qq / r. Here and below, qq is the product of the charges, the Coulomb constant and any scaling, in kJ nm/mol.
     "coulomb": Form("Distance", ("qq",)),
-    # -qq erf(alpha r) / r within the cutoff: takes an excluded pair back out of the mesh sum
+    # U = -qq erf(alpha r) / r within the cutoff and 0 beyond, with alpha in 1/nm and cutoff in nm.
+    # It takes an excluded pair back out of the PME mesh sum.
     "ewald_exclusion": Form("Distance", ("qq", "alpha", "cutoff")),
-    # qq (k r^2 - c) within the cutoff: the reaction field that an excluded pair still feels
+    # U = qq (k r^2 - c) within the cutoff and 0 beyond, with k in 1/nm^3, c in 1/nm and cutoff in nm.
+    # It is the reaction field that an excluded pair still feels.
     "field_exclusion": Form("Distance", ("qq", "k", "c", "cutoff")),
-    # k/2 (theta - theta0)^2
+    # U = k/2 (theta - theta0)^2, with theta0 in radians and k in kJ/mol/rad^2.
     "harmonic_angle": Form("Angle", ("theta0", "k")),
-    # k/2 (cos theta - cos0)^2
+    # U = k/2 (cos theta - cos0)^2, with cos0 the cosine of the reference angle and k in kJ/mol.
     "cosine_angle": Form("Angle", ("cos0", "k")),
-    # k/2 (cos theta - cos0)^2 / sin^2 theta
+    # U = k/2 (cos theta - cos0)^2 / sin^2 theta, with cos0 as above and k in kJ/mol.
     "restricted_angle": Form("Angle", ("cos0", "k")),
-    # k (1 + cos(n phi - phi0))
+    # U = k (1 + cos(n phi - phi0)), with phi0 in radians, k in kJ/mol and n the whole-number multiplicity.
     "periodic_dihedral": Form("Dihedral", ("phi0", "k", "n")),
-    # k/2 (phi - phi0)^2, the difference wrapped to within pi
+    # U = k/2 (phi - phi0)^2, with phi0 in radians and k in kJ/mol/rad^2. The difference is wrapped into [-pi, pi].
     "harmonic_improper": Form("Dihedral", ("phi0", "k")),
-    # sum of c_n (-cos phi)^n
+    # U = sum of c_n (-cos phi)^n for n from 0 to 5, with each c_n in kJ/mol.
     "ryckaert_bellemans": Form("Dihedral", ("c0", "c1", "c2", "c3", "c4", "c5")),
 }
+"""The bonded forms by name. Both back ends implement each under the same name."""

@@ -1,6 +1,7 @@
-"""What a topology file holds, in mdflow's units and free of any engine's conventions.
+"""`System`: the contents of a topology file, in mdflow's units and free of any engine's conventions.
 
-Atom indices are 0-based, int32 and global; reals are float64.
+The units are nm, ps, amu, e, K, radians and kJ/mol, unless `System.reduced_units` is set. Atom indices are int32, and
+count from 0 through the whole system. Real numbers are float64.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,17 +12,24 @@ import numpy as np
 from mdflow.model.arrays import Bools, Ints, Reals, Texts
 
 Method: TypeAlias = Literal["pme", "reaction-field", "cutoff", "none"]
+"""The method for electrostatics. With "none", there is no cutoff and all pairs interact."""
 LjModifier: TypeAlias = Literal["none", "potential-shift", "potential-switch", "force-switch"]
 CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
 Scheme: TypeAlias = Literal["leap-frog", "velocity-verlet"]
-"""A leap-frog frame holds the velocities of half a step earlier, and a velocity Verlet frame its own."""
+"""The integration scheme.
+
+A leap-frog frame holds the velocities of half a step before its positions, and a velocity Verlet frame those of the
+same time.
+"""
 Periodicity: TypeAlias = Literal["xyz", "xy", "no", "screw"]
+"""The periodic boundary conditions, named as in GROMACS's option `pbc`."""
 SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn", "local"]
+"""The construction of a virtual site. `Sites` gives the formula of each."""
 
 HEAVIEST_HYDROGEN = 4.2
-"""In amu, after repartitioning."""
+"""The largest mass that a hydrogen has after mass repartitioning, in amu."""
 WATER_MASSES = 17.5, 22.5
-"""In amu. A water molecule of any isotopes lies between these."""
+"""The lower and upper bounds on the mass of a water molecule of any isotopes, in amu."""
 
 
 @dataclass(frozen=True)
@@ -35,24 +43,27 @@ class Segments:
 
 @dataclass(frozen=True)
 class Atoms:
-    """Who each atom is. Every array has one entry for each atom, and a text is empty where the topology has none."""
+    """The identity, mass and charge of each atom.
+
+    Every array has one entry for each atom. A string is empty where the topology has none.
+    """
 
     names: Texts
     types: Texts
     atomic_numbers: Ints
-    """0 where the topology names no element."""
+    """The atomic number, or 0 where the topology names no element."""
     masses: Reals
     charges: Reals | None
     residue_names: Texts
     residue_numbers: Ints
-    """As the engine's own tools print them."""
+    """The residue number, as the engine's own tools print it."""
     insertion_codes: Texts
     residues: Ints
-    """Counts residues from 0 through the whole system."""
+    """The index of the atom's residue, counted from 0 through the whole system."""
     molecules: Ints
-    """Counts molecules from 0 through the whole system."""
+    """The index of the atom's molecule, counted from 0 through the whole system."""
     segments: Ints
-    """Index into `System.segments`, whose long names would take hundreds of bytes for each atom."""
+    """The index into `System.segments`. The segments' long names would take hundreds of bytes for each atom."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -60,34 +71,44 @@ class Atoms:
 
 @dataclass(frozen=True)
 class Bonded:
-    """Interactions that share a key of `FORMS` and the entry of `TERMS` that they count towards."""
+    """A list of bonded interactions that have the same functional form and count towards the same energy term."""
 
     form: str
+    """The functional form: a key of `FORMS` in `mdflow.model.forms`."""
     term: str
+    """The energy term: an entry of `TERMS` in `mdflow.model.forms`."""
     atoms: Ints
-    """(interaction, atom), along the chain of bonds."""
+    """The atom indices, with shape (interaction, atom), in order along the chain of bonds."""
     parameters: Reals
-    """(interaction, parameter), in the form's order."""
+    """The parameters, with shape (interaction, parameter), in the order of `Form.parameters`."""
 
     def only(self, rows: Bools | np.bool_) -> "Bonded":
+        """Return the interactions that the mask `rows` selects."""
         return replace(self, atoms=self.atoms[rows], parameters=self.parameters[rows])
 
 
 @dataclass(frozen=True)
 class Cmap:
-    """Corrections over two adjoining dihedrals: phi of atoms 0 to 3, and psi of atoms 1 to 4."""
+    """CMAP corrections: energies tabulated over two adjoining dihedrals, phi (atoms 0-3) and psi (atoms 1-4)."""
 
     atoms: Ints
-    """(interaction, 5)"""
+    """The atom indices, with shape (interaction, 5)."""
     grid: Ints
-    """(interaction,) index into `nodes`."""
+    """The grid that each interaction uses, as an index into `nodes`."""
     nodes: Reals
-    """(grid, phi, psi, 4): V, dV/dphi, dV/dpsi and d2V/dphi dpsi, per radian. Both axes start at -pi."""
+    """The energy and its derivatives at the grid points, with shape (grid, phi, psi, 4).
+
+    The last axis holds V, dV/dphi, dV/dpsi and d2V/dphi dpsi, per radian. Both angles start at -pi.
+    """
 
 
 @dataclass(frozen=True)
 class Restraints:
-    """Springs `sum(k d^2) / 2` to the points `offset + fraction @ box`. All but `atoms` are (restraint, xyz)."""
+    """Position restraints, each with the energy `sum(k d^2) / 2` over x, y and z.
+
+    d is the atom's displacement from its reference point, `offset + fraction @ box`. All arrays but `atoms` have the
+    shape (restraint, xyz).
+    """
 
     atoms: Ints
     k: Reals
@@ -97,7 +118,7 @@ class Restraints:
 
 @dataclass(frozen=True)
 class Sites:
-    """Virtual sites of one kind.
+    """Virtual sites that have the same kind of construction.
 
     A row of `atoms` is the site, its anchor and its other parents. With a, b, c the vectors from the anchor to
     those, and p, q, s the row of `parameters`, the site lies at the anchor plus:
@@ -119,12 +140,16 @@ class Sites:
     parameters: Reals
 
     def only(self, rows: Bools) -> "Sites":
+        """Return the rows that the mask `rows` selects."""
         return Sites(self.kind, self.atoms[rows], self.parameters[rows])
 
 
 @dataclass(frozen=True)
 class Exclusions:
-    """Pairs without a nonbonded interaction, as symmetric CSR. Rows ascend, and no atom lists itself."""
+    """The pairs without a nonbonded interaction, as a symmetric table in compressed sparse row (CSR) form.
+
+    Atom i's partners are `indices[offsets[i] : offsets[i + 1]]`, in ascending order. No atom lists itself.
+    """
 
     offsets: Ints
     indices: Ints
@@ -132,73 +157,84 @@ class Exclusions:
 
 @dataclass(frozen=True)
 class Dispersion:
-    """Which parts of the Lennard-Jones tail beyond the cutoff are added back."""
+    """The settings of the dispersion correction, which adds back the Lennard-Jones tail beyond the cutoff."""
 
     repulsion: bool
+    """Whether the r^-12 part is corrected, as well as the r^-6 part."""
     virial: bool
+    """Whether the virial is corrected, as well as the energy."""
     pairs: Literal["unexcluded", "unordered", "ordered"] = "unexcluded"
-    """Those that the mean is over. The last two count an atom with itself: there are N (N + 1) / 2 and N^2."""
+    """The pairs over which c6 and c12 are averaged.
+
+    "unordered" and "ordered" include each atom with itself, and so have N (N + 1) / 2 and N^2 pairs.
+    """
     shifts: bool = True
-    """Whether it makes up for a shift or a force switch too, as it always does for a potential switch."""
+    """Whether the correction makes up for a potential shift or force switch too, as it does for a potential switch."""
 
 
 PME_ORDERS = range(3, 13)
+"""The supported orders of the PME B-splines."""
 
 
 @dataclass(frozen=True)
 class Nonbonded:
-    """How pairs are cut off and how the long range is treated."""
+    """The settings of the nonbonded interactions: how pairs are cut off, and how the long range is treated."""
 
     method: Method | None
-    """None where the topology states none. The cutoff is then only the one that is usual with its engine."""
+    """The method for electrostatics, or None if the topology states none. `cutoff` is then the engine's usual one."""
     cutoff: float
-    """Infinite where there is none."""
+    """The Coulomb cutoff in nm, which is infinite if there is none."""
     lj_cutoff: float
     lj_modifier: LjModifier
     lj_switch: float
-    """NaN where the topology has none."""
+    """The distance at which Lennard-Jones switching starts, in nm, or NaN if the topology has none."""
     coulomb_modifier: CoulombModifier
     dispersion: Dispersion | None
     epsilon_r: float
-    """May be infinite, like `epsilon_rf`."""
+    """The relative permittivity, which may be infinite."""
     epsilon_rf: float
+    """The relative permittivity of the reaction field, which may be infinite."""
     ewald_rtol: float
-    """erfc(alpha cutoff), which fixes alpha."""
+    """The Ewald tolerance erfc(alpha cutoff), which fixes the splitting parameter alpha."""
     pme_grid: tuple[int, int, int]
-    """Zeros where the topology has none."""
+    """The number of PME grid points along each cell vector, or zeros if the topology states none."""
     pme_order: int
     pme_points: tuple[float, float, float] | None = None
-    """Where the engine derives its grid from alpha: the points along each axis, divided by alpha."""
+    """The grid points along each axis divided by alpha, for an engine that derives its grid from alpha."""
     periodic: bool = True
     usual_dispersion: Dispersion = Dispersion(repulsion=False, virial=True)
-    """The engine's kind, should the correction be turned on."""
+    """The engine's kind of dispersion correction, which is used if the workflow turns the correction on."""
     modifier_varies: bool = False
     """Whether the format's engines have no common default for `lj_modifier`, so that the workflow must give it."""
     strict_exclusions: bool = False
-    """Whether excluded pairs feel nothing at all. If not, they feel the reaction field within the cutoff, as each atom
-    feels its own, and the mesh beyond it."""
+    """Whether excluded pairs have no electrostatic interaction at all.
+
+    If false, they feel the reaction field within the cutoff, as each atom feels its own. With PME, they feel the mesh
+    beyond the cutoff.
+    """
     net_charge_term: bool = True
     """Whether PME includes the energy with a uniform charge that neutralises the box. OpenMM before 8.3 did not."""
 
 
 @dataclass(frozen=True)
 class Unsupported:
-    """Physics that the topology holds and mdflow lacks."""
+    """A feature of the topology that mdflow does not implement."""
 
     feature: str
-    """Named as the engine's own input names it."""
+    """The feature's name in the engine's own input."""
     ignore: str | None = None
-    """For a bias: the entry of `[input] ignore` that leaves it out."""
+    """The entry of `[input] ignore` that leaves the feature out, if it is a bias."""
 
 
 @dataclass(frozen=True)
 class ForceField:
-    """Everything that has an energy. It is complete only if `System.unsupported` is empty."""
+    """All interactions that have an energy. They are complete only if `System.unsupported` is empty."""
 
     charges: Reals
     lj_types: Ints
+    """The Lennard-Jones type of each atom, as an index into `lj_table`."""
     lj_table: Reals
-    """(type, type, 2): c6 and c12."""
+    """The coefficients c6 and c12 of each pair of types, with shape (type, type, 2)."""
     exclusions: Exclusions
     nonbonded: Nonbonded
     bonded: tuple[Bonded, ...] = ()
@@ -209,59 +245,60 @@ class ForceField:
 
 @dataclass(frozen=True)
 class Constraints:
-    """Fixed distances, which have no energy."""
+    """Distance constraints and rigid waters, which have no energy."""
 
     pairs: Ints
-    """(constraint, 2)"""
+    """The atom indices of the constraints other than rigid waters, with shape (constraint, 2)."""
     lengths: Reals
     waters: Ints
-    """(water, 3): O, H, H."""
+    """The atom indices O, H, H of each rigid water, with shape (water, 3)."""
     water_lengths: Reals
-    """(water, 2): O-H and H-H."""
+    """The O-H and H-H distances of each rigid water, with shape (water, 2), in nm."""
     known: bool = True
-    """False where neither the topology nor the workflow states them."""
+    """Whether the topology or the workflow states the constraints."""
 
 
 @dataclass(frozen=True)
 class UnmodelledStep:
-    """Something that moved the atoms otherwise than the plain scheme would, in ways that a frame does not record."""
+    """An action of the engine that moved atoms outside the plain integration scheme, and that frames do not record."""
 
     feature: str
-    """Named as the engine's own input names it."""
+    """The action's name in the engine's own input."""
     interval: int = 1
     phases: tuple[int, ...] = (0,)
-    """It changes the pressure of the frames whose step, modulo `interval`, is one of these."""
+    """The values of the step number, modulo `interval`, at which the action changes a frame's pressure."""
 
 
 @dataclass(frozen=True)
 class Dynamics:
-    """How the engine moved the atoms."""
+    """The settings with which the engine integrated the motion of the atoms."""
 
     scheme: Scheme | None
-    """The nearest to the engine's integrator, or None for one whose frames are not thermal, such as a minimiser."""
+    """The scheme nearest to the engine's integrator, or None if the frames are not thermal, as with a minimiser."""
     integrator: str
+    """The engine's name for its integrator."""
     checked: bool
-    """Whether the scheme is known to give this integrator's pressure."""
+    """Whether `scheme` is known to reproduce the pressure of this integrator."""
     dt: float
     temperatures: tuple[float, ...]
     """The reference temperature of each coupling group. Empty if there is none, or if it changes during the run."""
     frozen: Bools
-    """(atom, xyz)"""
+    """Whether each atom is frozen along each axis, with shape (atom, xyz)."""
     unmodelled_steps: tuple[UnmodelledStep, ...] = ()
     no_fixed_temperature: str | None = None
-    """The option that leaves the run without one, such as annealing, named as the engine's own input names it."""
+    """The engine's name for an option that leaves the run without a fixed temperature, such as annealing."""
 
 
 @dataclass(frozen=True)
 class System:
-    """One topology."""
+    """Everything that mdflow reads from one topology. Each topology reader returns one."""
 
     atoms: Atoms
     segments: Segments
     bonds: Ints
-    """(bond, 2): the chemical bonds, whether springs or constraints hold them. A pair may repeat."""
+    """The chemical bonds, whether springs or constraints hold them, with shape (bond, 2). A pair may repeat."""
     tethers: Ints
-    """(pair, 2): other springs and constraints within a molecule, such as an elastic network's."""
+    """Other springs and constraints within a molecule, as in an elastic network, with shape (pair, 2)."""
     force_field: ForceField | None
     constraints: Constraints
     dynamics: Dynamics | None = None
@@ -269,19 +306,23 @@ class System:
     guessed: bool = False
     """Whether the file lists no bonds, so that residues stand for molecules. It may lack masses too."""
     apparent_bonds: Ints = field(default_factory=lambda: np.empty((0, 2), np.int32))
-    """(bond, 2): some bonds to hydrogen that the coordinates of such a file show. They serve only to check frames."""
+    """Some bonds to hydrogen, inferred from the coordinates of a file that lists no bonds, with shape (bond, 2).
+
+    They are used only to check frames.
+    """
     reduced_units: bool = False
     """Whether all numbers are in the simulation's own units, in which Boltzmann's constant is 1."""
     alchemical: bool = False
-    """Whether it is a free-energy topology, whose atoms may overlap and whose bonds may change their lengths."""
+    """Whether this is a free-energy topology, whose atoms may overlap and whose bonds may change their lengths."""
     periodicity: Periodicity = "xyz"
     """The axes along which the engine took the box as periodic."""
 
     @property
     def sites(self) -> tuple[Sites, ...]:
+        """The virtual sites of the force field, or none if there is no force field."""
         return self.force_field.sites if self.force_field else ()
 
     @property
     def links(self) -> Ints:
-        """What holds molecules together, and what MDAnalysis counts as bonds."""
+        """The bonds and tethers that hold molecules together, with shape (link, 2). MDAnalysis calls both bonds."""
         return np.concatenate([self.bonds, self.tethers])

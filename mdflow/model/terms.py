@@ -1,4 +1,8 @@
-"""The loops that physics hands to a back end: arrays, coefficients and the names of forms."""
+"""The work that `mdflow.physics` plans for a back end, as plain records of arrays, coefficients and names of forms.
+
+A `TermSet` collects the interactions to sum. The records after it describe constraints and checks of frames. U is an
+energy in kJ/mol unless stated otherwise, and r a distance in nm.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,58 +14,65 @@ from mdflow.model.system import Bonded, Exclusions
 
 @dataclass(frozen=True)
 class Coulomb:
-    """U = qi qj (1/r - P(t)) and -U'/r = qi qj (1/r^3 + Q(t)), where t = 2 (r / cutoff)^2 - 1.
+    """The Coulomb pair potential, with its screening given by two polynomials P and Q.
 
-    Ewald screening, reaction field and plain cutoff differ only in the polynomials.
+    U = qi qj (1/r - P(t)) and -U'/r = qi qj (1/r^3 + Q(t)), where t = 2 (r / cutoff)^2 - 1. Ewald screening, reaction
+    field and plain cutoff differ only in the polynomials.
     """
 
     charges: Reals
-    """Times the square root of the Coulomb constant."""
+    """The charge of each atom, times the square root of (the Coulomb constant / epsilon_r)."""
     polynomials: Reals
-    """(2, power): P and Q, highest power first."""
+    """The coefficients of P and Q, with shape (2, power), highest power first."""
 
 
 @dataclass(frozen=True)
 class ShiftedCoulomb:
-    """U = qi qj (1 - (r / cutoff)^2)^2 / r, which falls smoothly to zero at the cutoff."""
+    """The Coulomb pair potential U = qi qj (1 - (r / cutoff)^2)^2 / r, which falls smoothly to zero at the cutoff."""
 
     charges: Reals
-    """Times the square root of the Coulomb constant."""
+    """The charge of each atom, scaled as in `Coulomb`."""
 
 
 @dataclass(frozen=True)
 class LennardJones:
-    """U = S (c12 u12 - c6 u6), where u_n = r^-n + d^3 (a_n + b_n d) + c_n and d = max(r - switch, 0).
+    """The Lennard-Jones pair potential, in one formula that covers every modifier.
 
+    U = S (c12 u12 - c6 u6), where u_n = r^-n + d^3 (a_n + b_n d) + c_n and d = max(r - switch, 0).
     S = 1 - 10 t^3 + 15 t^4 - 6 t^5, where t = fade d.
     """
 
     types: Ints
     table: Reals
-    """(type, type, 2): c6 and c12."""
+    """The coefficients c6 and c12 of each pair of types, with shape (type, type, 2)."""
     switch: float
+    """The distance at which switching starts, in nm."""
     fade: float
+    """The inverse width of a potential switch, in 1/nm, or 0 for the other modifiers."""
     corrections: Reals
-    """(2, 3): a, b and c, for n = 6 and n = 12."""
+    """The coefficients a, b and c, for n = 6 and n = 12, with shape (2, 3)."""
 
 
 @dataclass(frozen=True)
 class StepFunction:
-    """U = 1."""
+    """The switching function U = 1, which counts the pairs within the cutoff."""
 
 
 @dataclass(frozen=True)
 class RationalFunction:
-    """U = max(0, (f - t) / (1 - t)), where f = (1 - s^n) / (1 - s^m) and s = max(r - d0, 0) / r0.
+    """The rational switching function of a coordination number, which has no unit.
 
-    Its forces are times r0, so that sums of them have the same range in any unit of length.
+    U = max(0, (f - t) / (1 - t)), where f = (1 - s^n) / (1 - s^m), s = max(r - d0, 0) / r0 and t is the tolerance. The
+    forces are multiplied by r0, so that their sums have the same range in any unit of length.
 
-    With x = s^common, the smaller exponent is x^low and the larger x^(low + excess). Let G(k) = 1 + x + ... + x^(k-1),
-    A = G(low) and C = x^low G(excess). Then U = (A - offset C) / (A + C), or 1 + gain C / A if n > m. Neither they nor
-    their slopes cancel at s = 1. Beyond it, A and C are divided by the highest power of x, so that none overflows.
+    The fields hold a form that is numerically safe. With x = s^common, the smaller of s^n and s^m in exponent is x^low
+    and the larger x^(low + excess). Let G(k) = 1 + x + ... + x^(k-1), A = G(low) and C = x^low G(excess). Then U = (A -
+    offset C) / (A + C), or 1 + gain C / A if n > m. Neither these nor their slopes cancel at s = 1. Beyond s = 1, A and
+    C are divided by the highest power of x, so that nothing overflows.
     """
 
     common: int
+    """The greatest common divisor of n and m."""
     low: int
     excess: int
     rising: bool
@@ -69,47 +80,57 @@ class RationalFunction:
     r0: float
     d0: float
     offset: float
-    """t / (1 - t)"""
+    """The ratio t / (1 - t)."""
     gain: float
-    """1 / (1 - t)"""
+    """The factor 1 / (1 - t)."""
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """One pass over all pairs of `atoms` within the cutoff. Exclusions and potential are numbered as `atoms` is."""
+    """A pair pass: one sum of a potential over all pairs of `atoms` within the cutoff.
+
+    The exclusions and the potential's per-atom arrays are indexed by position in `atoms`.
+    """
 
     term: str | None
-    """A sum that is no energy takes the place of the first term."""
+    """The entry of `TERMS` that gets the sum. None for a sum that is not an energy, which goes to the first entry."""
     atoms: Ints
     exclusions: Exclusions
     cutoff: float
     potential: Coulomb | ShiftedCoulomb | LennardJones | StepFunction | RationalFunction
     split: int = 0
-    """Unless it is 0, only the pairs between the first `split` atoms and the others. Put the larger side first."""
+    """The size of the first side, if only pairs between the first `split` atoms and the others count, or 0 for all.
+
+    Put the larger side first.
+    """
     stretch: Reals | None = None
-    """A matrix that multiplies each pair's vector from the right, and shortens none. Forces are along the products."""
+    """A 3 x 3 matrix that multiplies each pair's vector from the right, for a range that differs by axis.
+
+    It must shorten no vector. The forces are along the stretched vectors.
+    """
 
     @property
     def counting(self) -> bool:
-        """Whether a pair counts once, at its nearest image, so that the cutoff may have any length."""
+        """Whether this is a coordination sum: a pair counts once, at its nearest image, so any cutoff is allowed."""
         return isinstance(self.potential, StepFunction | RationalFunction)
 
     @property
     def sides(self) -> tuple[range, ...]:
-        """The first side's clusters look for neighbours among the last side's atoms."""
+        """The one or two ranges of positions in `atoms`. Atoms of the first look for neighbours in the last."""
         count = len(self.atoms)
         return (range(self.split), range(self.split, count)) if self.split else (range(count),)
 
 
 @dataclass(frozen=True)
 class CmapPatches:
-    """CMAP terms as bicubic patches."""
+    """CMAP corrections as bicubic patches, one for each cell of each grid."""
 
     atoms: Ints
-    """(interaction, 5)"""
+    """The atom indices, with shape (interaction, 5)."""
     grid: Ints
+    """The grid that each interaction uses, as an index into `coefficients`."""
     coefficients: Reals
-    """(grid, phi, psi, 4, 4): of u^i v^j, where u and v run from 0 to 1 across a patch."""
+    """The coefficients of u^i v^j, with shape (grid, phi, psi, i, j). u and v run from 0 to 1 across a patch."""
 
 
 @dataclass(frozen=True)
@@ -118,48 +139,58 @@ class Mesh:
 
     atoms: Ints
     charges: Reals
-    """Times the square root of the Coulomb constant."""
+    """The charge of each of `atoms`, scaled as in `Coulomb`."""
     alpha: float
+    """The Ewald splitting parameter, in 1/nm."""
     order: int
     shape: tuple[int, int, int]
     deconvolution: Reals
-    """1 / |b(k)|^2 of the B-splines, the three axes end to end."""
+    """The factors 1 / |b(k)|^2 that undo the smoothing by the B-splines, with the three axes concatenated."""
     sources: tuple[int, ...] = ()
-    """With `Groups`: the bounds of runs of `atoms` that have one label, longest first. Each run gets a mesh of its
-    own, whose potential is read at its own atoms and at all later ones."""
+    """The boundaries of the runs of `atoms` that have one label of `Groups`, longest run first. Empty without groups.
+
+    Each run is spread on a mesh of its own, whose potential is read at the run's atoms and at all later ones.
+    """
 
 
 class Groups(NamedTuple):
-    """Where pairs count in a matrix. Atoms with the same row and the same column share a *label*.
+    """The assignment of atoms to the rows and columns of a matrix of energies between groups.
 
-    A pair counts in the row of each atom and the column of the other: once, if that is one entry.
+    Atoms with the same row and the same column have the same *label*. A pair counts in the row of each atom and the
+    column of the other, but only once if those are the same entry.
     """
 
     labels: Ints
-    """(atom,)"""
+    """The label of each atom, as an index into `places`."""
     places: Ints
-    """(label, 2): its row and its column, or -1 for none."""
+    """The row and the column of each label, or -1 for none, with shape (label, 2)."""
     shape: tuple[int, int]
 
 
 @dataclass(frozen=True)
 class TermSet:
-    """Any share of a system's interactions. The `Sums` of the shares add up to those of the whole."""
+    """A set of interactions for a back end to sum: those of a whole system, or of one partition of it.
+
+    The `Sums` of the partitions add up to those of the whole.
+    """
 
     bonded: tuple[Bonded, ...] = ()
     patches: CmapPatches | None = None
     pairs: tuple[Pairs, ...] = ()
     mesh: Mesh | None = None
     groups: Groups | None = None
-    """If given, energies go to `Sums.by_group` and nowhere else, and all interactions are between two atoms."""
+    """The groups by which energies are summed, if any.
+
+    Energies then go only to `Sums.by_group`, and every interaction must be between two atoms.
+    """
 
 
 @dataclass(frozen=True)
 class SettleWaters:
-    """Rigid waters of one kind, for SETTLE. No atom is in two."""
+    """Rigid waters of one geometry and one set of masses, for SETTLE. No atom is in two waters."""
 
     atoms: Array
-    """(water, 3): O, H, H."""
+    """The atom indices O, H, H of each water, with shape (water, 3)."""
     d_oh: float
     d_hh: float
     m_o: float
@@ -167,29 +198,36 @@ class SettleWaters:
 
     @property
     def shape(self) -> tuple[float, float, float, float, float]:
-        """A hydrogen's mass and its share of the whole. Then, from the centre of mass: how far the oxygen lies along
-        the axis, how far the hydrogens lie against it, and how far each lies across it."""
-        share, height = self.m_h / (self.m_o + 2 * self.m_h), math.sqrt(self.d_oh**2 - self.d_hh**2 / 4)
-        return self.m_h, share, 2 * share * height, (1 - 2 * share) * height, self.d_hh / 2
+        """The five constants of a water that SETTLE needs.
+
+        The first two are a hydrogen's mass and its fraction of the water's mass. The others are distances from the
+        centre of mass: of the oxygen along the symmetry axis, of the hydrogens in the opposite direction, and of each
+        hydrogen across the axis.
+        """
+        fraction = self.m_h / (self.m_o + 2 * self.m_h)
+        height = math.sqrt(self.d_oh**2 - self.d_hh**2 / 4)
+        return self.m_h, fraction, 2 * fraction * height, (1 - 2 * fraction) * height, self.d_hh / 2
 
 
 @dataclass(frozen=True)
 class ShakeConstraints:
     """Constraints for SHAKE, sorted by group and then by colour.
 
-    Groups share no atom, so each converges by itself. Nor do the constraints of one colour, so they are met at once.
+    Groups have no atom in common, so each converges independently. Neither have the constraints of one colour, so they
+    can be updated in parallel.
     """
 
     pairs: Ints
-    """(constraint, 2)"""
+    """The atom indices, with shape (constraint, 2)."""
     lengths: Reals
     mobilities: Reals
-    """(constraint, 2): the inverse masses."""
+    """The inverse masses of both atoms, with shape (constraint, 2). An atom that cannot move has 0."""
     colours: int
+    """The number of colours."""
     starts: Ints
-    """The first constraint of each (group, colour), and then their number."""
+    """The index of the first constraint of each (group, colour), followed by the number of constraints."""
     tolerances: Reals
-    """For each sweep that is allowed, the relative error in length at which to stop."""
+    """The relative error in length at which to stop, for each iteration that is allowed."""
 
 
 CONTACT_BINS, CONTACT_BIN_RATIO = 32, 0.97
@@ -214,6 +252,6 @@ class BondLimits:
     """Bonded pairs of atoms, with the lengths that each can have in a simulation."""
 
     atoms: Ints
-    """(bond, 2)"""
+    """The atom indices, with shape (bond, 2)."""
     limits: Reals
-    """(bond, 2): the shortest and the longest length."""
+    """The shortest and the longest possible length of each bond, with shape (bond, 2), in nm."""

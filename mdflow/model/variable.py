@@ -4,20 +4,22 @@ from typing import NamedTuple
 
 
 class Variable(NamedTuple):
+    """The declaration of one array of results in a store: its name, dimensions, units and description."""
+
     name: str
     dims: tuple[str, ...]
     units: str
     long_name: str
     comment: str = ""
-    """What a user must know before trusting it."""
+    """A caveat that a user must know before trusting the values."""
     flag: bool = False
-    """Whether it is true or false, and not a real."""
+    """Whether the values are booleans instead of real numbers."""
     compressed_bytes: int | None = None
-    """For one that is mostly zeros, and so is stored compressed: what a frame is expected to take."""
+    """The expected bytes per frame of a variable that is mostly zeros, and so is stored compressed. None for others."""
     blank: tuple[int, ...] = ()
-    """Places along its second dimension that are not computed, and read NaN."""
+    """The indices along the second dimension whose values are not computed, and are stored as NaN."""
 
     @property
     def of_atoms(self) -> bool:
-        """Whether it is stored in working precision."""
+        """Whether the variable has an atom dimension, in which case it is stored in working precision."""
         return any(dim == "atom" or dim.endswith("_atom") for dim in self.dims)

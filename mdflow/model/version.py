@@ -1,3 +1,6 @@
-"""The release. A store notes it with each device, so raise it whenever results come to be rounded differently."""
+"""The version of mdflow.
+
+A store records it with each device that wrote to it, so raise it whenever a change rounds results differently.
+"""
 
 VERSION = "0.4.0"
