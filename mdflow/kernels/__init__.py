@@ -1,7 +1,14 @@
-"""mdflow's building blocks, for your own analysis. Only the names here are public.
+"""Array functions for your own analysis, built on the code that mdflow's runs use.
 
-They take NumPy or CuPy arrays, and return the same kind. Positions are (atom, 3) with one box, or (frame, atom, 3)
-with one box or one for each frame. A box's rows are its cell vectors. Bad arguments raise `mdflow.InputError`.
+Only the names that this package exports are public. They follow these conventions:
+
+- They take NumPy or CuPy arrays. If any argument is a CuPy array, they run on its GPU and return CuPy arrays.
+- Positions have the shape (atom, 3) with one box, or (frame, atom, 3) with one box or one for each frame. A result
+  whose shape is given as (..., atom) has a leading frame axis only if the positions do.
+- A box has the shape (3, 3), and its rows are the cell vectors.
+- Any consistent units may be used. Results are in the units of the arguments.
+- Results for each atom are float32 if the positions are, and otherwise float64. Totals are float64.
+- Inputs are never changed, and bad arguments raise `mdflow.InputError`.
 """
 
 from mdflow.kernels.counting import coordination

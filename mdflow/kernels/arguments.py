@@ -1,4 +1,8 @@
-"""Check the kernels' arguments where they lie, and bring them to one device."""
+"""Checks and conversions of the public kernels' arguments.
+
+Throughout, `xp` is the array namespace (NumPy or CuPy), and `name` is the argument's name for error messages. A bad
+argument raises `InputError`.
+"""
 
 import math
 import sys
@@ -11,27 +15,31 @@ import numpy as np
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.validators import Validator
-from mdflow.physics.geometry.cell import faces
+from mdflow.physics.geometry.cell import face_normals_and_volume
 
-_FLAT = 1e-12
-"""A box's volume, relative to that of its largest entry, below which it has none."""
+_MIN_RELATIVE_VOLUME = 1e-12
+"""The volume, relative to the cube of a box's largest entry, at or below which the box counts as flat."""
 
 
 @contextmanager
 def namespace(*arguments: Any) -> Iterator[Any]:
-    """CuPy, on the GPU of the first argument that is on one, or else NumPy."""
+    """Yield CuPy, with the GPU of the first CuPy argument made current, or NumPy if there is no such argument."""
     cupy = sys.modules.get("cupy")
-    resident = next((array for array in arguments if cupy and isinstance(array, cupy.ndarray)), None)
-    with np.errstate(all="ignore"), nullcontext() if resident is None else resident.device:
-        yield np if resident is None else cupy
+    on_gpu = next((array for array in arguments if cupy and isinstance(array, cupy.ndarray)), None)
+    with np.errstate(all="ignore"), nullcontext() if on_gpu is None else on_gpu.device:
+        yield np if on_gpu is None else cupy
 
 
-def home(xp: Any, value: Any) -> Any:
-    """Small arguments are checked where they lie: on a GPU, each check would wait for the device."""
+def namespace_of(xp: Any, value: Any) -> Any:
+    """Return the namespace of the device that already holds `value`.
+
+    Small host arguments are checked on the host, because each check on a GPU would wait for the device.
+    """
     return xp if isinstance(value, xp.ndarray) else np
 
 
 def numbers(xp: Any, name: str, value: Any, kind: str = "real numbers") -> Array:
+    """Return `value` as an array of integers or floats. `kind` names what is expected, for the message."""
     try:
         array = xp.asarray(value)
     except (TypeError, ValueError):
@@ -41,23 +49,27 @@ def numbers(xp: Any, name: str, value: Any, kind: str = "real numbers") -> Array
     return array
 
 
-def positive(name: str, value: Any, *, zero: bool = False) -> float:
+def positive(name: str, value: Any, *, allow_zero: bool = False) -> float:
+    """Return `value` as a finite, positive float. With `allow_zero`, 0 is accepted too."""
     try:
         number = float(value)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be one number, not {value!r}") from None
-    if not (0 < number < math.inf or (zero and number == 0)):
-        raise InputError(f"{name} must be finite and {'not negative' if zero else 'positive'}, not {number:g}")
+    if not (0 < number < math.inf or (allow_zero and number == 0)):
+        raise InputError(f"{name} must be finite and {'not negative' if allow_zero else 'positive'}, not {number:g}")
     return number
 
 
-def of_kind(name: str, value: Any, kind: Validator) -> Any:
-    """As for a workflow's key, but NumPy's and CuPy's numbers and arrays serve too."""
-    return kind.checked(name, value.tolist() if hasattr(value, "tolist") else value)
+def validated(name: str, value: Any, validator: Validator) -> Any:
+    """Check and convert a value as for a workflow's key, but accept NumPy's and CuPy's numbers and arrays too."""
+    return validator.checked(name, value.tolist() if hasattr(value, "tolist") else value)
 
 
 def vectors(xp: Any, name: str, value: Any, like: Array = None) -> Array:
-    """Float32 stays, and all else becomes float64."""
+    """Return an array with shape (atom, 3) or (frame, atom, 3), which must be the shape of `like` if that is given.
+
+    Float32 stays float32, and any other type becomes float64.
+    """
     array = numbers(xp, name, value)
     if array.ndim not in (2, 3) or array.shape[-1] != 3:
         raise InputError(f"{name} must have the shape (atom, 3) or (frame, atom, 3), not {array.shape}")
@@ -67,10 +79,11 @@ def vectors(xp: Any, name: str, value: Any, like: Array = None) -> Array:
 
 
 def integers(xp: Any, name: str, value: Any, width: int | None = None) -> Array:
-    """Int64, with the shape (n,) or (n, width)."""
-    array, rest = numbers(xp, name, value, "integers"), () if width is None else (width,)
-    array = array.reshape(0, *rest) if array.shape == (0,) else array
-    if not array.ndim or array.shape[1:] != rest:
+    """Return an int64 array with shape (n,), or (n, width) if a width is given."""
+    array = numbers(xp, name, value, "integers")
+    row_shape = () if width is None else (width,)
+    array = array.reshape(0, *row_shape) if array.shape == (0,) else array
+    if not array.ndim or array.shape[1:] != row_shape:
         raise InputError(
             f"{name} must have the shape {'(n,)' if width is None else f'(n, {width})'}, not {array.shape}"
         )
@@ -80,6 +93,7 @@ def integers(xp: Any, name: str, value: Any, width: int | None = None) -> Array:
 
 
 def indices(xp: Any, name: str, value: Any, atoms: int, width: int | None = None, *, distinct: bool = False) -> Array:
+    """Return `integers` that are valid indices of `atoms` atoms. With `distinct`, none may repeat."""
     array = integers(xp, name, value, width)
     refuse_any(name, array, (array < 0) | (array >= atoms), f"is out of range for {atoms} atoms")
     if distinct and array.size:
@@ -88,18 +102,25 @@ def indices(xp: Any, name: str, value: Any, atoms: int, width: int | None = None
 
 
 def refuse_any(name: str, array: Array, wrong: Array, cause: str) -> None:
+    """Raise `InputError` that names the first element of `array` for which the mask `wrong` is true, if any."""
     if wrong.any():
         place = tuple(map(int, np.unravel_index(int(wrong.argmax()), wrong.shape)))
         raise InputError(f"{name}{list(place) or ''} = {array[place].tolist()} {cause}")
 
 
 def boxes(xp: Any, value: Any, positions: Array, *, instead_of_zeros: float = 0.0) -> Array:
-    """Float64 (3, 3), or (frame, 3, 3). A cube with the given edge stands in for a box of zeros."""
+    """Return float64 boxes with shape (3, 3) or (frame, 3, 3), each of which is finite and has a volume.
+
+    If `instead_of_zeros` is given, a cube with that edge replaces each box of zeros.
+    """
     box = numbers(xp, "box", value).astype(np.float64)
-    if box.shape not in (shapes := dict.fromkeys([(3, 3), (*positions.shape[:-2], 3, 3)])):
+    shapes = dict.fromkeys([(3, 3), (*positions.shape[:-2], 3, 3)])
+    if box.shape not in shapes:
         raise InputError(f"box must have the shape {' or '.join(map(str, shapes))}, not {box.shape}")
     size = xp.abs(box).max(axis=(-2, -1), keepdims=True)
-    flat = ~(xp.abs(faces(xp, box)[1]) > _FLAT * size**3) & ((size != 0) | (not instead_of_zeros))
+    flat = ~(xp.abs(face_normals_and_volume(xp, box)[1]) > _MIN_RELATIVE_VOLUME * size**3) & (
+        (size != 0) | (not instead_of_zeros)
+    )
     if flat.any():
         frame = int(flat.argmax())
         which = f"box[{frame}]" if box.ndim == 3 else "box"

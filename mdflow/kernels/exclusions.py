@@ -1,4 +1,4 @@
-"""`Exclusions`."""
+"""The public table of excluded pairs."""
 
 from dataclasses import dataclass
 
@@ -10,34 +10,64 @@ from mdflow.model.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Exclusions(system.Exclusions):
-    """Excluded pairs as symmetric CSR: atom i's partners are `indices[offsets[i] : offsets[i + 1]]`, ascending."""
+    """A symmetric table of excluded pairs, in compressed sparse row (CSR) form.
+
+    Atom i's partners are `indices[offsets[i] : offsets[i + 1]]`, in ascending order. Atoms are counted from 0.
+
+    Attributes:
+        offsets: The start of each atom's partners in `indices`, and then their total number, with shape (atom + 1,).
+        indices: The partners of all atoms, one atom after another.
+    """
 
     @property
     def max_per_atom(self) -> int:
+        """The largest number of partners that any atom has."""
         return int((self.offsets[1:] - self.offsets[:-1]).max()) if len(self.indices) else 0
 
     @classmethod
     def from_charmm(cls, iblo14: Array, inb14: Array) -> "Exclusions":
-        """From CHARMM's lists.
+        """Build the table from CHARMM's exclusion lists.
 
         Args:
-            iblo14: For each atom, the number of entries of `inb14` that belong to it and to the atoms before it.
-            inb14: The atoms' partners, counted from 1. A 1-4 pair is negative, and is excluded like any other.
+            iblo14: For each atom, the number of entries of `inb14` that belong to it and to the atoms before it, with
+                shape (atom,).
+            inb14: The atoms' partners, counted from 1, with shape (entry,). A 1-4 partner is negative, and is excluded
+                like any other.
+
+        Returns:
+            The table, which lists each pair under both of its atoms.
+
+        Raises:
+            InputError: If the lists do not agree, or a partner is out of range or is the atom itself.
         """
         with arguments.namespace(iblo14, inb14) as xp:
-            ends, listed = arguments.integers(xp, "iblo14", iblo14), arguments.integers(xp, "inb14", inb14)
-            offsets, partners, atoms = xp.concat([xp.zeros(1, ends.dtype), ends]), xp.abs(listed) - 1, len(ends)
+            ends = arguments.integers(xp, "iblo14", iblo14)
+            listed = arguments.integers(xp, "inb14", inb14)
+            offsets = xp.concat([xp.zeros(1, ends.dtype), ends])
+            partners = xp.abs(listed) - 1
+            atoms = len(ends)
             arguments.refuse_any("iblo14", ends, ends < offsets[:-1], "is negative, or less than the count before it")
             if int(offsets[-1]) != len(listed):
                 raise InputError(f"iblo14 counts {int(offsets[-1])} entries, but inb14 has {len(listed)}")
-            rows, beyond = exclusions.rows_of(xp, offsets), (partners < 0) | (partners >= atoms)
-            arguments.refuse_any("inb14", listed, beyond, f"is out of range for atoms 1 to {atoms}")
+            rows = exclusions.rows_of(xp, offsets)
+            out_of_range = (partners < 0) | (partners >= atoms)
+            arguments.refuse_any("inb14", listed, out_of_range, f"is out of range for atoms 1 to {atoms}")
             arguments.refuse_any("inb14", listed, partners == rows, "pairs an atom with itself")
             table = exclusions.tabulate(xp, xp.concat([rows, partners]), xp.concat([partners, rows]), atoms)
         return cls(table.offsets, table.indices)
 
     def localize(self, atoms: Array) -> "Exclusions":
-        """The table among these atoms, in which `atoms[k]` becomes k. Partners outside them are dropped."""
+        """Return the exclusions among some of the atoms.
+
+        Args:
+            atoms: Distinct atom indices in any order, with shape (n,).
+
+        Returns:
+            A table of n atoms, in which `atoms[k]` has become k. Partners that are not in `atoms` are dropped.
+
+        Raises:
+            InputError: If an index is out of range or repeats.
+        """
         with arguments.namespace(self.offsets, atoms) as xp:
             whole = system.Exclusions(xp.asarray(self.offsets), xp.asarray(self.indices))
             atoms = arguments.indices(xp, "atoms", atoms, len(self.offsets) - 1, distinct=True)

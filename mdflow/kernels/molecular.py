@@ -1,4 +1,4 @@
-"""`settle` and `harmonic_dihedral`."""
+"""The public kernels for rigid waters and for dihedral energies."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdflow.kernels import arguments
-from mdflow.kernels.frames import View
+from mdflow.kernels.frames import BackendFrames
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.forms import TERMS
@@ -17,12 +17,17 @@ from mdflow.model.terms import SettleWaters
 
 @dataclass(frozen=True, eq=False)
 class RigidWaters:
+    """The result of `settle`. A *correction* is the displacement of an atom that makes its water rigid."""
+
     positions: Array
-    """`new` plus the corrections, each atom in its own image."""
+    """The positions `new` plus the corrections, with shape (..., atom, 3). Each atom stays in its periodic image."""
     velocities: Array
-    """The given ones plus correction / dt, or None."""
+    """The given velocities plus correction / dt, with shape (..., atom, 3), or None if none were given."""
     virial: Array
-    """(3, 3) for each frame: the sum of old position (x) mass * correction / dt^2. None without dt."""
+    """The constraint virial, with shape (..., 3, 3), in mass length^2 / time^2, or None without `dt`.
+
+    It is the sum over atoms of the outer product of the old position with mass * correction / dt^2.
+    """
 
 
 def settle(
@@ -38,52 +43,63 @@ def settle(
     velocities: Array = None,
     dt: float | None = None,
 ) -> RigidWaters:
-    """Make waters rigid after a step, by forces along their old bonds (Miyamoto and Kollman, 1992).
+    """Make waters rigid after a step, by forces along their old bonds (SETTLE; Miyamoto and Kollman, 1992).
 
     Args:
-        old: The positions before the step.
-        new: The positions after it. Atoms may have changed image.
-        waters: (n, 3) atom indices: O, H, H. Other atoms are left as they are.
-        d_oh: The O-H distance.
-        d_hh: The H-H distance.
+        old: The positions before the step, with shape (atom, 3) or (frame, atom, 3).
+        new: The positions after the unconstrained step, with the same shape. Atoms may have changed periodic image.
+        waters: The atom indices O, H, H of each water, with shape (water, 3). Other atoms are left as they are.
+        d_oh: The O-H distance, in the unit of the positions.
+        d_hh: The H-H distance, which must be less than twice `d_oh`.
         m_o: The oxygen's mass.
-        m_h: A hydrogen's mass.
-        box: Needed if waters are split across it.
-        velocities: To correct, which needs `dt`.
+        m_h: The mass of one hydrogen.
+        box: The cell vectors as rows, with shape (3, 3) or (frame, 3, 3). It is needed if waters are split across the
+            periodic boundary. None or zeros mean no periodicity.
+        velocities: Velocities to correct, with the shape of `old`, in length / time. They need `dt`.
         dt: The time step.
+
+    Returns:
+        A `RigidWaters` with the corrected `positions` and `velocities`, with shape (..., atom, 3), and the constraint
+        `virial`, with shape (..., 3, 3). `velocities` is None if none were given, and `virial` is None without `dt`.
+
+    Raises:
+        InputError: If an argument is invalid, or a water is too far from its rigid shape to be solved.
     """
-    shape = [arguments.positive(*item) for item in {"d_oh": d_oh, "d_hh": d_hh, "m_o": m_o, "m_h": m_h}.items()]
-    if shape[1] >= 2 * shape[0]:
-        raise InputError(f"d_hh = {shape[1]:g} must be less than twice d_oh = {shape[0]:g}")
+    d_oh, d_hh = arguments.positive("d_oh", d_oh), arguments.positive("d_hh", d_hh)
+    m_o, m_h = arguments.positive("m_o", m_o), arguments.positive("m_h", m_h)
+    if d_hh >= 2 * d_oh:
+        raise InputError(f"d_hh = {d_hh:g} must be less than twice d_oh = {d_oh:g}")
     if velocities is not None and dt is None:
         raise InputError("velocities can be corrected only with the time step dt")
-    step = 1.0 if dt is None else arguments.positive("dt", dt)
+    time_step = 1.0 if dt is None else arguments.positive("dt", dt)
     with arguments.namespace(old, new, waters, box, velocities) as xp:
         old = arguments.vectors(xp, "old", old)
         new = arguments.vectors(xp, "new", new, old)
-        given = [new] if velocities is None else [new, arguments.vectors(xp, "velocities", velocities, old)]
+        unconstrained = [new] if velocities is None else [new, arguments.vectors(xp, "velocities", velocities, old)]
         waters = arguments.indices(xp, "waters", waters, old.shape[-2], 3, distinct=True)
-        view = View(xp, box, old, *given)
+        view = BackendFrames(xp, box, old, *unconstrained)
         if old.size and waters.size:
-            solve = view.backend.settler(SettleWaters(waters, *shape), old.shape[-2])
+            solve = view.backend.settler(SettleWaters(waters, d_oh, d_hh, m_o, m_h), old.shape[-2])
 
             def on_batch(box: Array, old: Array, new: Array, velocities: Array = None) -> list[Array]:
-                return [array for array in solve(old, new, box, velocities, step) if array is not None]
+                return [array for array in solve(old, new, box, velocities, time_step) if array is not None]
 
-            *solved, virial = view.map(on_batch, old, *given)
+            *solved, virial = view.map(on_batch, old, *unconstrained)
             if not xp.isfinite(virial).all():
-                raise _unsolved(xp, solved[0], waters)
-            results = [view.corrected(*pair) for pair in zip(solved, given, strict=True)]
+                raise _unsolved_water_error(xp, solved[0], waters)
+            results = [view.restore_corrected(*pair) for pair in zip(solved, unconstrained, strict=True)]
         else:
-            results, virial = [array.copy() for array in given], xp.zeros((*old.shape[:-2], 3, 3))
+            results = [array.copy() for array in unconstrained]
+            virial = xp.zeros((*old.shape[:-2], 3, 3))
         return RigidWaters(
             positions=results[0],
             velocities=None if velocities is None else results[1],
-            virial=None if dt is None else view.tensors(virial, np.float64),
+            virial=None if dt is None else view.restore_tensors(virial, np.float64),
         )
 
 
-def _unsolved(xp: Any, positions: Array, waters: Array) -> InputError:
+def _unsolved_water_error(xp: Any, positions: Array, waters: Array) -> InputError:
+    """Return the error that names the first water whose solved positions are not finite."""
     failed = ~xp.isfinite(positions[..., waters, :]).all(axis=(-2, -1))
     frame, water = divmod(int(failed.argmax()), len(waters))
     return InputError(
@@ -95,30 +111,42 @@ def _unsolved(xp: Any, positions: Array, waters: Array) -> InputError:
 
 @dataclass(frozen=True, eq=False)
 class Dihedrals:
+    """The result of `harmonic_dihedral`. Energies are in the unit of `k`."""
+
     energy: Array
-    """One float64 for each frame."""
+    """The total energy, as one float64 for each frame."""
     forces: Array
+    """The force on each atom, with shape (..., atom, 3), in energy / length."""
     atom_energy: Array
-    """A quarter of each dihedral's energy goes to each of its atoms."""
+    """Each atom's share of the energy, with shape (..., atom). It gets a quarter of each of its dihedrals."""
     atom_virial: Array
-    """(3, 3) for each atom: likewise, of the sum of r_i f_j."""
+    """Each atom's share of the virial sum(r_i f_j), with shape (..., atom, 3, 3), also in quarters."""
 
 
 def harmonic_dihedral(
     positions: Array, quads: Array, *, k: Array, sign: Array, n: Array, phi0: Array = 0.0, box: Array = None
 ) -> Dihedrals:
-    """U = k/2 (1 + sign cos(n phi - phi0)), where phi has IUPAC's sign and is pi for trans.
+    """Compute the energy, forces and per-atom shares of dihedrals with U = k/2 (1 + sign cos(n phi - phi0)).
 
-    Each parameter is one number, or one for each quad.
+    phi has IUPAC's sign, and is pi for trans. Each of `k`, `sign`, `n` and `phi0` is one number, or an array with shape
+    (dihedral,).
 
     Args:
-        positions: The atoms.
-        quads: (n, 4) atom indices, along the chain of bonds.
-        k: An energy.
-        sign: 1 or -1.
-        n: A whole number.
-        phi0: In radians.
-        box: Needed if molecules are split across it.
+        positions: The positions, with shape (atom, 3) or (frame, atom, 3).
+        quads: The four atom indices of each dihedral, in order along the chain of bonds, with shape (dihedral, 4).
+        k: The force constant, in any unit of energy.
+        sign: The sign of the cosine, 1 or -1.
+        n: The multiplicity, a whole number.
+        phi0: The phase, in radians.
+        box: The cell vectors as rows, with shape (3, 3) or (frame, 3, 3). It is needed if molecules are split across
+            the periodic boundary. None or zeros mean no periodicity.
+
+    Returns:
+        A `Dihedrals` with the `energy` of each frame, `forces` with shape (..., atom, 3), `atom_energy` with shape
+        (..., atom) and `atom_virial` with shape (..., atom, 3, 3). Energies and virials are in the unit of `k`.
+
+    Raises:
+        InputError: If an argument is invalid, or a dihedral names an atom twice.
     """
     with arguments.namespace(positions, quads, k, sign, n, phi0, box) as xp:
         positions = arguments.vectors(xp, "positions", positions)
@@ -127,11 +155,11 @@ def harmonic_dihedral(
         arguments.refuse_any("quads", quads, repeats, "names an atom twice")
         named = {"k": k, "sign": sign, "n": n, "phi0": phi0}
         k, sign, n, phi0 = (
-            _parameter(arguments.home(xp, value), name, value, len(quads)) for name, value in named.items()
+            _parameter(arguments.namespace_of(xp, value), name, value, len(quads)) for name, value in named.items()
         )
         arguments.refuse_any("sign", sign, abs(sign) != 1, "must be 1 or -1")
         arguments.refuse_any("n", n, n % 1 != 0, "must be a whole number")
-        view = View(xp, box, positions)
+        view = BackendFrames(xp, box, positions)
         if not (positions.size and quads.size):
             zeros = (xp.zeros((*positions.shape[:-1], *shape), positions.dtype) for shape in ((3,), (), (3, 3)))
             return Dihedrals(xp.zeros(positions.shape[:-2])[()], *zeros)
@@ -147,13 +175,14 @@ def harmonic_dihedral(
         energy, forces, atom_energy, atom_virial = view.map(on_batch, positions)
         return Dihedrals(
             energy=energy,
-            forces=view.vectors(forces, positions),
+            forces=view.restore_vectors(forces, positions),
             atom_energy=atom_energy.astype(positions.dtype, copy=False),
-            atom_virial=view.tensors(atom_virial, positions.dtype),
+            atom_virial=view.restore_tensors(atom_virial, positions.dtype),
         )
 
 
 def _parameter(xp: Any, name: str, value: Any, count: int) -> Array:
+    """Return a dihedral parameter as finite float64, with shape () or (count,)."""
     array = arguments.numbers(xp, name, value).astype(np.float64)
     if array.shape not in ((), (count,)):
         raise InputError(f"{name} must be one number, or one for each of the {count} quads, not {array.shape}")

@@ -15,61 +15,74 @@ from mdflow.physics.partition.subset import constraints_among, renumbering
 
 
 class Motion(NamedTuple):
+    """The contributions of motion and constraints to the pressure of each frame, in kJ/mol."""
+
     kinetic: Array
-    """(frame, i, j)"""
+    """The kinetic energy tensor, with shape (frame, i, j)."""
     constraint_virial: Array
+    """The virial of the constraint forces, with shape (frame, i, j)."""
     shares: Array
-    """(frame, atom, i, j), if wanted: of twice the first plus the second. Only their symmetric part counts."""
+    """Each atom's share of 2 kinetic + constraint_virial, or None if it is not wanted.
+
+    It broadcasts to the shape (frame, atom, i, j). Only its symmetric part is meaningful.
+    """
 
 
 @dataclass(frozen=True)
 class IntegratorStep:
-    """How to take the engine's step again."""
+    """The data that are needed to repeat one step of the engine's integrator."""
 
     scheme: Scheme
     dt: float
     masses: Reals
     mobile: Bools
-    """(atom, xyz): neither frozen nor massless."""
+    """Whether each atom can move along each axis, being neither frozen nor massless, with shape (atom, xyz)."""
     constraints: Constraints
 
     def only(self, atoms: Ints) -> "IntegratorStep":
-        """These must be whole bodies."""
-        held = constraints_among(self.constraints, renumbering(atoms, len(self.masses)))
-        return replace(self, masses=self.masses[atoms], mobile=self.mobile[atoms], constraints=held)
+        """Return the step for only these atoms, which must be whole bodies (see `ConstrainedBodies`)."""
+        constraints = constraints_among(self.constraints, renumbering(atoms, len(self.masses)))
+        return replace(self, masses=self.masses[atoms], mobile=self.mobile[atoms], constraints=constraints)
 
 
 def plan_step(system: System, dynamics: Dynamics) -> IntegratorStep:
+    """Return the engine's integrator step, taken as leap-frog if the engine's scheme has no counterpart."""
     masses = system.atoms.masses
     mobile = ~dynamics.frozen & (masses > 0)[:, None]
     return IntegratorStep(dynamics.scheme or "leap-frog", dynamics.dt, masses, mobile, system.constraints)
 
 
 class StepIntegrator:
-    """The engine's own values, from a frame's velocities.
+    """A callable that reproduces the engine's kinetic energy and constraint virial from a frame's velocities.
 
-    The constraint forces are those of the step to come, in which velocity Verlet lets forces act for half the time.
-    Leap-frog's kinetic energy is the mean of those of the half steps on either side.
+    It repeats the step that follows the frame, and takes the constraint forces of that step. In it, velocity Verlet
+    lets the forces act for half the time. Leap-frog's kinetic energy is the mean of those of the half steps on either
+    side.
     """
 
     def __init__(self, backend: Backend, step: IntegratorStep, *, per_atom: bool) -> None:
         xp = self._xp = backend.xp
-        self._dt, self._leaps, self._per_atom = step.dt, step.scheme == "leap-frog", per_atom
-        self._masses, self._mobile = xp.asarray(step.masses[:, None]), xp.asarray(step.mobile.astype(float))
-        self._kick_time = step.dt if self._leaps else step.dt / 2
-        self._kicks = xp.asarray(self._kick_time * step.mobile / np.where(step.mobile, step.masses[:, None], 1.0))
+        self._dt, self._per_atom = step.dt, per_atom
+        self._leap_frog = step.scheme == "leap-frog"
+        self._masses = xp.asarray(step.masses[:, None])
+        self._mobile = xp.asarray(step.mobile.astype(float))
+        self._kick_time = step.dt if self._leap_frog else step.dt / 2
+        self._kick_per_force = xp.asarray(
+            self._kick_time * step.mobile / np.where(step.mobile, step.masses[:, None], 1.0)
+        )
         mobilities = step.mobile.any(axis=1) / np.where(step.masses > 0, step.masses, 1.0)
         solvers = plan_solvers(step.constraints, step.masses, mobilities)
         self._constrain = Constrainer(backend, solvers, len(step.masses), per_atom=per_atom)
 
     def __call__(self, positions: Array, velocities: Array, forces: Array, box: Array) -> Motion:
-        xp, dt, velocities = self._xp, self._dt, velocities * self._mobile
-        free = dt * (velocities + forces * self._kicks)
-        moves, virial, atom_virial = self._constrain(xp.astype(positions, xp.float64), free, box)
+        xp, dt = self._xp, self._dt
+        velocities = velocities * self._mobile
+        free_moves = dt * (velocities + forces * self._kick_per_force)
+        moves, virial, atom_virial = self._constrain(xp.astype(positions, xp.float64), free_moves, box)
         twice_kinetic = outer(self._masses * velocities, velocities)
-        if self._leaps:
-            after = moves * self._mobile / dt
-            twice_kinetic = (twice_kinetic + outer(self._masses * after, after)) / 2
+        if self._leap_frog:
+            next_velocities = moves * self._mobile / dt
+            twice_kinetic = (twice_kinetic + outer(self._masses * next_velocities, next_velocities)) / 2
         scale = 1 / (dt * self._kick_time)
         shares = twice_kinetic + scale * atom_virial if self._per_atom else None
         return Motion(ordered_sum(twice_kinetic) / 2, scale * virial, shares)
@@ -77,28 +90,33 @@ class StepIntegrator:
 
 @dataclass(frozen=True)
 class ConstrainedBodies:
-    """The sets of atoms that constraints join. A lone atom is one, and a virtual site is none."""
+    """The *bodies* of a system: the sets of atoms that constraints join.
+
+    An unconstrained atom is a body by itself. A virtual site has no thermal motion, and so does not count as one.
+    """
 
     forest: SpanningForest
     masses: Reals
     mobile: Bools
-    """(atom, xyz): whether the atom has thermal motion along that axis. Sites and frozen atoms have none."""
+    """Whether each atom has thermal motion along each axis, with shape (atom, xyz). Sites and frozen atoms have none.
+    """
     thermal_energy: float
-    """kT"""
+    """The thermal energy kT, in kJ/mol."""
 
     @property
     def largest(self) -> int:
+        """The number of atoms in the largest body."""
         return int(np.bincount(self.forest.trees).max())
 
     def only(self, atoms: Ints) -> "ConstrainedBodies":
-        """These must be whole bodies."""
+        """Return the bodies of only these atoms, which must be whole bodies."""
         parents, trees = self.forest.parents[atoms], self.forest.trees[atoms]
         forest = SpanningForest(renumbering(atoms, len(self.masses))[parents], np.unique(trees, return_inverse=True)[1])
         return ConstrainedBodies(forest, self.masses[atoms], self.mobile[atoms], self.thermal_energy)
 
 
 def whole_bodies(constraints: Constraints, chosen: Bools) -> Ints:
-    """The atoms of the bodies whose first atom is chosen."""
+    """Return the indices of all atoms of the bodies whose first atom the mask `chosen` selects."""
     trees = spanning_forest(all_pairs(constraints), len(chosen)).trees
     return np.flatnonzero(chosen[np.unique(trees, return_index=True)[1]][trees])
 
@@ -122,34 +140,42 @@ def frozen_atoms(system: System) -> Bools:
 
 
 def plan_bodies(system: System, thermal_energy: float) -> ConstrainedBodies:
-    """A constraint between two atoms that cannot move exerts no force, and joins no body."""
-    mobile, pairs = _mobile_axes(system), all_pairs(system.constraints)
+    """Return the system's bodies. A constraint between two immobile atoms exerts no force, and so joins nothing."""
+    mobile = _mobile_axes(system)
+    pairs = all_pairs(system.constraints)
     moving = np.asarray(mobile.any(axis=1))
     forest = spanning_forest(pairs[moving[pairs[:, 0]] | moving[pairs[:, 1]]], len(mobile))
     return ConstrainedBodies(forest, system.atoms.masses, mobile, thermal_energy)
 
 
 class PositionEstimator:
-    """Values that are right on average, from positions alone: each body is one particle at its centre of mass."""
+    """A callable that estimates the kinetic energy and constraint virial without velocities.
+
+    It treats each body as one particle at its centre of mass, with the thermal energy of one. The pressure that results
+    is right on average, but not frame by frame.
+    """
 
     def __init__(self, backend: Backend, bodies: ConstrainedBodies, *, per_atom: bool) -> None:
-        xp, trees, thermal = backend.xp, bodies.forest.trees, bodies.thermal_energy * np.eye(3)
-        self._xp, self._per_atom, self._rigid = xp, per_atom, bodies.largest > 1
+        xp, trees = backend.xp, bodies.forest.trees
+        thermal = bodies.thermal_energy * np.eye(3)
+        self._xp, self._per_atom = xp, per_atom
+        self._has_constraints = bodies.largest > 1
         # Along an axis on which one of its atoms is frozen, a body has no thermal motion, and turns about that atom.
         pinned = np.column_stack([np.bincount(trees, ~column) > 0 for column in bodies.mobile.T])
-        if self._rigid:
+        if self._has_constraints:
             weights = np.where(pinned[trees], ~bodies.mobile, bodies.masses[:, None])
-            self._mender, self._centres = Unwrapper(backend, bodies.forest), CentresOfMass(backend, weights, trees)
+            self._unwrapper = Unwrapper(backend, bodies.forest)
+            self._centres = CentresOfMass(backend, weights, trees)
         self._kinetic = xp.asarray((~pinned).sum(axis=0) * thermal / 2)
         shares = mass_shares(bodies.masses, trees)[:, None] * ~pinned[trees]
         self._thermal = xp.asarray(shares[:, None] * thermal) if per_atom else None
 
     def __call__(self, positions: Array, forces: Array, box: Array) -> Motion:
-        """Without constraints, the forces are not used."""
-        nothing = self._xp.zeros(box.shape)
-        if not self._rigid:
-            return Motion(self._kinetic + nothing, nothing, self._thermal)
-        offsets = self._mender.offsets(positions, box)
-        terms = outer(self._centres(offsets) - offsets, forces)
-        shares = terms + self._thermal if self._per_atom else None
-        return Motion(self._kinetic + nothing, symmetrised(ordered_sum(terms)), shares)
+        """Return the estimate for a batch. The forces are used only if there are constraints."""
+        zeros = self._xp.zeros(box.shape)
+        if not self._has_constraints:
+            return Motion(self._kinetic + zeros, zeros, self._thermal)
+        offsets = self._unwrapper.offsets(positions, box)
+        atom_virials = outer(self._centres(offsets) - offsets, forces)
+        shares = atom_virials + self._thermal if self._per_atom else None
+        return Motion(self._kinetic + zeros, symmetrised(ordered_sum(atom_virials)), shares)

@@ -1,4 +1,4 @@
-"""Lay out a topology's constraints for SETTLE and SHAKE, and apply them to a step."""
+"""Arranging a topology's constraints for SETTLE and SHAKE, and applying them to a step."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,30 +13,33 @@ from mdflow.physics.algebra import dot, ordered_sum, outer
 from mdflow.physics.geometry.molecules import spanning_forest
 
 WATER_SIDES = np.array([[0, 1], [0, 2], [1, 2]])
-_GROUP = 128
-"""Constraints that are worth solving together, if they are not coupled."""
+"""The three sides of a water's triangle, as pairs of positions in (O, H, H)."""
+_GROUP_SIZE = 128
+"""The number of constraints that are worth solving as one SHAKE group, even if they are not coupled."""
 # Redundant constraints, as all-angles makes them, have lengths that contradict each other by their rounding. They
 # are held to what that allows, once it is clear that they get no closer.
 _TOLERANCES = np.repeat([1e-12, 1e-6], [5_000, 15_000])
 
 
 def all_pairs(constraints: Constraints) -> Ints:
+    """Return the atoms of every constraint, followed by the three sides of each rigid water, with shape (pair, 2)."""
     return np.concatenate([constraints.pairs, constraints.waters[:, WATER_SIDES].reshape(-1, 2)])
 
 
 def all_lengths(constraints: Constraints) -> Reals:
-    """Of `all_pairs`."""
+    """Return the constrained length of each of `all_pairs`, in nm."""
     return np.concatenate([constraints.lengths, constraints.water_lengths[:, [0, 0, 1]].ravel()])
 
 
 def water_bonds(constraints: Constraints) -> Ints:
-    """From each oxygen to its hydrogens."""
+    """Return the two O-H pairs of each rigid water, with shape (pair, 2)."""
     return constraints.waters[:, WATER_SIDES[:2]].reshape(-1, 2)
 
 
 def kinds_of_water(waters: Ints, lengths: Reals, masses: Reals) -> tuple[SettleWaters, ...]:
-    """Like GROMACS, give both hydrogens the mass of the first."""
-    table, kinds = np.column_stack([lengths, masses[waters[:, :2]]]), []
+    """Group the waters by their lengths and masses. As in GROMACS, both hydrogens get the mass of the first."""
+    table = np.column_stack([lengths, masses[waters[:, :2]]])
+    kinds = []
     while len(waters):
         same = (table == table[0]).all(axis=1)
         kinds.append(SettleWaters(waters[same], *table[0].tolist()))
@@ -45,12 +48,17 @@ def kinds_of_water(waters: Ints, lengths: Reals, masses: Reals) -> tuple[SettleW
 
 
 class Solvers(NamedTuple):
+    """A system's constraints, divided into the waters for SETTLE and the network of all others for SHAKE."""
+
     waters: tuple[SettleWaters, ...]
     network: ShakeConstraints | None
 
 
 def plan_solvers(constraints: Constraints, masses: Reals, mobilities: Reals) -> Solvers:
-    """A water that shares an atom with another constraint goes to SHAKE. Atoms that cannot move need no constraint."""
+    """Divide the constraints between SETTLE and SHAKE. `mobilities` are inverse masses, or 0 for immobile atoms.
+
+    A water that has an atom in another constraint goes to SHAKE, which drops any constraint between immobile atoms.
+    """
     waters, sides = constraints.waters, constraints.water_lengths
     uses = np.bincount(np.concatenate([constraints.pairs.ravel(), waters.ravel()]), minlength=len(masses))
     alone = (uses[waters] == 1).all(axis=1)
@@ -62,9 +70,10 @@ def plan_solvers(constraints: Constraints, masses: Reals, mobilities: Reals) -> 
 
 
 def _network(pairs: Ints, lengths: Reals, mobilities: Reals) -> ShakeConstraints:
+    """Sort constraints into independent groups, and by colour within each group."""
     coupled = spanning_forest(pairs, len(mobilities)).trees[pairs[:, 0]]
     sizes = np.bincount(coupled)
-    groups = np.unique(((np.cumsum(sizes) - sizes) // _GROUP)[coupled], return_inverse=True)[1]
+    groups = np.unique(((np.cumsum(sizes) - sizes) // _GROUP_SIZE)[coupled], return_inverse=True)[1]
     colours = _colour(pairs, len(mobilities))
     count = int(colours.max()) + 1
     keys = groups * count + colours
@@ -74,8 +83,11 @@ def _network(pairs: Ints, lengths: Reals, mobilities: Reals) -> ShakeConstraints
 
 
 def _colour(pairs: Ints, atoms: int) -> Ints:
-    """Greedily, and for many constraints at once: one takes a colour if it ranks first at both its atoms."""
-    # Ranks in the constraints' own order would colour a chain one link at a time.
+    """Return a colour for each constraint, such that no two of one colour have an atom in common.
+
+    The colouring is greedy, for many constraints at once: one takes the colour if it ranks first at both its atoms.
+    """
+    # The ranks are a hash. In the constraints' own order, they would colour a chain one link at a time.
     ranks = np.arange(len(pairs), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     colours, colour = np.full(len(pairs), -1), 0
     while len(waiting := np.flatnonzero(colours < 0)):
@@ -90,64 +102,81 @@ def _colour(pairs: Ints, atoms: int) -> Ints:
     return colours
 
 
-class Constrained(NamedTuple):
+class ConstrainedStep(NamedTuple):
+    """The result of constraining one step."""
+
     moves: Array
+    """The constrained displacement of each atom, with shape (frame, atom, xyz)."""
     virial: Array
-    """The sum of `position (x) mass * correction`. NaN in a frame whose constraints cannot be met."""
+    """The sum of the outer products of position and mass * correction, with shape (frame, i, j).
+
+    It is not yet divided by a squared time. It is NaN in a frame whose constraints cannot be met.
+    """
     atom_virial: Array
-    """If wanted: each constraint's part in halves."""
+    """Each atom's share of `virial`, which is half of each of its constraints', or None if it is not wanted."""
 
 
 class Constrainer:
-    """Corrects the atoms' free moves along the old bonds, so that they end where the constraints hold."""
+    """A callable that corrects the atoms' unconstrained moves along the old bonds, so that the constraints hold."""
 
     def __init__(self, backend: Backend, solvers: Solvers, atoms: int, *, per_atom: bool) -> None:
         xp = backend.xp
-        self._backend, self._atoms, self._per_atom = backend, atoms, per_atom
-        self._waters = [(backend.settler(kind, atoms), _columns(xp, kind.atoms), kind.m_h) for kind in solvers.waters]
-        self._network = solvers.network and (backend.shaker(solvers.network), _columns(xp, solvers.network.pairs))
+        self._backend, self._atom_count, self._per_atom = backend, atoms, per_atom
+        self._waters = [
+            (backend.settler(kind, atoms), _device_columns(xp, kind.atoms), kind.m_h) for kind in solvers.waters
+        ]
+        self._network = solvers.network and (
+            backend.shaker(solvers.network),
+            _device_columns(xp, solvers.network.pairs),
+        )
 
-    def __call__(self, positions: Array, moves: Array, box: Array) -> Constrained:
-        """All in float64."""
+    def __call__(self, positions: Array, moves: Array, box: Array) -> ConstrainedStep:
+        """Constrain the moves that start at `positions`. Both are float64, with shape (frame, atom, xyz)."""
         xp, frames = self._backend.xp, positions.shape[0]
-        virial, pulls = xp.zeros((frames, 3, 3)), []
+        virial = xp.zeros((frames, 3, 3))
+        constraint_virials = []
         for settle, atoms, mass in self._waters:
             free = positions + moves
             settled = settle(positions, free, box, None, 1.0)
             corrections = settled.positions - free
             moves, virial = moves + corrections, virial + settled.virial
             if self._per_atom:
-                pulls += self._sides(positions, box, atoms, corrections, mass)
+                constraint_virials += self._water_side_virials(positions, box, atoms, corrections, mass)
         if self._network:
             shake, (starts, ends) = self._network
-            bonds = self._bonds(positions, box, starts, ends)
+            bonds = self._bond_vectors(positions, box, starts, ends)
             moves, multipliers = shake(bonds, moves)
-            pulls.append((starts, ends, outer(bonds, multipliers[..., None] * bonds)))
-            virial = virial + ordered_sum(pulls[-1][2])
+            constraint_virials.append((starts, ends, outer(bonds, multipliers[..., None] * bonds)))
+            virial = virial + ordered_sum(constraint_virials[-1][2])
         if not self._per_atom:
-            return Constrained(moves, virial, None)
-        if not pulls:
-            return Constrained(moves, virial, xp.zeros((frames, self._atoms, 3, 3)))
-        starts, ends, parts = zip(*pulls, strict=True)
-        halves = self._backend.sum_by(xp.concat(parts * 2, axis=1), xp.concat(starts + ends), self._atoms) / 2
-        return Constrained(moves, virial, halves)
+            return ConstrainedStep(moves, virial, None)
+        if not constraint_virials:
+            return ConstrainedStep(moves, virial, xp.zeros((frames, self._atom_count, 3, 3)))
+        starts, ends, parts = zip(*constraint_virials, strict=True)
+        halves = self._backend.sum_by(xp.concat(parts * 2, axis=1), xp.concat(starts + ends), self._atom_count) / 2
+        return ConstrainedStep(moves, virial, halves)
 
-    def _bonds(self, positions: Array, box: Array, starts: Array, ends: Array) -> Array:
+    def _bond_vectors(self, positions: Array, box: Array, starts: Array, ends: Array) -> Array:
         take = self._backend.xp.take
         return self._backend.nearest_image(take(positions, ends, axis=1) - take(positions, starts, axis=1), box)
 
-    def _sides(
+    def _water_side_virials(
         self, positions: Array, box: Array, atoms: list[Array], corrections: Array, mass: float
     ) -> list[tuple[Array, Array, Array]]:
-        """Resolve the pull on each hydrogen along the two sides that meet there, which gives each side's virial."""
-        xp, (oxygen, first, second) = self._backend.xp, atoms
-        a, b = self._bonds(positions, box, oxygen, first), self._bonds(positions, box, oxygen, second)
+        """Return the two atoms and the virial of each of the three sides of the waters.
+
+        The virials come from resolving each hydrogen's correction along the two sides that meet at it.
+        """
+        xp = self._backend.xp
+        oxygen, first, second = atoms
+        a, b = self._bond_vectors(positions, box, oxygen, first), self._bond_vectors(positions, box, oxygen, second)
         on_first, on_second = (xp.take(corrections, hydrogen, axis=1) for hydrogen in (first, second))
-        c, normal = b - a, xp.linalg.cross(a, b)
+        c = b - a
+        normal = xp.linalg.cross(a, b)
         dual = normal * (mass / dot(normal, normal))
         sides = (oxygen, first, a, on_first, c), (oxygen, second, b, on_second, c), (first, second, c, b, on_second)
         return [(i, j, outer(side, dot(xp.linalg.cross(u, v), dual) * side)) for i, j, side, u, v in sides]
 
 
-def _columns(xp: Array, atoms: Ints) -> list[Array]:
+def _device_columns(xp: Array, atoms: Ints) -> list[Array]:
     return [xp.asarray(column, dtype=xp.int32) for column in atoms.T]

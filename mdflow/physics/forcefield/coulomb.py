@@ -1,4 +1,4 @@
-"""Electrostatics, split into pairs, excluded pairs, mesh and background as GROMACS splits them."""
+"""Electrostatics, split into pairs, excluded pairs, mesh and analytic corrections as GROMACS splits them."""
 
 import math
 
@@ -20,51 +20,59 @@ _FIT_TOLERANCE: dict[Precision, float] = {"mixed": 1e-7, "double": 1e-14}
 _FIT_DEGREE = 48
 
 
-def electrostatics(field: ForceField, precision: Precision) -> tuple[TermSet, tuple[AnalyticCorrection, ...]]:
+def plan_electrostatics(field: ForceField, precision: Precision) -> tuple[TermSet, tuple[AnalyticCorrection, ...]]:
+    """Plan the Coulomb interactions: return the terms for a back end, and the analytic corrections.
+
+    Uncharged atoms are left out. The corrections are the self energy and, with PME, the energy with the uniform charge
+    that neutralises the box. The listed 1-4 pairs are not included, since they are in `field.bonded`.
+    """
     settings = field.nonbonded
     charges = field.charges * math.sqrt(COULOMB_CONSTANT / settings.epsilon_r)
     atoms = np.flatnonzero(charges).astype(np.int32)
     if not len(atoms):
         return TermSet(), ()
-    charges, exclusions, rc = charges[atoms], localize(np, field.exclusions, atoms), settings.cutoff
-    squares, net = math.fsum(charges**2), math.fsum(charges)
+    charges = charges[atoms]
+    exclusions = localize(np, field.exclusions, atoms)
+    rc = settings.cutoff
+    sum_of_squares, net_charge = math.fsum(charges**2), math.fsum(charges)
     excluded = excluded_pairs(np, exclusions)
 
-    def correction(form: str, *constants: float) -> Bonded:
+    def excluded_pair_terms(form: str, *constants: float) -> Bonded:
         parameters = np.column_stack([charges[excluded].prod(axis=1), np.tile(constants, (len(excluded), 1))])
         return Bonded(form, "coulomb_sr", atoms[excluded], parameters)
 
-    def pairs(polynomials: Reals) -> Pairs:
+    def pair_pass(polynomials: Reals) -> Pairs:
         return Pairs("coulomb_sr", atoms, exclusions, rc, Coulomb(charges, polynomials))
 
-    def background(term: str, shares: Reals, *coefficients: float) -> AnalyticCorrection:
-        of_all = np.zeros(len(field.charges))
-        of_all[atoms] = shares
-        return AnalyticCorrection(term, of_all, *coefficients)
+    def analytic_correction(term: str, shares: Reals, *coefficients: float) -> AnalyticCorrection:
+        atom_shares = np.zeros(len(field.charges))
+        atom_shares[atoms] = shares
+        return AnalyticCorrection(term, atom_shares, *coefficients)
 
     if settings.method != "pme":
         k, c = _reaction_field(settings)
         polynomials = np.array([[-k * rc**2 / 2, c - k * rc**2 / 2], [0, -2 * k]])
         if settings.strict_exclusions:
-            return TermSet(pairs=(pairs(polynomials),)), ()
-        work = TermSet(bonded=(correction("field_exclusion", k, c, rc),), pairs=(pairs(polynomials),))
-        return work, (background("coulomb_sr", charges**2 / squares, -c * squares / 2),)
+            return TermSet(pairs=(pair_pass(polynomials),)), ()
+        terms = TermSet(bonded=(excluded_pair_terms("field_exclusion", k, c, rc),), pairs=(pair_pass(polynomials),))
+        return terms, (analytic_correction("coulomb_sr", charges**2 / sum_of_squares, -c * sum_of_squares / 2),)
 
-    alpha, shape, order = ewald.alpha_for(settings.ewald_rtol, rc), settings.pme_grid, settings.pme_order
+    alpha = ewald.alpha_for(settings.ewald_rtol, rc)
+    shape, order = settings.pme_grid, settings.pme_order
     polynomials = _screening_polynomials(alpha, rc, _FIT_TOLERANCE[precision])
     if settings.coulomb_modifier == "potential-shift":
         polynomials[0, -1] += settings.ewald_rtol / rc
     mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
-    neutraliser = -math.pi * net**2 / (2 * alpha**2) if settings.net_charge_term else 0.0
-    excluded_from_mesh = correction("ewald_exclusion", alpha, NO_CUTOFF if settings.strict_exclusions else rc)
-    return TermSet(bonded=(excluded_from_mesh,), pairs=(pairs(polynomials),), mesh=mesh), (
-        background("coulomb_sr", charges**2 / squares, -alpha / math.sqrt(math.pi) * squares),
-        background("coulomb_recip", charges / (net or 1.0), 0.0, neutraliser, neutraliser),
+    net_charge_energy = -math.pi * net_charge**2 / (2 * alpha**2) if settings.net_charge_term else 0.0
+    excluded_from_mesh = excluded_pair_terms("ewald_exclusion", alpha, NO_CUTOFF if settings.strict_exclusions else rc)
+    return TermSet(bonded=(excluded_from_mesh,), pairs=(pair_pass(polynomials),), mesh=mesh), (
+        analytic_correction("coulomb_sr", charges**2 / sum_of_squares, -alpha / math.sqrt(math.pi) * sum_of_squares),
+        analytic_correction("coulomb_recip", charges / (net_charge or 1.0), 0.0, net_charge_energy, net_charge_energy),
     )
 
 
 def _reaction_field(settings: Nonbonded) -> tuple[float, float]:
-    """k and c of `1/r + k r^2 - c`. A plain cutoff is a field with k = 0."""
+    """Return k and c of the pair potential `1/r + k r^2 - c`. A plain cutoff is a reaction field with k = 0."""
     rc = settings.cutoff
     if settings.method != "reaction-field":
         return 0.0, 1 / rc if settings.coulomb_modifier == "potential-shift" else 0.0
@@ -74,7 +82,7 @@ def _reaction_field(settings: Nonbonded) -> tuple[float, float]:
 
 
 def _screening_polynomials(alpha: float, cutoff: float, tolerance: float) -> Reals:
-    """`Coulomb.polynomials` for erf(alpha r) / r, which is smooth in r^2.
+    """Return `Coulomb.polynomials` fitted to erf(alpha r) / r, which is smooth in r^2.
 
     That function is 2 alpha / sqrt(pi) times the integral of exp(-(alpha r u)^2) over u from 0 to 1. Unlike the closed
     form, the integral gives the slope without cancellation at small r.

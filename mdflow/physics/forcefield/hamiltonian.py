@@ -12,7 +12,7 @@ from mdflow.model.terms import TermSet
 from mdflow.physics.algebra import broadcast_frames
 from mdflow.physics.forcefield import cmap, lennard_jones
 from mdflow.physics.forcefield.corrections import AnalyticCorrection, correction_operator
-from mdflow.physics.forcefield.coulomb import electrostatics
+from mdflow.physics.forcefield.coulomb import plan_electrostatics
 from mdflow.physics.forcefield.restraints import restraint_operator
 from mdflow.physics.forcefield.sites import SiteGroup, in_building_order
 from mdflow.physics.geometry.box import NO_CUTOFF
@@ -21,56 +21,70 @@ from mdflow.physics.partition.summation import Summation
 
 @dataclass(frozen=True)
 class Hamiltonian:
-    """A force field in the terms in which it is computed. It holds host arrays only, so it can go to any worker."""
+    """A force field, converted to the terms that are computed.
+
+    Its arrays are on the host, so it can be sent to any worker.
+    """
 
     atoms: int
+    """The number of atoms."""
     cutoff: float
-    """The longest."""
+    """The longer of the Coulomb and Lennard-Jones cutoffs, in nm."""
     periodic: bool
     sites: tuple[Sites, ...]
+    """The virtual sites, in the order in which they must be built."""
     terms: TermSet
     restraints: Restraints | None = None
     corrections: tuple[AnalyticCorrection, ...] = ()
 
     def summation(self, wanted: ComputeFlags) -> Summation:
-        # Spreading the force of a site that is no linear mean of its parents changes the virial.
-        bent, virial = any(sites.kind != "linear" for sites in self.sites), wanted.virial or wanted.per_atom
-        needed = ComputeFlags(virial, wanted.forces or (virial and bent), wanted.per_atom)
+        """Return the summation of `terms`, with the sums that are wanted and any others that those depend on."""
+        # Spreading the force of a site that is not a weighted mean of its parents changes the virial.
+        nonlinear_sites = any(sites.kind != "linear" for sites in self.sites)
+        virial = wanted.virial or wanted.per_atom
+        needed = ComputeFlags(virial, wanted.forces or (virial and nonlinear_sites), wanted.per_atom)
         return Summation("force field", self.terms, self.atoms, needed, self.periodic)
 
 
 def plan_sites(field: ForceField) -> Hamiltonian:
-    """For a job that wants no totals: it has no terms, and only prepares the positions."""
+    """Return a Hamiltonian without terms, for a job that needs its virtual sites placed but no total energy."""
     settings, atoms = field.nonbonded, len(field.charges)
     cutoff = NO_CUTOFF if settings.method == "none" else max(settings.cutoff, settings.lj_cutoff)
     return Hamiltonian(atoms, cutoff, settings.periodic, in_building_order(field.sites, atoms), TermSet())
 
 
 def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
+    """Convert a force field to a Hamiltonian. `precision` sets how closely the Ewald screening is fitted."""
     if field.nonbonded.method == "none":
         field = replace(field, nonbonded=replace(field.nonbonded, cutoff=NO_CUTOFF, lj_cutoff=NO_CUTOFF))
-    coulomb, corrections = electrostatics(field, precision)
-    work = TermSet(
-        bonded=tuple(group for group in map(_active, (*field.bonded, *coulomb.bonded)) if len(group.atoms)),
-        patches=cmap.patches(field.cmap) if field.cmap else None,
+    coulomb, corrections = plan_electrostatics(field, precision)
+    terms = TermSet(
+        bonded=tuple(
+            group for group in map(_without_zero_parameters, (*field.bonded, *coulomb.bonded)) if len(group.atoms)
+        ),
+        patches=cmap.bicubic_patches(field.cmap) if field.cmap else None,
         pairs=coulomb.pairs + lennard_jones.pair_passes(field),
         mesh=coulomb.mesh,
     )
     corrections += lennard_jones.dispersion_correction(field)
-    return replace(plan_sites(field), terms=work, restraints=field.restraints, corrections=corrections)
+    return replace(plan_sites(field), terms=terms, restraints=field.restraints, corrections=corrections)
 
 
-def _active(group: Bonded) -> Bonded:
-    """Without the rows that are all zeros, whose atoms may coincide."""
+def _without_zero_parameters(group: Bonded) -> Bonded:
+    """Drop the interactions whose parameters are all zero. They have no energy, and their atoms may coincide."""
     kept = group.parameters.any(axis=1)
     return group if kept.all() else group.only(kept)
 
 
 class ForceFieldEvaluator:
-    """What a Hamiltonian needs before and after its summation, on a device. Threads may share it."""
+    """The steps before and after a Hamiltonian's summation, on a device. Threads may share an instance.
+
+    Call `place_sites`, evaluate `summation` whole or in partitions, and pass its sums to `complete`.
+    """
 
     def __init__(self, backend: Backend, hamiltonian: Hamiltonian, wanted: ComputeFlags) -> None:
-        self._xp, self.summation = backend.xp, hamiltonian.summation(wanted)
+        self._xp = backend.xp
+        self.summation = hamiltonian.summation(wanted)
         self._sites = [SiteGroup(backend, sites, hamiltonian.atoms) for sites in hamiltonian.sites]
         self._operators = []
         if hamiltonian.restraints:
@@ -79,12 +93,13 @@ class ForceFieldEvaluator:
             self._operators.append(correction_operator(backend, hamiltonian.corrections, self.summation.wanted))
 
     def place_sites(self, frames: DeviceFrames) -> DeviceFrames:
+        """Return the frames with each virtual site rebuilt from its parents."""
         for sites in self._sites:
             frames = frames._replace(positions=sites.place(frames.positions, frames.box))
         return frames
 
     def complete(self, frames: DeviceFrames, sums: Sums) -> Sums:
-        """Add the terms that have no loop to split, and spread the sites' forces."""
+        """Add the restraints and analytic corrections to the sums, and spread the virtual sites' forces."""
         for operator in self._operators:
             operator(frames, sums)
         if sums.forces is not None:
@@ -94,5 +109,8 @@ class ForceFieldEvaluator:
 
 
 def unless_misplaced(xp: Any, positions: Array, values: Array) -> Array:
-    """Parents that coincide leave a site nowhere, and the pair search would not notice. Such frames read NaN."""
+    """Return `values` with NaN in each frame whose positions are not all finite.
+
+    A virtual site has no defined position if its parents coincide, and the pair search would not notice.
+    """
     return xp.where(broadcast_frames(xp.all(xp.isfinite(positions), axis=(1, 2)), values), values, xp.nan)

@@ -1,4 +1,4 @@
-"""The Lennard-Jones pair pass, its modifiers and its tail."""
+"""The Lennard-Jones pair pass, its modifiers and its dispersion correction."""
 
 from dataclasses import replace
 
@@ -13,9 +13,10 @@ from mdflow.physics.forcefield.corrections import AnalyticCorrection
 _POWERS = np.array([6.0, 12.0])
 
 
-def _shape(settings: Nonbonded) -> tuple[float, float, Reals]:
-    """The `switch`, `fade` and `corrections` of `LennardJones`."""
-    n, rc, r1, zero = _POWERS, settings.lj_cutoff, settings.lj_switch, np.zeros(2)
+def _modifier_coefficients(settings: Nonbonded) -> tuple[float, float, Reals]:
+    """Return the `switch`, `fade` and `corrections` of `LennardJones` for the chosen modifier."""
+    n, zero = _POWERS, np.zeros(2)
+    rc, r1 = settings.lj_cutoff, settings.lj_switch
     match settings.lj_modifier:
         case "none":
             return rc, 0.0, np.zeros((2, 3))
@@ -31,26 +32,33 @@ def _shape(settings: Nonbonded) -> tuple[float, float, Reals]:
 
 
 def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
-    """Atoms without Lennard-Jones, such as most water hydrogens, are left out."""
+    """Return the Lennard-Jones pair pass, or none if no atom has Lennard-Jones parameters.
+
+    Atoms without them, such as most water hydrogens, are left out.
+    """
     present = np.unique(field.lj_types)
     active = present[field.lj_table[np.ix_(present, present)].any(axis=(1, 2))]
     atoms = np.flatnonzero(np.isin(field.lj_types, active)).astype(np.int32)
     if not len(atoms):
         return ()
     types = np.searchsorted(active, field.lj_types[atoms]).astype(np.int32)
-    potential = LennardJones(types, field.lj_table[np.ix_(active, active)], *_shape(field.nonbonded))
+    potential = LennardJones(types, field.lj_table[np.ix_(active, active)], *_modifier_coefficients(field.nonbonded))
     return (Pairs("lj_sr", atoms, localize(np, field.exclusions, atoms), field.nonbonded.lj_cutoff, potential),)
 
 
 def dispersion_correction(field: ForceField) -> tuple[AnalyticCorrection, ...]:
-    """What the modifier and the cutoff take from a uniform fluid of the mean pair."""
-    settings, dispersion, atoms = field.nonbonded, field.nonbonded.dispersion, len(field.lj_types)
+    """Return the dispersion correction, or none if it is turned off.
+
+    It is what the modifier and the cutoff remove from a uniform fluid in which every pair has the mean c6 and c12.
+    """
+    settings, dispersion = field.nonbonded, field.nonbonded.dispersion
+    atoms = len(field.lj_types)
     if dispersion is None:
         return ()
     if not dispersion.shifts and settings.lj_modifier != "potential-switch":
         settings = replace(settings, lj_modifier="none")
-    weights = _mean_pair(field, dispersion.pairs) * [-1, dispersion.repulsion]
-    core, energy, virial = (float(weights @ integral) for integral in _missing_parts(settings))
+    weights = _mean_coefficients(field, dispersion.pairs) * [-1, dispersion.repulsion]
+    core, energy, virial = (float(weights @ integral) for integral in _omitted_integrals(settings))
     return (
         AnalyticCorrection(
             "dispersion_correction",
@@ -62,23 +70,24 @@ def dispersion_correction(field: ForceField) -> tuple[AnalyticCorrection, ...]:
     )
 
 
-def _mean_pair(field: ForceField, among: str) -> Reals:
-    """c6 and c12, averaged over `Dispersion.pairs`."""
+def _mean_coefficients(field: ForceField, among: str) -> Reals:
+    """Return c6 and c12, averaged over the pairs that `among` names. It is a value of `Dispersion.pairs`."""
     counts = np.bincount(field.lj_types, minlength=len(field.lj_table))
-    selves = {"unexcluded": -1, "ordered": 0, "unordered": 1}[among]
-    pairs = (np.outer(counts, counts) + selves * np.diag(counts)) / 2
+    self_pairs = {"unexcluded": -1, "ordered": 0, "unordered": 1}[among]
+    pairs = (np.outer(counts, counts) + self_pairs * np.diag(counts)) / 2
     if among == "unexcluded":
         np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(np, field.exclusions)].T), 1)
     return (pairs[..., None] * field.lj_table).sum(axis=(0, 1)) / (pairs.sum() or 1)
 
 
-def _missing_parts(settings: Nonbonded) -> tuple[Reals, Reals, Reals]:
-    """With g = r^-n - S u_n: its constant value at short range, and the integrals of 4 pi r^2 g and 4 pi r^3 g'.
+def _omitted_integrals(settings: Nonbonded) -> tuple[Reals, Reals, Reals]:
+    """Return three measures of g = r^-n - S u_n, the part of r^-n that `LennardJones` omits, for n = 6 and 12.
 
-    The step of g at an unmodified cutoff is not part of g'.
+    They are its constant value at short range, and the integrals of 4 pi r^2 g and 4 pi r^3 g'. The step of g at an
+    unmodified cutoff is not part of g'.
     """
     n, rc = _POWERS, settings.lj_cutoff
-    r1, fade, corrections = _shape(settings)
+    r1, fade, corrections = _modifier_coefficients(settings)
     a, b, c = corrections.T
     nodes, weights = np.polynomial.legendre.leggauss(48)
     d = (rc - r1) * (nodes[:, None] + 1) / 2

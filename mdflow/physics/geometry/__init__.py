@@ -1,1 +1,1 @@
-"""Periodic boxes, and the molecules in them: wrapping, mending, gathering and slabs."""
+"""Periodic boxes and the molecules in them: wrapping, making molecules whole, gathering them, and slabs."""

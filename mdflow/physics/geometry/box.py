@@ -1,4 +1,4 @@
-"""Which boxes a cutoff can be used in, and the box that stands for none."""
+"""Simulation boxes: checks that they suit a cutoff, and stand-ins for frames that are not periodic."""
 
 from typing import NamedTuple
 
@@ -13,38 +13,45 @@ from mdflow.model.system import Periodicity
 NO_CUTOFF = 10 * MAX_COORDINATE
 """A cutoff that reaches every atom, and whose square float32 can hold."""
 NO_BOX = 1e15 * np.eye(3)
-"""A box in which every vector is its own nearest image."""
+"""The stand-in for a missing box, which is so large that every vector is its own nearest image."""
 _ROUNDING = 1e-6
+"""The relative amount by which a box may fall short of twice the cutoff, to allow for rounding."""
 _MAX_ASPECT = 1e5
-"""The longest edge over the shortest. Beyond it, float32 rounds the one by a good part of the other."""
+"""The limit on a box's longest edge over its shortest.
+
+Beyond it, the float32 rounding of the longest edge is a sizeable part of the shortest.
+"""
 
 
 def volumes(box: Array) -> Array:
+    """Return the volume of each frame's lower triangular box."""
     return box[:, 0, 0] * box[:, 1, 1] * box[:, 2, 2]
 
 
 class Enclosure(NamedTuple):
-    """For each frame, a box in which it meets none of its images, within the cutoff or along a bond."""
+    """A rectangular box around each frame, so large that no atom meets an image within the cutoff or along a bond."""
 
     corner: Reals
+    """The lowest corner of each box, with shape (frame, 1, xyz)."""
     box: Reals
 
 
 def bounds(backend: Backend, positions: Array) -> tuple[Reals, Reals]:
-    """Each frame's lowest and highest coordinates, on the host."""
+    """Return each frame's lowest and highest coordinates, as two host arrays with shape (frame, xyz)."""
     xp = backend.xp
     low, high = backend.fetch(xp.stack([xp.min(positions, axis=1), xp.max(positions, axis=1)])).astype(float)
     return low, high
 
 
 def enclosure(low: Reals, high: Reals, cutoff: float | Reals) -> Enclosure:
+    """Return the `Enclosure` of frames whose coordinates lie between `low` and `high`."""
     edges = 2 * (high - low + cutoff)
     edges = np.maximum(edges, edges.max(axis=1, keepdims=True) / _MAX_ASPECT)
     return Enclosure(low[:, None], edges[:, None] * np.eye(3))
 
 
 def fill_missing_boxes(box: Reals, stand_in: Reals = NO_BOX) -> Reals:
-    """With another in place of each box of zeros."""
+    """Return the boxes with `stand_in` in place of each box of zeros."""
     return np.where(box.any(axis=(1, 2), keepdims=True), box, stand_in)
 
 
@@ -63,33 +70,38 @@ def periodic_box(backend: Backend | None, positions: Array, box: Reals, periodic
 
 
 def has_no_box(box: Reals) -> Bools:
-    """(frame,): whether it is `NO_BOX`, which may have been turned."""
+    """Return for each frame whether its box is `NO_BOX`, which may have been rotated."""
     return box[:, 0, 0] > NO_BOX[0, 0] / 2
 
 
 def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:
+    """Raise `InputError` for the first frame whose box cannot be used with this cutoff."""
     refuse_box(frames, unusable_box(box, cutoff))
 
 
 def refuse_box(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
+    """Raise `InputError` that names the frame, if there is a fault: a frame's index in the batch, and a reason."""
     if fault:
         raise InputError(f"{frames.describe(fault[0])} {fault[1]}")
 
 
 @np.errstate(all="ignore")
 def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
-    """The first frame of a batch whose box cannot serve, and why. Work without pairs has a cutoff of 0."""
+    """Return the index of the first frame whose box cannot be used, and the reason, or None if all can.
+
+    Give a cutoff of 0 for work without pairs.
+    """
     heights = box.diagonal(axis1=1, axis2=2)
     # A box that is no higher than the cutoff has images beyond those that `_shortest_period` tries.
     lowest = heights.min(axis=1)
-    small, doubtful = lowest <= cutoff, lowest < 2 * cutoff
-    small[doubtful] |= _shortest_period(box[doubtful]) < 2 * cutoff * (1 - _ROUNDING)
-    periodic = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
+    small = lowest <= cutoff
+    maybe_small = lowest < 2 * cutoff
+    small[maybe_small] |= _shortest_period(box[maybe_small]) < 2 * cutoff * (1 - _ROUNDING)
+    needs_box = "the topology's nonbonded method" if cutoff else "what the workflow does to the positions"
+    missing = ~box.any(axis=(1, 2))
     faults = {
         "has a box that is not finite, or absurd": ~(np.abs(box) < MAX_COORDINATE).all(axis=(1, 2)),
-        f"has no box (zeros, a 1 angstrom placeholder, or use_box = false), but {periodic} is periodic": ~box.any(
-            axis=(1, 2)
-        ),
+        f"has no box (zeros, a 1 angstrom placeholder, or use_box = false), but {needs_box} is periodic": missing,
         "has a box whose first vector is not along +x, or whose second is not in the xy plane": (
             np.triu(box, 1).any(axis=(1, 2)) | (heights < 0).any(axis=1)
         ),
@@ -98,15 +110,15 @@ def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
             heights.max(axis=1) > _MAX_ASPECT * heights.min(axis=1)
         ),
     }
-    found = np.argwhere(np.transpose(list(faults.values())))
-    if not len(found):
+    failures = np.argwhere(np.transpose(list(faults.values())))
+    if not len(failures):
         return None
-    frame, fault = found[0]
+    frame, fault = failures[0]
     return int(frame), f"{list(faults)[fault]}: {box[frame].round(4).tolist()}"
 
 
 def _shortest_period(box: Reals) -> Reals:
-    """How close an atom comes to its own images."""
+    """Return for each box the distance from an atom to its own nearest image."""
     a, b, c = box.transpose(1, 0, 2)
     c = c - np.round(c[:, 1] / b[:, 1])[:, None] * b
     images = np.array([b, c, c - b, c + b, c - 2 * b, c + 2 * b])

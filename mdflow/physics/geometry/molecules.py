@@ -1,4 +1,4 @@
-"""Sets of linked atoms that the box has broken: mend them, and find their centres of mass."""
+"""Molecules that the periodic boundary has broken: making them whole, and finding their centres of mass."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,33 +14,38 @@ from mdflow.physics.geometry.cell import fractional
 
 @dataclass(frozen=True)
 class SpanningForest:
-    """A tree that spans each set of linked atoms. Its root is its first atom."""
+    """A spanning tree for each connected set of linked atoms. The root of a tree is its first atom."""
 
     parents: Ints
-    """A root is its own."""
+    """The parent of each atom in its tree. A root is its own parent."""
     trees: Ints
+    """The index of the tree that each atom is in."""
 
 
 def _graph(links: Ints, nodes: int) -> Array:
+    """Return the sparse adjacency matrix of the links."""
     from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
 
     return coo_array((np.ones(len(links), bool), tuple(links.T.astype(np.int32))), (nodes, nodes)).tocsr()
 
 
 def spanning_forest(links: Ints, atoms: int) -> SpanningForest:
+    """Return the spanning forest of `atoms` atoms that are joined by `links`, which has the shape (link, 2)."""
     from scipy.sparse import csgraph
 
     _, labels = csgraph.connected_components(_graph(links, atoms), directed=False)
     roots = np.unique(labels, return_index=True)[1]
     # One search from an extra node, above all the roots, reaches every tree.
-    crown = np.column_stack([np.full(len(roots), atoms), roots])
-    _, parents = csgraph.breadth_first_order(_graph(np.concatenate([links, crown]), atoms + 1), atoms, directed=False)
+    root_links = np.column_stack([np.full(len(roots), atoms), roots])
+    _, parents = csgraph.breadth_first_order(
+        _graph(np.concatenate([links, root_links]), atoms + 1), atoms, directed=False
+    )
     parents[roots] = roots
     return SpanningForest(parents[:atoms], labels)
 
 
 def mass_shares(masses: Reals, groups: Ints) -> Reals:
-    """Each atom's share of its group's mass. A group without mass is shared equally."""
+    """Return each atom's share of its group's mass, as a fraction. A group without mass is shared equally."""
     weights = np.where(np.bincount(groups, masses)[groups] > 0, masses, 1.0)
     return weights / np.bincount(groups, weights)[groups]
 
@@ -63,80 +68,101 @@ class CentresOfMass:
 
 
 class Unwrapper:
-    """A forest on a device."""
+    """A spanning forest on a device, which unwraps each tree by following its links across the periodic boundary.
+
+    `roots` holds the root of each atom's tree.
+    """
 
     def __init__(self, backend: Backend, forest: SpanningForest) -> None:
         self._backend = backend
-        # An atom's path to its root is summed in leaps that double, so a long chain takes few.
-        leaps = [forest.parents]
-        while not np.array_equal(further := leaps[-1][leaps[-1]], leaps[-1]):
-            leaps.append(further)
-        resident = [backend.xp.asarray(leap) for leap in leaps]
-        self._parents, self._leaps, self.roots = resident[0], resident[:-1], resident[-1]
+        # An atom's path to its root is summed in jumps that double in length, so a long chain takes few of them.
+        jumps = [forest.parents]
+        while not np.array_equal(further := jumps[-1][jumps[-1]], jumps[-1]):
+            jumps.append(further)
+        on_device = [backend.xp.asarray(jump) for jump in jumps]
+        self._parents = on_device[0]
+        self._jumps = on_device[:-1]
+        self.roots = on_device[-1]
 
     def offsets(self, positions: Array, box: Array) -> Array:
-        """From each atom's root to the atom, in the whole tree, in float64."""
+        """Return the vector from each atom's root to the atom in the unwrapped tree, as float64 (frame, atom, xyz)."""
         xp = self._backend.xp
         links = xp.astype(positions, xp.float64) - xp.take(positions, self._parents, axis=1)
         offsets = self._backend.nearest_image(links, box)
-        for leap in self._leaps:
-            offsets = offsets + xp.take(offsets, leap, axis=1)
+        for jump in self._jumps:
+            offsets = offsets + xp.take(offsets, jump, axis=1)
         return offsets
 
     def torn(self, links: Ints, positions: Array, box: Array) -> Array:
-        """(frame, link): whether mending leaves it across the box, as it must in a ring that goes round the box."""
-        xp, offsets = self._backend.xp, self.offsets(positions, box)
+        """Return whether each link still crosses the box after unwrapping, with shape (frame, link).
+
+        One link must do so in a ring that goes round the box, as in a periodic molecule.
+        """
+        xp = self._backend.xp
+        offsets = self.offsets(positions, box)
         starts, ends = (xp.take(offsets, xp.asarray(column), axis=1) for column in links.T)
         return xp.any(self._backend.nearest_image(ends - starts, box) != ends - starts, axis=-1)
 
 
 class Molecules(NamedTuple):
-    """A molecule may be several pieces with no link between them, as merged chains are."""
+    """The connectivity and masses that are needed to make the molecules of some atoms whole.
+
+    A molecule may consist of several *pieces* with no link between them, as merged chains do.
+    """
 
     pieces: SpanningForest
     molecules: Ints
+    """The index of the molecule that each atom is in, counted from 0 among these atoms."""
     masses: Reals
     longest_link: int = 1
-    """In bonds."""
+    """The largest number of bonds that one link spans. It exceeds 1 where atoms in between were left out."""
 
 
 def molecules_among(system: System, atoms: Ints) -> Molecules:
-    """Of some atoms, which ascend. Where the way between two leads through other atoms, they are linked directly."""
+    """Return the `Molecules` of some atoms of a system, given in ascending order.
+
+    Two of them are linked directly where the path between them leads only through other atoms.
+    """
     from scipy.sparse import csgraph
 
-    labels, anchored = system.atoms.molecules, (sites.atoms[:, :2] for sites in system.sites)
-    links = np.concatenate([system.links, *anchored])
+    labels = system.atoms.molecules
+    site_links = (sites.atoms[:, :2] for sites in system.sites)
+    links = np.concatenate([system.links, *site_links])
     links = links[(labels[links[:, 0]] == labels[links[:, 1]]) & np.isin(labels[links[:, 0]], labels[atoms])]
     steps, _, nearest = csgraph.dijkstra(
         _graph(links, len(labels)), False, atoms, return_predecessors=True, unweighted=True, min_only=True
     )
-    # Each other atom stands for the nearest of them, if it is linked to any.
+    # Each atom that is left out stands for the nearest chosen atom, if it is linked to any.
     links = links[np.isfinite(steps[links[:, 0]]) & (nearest[links[:, 0]] != nearest[links[:, 1]])]
-    pieces, longest = (
-        spanning_forest(np.searchsorted(atoms, nearest[links]), len(atoms)),
-        steps[links].sum(axis=1).max(initial=0),
-    )
+    pieces = spanning_forest(np.searchsorted(atoms, nearest[links]), len(atoms))
+    longest = steps[links].sum(axis=1).max(initial=0)
     molecules = np.unique(labels[atoms], return_inverse=True)[1]
     return Molecules(pieces, molecules, system.atoms.masses[atoms], int(longest) + 1)
 
 
 class MakeWhole:
-    """Mends each molecule. Its pieces lie as near as they can to its first."""
+    """A callable that makes each molecule whole on a device.
+
+    Each piece of a molecule takes the image whose centre of mass is nearest to that of the molecule's first piece.
+    """
 
     def __init__(self, backend: Backend, plan: Molecules) -> None:
-        self._backend, self._mender = backend, Unwrapper(backend, plan.pieces)
-        self._of_pieces = CentresOfMass(backend, plan.masses, plan.pieces.trees)
-        self._of_molecules = CentresOfMass(backend, plan.masses, plan.molecules)
-        self._firsts = backend.xp.asarray(np.unique(plan.molecules, return_index=True)[1][plan.molecules])
+        self._backend = backend
+        self._unwrapper = Unwrapper(backend, plan.pieces)
+        self._piece_centres = CentresOfMass(backend, plan.masses, plan.pieces.trees)
+        self._molecule_centres = CentresOfMass(backend, plan.masses, plan.molecules)
+        self._first_atoms = backend.xp.asarray(np.unique(plan.molecules, return_index=True)[1][plan.molecules])
 
-    def _about_first_atoms(self, positions: Array, box: Array) -> Array:
+    def _whole_around_first_atoms(self, positions: Array, box: Array) -> Array:
+        """Return the positions with each molecule made whole around its first atom, which stays in place."""
         xp = self._backend.xp
-        mended = xp.take(positions, self._mender.roots, axis=1) + self._mender.offsets(positions, box)
-        centres = self._of_pieces(mended)
-        apart = centres - xp.take(centres, self._firsts, axis=1)
-        return mended + (self._backend.nearest_image(apart, box) - apart)
+        unwrapped = xp.take(positions, self._unwrapper.roots, axis=1) + self._unwrapper.offsets(positions, box)
+        centres = self._piece_centres(unwrapped)
+        apart = centres - xp.take(centres, self._first_atoms, axis=1)
+        return unwrapped + (self._backend.nearest_image(apart, box) - apart)
 
     def __call__(self, positions: Array, box: Array) -> Array:
-        """With each centre of mass in the cell."""
-        xp, mended = self._backend.xp, self._about_first_atoms(positions, box)
-        return mended - matmul(xp.floor(fractional(xp, self._of_molecules(mended), box)), box)
+        """Return float64 positions in which each molecule is whole, and has its centre of mass in the cell."""
+        xp = self._backend.xp
+        unwrapped = self._whole_around_first_atoms(positions, box)
+        return unwrapped - matmul(xp.floor(fractional(xp, self._molecule_centres(unwrapped), box)), box)

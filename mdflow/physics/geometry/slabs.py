@@ -1,4 +1,4 @@
-"""Equal slabs along one cell vector."""
+"""The division of the cell into equal slabs along one cell vector, for profiles."""
 
 import math
 from typing import NamedTuple
@@ -6,27 +6,28 @@ from typing import NamedTuple
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.physics.algebra import dot, ordered_sum
-from mdflow.physics.geometry.cell import faces
+from mdflow.physics.geometry.cell import face_normals_and_volume
 
 
 class Centre(NamedTuple):
-    """A group whose centre of mass is held in the middle of the cell.
+    """A group of atoms whose centre of mass is held in the middle of the cell.
 
-    The circular mean of the group's molecules says where the group lies. The group's own would not do: a bilayer's two
-    layers of phosphates have theirs in the water when they are more than half a cell apart.
+    The circular mean of the group's whole molecules locates the group. The circular mean of the group alone would not:
+    that of a bilayer's two layers of phosphates is in the water when they are more than half a cell apart.
     """
 
     molecule_atoms: Ints
     """All atoms of the molecules that hold any of the group."""
     molecule_masses: Reals
     atoms: Ints | None = None
-    """The group, unless it is those whole molecules. Each of its atoms counts in the image nearest to their mean."""
+    """The group's atoms, or None if it is the whole molecules. Each counts in the image nearest to the circular mean.
+    """
     shares: Reals | None = None
-    """Each of those atoms' share of the group's mass."""
+    """The fraction of the group's mass that each of `atoms` has."""
 
 
 class Slabs:
-    """Equal slabs on a device."""
+    """The assignment of atoms to `count` equal slabs along the cell vector `axis`, on a device."""
 
     def __init__(self, backend: Backend, axis: int, count: int, centre: Centre | None) -> None:
         xp = self._xp = backend.xp
@@ -36,20 +37,22 @@ class Slabs:
     def of_atoms(self, positions: Array, box: Array) -> Array:
         """Return the slab that each atom lies in, as (frame, atom)."""
         xp = self._xp
-        normals, volume = faces(xp, box)
-        places = (dot(positions, normals[:, None, :, self._axis]) / volume)[..., 0]
+        normals, volume = face_normals_and_volume(xp, box)
+        fractions = (dot(positions, normals[:, None, :, self._axis]) / volume)[..., 0]
         if self._centre:
-            places = places - self._place_of_centre(self._centre, places) + 0.5
-        # Just below a whole number, the difference rounds to 1. A site that lies nowhere has NaN for its values too.
-        slabs = xp.floor((places - xp.floor(places)) * self._count)
+            fractions = fractions - self._fractional_centre(self._centre, fractions) + 0.5
+        # The last slab also takes an atom just below a whole number, whose fractional part rounds to 1, and a virtual
+        # site at NaN, whose values are NaN too.
+        slabs = xp.floor((fractions - xp.floor(fractions)) * self._count)
         return xp.astype(xp.where(slabs < self._count, slabs, self._count - 1.0), xp.int32)
 
-    def _place_of_centre(self, centre: Centre, places: Array) -> Array:
+    def _fractional_centre(self, centre: Centre, fractions: Array) -> Array:
+        """Return the fractional coordinate of the group's centre of mass, with shape (frame, 1)."""
         xp = self._xp
-        angles = math.tau * xp.take(places, centre.molecule_atoms, axis=1)
+        angles = math.tau * xp.take(fractions, centre.molecule_atoms, axis=1)
         moment = ordered_sum(xp.stack([xp.sin(angles), xp.cos(angles)], axis=-1) * centre.molecule_masses[:, None])
         mean = xp.atan2(moment[:, 0:1], moment[:, 1:2]) / math.tau
         if centre.atoms is None:
             return mean
-        offsets = xp.take(places, centre.atoms, axis=1) - mean
+        offsets = xp.take(fractions, centre.atoms, axis=1) - mean
         return mean + ordered_sum((offsets - xp.round(offsets)) * centre.shares)[:, None]

@@ -1,1 +1,1 @@
-"""The division of a frame's work into tiles, molecule chunks and the mesh, and the addition of their sums."""
+"""Dividing a frame's work into partitions (tiles, molecule chunks and the mesh), and adding up their sums."""

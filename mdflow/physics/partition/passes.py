@@ -1,4 +1,4 @@
-"""Cut a pass over pairs down to some of its atoms, on the host or on a device."""
+"""Restricting a pair pass (`Pairs`) to some of its atoms, on the host or on a device."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,8 +10,8 @@ from mdflow.model.system import Exclusions
 from mdflow.model.terms import Coulomb, LennardJones, Pairs, ShiftedCoulomb
 
 
-def _with_columns(pairs: Pairs, change: Callable[[Array], Array], exclusions: Exclusions) -> Pairs:
-    """Columns are the arrays that have an entry for each atom."""
+def _map_atom_arrays(pairs: Pairs, change: Callable[[Array], Array], exclusions: Exclusions) -> Pairs:
+    """Return the pass with `change` applied to each of its per-atom arrays, and with the given exclusions."""
     potential = pairs.potential
     if isinstance(potential, Coulomb | ShiftedCoulomb):
         potential = replace(potential, charges=change(potential.charges))
@@ -20,19 +20,19 @@ def _with_columns(pairs: Pairs, change: Callable[[Array], Array], exclusions: Ex
     return replace(pairs, atoms=change(pairs.atoms), exclusions=exclusions, potential=potential)
 
 
-def resident(xp: Any, pairs: Pairs) -> Pairs:
-    """With all that grows with the atoms on the device."""
-    return _with_columns(pairs, xp.asarray, Exclusions(*map(xp.asarray, vars(pairs.exclusions).values())))
+def pairs_on_device(xp: Any, pairs: Pairs) -> Pairs:
+    """Return the pass with its per-atom arrays and its exclusions on the device."""
+    return _map_atom_arrays(pairs, xp.asarray, Exclusions(*map(xp.asarray, vars(pairs.exclusions).values())))
 
 
-def among(xp: Any, pairs: Pairs, members: Array) -> Pairs:
-    """All pairs of these members."""
+def pairs_among(xp: Any, pairs: Pairs, members: Array) -> Pairs:
+    """Return the pass over all pairs of `members`, which are positions in `pairs.atoms`."""
     exclusions = localize(xp, pairs.exclusions, members)
-    return replace(_with_columns(pairs, lambda column: xp.take(column, members), exclusions), split=0)
+    return replace(_map_atom_arrays(pairs, lambda array: xp.take(array, members), exclusions), split=0)
 
 
-def across(xp: Any, pairs: Pairs, split: int) -> Pairs:
-    """Only the pairs of the first `split` members with the others.
+def pairs_across(xp: Any, pairs: Pairs, split: int) -> Pairs:
+    """Return the pass over only the pairs between its first `split` atoms and the others.
 
     Exclusions within a side are dropped, so that an atom's remaining partners lie close in index.
     """

@@ -1,4 +1,4 @@
-"""Part of a system, such as a stripped trajectory holds."""
+"""Restricting a system to some of its atoms, such as those that a stripped trajectory holds."""
 
 from dataclasses import replace
 
@@ -10,10 +10,13 @@ from mdflow.model.system import Bonded, Constraints, ForceField, Sites, System
 
 
 def restricted(system: System, atoms: Ints) -> System:
-    """These atoms, numbered from 0, and what needs no others. Residues and molecules keep their numbers."""
+    """Return the system of only these atoms, renumbered from 0, with the links and pair terms among them.
+
+    Residues and molecules keep their numbers.
+    """
     local = renumbering(atoms, len(system.atoms))
     columns = {name: column[atoms] for name, column in vars(system.atoms).items() if column is not None}
-    bonds, tethers = (local[links[_present(links, local)]] for links in (system.bonds, system.tethers))
+    bonds, tethers = (local[links[_all_kept(links, local)]] for links in (system.bonds, system.tethers))
     return replace(
         system,
         atoms=replace(system.atoms, **columns),
@@ -26,36 +29,41 @@ def restricted(system: System, atoms: Ints) -> System:
 
 
 def renumbering(atoms: Ints, count: int) -> Ints:
-    """For each of `count` atoms, its place in `atoms`, or -1."""
+    """Return for each of `count` atoms its position in `atoms`, or -1 if it is not there."""
     local = np.full(count, -1, np.int32)
     local[atoms] = np.arange(len(atoms))
     return local
 
 
-def constraints_among(held: Constraints, local: Ints) -> Constraints:
-    pairs, waters = _present(held.pairs, local), _present(held.waters, local)
+def constraints_among(constraints: Constraints, local: Ints) -> Constraints:
+    """Return the constraints whose atoms are all kept, renumbered by `local`, which is a result of `renumbering`."""
+    pairs, waters = _all_kept(constraints.pairs, local), _all_kept(constraints.waters, local)
     return Constraints(
-        local[held.pairs[pairs]],
-        held.lengths[pairs],
-        local[held.waters[waters]],
-        held.water_lengths[waters],
-        held.known,
+        local[constraints.pairs[pairs]],
+        constraints.lengths[pairs],
+        local[constraints.waters[waters]],
+        constraints.water_lengths[waters],
+        constraints.known,
     )
 
 
-def _present(rows: Ints, local: Ints) -> Bools:
+def _all_kept(rows: Ints, local: Ints) -> Bools:
+    """Return for each row of atom indices whether all of them are kept."""
     return local[rows].min(axis=1) >= 0
 
 
 def _pair_terms(field: ForceField, atoms: Ints, local: Ints) -> ForceField:
-    """Only energies between groups can do without some atoms, so terms of more than two are left out."""
+    """Return the force field of the kept atoms, without the terms of more than two atoms.
 
-    def inside(group: Bonded) -> Bonded:
-        return replace(group, atoms=local[group.atoms]).only(_present(group.atoms, local))
+    Only energies between groups can be computed with atoms missing, and those use pairs alone.
+    """
+
+    def restrict(group: Bonded) -> Bonded:
+        return replace(group, atoms=local[group.atoms]).only(_all_kept(group.atoms, local))
 
     def buildable(sites: Sites) -> Sites:
-        lacking = sites.atoms[~_present(sites.atoms, local), 0]
-        return replace(sites, atoms=local[sites.atoms]).only(~np.isin(sites.atoms[:, 0], lacking))
+        unbuildable = sites.atoms[~_all_kept(sites.atoms, local), 0]
+        return replace(sites, atoms=local[sites.atoms]).only(~np.isin(sites.atoms[:, 0], unbuildable))
 
     return ForceField(
         charges=field.charges[atoms],
@@ -63,6 +71,6 @@ def _pair_terms(field: ForceField, atoms: Ints, local: Ints) -> ForceField:
         lj_table=field.lj_table,
         exclusions=localize(np, field.exclusions, atoms),
         nonbonded=field.nonbonded,
-        bonded=tuple(inside(group) for group in field.bonded if group.atoms.shape[1] == 2),
+        bonded=tuple(restrict(group) for group in field.bonded if group.atoms.shape[1] == 2),
         sites=tuple(map(buildable, field.sites)),
     )
