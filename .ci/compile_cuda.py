@@ -8,20 +8,23 @@ from itertools import combinations, product
 
 from cuda.bindings import nvrtc
 
-from mdflow.backends.cuda.source import C_TYPES, COMPILER_OPTIONS, TURNS, assemble, mesh_options
+from mdflow.backends.cuda.source import C_TYPES, CLUSTERS_PER_WARP, COMPILER_OPTIONS, assemble, mesh_options
 from mdflow.model.forms import FORMS
 from mdflow.model.terms import CONTACT_BINS
 
 Setting = tuple[tuple[str, object], ...]
+"""Some options with their values, which vary together."""
 
 
 def axis(name: str, *values: object) -> list[Setting]:
+    """Return a setting for each value of one option."""
     return [((name, value),) for value in values]
 
 
-def pairs(
+def pair_setting(
     potential: str, *, counting: bool = False, layers: int = 0, rows: int = 0, stretched: bool = False
 ) -> Setting:
+    """Return the setting of pairs.cu for one potential."""
     return (
         ("POTENTIAL", potential),
         ("COUNTING", counting),
@@ -34,15 +37,17 @@ def pairs(
 ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
 REAL = axis("REAL", "float", "double")
 ORDERS = 3, 4, 5, 8, 11, 12
-"""The usual ones of PME, the extremes, and those whose cubes only just fit in shared memory."""
+"""The spline orders to compile: PME's usual ones, the extremes, and those whose cubes only just fit in shared memory.
+"""
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
 AXES: dict[str, list[list[Setting]]] = {
     "bonded.cu": [
         *COMMON,
         [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
-        [(("OUTPUT", "double"), ("FRESH", False)), (("OUTPUT", "REAL"), ("FRESH", True))],
+        [(("OUTPUT", "double"), ("OVERWRITE", False)), (("OUTPUT", "REAL"), ("OVERWRITE", True))],
     ],
     "cmap.cu": COMMON,
+    "exclusions.cu": [ARCHITECTURE, axis("REAL", "float")],
     "frame_checks.cu": [
         ARCHITECTURE,
         axis("REAL", "float"),
@@ -50,28 +55,28 @@ AXES: dict[str, list[list[Setting]]] = {
         axis("BINS", CONTACT_BINS),
     ],
     "mesh.cu": [
-        *(each for each in COMMON if each is not REAL),
+        *(settings for settings in COMMON if settings is not REAL),
         [(("REAL", name), *mesh_options(order, real).items()) for order in ORDERS for real, name in C_TYPES.items()],
         axis("GROUPS", False, True),
     ],
     "pairs.cu": [
         *COMMON,
         [
-            *(pairs(f"Coulomb<{count}>") for count in (2, 14, 22)),
-            *(pairs(f"LennardJones<{switches}>") for switches in ("0, 0", "1, 0", "0, 1")),
-            pairs("Joint<Coulomb<14>, LennardJones<1, 0>, 1>"),
-            pairs("PiecewiseCoulomb<64>"),
-            pairs("ShiftedCoulomb"),
-            pairs("Joint<PiecewiseCoulomb<64>, LennardJones<0, 0>, 0>"),
-            pairs("StepFunction", counting=True),
-            pairs("StepFunction", counting=True, layers=1, rows=1, stretched=True),
-            pairs("RationalFunction<6, 1, 1, 0, 0>", counting=True, stretched=True),
-            pairs("RationalFunction<1, 5, 4, 0, 1>", counting=True, layers=2, rows=2),
-            pairs("RationalFunction<2, 3, 497, 1, 0>", counting=True, layers=5, rows=1),
+            *(pair_setting(f"Coulomb<{count}>") for count in (2, 14, 22)),
+            *(pair_setting(f"LennardJones<{switches}>") for switches in ("0, 0", "1, 0", "0, 1")),
+            pair_setting("Joint<Coulomb<14>, LennardJones<1, 0>, 1>"),
+            pair_setting("PiecewiseCoulomb<64>"),
+            pair_setting("ShiftedCoulomb"),
+            pair_setting("Joint<PiecewiseCoulomb<64>, LennardJones<0, 0>, 0>"),
+            pair_setting("StepFunction", counting=True),
+            pair_setting("StepFunction", counting=True, layers=1, rows=1, stretched=True),
+            pair_setting("RationalFunction<6, 1, 1, 0, 0>", counting=True, stretched=True),
+            pair_setting("RationalFunction<1, 5, 4, 0, 1>", counting=True, layers=2, rows=2),
+            pair_setting("RationalFunction<2, 3, 497, 1, 0>", counting=True, layers=5, rows=1),
         ],
-        axis("SINK", "Totals", "ByGroup"),
+        axis("ACCUMULATOR", "TotalsAccumulator", "GroupAccumulator"),
         axis("SPLIT", False, True),
-        axis("TURNS", TURNS),
+        axis("CLUSTERS_PER_WARP", CLUSTERS_PER_WARP),
     ],
     "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],
     "settle.cu": COMMON,
@@ -79,13 +84,13 @@ AXES: dict[str, list[list[Setting]]] = {
     "sort.cu": COMMON,
     "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
     "totals.cu": COMMON,
-    "windows.cu": [ARCHITECTURE, axis("REAL", "float")],
     "xtc.cu": [ARCHITECTURE, axis("REAL", "float")],
 }
+"""The axes along which each file's variants differ. A variant takes one setting from each axis."""
 
 
 def covering(axes: list[list[Setting]]) -> Iterator[dict[str, object]]:
-    """Greedily pick the variant with the most pairs not yet seen."""
+    """Yield variants until every two settings have met in one, greedily picking the one with the most new pairs."""
     variants = {variant: set(combinations(variant, 2)) for variant in product(*axes)}
     unseen = set().union(*variants.values())
     while unseen:
@@ -94,8 +99,8 @@ def covering(axes: list[list[Setting]]) -> Iterator[dict[str, object]]:
         yield dict(pair for setting in best for pair in setting)
 
 
-def complaints(file: str, options: dict[str, object]) -> str:
-    """The compiler's errors and warnings."""
+def compiler_messages(file: str, options: dict[str, object]) -> str:
+    """Compile one variant, and return the compiler's errors and warnings, or "" if there are none."""
     flags = [flag.encode() for flag in (*COMPILER_OPTIONS, f"--gpu-architecture={options['ARCHITECTURE']}")]
     _, program = nvrtc.nvrtcCreateProgram(assemble(file, options).encode(), file.encode(), 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
@@ -112,7 +117,7 @@ def main() -> None:
     ]
     jobs = [(file, options) for file in sorted(sources) for options in covering(AXES[file])]
     with ThreadPoolExecutor(4) as pool:
-        failures = [text for text in pool.map(lambda job: complaints(*job), jobs) if text]
+        failures = [text for text in pool.map(lambda job: compiler_messages(*job), jobs) if text]
     print(*failures, f"{len(jobs) - len(failures)} of {len(jobs)} variants compile cleanly", sep="\n")
     sys.exit(bool(failures))
 

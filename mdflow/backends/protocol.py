@@ -1,4 +1,4 @@
-"""What physics may ask of a device."""
+"""The interface between the physics and a device: the `Backend` protocol, and the types that it uses."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -15,108 +15,134 @@ Device: TypeAlias = Literal["cpu", "gpu"]
 
 
 class DeviceFrames(NamedTuple):
+    """A batch of frames on the device."""
+
     positions: Array
-    """In working precision."""
+    """The positions in working precision, with shape (frame, atom, xyz), in nm."""
     box: Array
+    """The boxes in float64, with shape (frame, cell, xyz), in nm."""
     host_box: Array
-    """For choices that the host makes without waiting for the device."""
+    """The same boxes on the host, for choices that it makes without waiting for the device."""
 
 
-class Settled(NamedTuple):
-    """A water that cannot be solved reads NaN, and so does its frame's virial."""
+class SettleResult(NamedTuple):
+    """The positions and velocities that SETTLE has constrained, and the virial of the constraint forces.
+
+    A water that cannot be solved reads NaN, and so does its frame's virial.
+    """
 
     positions: Array
     velocities: Array | None
     virial: Array
-    """(frame, i, j), float64."""
+    """The virial in float64, with shape (frame, i, j)."""
 
 
-Settler: TypeAlias = Callable[[Array, Array, Array, Array | None, float], Settled]
-"""Takes old and new positions, boxes, velocities and the time step. Positions and velocities share one precision."""
+SettleSolver: TypeAlias = Callable[[Array, Array, Array, Array | None, float], SettleResult]
+"""A SETTLE solver: `(old positions, new positions, boxes, velocities, time step) -> SettleResult`.
 
-Shaker: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
-"""Takes the constraints' old vectors and the atoms' free moves, in float64. Gives the constrained moves and the
-multipliers: a constraint moves its second atom by multiplier * mobility * vector. They are NaN where SHAKE fails."""
+Positions and velocities have the same precision.
+"""
+
+ShakeSolver: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+"""A SHAKE solver: `(old constraint vectors, unconstrained moves) -> (constrained moves, multipliers)`, in float64.
+
+A constraint moves its second atom by multiplier * mobility * vector. The multipliers are NaN where SHAKE fails.
+"""
 
 FrameScan: TypeAlias = Callable[[Array, Array], Array]
-"""Takes positions (frame, atom, xyz) in either precision and their boxes, and gives some int32 for each frame."""
+"""A check of frames: `(positions, boxes) -> int32 results for each frame`. Positions may have either precision."""
 
 Operator: TypeAlias = Callable[[DeviceFrames, Sums], None]
-"""Adds to the sums of a batch. Threads may share it.
+"""A function that evaluates some interactions for a batch, and adds the results to its `Sums`.
 
-A frame's result has the same bits in any batch.
+Several threads may call it at once. A frame's result has the same bits in any batch.
 """
 
 
 class Backend(Protocol):
-    """One device, in one precision. Arrays that it is given are C-contiguous."""
+    """The operations of one device in one precision. Arrays that it is given must be C-contiguous."""
 
     xp: Any
     """The Array API namespace: NumPy or CuPy."""
     batch_bytes: int
-    """The memory that one batch may take."""
+    """The bytes of memory that one batch may take."""
 
     def describe(self) -> str:
-        """The kind of device and the library versions, on which the bits of the results depend."""
+        """Name the kind of device and the library versions, on which the bits of the results depend."""
 
     def stream(self) -> AbstractContextManager[Any]:
-        """Wait for a turn on the device. A batch is uploaded, evaluated and downloaded within one turn."""
+        """Return a *stream context*, within which one batch is uploaded, evaluated and downloaded.
+
+        On a GPU, entering waits for a free CUDA stream, and leaving waits for that stream's work to finish.
+        """
 
     def is_out_of_memory(self, error: Exception) -> bool:
-        """Whether the error means that memory was short."""
+        """Return whether the error means that the device or the host ran out of memory."""
 
     def release(self) -> None:
-        """Give back the memory that is kept for later batches."""
+        """Free the memory that is cached for later batches."""
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
-        """An empty host array that the device reads quickly."""
+        """Return an uninitialised host array that the device reads quickly: pinned memory, for a GPU."""
 
     def unpack_xtc(self, packed: Packed, out: Array) -> Ints:
-        """Decode into the device's array, in a turn of its own. Gives each frame's index into `xtc.FAULTS`."""
+        """Decode XTC frames into the device array `out`, and return each frame's index into `xtc.FAULTS`.
+
+        It opens a stream context of its own.
+        """
 
     def upload(self, array: Array) -> Array:
-        """From `staging`, unless it is on the device already."""
+        """Copy an array that `staging` made to the device. An array that is there already is returned as it is."""
 
     def fetch(self, array: Array) -> Reals:
-        """A host array at once, for which the device must first finish its work."""
+        """Copy an array to the host now, which waits for the device to finish its work."""
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
-        """Host arrays, which are filled by the end of the turn. Like those uploaded, they must live until then."""
+        """Start copying arrays to the host. The results are filled once the stream context has ended.
+
+        Arrays that are uploaded or downloaded must be kept alive until then.
+        """
 
     def wrap_and_cast(self, positions: Array, box: Array) -> Array:
-        """In working precision. Atoms far from the box are wrapped before they are rounded."""
+        """Return the positions in working precision. Atoms far from the box are wrapped before they are rounded."""
 
     def nearest_image(self, vectors: Array, box: Array) -> Array:
-        """The shortest equivalent of each float64 vector of (frame, vector, xyz)."""
+        """Return the shortest periodic image of each float64 vector, with shape (frame, vector, xyz)."""
 
     def sum_by(self, values: Array, targets: Array, count: int) -> Array:
-        """Sum float64 (frame, row, ...) into (frame, count, ...). `targets` is (row,) or (frame, row)."""
+        """Add each row of float64 `values` (frame, row, ...) to its target row of a new array (frame, count, ...).
 
-    def settler(self, waters: SettleWaters, atoms: int) -> Settler: ...
+        `targets` has shape (row,) or (frame, row).
+        """
 
-    def shaker(self, network: ShakeConstraints) -> Shaker: ...
+    def settler(self, waters: SettleWaters, atoms: int) -> SettleSolver:
+        """Load a SETTLE solver for these waters, in a system of `atoms` atoms."""
+
+    def shaker(self, constraints: ShakeConstraints) -> ShakeSolver:
+        """Load a SHAKE solver for these constraints."""
 
     def bond_scan(self, bonds: BondLimits) -> FrameScan:
         """Load a search for bonds whose length is outside their limits.
 
-        It gives (frame, 2): 1 more than an atom of such a bond, or 0 for none. The first column is for bonds that lie
-        in one image, and the second for those that cross a face of the cell.
+        The scan returns (frame, 2): 1 + the index of an atom of such a bond, or 0 for none. The first column is for
+        bonds that lie in one image, and the second for bonds that cross a face of the cell.
         """
 
     def contact_scan(self, sample: ContactSample) -> FrameScan:
         """Load a count of the sample's contacts.
 
-        It gives (frame, 2, bin): the histograms of the pairs that the file has side by side, and of those that cross a
-        face of the cell. A frame whose box is zeros has none.
+        The scan returns (frame, 2, bin): the histograms of the pairs that lie in one image, and of the pairs that cross
+        a face of the cell. A frame whose box is zeros has no contacts.
         """
 
     def evaluate_bonded(self, group: Bonded, positions: Array, box: Array) -> Sums:
-        """The energy of one group alone, and its forces and atoms' shares in working precision."""
+        """Return one bonded group's energy in float64, and its forces and per-atom shares in working precision."""
 
-    def load(self, work: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]: ...
+    def load(self, terms: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
+        """Copy the terms to the device, and return the operators that together evaluate them."""
 
 
 def open_backend(device: Device, precision: Precision) -> Backend:
-    """Import only the one that is needed: Numba is slow to load, and CuPy may be absent."""
+    """Import and create the device's back end. The other is not imported: Numba is slow to load, and CuPy optional."""
     package = {"cpu": "cpu", "gpu": "cuda"}[device]
     return import_module(f"mdflow.backends.{package}.backend").Backend(precision)

@@ -1,4 +1,4 @@
-"""XTC's compressed coordinates, as both back ends take them. Their decoders trust nothing in the stream.
+"""The format of XTC's compressed coordinates, which both back ends decode. They trust nothing in the stream.
 
 Coordinates are integers. Atoms come in groups: one in full, a flag, and then a run of small steps from atom to atom.
 A set flag is followed by five bits: a new length of run, and a change of step size after it. The three integers of an
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mdflow.model.arrays import Ints, Reals
 
 SPARE_BYTES = 256
-"""The stream's end is checked once for each group, so this many readable bytes must follow the last frame."""
+"""The readable bytes that must follow the last frame, since the stream's end is checked only once for each group."""
 
 FAULTS = (
     "",
@@ -23,10 +23,12 @@ FAULTS = (
     "its compressed coordinates use a step size that does not exist",
     "a coordinate lies outside the frame's own bounds",
 )
-SOUND, BAD_HEADER, BAD_LENGTH, BAD_RUN, BAD_STEP, OUT_OF_BOUNDS = range(len(FAULTS))
+"""The message for each fault code that a decoder returns."""
+NO_FAULT, BAD_HEADER, BAD_LENGTH, BAD_RUN, BAD_STEP, OUT_OF_BOUNDS = range(len(FAULTS))
+
+MIN_STEP_BITS = 9
 
 # The format's radix for small steps, by the number of bits that three of them take.
-FEWEST_BITS = 9
 # fmt: off
 RADIX = np.array([
     0, 0, 0, 0, 0, 0, 0, 0, 0, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80, 101, 128, 161, 203, 256, 322, 406, 512, 645,
@@ -38,11 +40,14 @@ RADIX = np.array([
 
 
 class Packed(NamedTuple):
-    """Some frames, on the host."""
+    """The compressed coordinates of some frames, on the host."""
 
     data: NDArray[np.uint8]
     fields: Ints
-    """(frame, 9), int64: its first and last-plus-one byte in `data`, the three lowest integers, how many values each
-    of the three can take, and the bits of the first small step."""
+    """Each frame's header in int64, with shape (frame, 9).
+
+    The columns are its first and last-plus-one byte in `data`, the lowest integer along each axis, the number of
+    possible values along each axis, and the bits of the first small step.
+    """
     units: Reals
-    """(frame,), float32: the nm in an integer's unit. Zero marks a senseless header."""
+    """The length in nm of one integer step, in float32, with shape (frame,). Zero marks an invalid header."""

@@ -1,4 +1,4 @@
-"""Every bonded form: its value by hand, and its derivatives by finite differences."""
+"""Tests of every bonded form: its value by hand, and its derivatives by finite differences."""
 
 import math
 
@@ -42,19 +42,20 @@ CHAIN = np.array(
 )
 
 
-def single(form, parameters=None):
+def one_interaction(form, parameters=None):
+    """Return a force field with one interaction of this form, among the first of five atoms."""
     atoms = np.arange(ATOMS[FORMS[form].geometry])[None]
     return force_field(5, bonded=(Bonded(form, "bond", atoms, np.array([parameters or EXAMPLES[form][0]], float)),))
 
 
 def across_the_box(positions):
-    """The same chain, with each atom in another image."""
+    """Return the same chain, with each atom in a random periodic image."""
     return positions + np.random.default_rng(1).integers(-1, 2, positions.shape) @ SKEWED
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_energy_by_hand(form, device, precision):
-    energy = evaluator(single(form), device, precision)(across_the_box(CHAIN)[None], SKEWED).energy[0]
+    energy = evaluator(one_interaction(form), device, precision)(across_the_box(CHAIN)[None], SKEWED).energy[0]
     # Mixed: coordinates near 4 nm round by 2e-7 nm, and no slope here exceeds 700 kJ/mol/nm.
     assert energy[TERMS.index("bond")] == pytest.approx(EXAMPLES[form][1], abs=3e-4 if precision == "mixed" else 1e-11)
     assert np.count_nonzero(energy) == 1
@@ -62,27 +63,27 @@ def test_energy_by_hand(form, device, precision):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_derivatives(form, device):
-    check_derivatives(evaluator(single(form), device), across_the_box(CHAIN), SKEWED)
+    check_derivatives(evaluator(one_interaction(form), device), across_the_box(CHAIN), SKEWED)
 
 
 def test_a_long_bond_takes_the_nearest_image(device):
     ends = np.random.default_rng(2).uniform(-3, 3, (200, 5, 3))
     lengths = np.linalg.norm(shortest(ends[:, 1] - ends[:, 0], SKEWED), axis=1)
-    energy = evaluator(single("harmonic_bond", (0, 2)), device)(ends, SKEWED).energy
+    energy = evaluator(one_interaction("harmonic_bond", (0, 2)), device)(ends, SKEWED).energy
     np.testing.assert_allclose(energy[:, TERMS.index("bond")], lengths**2, rtol=1e-12)
 
 
 @pytest.mark.parametrize("form", ["harmonic_angle", "periodic_dihedral"])
 def test_atoms_in_a_line_give_finite_forces(form, device, precision):
     line = np.outer(np.arange(5), [0.125, 0, 0])
-    assert np.isfinite(evaluator(single(form), device, precision)(line[None], SKEWED).forces).all()
+    assert np.isfinite(evaluator(one_interaction(form), device, precision)(line[None], SKEWED).forces).all()
 
 
 @pytest.mark.parametrize("r", [0, 1e-3, 0.0033, 0.0034, 0.033, 0.034])
 def test_excluded_pair_at_short_range(r, device, precision):
     positions = np.zeros((1, 5, 3))
     positions[0, 1, 0] = r
-    sums = evaluator(single("ewald_exclusion"), device, precision)(positions, SKEWED)
+    sums = evaluator(one_interaction("ewald_exclusion"), device, precision)(positions, SKEWED)
     series = np.polynomial.Polynomial(
         [
             0 if n % 2 else -30 / math.sqrt(math.pi) * (-9) ** (n // 2) / math.factorial(n // 2) / (n + 1)

@@ -1,4 +1,4 @@
-"""The CPU's explicit vectors, where sums over pairs would hide a fault."""
+"""Tests of the CPU's explicit SIMD vectors, for faults that sums over pairs would hide."""
 
 import numba
 import numpy as np

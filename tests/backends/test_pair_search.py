@@ -1,6 +1,6 @@
-"""The pair search against all pairs.
+"""Tests of the pair search against a sum over all pairs.
 
-With a plain cutoff a pair is worth qq/r, so one that is missed or counted twice moves the sums far beyond rounding.
+With a plain cutoff a pair's energy is qq/r, so one that is missed or counted twice moves the sums far beyond rounding.
 """
 
 import numpy as np
@@ -25,6 +25,7 @@ BOXES = {
 
 
 def check_against_all_pairs(positions, box, device, excluded=(), cutoff=0.9, lattice=None):
+    """Compare Coulomb's energy, virial and forces with a direct sum. `lattice` is `box` reduced, if it is not yet."""
     count = len(positions)
     charges = np.random.default_rng(count).uniform(0.5, 1, count)
     table = exclusions(count, excluded)
@@ -77,7 +78,7 @@ def test_more_neighbours_than_the_first_buffer_holds(device):
 
 
 def test_exclusions_among_many_atoms(device):
-    """The GPU first looks for partners by their index modulo 1,024."""
+    """Check partners that collide in the GPU's exclusion filter, which takes their index modulo 1,024."""
     count, rng = 2100, np.random.default_rng(7)
     positions, excluded = rng.uniform(0, 0.5, (count, 3)), rng.integers(0, count, (3000, 2))
     excluded = np.concatenate([excluded, [(5, other) for other in range(0, count, 3)], [(6, 7), (6, 7 + 1024)]])

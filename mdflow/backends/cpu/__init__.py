@@ -1,1 +1,1 @@
-"""Numba kernels. A frame is evaluated by one thread, in a fixed order; threads work on different chunks."""
+"""The CPU back end, in Numba. One thread evaluates a frame, in a fixed order; threads work on different chunks."""

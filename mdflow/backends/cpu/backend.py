@@ -1,4 +1,4 @@
-"""The CPU behind the `Backend` protocol."""
+"""The CPU's implementation of the `Backend` protocol."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -22,6 +22,8 @@ from mdflow.model.terms import TermSet
 
 
 class Backend:
+    """The CPU as a device. `protocol.Backend` documents the methods."""
+
     xp = np
     batch_bytes = 100_000_000
     sum_by = staticmethod(scatter.sum_by)
@@ -44,7 +46,7 @@ class Backend:
         return isinstance(error, MemoryError)
 
     def release(self) -> None:
-        """None is kept."""
+        """Do nothing, since no memory is cached."""
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
         return np.empty(shape, dtype)
@@ -73,12 +75,12 @@ class Backend:
         bonded_operator(group)(DeviceFrames(positions, box, box), sums)
         return replace(sums.map(lambda array: array.astype(self._real, copy=False)), energy=sums.energy)
 
-    def load(self, work: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
-        operators = [bonded_operator(group, work.groups) for group in work.bonded]
-        operators += [pair_operator(pairs, self._real, work.groups) for pairs in work.pairs]
-        if work.patches:
-            operators.append(cmap_operator(work.patches))
-        if work.mesh:
-            mesh, real = work.mesh, self._real
-            operators.append(sources_operator(mesh, real, work.groups) if work.groups else mesh_operator(mesh, real))
+    def load(self, terms: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
+        operators = [bonded_operator(group, terms.groups) for group in terms.bonded]
+        operators += [pair_operator(pairs, self._real, terms.groups) for pairs in terms.pairs]
+        if terms.patches:
+            operators.append(cmap_operator(terms.patches))
+        if terms.mesh:
+            mesh, real = terms.mesh, self._real
+            operators.append(sources_operator(mesh, real, terms.groups) if terms.groups else mesh_operator(mesh, real))
         return operators

@@ -11,7 +11,7 @@ import numpy as np
 from mdflow.backends.cpu import forms
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import Vector, add_outer, cross, dot, nearest, plus, row, scaled
-from mdflow.backends.cpu.totals import Totals, book, totals
+from mdflow.backends.cpu.totals import Totals, accumulate, totals
 from mdflow.backends.protocol import Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.system import Bonded
@@ -22,6 +22,7 @@ _COLLINEAR = 1e-11
 
 
 def bonded_operator(group: Bonded, groups: Groups | None = None) -> Operator:
+    """Return the operator of one bonded group. With `groups`, its energies go to the group matrix."""
     form, term = forms.NAMES.index(group.form), group.term
     atoms, parameters = np.array(group.atoms, np.int32, order="C"), np.array(group.parameters, np.float64, order="C")
     return lambda frames, sums: _bonded(
@@ -30,6 +31,7 @@ def bonded_operator(group: Bonded, groups: Groups | None = None) -> Operator:
 
 
 def cmap_operator(patches: CmapPatches) -> Operator:
+    """Return the operator of the CMAP terms."""
     atoms, grid = (np.array(array, np.int32, order="C") for array in (patches.atoms, patches.grid))
     coefficients = np.array(patches.coefficients, order="C")
     return lambda frames, sums: _cmap(frames.positions, frames.box, atoms, grid, coefficients, totals(sums, "cmap"))
@@ -37,18 +39,20 @@ def cmap_operator(patches: CmapPatches) -> Operator:
 
 @inner
 def _link(positions: Reals, box: Reals, atoms: Ints, link: int) -> Vector:
+    """Return the shortest vector from `atoms[link]` to the next atom of the chain."""
     return nearest(plus(row(positions, atoms[link + 1]), -1.0, row(positions, atoms[link])), box)
 
 
 @inner
-def _ratio(top: float, bottom: float) -> float:
-    return top / bottom if bottom else 0.0
+def _safe_divide(numerator: float, denominator: float) -> float:
+    """Divide, but return 0 for a denominator of 0."""
+    return numerator / denominator if denominator else 0.0
 
 
 @inner
 def _distance(a: Vector) -> tuple[float, tuple[Vector]]:
     r = math.sqrt(dot(a, a))
-    return r, (scaled(_ratio(1.0, r), a),)
+    return r, (scaled(_safe_divide(1.0, r), a),)
 
 
 @inner
@@ -56,8 +60,8 @@ def _angle(a: Vector, b: Vector) -> tuple[float, tuple[Vector, Vector]]:
     normal = cross(a, b)
     area = math.sqrt(dot(normal, normal))
     return math.atan2(area, -dot(a, b)), (
-        scaled(_ratio(1.0, area * dot(a, a)), cross(normal, a)),
-        scaled(_ratio(1.0, area * dot(b, b)), cross(b, normal)),
+        scaled(_safe_divide(1.0, area * dot(a, a)), cross(normal, a)),
+        scaled(_safe_divide(1.0, area * dot(b, b)), cross(b, normal)),
     )
 
 
@@ -66,13 +70,13 @@ def _dihedral(a: Vector, b: Vector, c: Vector) -> tuple[float, tuple[Vector, Vec
     m, n, axis2 = cross(a, b), cross(b, c), dot(b, b)
     axis = math.sqrt(axis2)
     lever = axis if min(dot(m, m), dot(n, n)) > _COLLINEAR * axis2 * axis2 else 0.0
-    first, last = scaled(_ratio(lever, dot(m, m)), m), scaled(_ratio(lever, dot(n, n)), n)
-    middle = plus(scaled(-_ratio(dot(a, b), axis2), first), -_ratio(dot(c, b), axis2), last)
+    first, last = scaled(_safe_divide(lever, dot(m, m)), m), scaled(_safe_divide(lever, dot(n, n)), n)
+    middle = plus(scaled(-_safe_divide(dot(a, b), axis2), first), -_safe_divide(dot(c, b), axis2), last)
     return math.atan2(axis * dot(a, n), dot(m, n)), (first, middle, last)
 
 
 @inner
-def _pull(
+def _apply_slope(
     out: Totals,
     frame: int,
     atoms: Ints,
@@ -96,7 +100,7 @@ def _pull(
 
 
 @inner
-def _share(out: Totals, frame: int, atoms: Ints, energy: float) -> None:
+def _add_energy_shares(out: Totals, frame: int, atoms: Ints, energy: float) -> None:
     if out.atom_energy.size:
         for atom in atoms:
             out.atom_energy[frame, atom] += energy / len(atoms)
@@ -115,29 +119,35 @@ def _bonded_frame(x: Reals, box: Reals, form: int, chains: Ints, parameters: Rea
         atoms, p = chains[index], parameters[index]
         a = _link(x, box, atoms, 0)
         if len(atoms) == 2:
-            r, along = _distance(a)
+            r, r_gradients = _distance(a)
             energy, slope = forms.of_distance(form, r, p)
-            _pull(out, frame, atoms, 0, (a,), along, slope)
-            if out.ledger.matrix.size:
-                book(out.ledger, frame, out.ledger.labels[atoms[0]], out.ledger.labels[atoms[1]], energy)
+            _apply_slope(out, frame, atoms, 0, (a,), r_gradients, slope)
+            if out.group_matrix.energies.size:
+                accumulate(
+                    out.group_matrix,
+                    frame,
+                    out.group_matrix.labels[atoms[0]],
+                    out.group_matrix.labels[atoms[1]],
+                    energy,
+                )
         elif len(atoms) == 3:
             b = _link(x, box, atoms, 1)
-            theta, opening = _angle(a, b)
+            theta, theta_gradients = _angle(a, b)
             energy, slope = forms.of_angle(form, theta, p)
-            _pull(out, frame, atoms, 0, (a, b), opening, slope)
+            _apply_slope(out, frame, atoms, 0, (a, b), theta_gradients, slope)
         else:
             b, c = _link(x, box, atoms, 1), _link(x, box, atoms, 2)
-            phi, twisting = _dihedral(a, b, c)
+            phi, phi_gradients = _dihedral(a, b, c)
             energy, slope = forms.of_dihedral(form, phi, p)
-            _pull(out, frame, atoms, 0, (a, b, c), twisting, slope)
+            _apply_slope(out, frame, atoms, 0, (a, b, c), phi_gradients, slope)
         total += energy
-        _share(out, frame, atoms, energy)
+        _add_energy_shares(out, frame, atoms, energy)
     out.energy[frame, out.term] += total
 
 
 @inner
-def _patch(angle: float, patches: int) -> tuple[int, float]:
-    """Which patch holds an angle, and how far across it the angle lies."""
+def _locate_patch(angle: float, patches: int) -> tuple[int, float]:
+    """Return the patch that holds an angle, and the fraction of the way across it at which the angle lies."""
     place = (angle / math.tau + 0.5) * patches
     patch = min(int(place), patches - 1) if place > 0 else 0
     return patch, place - patch
@@ -153,7 +163,7 @@ def _cmap(positions: Reals, boxes: Reals, chains: Ints, grids: Ints, coefficient
             a, b = _link(x, box, atoms, 0), _link(x, box, atoms, 1)
             c, d = _link(x, box, atoms, 2), _link(x, box, atoms, 3)
             (phi, phi_gradients), (psi, psi_gradients) = _dihedral(a, b, c), _dihedral(b, c, d)
-            (i, u), (j, v) = _patch(phi, patches), _patch(psi, patches)
+            (i, u), (j, v) = _locate_patch(phi, patches), _locate_patch(psi, patches)
             energy = slope_u = slope_v = 0.0
             for power in range(3, -1, -1):
                 k = coefficients[grids[index], i, j, power]
@@ -161,6 +171,6 @@ def _cmap(positions: Reals, boxes: Reals, chains: Ints, grids: Ints, coefficient
                 energy = energy * u + ((k[3] * v + k[2]) * v + k[1]) * v + k[0]
                 slope_v = slope_v * u + (3 * k[3] * v + 2 * k[2]) * v + k[1]
             out.energy[frame, out.term] += energy
-            _share(out, frame, atoms, energy)
-            _pull(out, frame, atoms, 0, (a, b, c), phi_gradients, slope_u * patches / math.tau)
-            _pull(out, frame, atoms, 1, (b, c, d), psi_gradients, slope_v * patches / math.tau)
+            _add_energy_shares(out, frame, atoms, energy)
+            _apply_slope(out, frame, atoms, 0, (a, b, c), phi_gradients, slope_u * patches / math.tau)
+            _apply_slope(out, frame, atoms, 1, (b, c, d), psi_gradients, slope_v * patches / math.tau)

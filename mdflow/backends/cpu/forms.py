@@ -1,4 +1,8 @@
-"""Each of `FORMS`, as energy and slope. Numba cannot cache a function passed as an argument, so a number picks one."""
+"""The bonded forms of `FORMS`, each as its energy and the energy's slope along its coordinate.
+
+Numba cannot cache a function passed as an argument, so a form is chosen by its index in `NAMES`. The parameters `p` are
+in the order that `FORMS` gives.
+"""
 
 import math
 
@@ -41,6 +45,7 @@ NAMES = (
 
 @inner
 def _spring(stretch: float, k: float, stretch_slope: float) -> tuple[float, float]:
+    """Return k/2 stretch^2 and its slope, given the slope of the stretch along the coordinate."""
     return k * stretch * stretch / 2, k * stretch * stretch_slope
 
 
@@ -49,8 +54,9 @@ def _ewald_exclusion(r: float, qq: float, alpha: float) -> tuple[float, float]:
     x, peak = alpha * r, 2 * alpha / math.sqrt(math.pi)
     if x < 0.01:  # The closed form cancels, and is 0/0 where a site lies on its parent.
         x2 = x * x
-        return -qq * peak * (1 - x2 * (1 / 3 - x2 * (1 / 10 - x2 / 42))), qq * peak * alpha * x * (
-            2 / 3 - x2 * (2 / 5 - x2 / 7)
+        return (
+            -qq * peak * (1 - x2 * (1 / 3 - x2 * (1 / 10 - x2 / 42))),
+            qq * peak * alpha * x * (2 / 3 - x2 * (2 / 5 - x2 / 7)),
         )
     smooth = math.erf(x) / r
     return -qq * smooth, qq * (smooth - peak * math.exp(-x * x)) / r
@@ -58,6 +64,7 @@ def _ewald_exclusion(r: float, qq: float, alpha: float) -> tuple[float, float]:
 
 @inner
 def of_distance(form: int, r: float, p: Reals) -> tuple[float, float]:
+    """Return U and dU/dr of a form of two atoms."""
     if form == HARMONIC_BOND:
         return _spring(r - p[0], p[1], 1.0)
     if form == QUARTIC_BOND:
@@ -79,6 +86,7 @@ def of_distance(form: int, r: float, p: Reals) -> tuple[float, float]:
 
 @inner
 def of_angle(form: int, theta: float, p: Reals) -> tuple[float, float]:
+    """Return U and dU/dtheta of a form of three atoms."""
     if form == HARMONIC_ANGLE:
         return _spring(theta - p[0], p[1], 1.0)
     cos, sin = math.cos(theta), math.sin(theta)
@@ -89,6 +97,7 @@ def of_angle(form: int, theta: float, p: Reals) -> tuple[float, float]:
 
 @inner
 def of_dihedral(form: int, phi: float, p: Reals) -> tuple[float, float]:
+    """Return U and dU/dphi of a form of four atoms."""
     if form == PERIODIC_DIHEDRAL:
         phase = p[2] * phi - p[0]
         return p[1] * (1 + math.cos(phase)), -p[1] * p[2] * math.sin(phase)

@@ -19,18 +19,19 @@ _BINS_PER_LOG_SQUARE = 1 / (2 * math.log(CONTACT_BIN_RATIO))
 
 
 def bond_scan(bonds: BondLimits) -> FrameScan:
+    """Implement `Backend.bond_scan`."""
     atoms, squares = np.ascontiguousarray(bonds.atoms, np.int32), np.ascontiguousarray(bonds.limits**2)
 
     def scan(positions: Reals, box: Reals) -> Ints:
-        found = np.zeros((len(positions), 2), np.int32)
-        _find_broken_bonds(positions, box, atoms, squares, found)
-        return found
+        broken = np.zeros((len(positions), 2), np.int32)
+        _find_broken_bonds(positions, box, atoms, squares, broken)
+        return broken
 
     return scan
 
 
 @kernel
-def _find_broken_bonds(positions: Reals, boxes: Reals, atoms: Ints, squares: Reals, found: Ints) -> None:
+def _find_broken_bonds(positions: Reals, boxes: Reals, atoms: Ints, squares: Reals, broken: Ints) -> None:
     for frame in range(len(positions)):
         points, box = positions[frame], boxes[frame]
         for bond in range(len(atoms)):
@@ -40,19 +41,21 @@ def _find_broken_bonds(positions: Reals, boxes: Reals, atoms: Ints, squares: Rea
             image = nearest(direct, box)
             if not squares[bond, 0] <= dot(image, image) <= squares[bond, 1]:
                 crosses = int(dot(image, image) < 0.999 * dot(direct, direct))
-                found[frame, crosses] = max(found[frame, crosses], atoms[bond, 0] + 1)
+                broken[frame, crosses] = max(broken[frame, crosses], atoms[bond, 0] + 1)
 
 
 class _Grid(NamedTuple):
     """A sample's atoms in linked cells. The cells are hashed into buckets, so that empty space takes no memory."""
 
     atoms: Ints
-    places: Ints
-    """(member, 3): its cell along each cell vector."""
+    indices: Ints
+    """Each member's cell index along each cell vector, with shape (member, 3). A *member* is an atom of the sample."""
     offsets: Reals
-    """(member, 3): where it lies within its cell, in cells."""
+    """Each member's position within its cell, in cells, with shape (member, 3)."""
     cells: Ints
+    """The number of each member's cell."""
     images: Ints
+    """The periodic image in which the file has each member, as a number in `_IMAGE_RADIX`."""
     following: Ints
     """The next member in the same bucket, or -1."""
     heads: Ints
@@ -61,13 +64,14 @@ class _Grid(NamedTuple):
 
 
 def contact_scan(sample: ContactSample) -> FrameScan:
+    """Implement `Backend.contact_scan`."""
     atoms, size = np.ascontiguousarray(sample.atoms, np.int32), len(sample.atoms)
     bucket_bits = size.bit_length() + 2
 
     def scan(positions: Reals, box: Reals) -> Ints:
         cells, images, following = np.empty((3, size), np.int64)
-        places, heads = np.empty((size, 3), np.int32), np.empty(1 << bucket_bits, np.int32)
-        grid = _Grid(atoms, places, np.empty((size, 3)), cells, images, following, heads, bucket_bits)
+        indices, heads = np.empty((size, 3), np.int32), np.empty(1 << bucket_bits, np.int32)
+        grid = _Grid(atoms, indices, np.empty((size, 3)), cells, images, following, heads, bucket_bits)
         counts = np.zeros((len(positions), 2, CONTACT_BINS), np.int32)
         _count_contacts(positions, box, grid, sample.reach, sample.bonded_span, counts)
         return counts
@@ -104,10 +108,10 @@ def _bucket(cell: int, bits: int) -> int:
 
 
 @inner
-def _wrapped(place: int, cells: int) -> tuple[int, int]:
-    """Bring a place that is at most one outside the grid into it, and return by how many boxes it lay outside."""
-    boxes = (place >= cells) - (place < 0)
-    return place - boxes * cells, boxes
+def _wrapped(index: int, cells: int) -> tuple[int, int]:
+    """Wrap a cell index that is at most one outside the grid. Also return by how many boxes it lay outside."""
+    boxes = (index >= cells) - (index < 0)
+    return index - boxes * cells, boxes
 
 
 @inner
@@ -119,16 +123,18 @@ def _along_cell_vectors(v: Vector, box: Reals) -> Vector:
 
 @inner
 def _link_cells(positions: Reals, box: Reals, shape: tuple[int, int, int], grid: _Grid) -> None:
+    """Insert each member into the linked list of its cell's bucket."""
     for bucket in range(len(grid.heads)):
         grid.heads[bucket] = -1
     for member in range(len(grid.atoms)):
-        fractions, cell, image = _along_cell_vectors(row(positions, grid.atoms[member]), box), 0, 0
+        fractions = _along_cell_vectors(row(positions, grid.atoms[member]), box)
+        cell, image = 0, 0
         for axis in range(3):
             whole = math.floor(fractions[axis])
             within = (fractions[axis] - whole) * shape[axis]
-            place = max(min(int(within), shape[axis] - 1), 0)
-            grid.places[member, axis], grid.offsets[member, axis] = place, within - place
-            cell, image = cell * shape[axis] + place, image * _IMAGE_RADIX + whole
+            index = max(min(int(within), shape[axis] - 1), 0)
+            grid.indices[member, axis], grid.offsets[member, axis] = index, within - index
+            cell, image = cell * shape[axis] + index, image * _IMAGE_RADIX + whole
         bucket = _bucket(cell, grid.bucket_bits)
         grid.cells[member], grid.images[member] = cell, image
         grid.following[member], grid.heads[bucket] = grid.heads[bucket], member
@@ -145,18 +151,19 @@ def _search_cells(
     for member in range(len(grid.atoms)):
         for neighbour in range(13, 27):
             dx, dy, dz = neighbour // 9 - 1, neighbour // 3 % 3 - 1, neighbour % 3 - 1
-            x, boxes_x = _wrapped(grid.places[member, 0] + dx, shape[0])
-            y, boxes_y = _wrapped(grid.places[member, 1] + dy, shape[1])
-            z, boxes_z = _wrapped(grid.places[member, 2] + dz, shape[2])
+            x, boxes_x = _wrapped(grid.indices[member, 0] + dx, shape[0])
+            y, boxes_y = _wrapped(grid.indices[member, 1] + dy, shape[1])
+            z, boxes_z = _wrapped(grid.indices[member, 2] + dz, shape[2])
             cell = (x * shape[1] + y) * shape[2] + z
             shift = (boxes_x * _IMAGE_RADIX + boxes_y) * _IMAGE_RADIX + boxes_z
             corner = plus((float(dx), float(dy), float(dz)), -1.0, row(grid.offsets, member))
             # In its own cell a member meets only those that follow it in the list, so a pair counts once.
             other = grid.following[member] if neighbour == 13 else grid.heads[_bucket(cell, grid.bucket_bits)]
             while other >= 0:
-                apart = plus(corner, 1.0, row(grid.offsets, other))
-                vector = plus(plus(scaled(apart[0], a), apart[1], b), apart[2], c)
-                square, unbonded = dot(vector, vector), abs(grid.atoms[other] - grid.atoms[member]) > bonded_span
+                separation = plus(corner, 1.0, row(grid.offsets, other))
+                vector = plus(plus(scaled(separation[0], a), separation[1], b), separation[2], c)
+                square = dot(vector, vector)
+                unbonded = abs(grid.atoms[other] - grid.atoms[member]) > bonded_span
                 if (square < 1) & (grid.cells[other] == cell) & unbonded:
                     crosses = int(grid.images[other] - grid.images[member] != shift)
                     counts[crosses, int(min(math.log(square) * _BINS_PER_LOG_SQUARE, CONTACT_BINS - 1.0))] += 1

@@ -1,4 +1,7 @@
-"""The decorators of all Numba code."""
+"""The decorators that compile all of the package's Numba code.
+
+They use private parts of Numba, which tests/backends/test_numba_internals.py checks.
+"""
 
 import hashlib
 import uuid
@@ -16,7 +19,7 @@ _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A function that Python calls. It is compiled once and kept on disk."""
+    """Compile a function that Python calls. The machine code is cached on disk."""
     try:
         dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written, as in some containers.
@@ -30,10 +33,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def allocator(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call, and that makes arrays for them."""
+    """Compile a function that only kernels call, and that may allocate arrays."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call. It cannot allocate, which spares its arrays the reference counting."""
+    """Compile a function that only kernels call, inlined. It cannot allocate, which spares it reference counting."""
     return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,4 +1,8 @@
-"""The mesh sum: spread the charges, transform, weigh each wave, and for each atom transform back and gather."""
+"""The reciprocal sum of PME on the CPU.
+
+The charges are spread on a mesh and Fourier transformed, and each wave is weighted. For forces and per-atom shares, the
+waves are transformed back and interpolated at the atoms.
+"""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +18,7 @@ from numpy.typing import NDArray
 from mdflow.backends.cpu.jit import allocator, inner, kernel
 from mdflow.backends.cpu.lanes import LANES, load, store, zeros
 from mdflow.backends.cpu.space import fractional, row
-from mdflow.backends.cpu.totals import UPPER, Ledger, Totals, add_symmetric, book_each, totals
+from mdflow.backends.cpu.totals import UPPER, GroupMatrix, Totals, accumulate_each, add_symmetric, totals
 from mdflow.backends.protocol import DeviceFrames, Operator
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.sums import Sums
@@ -24,31 +28,33 @@ Waves: TypeAlias = NDArray[np.complexfloating]
 
 
 class _Splines(NamedTuple):
-    """Of `LANES` atoms, which are the last axis of each array."""
+    """The B-splines of `LANES` atoms, which are the last axis of each array."""
 
     first: Ints
-    """(xyz, atom): the first mesh point under an atom. It may be the one past the end, which stands for 0."""
+    """The first mesh point under each atom, with shape (xyz, atom). The point past the end stands for point 0."""
     offsets: Reals
-    """(xyz, atom): how far beyond that point the atom lies."""
+    """How far each atom lies beyond its first point, in mesh spacings, with shape (xyz, atom)."""
     weights: Reals
-    """(xyz, order, atom): of that point and the following ones."""
+    """The weights of the first point and the following ones, with shape (xyz, order, atom)."""
     slopes: Reals
+    """The derivatives of the weights with respect to the offset."""
 
 
-def _for_kernels(mesh: Mesh) -> Mesh:
-    """Numba would compile again for another integer type, or for a read-only array."""
+def _with_kernel_arrays(mesh: Mesh) -> Mesh:
+    """Copy the mesh's arrays, since Numba would compile again for another integer type or a read-only array."""
     atoms, charges, deconvolution = np.array(mesh.atoms, np.int32), np.array(mesh.charges), np.array(mesh.deconvolution)
     return replace(mesh, atoms=atoms, charges=charges, deconvolution=deconvolution)
 
 
 def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
-    mesh = _for_kernels(mesh)
+    """Return the operator of the reciprocal sum."""
+    mesh = _with_kernel_arrays(mesh)
     atoms, charges = mesh.atoms, mesh.charges
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         out, inverses = totals(sums, "coulomb_recip"), np.linalg.inv(frames.box)
         for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
-            waves = _potential(x, box, inverse, mesh, slice(None), out, frame)
+            waves = _potential_waves(x, box, inverse, mesh, slice(None), out, frame)
             sample = partial(_sample, x, box, atoms, mesh, waves)
             if sums.forces is not None or sums.atom_energy is not None:
                 potentials, slopes = sample(real(1))
@@ -56,7 +62,7 @@ def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
                 sums.forces[frame, atoms] -= charges[:, None] * np.einsum("ac,xc->ax", slopes, inverse * mesh.shape)
             if sums.atom_energy is not None:
                 sums.atom_energy[frame, atoms] += charges * potentials / 2
-                for (i, j), factors in zip(UPPER, _strains(inverse, mesh, real), strict=True):
+                for (i, j), factors in zip(UPPER, _virial_factors(inverse, mesh, real), strict=True):
                     shares = charges * sample(factors)[0] / 2
                     for a, b in {(i, j), (j, i)}:
                         sums.atom_virial[frame, atoms, a, b] += shares
@@ -65,23 +71,27 @@ def mesh_operator(mesh: Mesh, real: type[np.floating]) -> Operator:
 
 
 def sources_operator(mesh: Mesh, real: type[np.floating], groups: Groups) -> Operator:
-    mesh = _for_kernels(mesh)
+    """Return the operator that sums reciprocal energies between groups, with a mesh for each of `Mesh.sources`."""
+    mesh = _with_kernel_arrays(mesh)
     atoms, charges, labels = mesh.atoms, mesh.charges, groups.labels[mesh.atoms].astype(np.int32)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         out, inverses = totals(sums, "coulomb_recip", groups), np.linalg.inv(frames.box)
         for frame, (x, box, inverse) in enumerate(zip(frames.positions, frames.box, inverses, strict=True)):
             for first, stop in pairwise(mesh.sources):
-                waves = _potential(x, box, inverse, mesh, slice(first, stop), out, frame)
+                waves = _potential_waves(x, box, inverse, mesh, slice(first, stop), out, frame)
                 energies = charges[first:] * _sample(x, box, atoms[first:], mesh, waves, real(1))[0]
                 energies[: stop - first] /= 2
-                _book_source(out.ledger, frame, labels[first:], energies)
+                _accumulate_source(out.group_matrix, frame, labels[first:], energies)
 
     return add
 
 
-def _potential(x: Reals, box: Reals, inverse: Reals, mesh: Mesh, source: slice, out: Totals, frame: int) -> Waves:
-    """Also adds the energy and the virial. A transform is of one frame: the library would round a batch differently."""
+def _potential_waves(x: Reals, box: Reals, inverse: Reals, mesh: Mesh, source: slice, out: Totals, frame: int) -> Waves:
+    """Return the waves of the potential of the atoms in `source`, and add their energy and virial to `out`.
+
+    Frames are transformed one by one, because SciPy would round a batch differently.
+    """
     nx, ny, nz = mesh.shape
     density = np.zeros((nx, ny, nz + LANES), x.dtype)
     _spread(x, box, mesh.atoms[source], mesh.charges[source], mesh.order, density)
@@ -91,12 +101,13 @@ def _potential(x: Reals, box: Reals, inverse: Reals, mesh: Mesh, source: slice, 
 
 
 @kernel
-def _book_source(ledger: Ledger, frame: int, labels: Ints, energies: Reals) -> None:
-    book_each(ledger, frame, labels[0], labels, energies, len(labels))
+def _accumulate_source(group_matrix: GroupMatrix, frame: int, labels: Ints, energies: Reals) -> None:
+    """Add the energies of atoms in the potential of one source, whose label is `labels[0]`, to the group matrix."""
+    accumulate_each(group_matrix, frame, labels[0], labels, energies, len(labels))
 
 
-def _strains(inverse: Reals, mesh: Mesh, real: type[np.floating]) -> Iterator[Reals]:
-    """For each entry of the virial, what a wave counts for relative to its energy."""
+def _virial_factors(inverse: Reals, mesh: Mesh, real: type[np.floating]) -> Iterator[Reals]:
+    """Return, for each virial entry in `UPPER`, the factor from each wave's energy to its virial."""
     nx, ny, nz = mesh.shape
     numbers = np.ix_(np.fft.fftfreq(nx, 1 / nx), np.fft.fftfreq(ny, 1 / ny), np.arange(nz // 2 + 1))
     m: list[Any] = [sum(map(np.multiply, numbers, along)) for along in inverse]
@@ -107,7 +118,7 @@ def _strains(inverse: Reals, mesh: Mesh, real: type[np.floating]) -> Iterator[Re
 
 
 def _sample(x: Reals, box: Reals, atoms: Ints, mesh: Mesh, waves: Waves, factors: Any) -> tuple[Reals, Reals]:
-    """The field of the weighted waves at the atoms, and its slopes along the mesh's axes."""
+    """Return the field of `waves * factors` at the atoms, and its slopes along the mesh's axes."""
     field = scipy.fft.irfftn(waves * factors, mesh.shape, norm="forward", overwrite_x=True)
     return _gather(x, box, atoms, mesh.order, field)
 
@@ -119,8 +130,8 @@ def _empty_splines(order: int) -> _Splines:
 
 
 @inner
-def _fill(splines: _Splines, positions: Reals, box: Reals, atoms: Ints, shape: tuple[int, ...]) -> None:
-    """For up to `LANES` atoms at once, since the recursion is serial for each."""
+def _fill_splines(splines: _Splines, positions: Reals, box: Reals, atoms: Ints, shape: tuple[int, ...]) -> None:
+    """Compute the splines of up to `LANES` atoms at once, since the recursion is serial for each."""
     for lane in range(len(atoms)):
         position = fractional(row(positions, atoms[lane]), box)
         for axis in range(3):
@@ -141,7 +152,7 @@ def _fill(splines: _Splines, positions: Reals, box: Reals, atoms: Ints, shape: t
 
 @inner
 def _wrapped(point: int, points: int) -> Any:
-    """Unsigned, which spares an index the test for a negative one."""
+    """Wrap a mesh index. The result is unsigned, which spares Numba's test for a negative index."""
     while point >= points:
         point -= points
     return np.uint64(point)
@@ -149,26 +160,27 @@ def _wrapped(point: int, points: int) -> Any:
 
 @kernel
 def _spread(positions: Reals, box: Reals, atoms: Ints, charges: Reals, order: int, density: Reals) -> None:
-    """One vector adds an atom's charge to a line along z, so the order is at most `LANES`.
+    """Spread the charges onto `density`, which has shape (nx, ny, nz + `LANES`).
 
-    Each line has as many spare points, which are wrapped at the end.
+    One vector adds an atom's charge to a line along z, so the order is at most `LANES`. The spare points of each line
+    are wrapped at the end.
     """
     nx, ny, nz = density.shape[0], density.shape[1], density.shape[2] - LANES
     splines, along = _empty_splines(order), np.zeros((LANES, LANES), density.dtype)
     first, weights = splines.first, splines.weights
     for start in range(0, len(atoms), LANES):
-        some = atoms[start : start + LANES]
-        _fill(splines, positions, box, some, (nx, ny, nz))
-        for lane in range(len(some)):
+        block = atoms[start : start + LANES]
+        _fill_splines(splines, positions, box, block, (nx, ny, nz))
+        for lane in range(len(block)):
             for k in range(order):
                 along[lane, k] = charges[start + lane] * weights[2, k, lane]
-        for lane in range(len(some)):
-            z, shares = first[2, lane], load(along[lane], 0)
+        for lane in range(len(block)):
+            z, line_charges = first[2, lane], load(along[lane], 0)
             for i in range(order):
                 plane = density[_wrapped(first[0, lane] + i, nx)]
                 for j in range(order):
                     line = plane[_wrapped(first[1, lane] + j, ny)]
-                    store(line, z, load(line, z) + weights[0, i, lane] * weights[1, j, lane] * shares)
+                    store(line, z, load(line, z) + weights[0, i, lane] * weights[1, j, lane] * line_charges)
     for i in range(nx):
         for j in range(ny):
             for k in range(nz, nz + order):
@@ -216,11 +228,12 @@ def _solve(
 
 @kernel
 def _gather(positions: Reals, box: Reals, atoms: Ints, order: int, field: Reals) -> tuple[Reals, Reals]:
+    """Return the field at each atom, and its slopes along the mesh's axes."""
     splines, values, slopes = _empty_splines(order), np.zeros(len(atoms)), np.zeros((len(atoms), 3))
     for start in range(0, len(atoms), LANES):
-        some = atoms[start : start + LANES]
-        _fill(splines, positions, box, some, field.shape)
-        for lane in range(len(some)):
+        block = atoms[start : start + LANES]
+        _fill_splines(splines, positions, box, block, field.shape)
+        for lane in range(len(block)):
             at = start + lane
             values[at], slopes[at, 0], slopes[at, 1], slopes[at, 2] = _interpolate(splines, lane, field)
     return values, slopes
@@ -228,18 +241,20 @@ def _gather(positions: Reals, box: Reals, atoms: Ints, order: int, field: Reals)
 
 @inner
 def _interpolate(splines: _Splines, lane: int, field: Reals) -> tuple[float, float, float, float]:
-    """The field at one atom, and its three slopes."""
-    (first, _, w, slope), (nx, ny, nz), order = splines, field.shape, splines.weights.shape[1]
+    """Return the field at one atom, and its three slopes."""
+    first, _, w, slope = splines
+    nx, ny, nz = field.shape
+    order = splines.weights.shape[1]
     value = a = b = c = 0.0
     for i in range(order):
         plane = field[_wrapped(first[0, lane] + i, nx)]
         for j in range(order):
-            line, level, rise = plane[_wrapped(first[1, lane] + j, ny)], 0.0, 0.0
+            line, line_value, line_slope = plane[_wrapped(first[1, lane] + j, ny)], 0.0, 0.0
             for k in range(order):
                 here = line[_wrapped(first[2, lane] + k, nz)]
-                level, rise = level + here * w[2, k, lane], rise + here * slope[2, k, lane]
-            value += level * w[0, i, lane] * w[1, j, lane]
-            a += level * slope[0, i, lane] * w[1, j, lane]
-            b += level * w[0, i, lane] * slope[1, j, lane]
-            c += rise * w[0, i, lane] * w[1, j, lane]
+                line_value, line_slope = line_value + here * w[2, k, lane], line_slope + here * slope[2, k, lane]
+            value += line_value * w[0, i, lane] * w[1, j, lane]
+            a += line_value * slope[0, i, lane] * w[1, j, lane]
+            b += line_value * w[0, i, lane] * slope[1, j, lane]
+            c += line_slope * w[0, i, lane] * w[1, j, lane]
     return value, a, b, c

@@ -1,7 +1,7 @@
-"""What a pair is worth. Each function is a branch-free loop over one atom's neighbours.
+"""The pair potentials on the CPU. Each is a branch-free loop over one atom's neighbours.
 
-Given the squared distances, it returns the energy, and leaves each pair's U in `first` and -U'/r in `scale`. Pairs not
-within the cutoff count zero.
+Given the squared distances in a `Scratch`, it returns the total energy, and leaves each pair's U in `energies` and
+-U'/r in `scale`. Pairs that are not within the cutoff count zero. `model/terms.py` gives the formulas.
 """
 
 from typing import Any, NamedTuple
@@ -24,25 +24,29 @@ class Potential(NamedTuple):
     values: Reals
     """Each atom's charge or type."""
     constants: Reals
-    """Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a `RationalFunction`'s
-    reals. Empty for the other forms."""
+    """The form's coefficients, if it has any.
+
+    They are Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a
+    `RationalFunction`'s reals.
+    """
     table: Reals
-    """Empty but for Lennard-Jones."""
+    """Lennard-Jones's c6 and c12, with shape (type, type, 2). It is empty for the other forms."""
     exponents: Ints
-    """Empty but for a `RationalFunction`."""
+    """A `RationalFunction`'s `common`, `low`, `excess` and `rising`. It is empty for the other forms."""
 
 
 class Scratch(NamedTuple):
-    """One entry for each neighbour."""
+    """The inputs and outputs of a potential, with one entry for each neighbour."""
 
     r2: Reals
     scale: Reals
-    first: Reals
+    energies: Reals
     spare: Reals
-    """Several rows."""
+    """Rows for a potential's intermediate values."""
 
 
-def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
+def flatten_potential(pairs: Pairs, real: type[np.floating]) -> Potential:
+    """Convert a pass's potential to a `Potential` in working precision."""
     values: Any = np.zeros(len(pairs.atoms))
     table: Reals = np.empty((0, 0, 2))
     form, constants, exponents = _STEP, np.empty((0, 0)), list[int]()
@@ -63,26 +67,34 @@ def flatten(pairs: Pairs, real: type[np.floating]) -> Potential:
 
 
 @inner
-def evaluate(potential: Potential, cutoff2: float, values: Reals, i: int, work: Scratch, count: int) -> float:
-    """For the i-th of the neighbours. Take a cluster's atoms in order, from the first."""
+def evaluate(potential: Potential, cutoff2: float, values: Reals, i: int, scratch: Scratch, count: int) -> float:
+    """Evaluate the pairs of the i-th neighbour, which is an atom of the cluster, and return their energy.
+
+    A cluster's atoms must be taken in order, from the first, since each may reuse the coefficients of the last.
+    """
     form, _, constants, table, exponents = potential
     if form == _LENNARD_JONES:
         # Looking up is not vectorised, and in water one atom's coefficients serve the next.
         if i == 0 or values[i] != values[i - 1]:
-            _look_up(table[int(values[i])], values, work.spare, count)
-        return _lennard_jones(constants, cutoff2, work, count)
+            _look_up_coefficients(table[int(values[i])], values, scratch.spare, count)
+        return _lennard_jones(constants, cutoff2, scratch, count)
     if form == _RATIONAL:
-        return switches.rational(exponents, constants[0], cutoff2, work.r2, work.first, work.scale, work.spare, count)
+        return switches.rational(
+            exponents, constants[0], cutoff2, scratch.r2, scratch.energies, scratch.scale, scratch.spare, count
+        )
     if form == _COULOMB:
-        return _coulomb(values[i], constants, cutoff2, values, work, count)
+        return _coulomb(values[i], constants, cutoff2, values, scratch, count)
     if form == _SHIFTED_COULOMB:
-        return _shifted_coulomb(values[i], cutoff2, values, work, count)
-    return switches.step(cutoff2, work.r2, work.first, count)
+        return _shifted_coulomb(values[i], cutoff2, values, scratch, count)
+    return switches.step(cutoff2, scratch.r2, scratch.energies, count)
 
 
 @inner
 def _screening(polynomials: Reals, t: Lanes) -> tuple[Lanes, Lanes]:
-    """P(t) and Q(t), of an even number of terms. Odd and even powers are summed apart, so that fewer products wait."""
+    """Return P(t) and Q(t), which must have an even number of terms.
+
+    Odd and even powers are summed apart, so that fewer products wait for each other.
+    """
     p, q, square, zero = polynomials[0], polynomials[1], t * t, zeros(polynomials)
     p_odd = p_even = q_odd = q_even = zero
     for k in range(len(p) // 2):
@@ -93,48 +105,48 @@ def _screening(polynomials: Reals, t: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inner
-def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
+def _coulomb(own: float, polynomials: Reals, cutoff2: float, charges: Reals, scratch: Scratch, count: int) -> float:
     energy, stretch = zeros(charges), 2 / cutoff2
     for j in range(0, count, LANES):
-        r2 = load(work.r2, j)
+        r2 = load(scratch.r2, j)
         inverse = 1 / sqrt(r2)
         p, q = _screening(polynomials, r2 * stretch - 1)
         product = where(r2 < cutoff2, own * load(charges, j), 0)
         pair = product * (inverse - p)
         energy += pair
-        store(work.first, j, pair)
-        store(work.scale, j, product * (inverse * inverse * inverse + q))
+        store(scratch.energies, j, pair)
+        store(scratch.scale, j, product * (inverse * inverse * inverse + q))
     return float(total(energy))
 
 
 @inner
-def _shifted_coulomb(own: float, cutoff2: float, charges: Reals, work: Scratch, count: int) -> float:
+def _shifted_coulomb(own: float, cutoff2: float, charges: Reals, scratch: Scratch, count: int) -> float:
     energy, per_cutoff2 = zeros(charges), 1 / cutoff2
     for j in range(0, count, LANES):
-        r2 = load(work.r2, j)
+        r2 = load(scratch.r2, j)
         inverse, shift = 1 / sqrt(r2), 1 - r2 * per_cutoff2
         damped = where(r2 < cutoff2, own * load(charges, j), 0) * inverse * shift
         energy += damped * shift
-        store(work.first, j, damped * shift)
-        store(work.scale, j, damped * (shift * inverse * inverse + 4 * per_cutoff2))
+        store(scratch.energies, j, damped * shift)
+        store(scratch.scale, j, damped * (shift * inverse * inverse + 4 * per_cutoff2))
     return float(total(energy))
 
 
 @inner
-def _look_up(table: Reals, types: Reals, coefficients: Reals, count: int) -> None:
+def _look_up_coefficients(table: Reals, types: Reals, coefficients: Reals, count: int) -> None:
     for j in range(count):
-        kind = np.uint32(np.int32(types[j]))
-        coefficients[0, j], coefficients[1, j] = table[kind, 0], table[kind, 1]
+        atom_type = np.uint32(np.int32(types[j]))
+        coefficients[0, j], coefficients[1, j] = table[atom_type, 0], table[atom_type, 1]
 
 
 @inner
-def _lennard_jones(constants: Reals, cutoff2: float, work: Scratch, count: int) -> float:
-    """c6 and c12 are in the first two spare rows."""
+def _lennard_jones(constants: Reals, cutoff2: float, scratch: Scratch, count: int) -> float:
+    """Evaluate Lennard-Jones, with each pair's c6 and c12 in the first two spare rows."""
     a6, b6, shift6 = constants[0, 0], constants[0, 1], constants[0, 2]
     a12, b12, shift12 = constants[1, 0], constants[1, 1], constants[1, 2]
     switch, fade, energy = constants[2, 0], constants[2, 1], zeros(constants)
     for j in range(0, count, LANES):
-        c6, c12, r2 = load(work.spare[0], j), load(work.spare[1], j), load(work.r2, j)
+        c6, c12, r2 = load(scratch.spare[0], j), load(scratch.spare[1], j), load(scratch.r2, j)
         r = sqrt(r2)
         inverse = 1 / r
         inverse6 = (inverse * inverse * inverse) * (inverse * inverse * inverse)
@@ -148,6 +160,6 @@ def _lennard_jones(constants: Reals, cutoff2: float, work: Scratch, count: int) 
         within = (r2 < cutoff2) & ((c6 != 0) | (c12 != 0))
         pair = where(within, kept * u, 0)
         energy += pair
-        store(work.first, j, pair)
-        store(work.scale, j, where(within, (kept * pull + fading * u) * inverse, 0))
+        store(scratch.energies, j, pair)
+        store(scratch.scale, j, where(within, (kept * pull + fading * u) * inverse, 0))
     return float(total(energy))

@@ -1,4 +1,4 @@
-"""Sums of rows by their targets, in the rows' order."""
+"""The CPU's scatter-add: each row is added to its target, in the rows' order."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from mdflow.model.arrays import Ints, Reals
 
 
 def sum_by(values: Reals, targets: Ints, count: int) -> Reals:
+    """Implement `Backend.sum_by`."""
     frames, rows, *shape = values.shape
     values, out = np.ascontiguousarray(values), np.zeros((frames, count, *shape))
     _scatter(values.reshape(frames, rows, -1), np.array(targets, np.uint32, ndmin=2), out.reshape(frames, count, -1))

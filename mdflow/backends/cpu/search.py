@@ -1,4 +1,4 @@
-"""Sort a frame into the grid of `columns`, and collect each cluster's neighbours."""
+"""The CPU's neighbour search, which sorts a frame into the grid of `columns.py` and finds each cluster's neighbours."""
 
 import math
 from typing import NamedTuple
@@ -6,31 +6,35 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.backends.cpu.jit import inner
-from mdflow.backends.cpu.lanes import LANES, Lanes, counting, leading, load, pack, shifted, where
+from mdflow.backends.cpu.lanes import LANES, Lanes, consecutive, first_lanes, load, pack, shifted, where
 from mdflow.backends.cpu.space import Vector, into_brick, plus, row, scaled
 from mdflow.model.arrays import Ints, Reals
 
 
 class Grid(NamedTuple):
-    """A pass's atoms in snake order. A *slot* is a place in that order."""
+    """A pass's atoms, sorted by cell. A *slot* is an index in that order."""
 
     points: Reals
-    """(4, slot): x, y, z, and the atom's charge or type. `LANES` zeros follow, so that a vector may start anywhere."""
+    """Each slot's x, y, z and charge or type, with shape (4, slot).
+
+    `LANES` zeros follow, so that a vector may start anywhere.
+    """
     atom: Ints
-    """Of each slot, in the pass's numbering."""
+    """The atom in each slot, in the pass's numbering."""
     slot: Ints
-    """Of each atom."""
+    """The slot of each atom."""
     start: Ints
-    """Each cell's first slot, and then the last's end. In a split pass, these are the second side's cells."""
+    """Each cell's first slot, and then the end of the last cell. In a split pass, these are the second side's cells."""
 
 
 class Neighbours(NamedTuple):
-    """The cluster's own atoms, then every image that may pair with them. A pair is found from one side only."""
+    """A cluster's own atoms, and then every image that may pair with them. A pair is found from one side only."""
 
     x: Reals
     y: Reals
     z: Reals
     value: Reals
+    """Each neighbour's charge or type."""
     slot: Ints
 
 
@@ -51,12 +55,13 @@ def _bin(coordinate: float, density: float, bins: int) -> int:
 
 @inner
 def _densities(box: Reals, shape: Ints) -> Vector:
+    """Return the cells per nm along each axis."""
     return shape[0] / box[0, 0], shape[1] / box[1, 1], shape[2] / box[2, 2]
 
 
 @inner
 def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, side: range, values: Reals, grid: Grid) -> None:
-    """A counting sort of one side's atoms into the slots of the same range. It keeps the atoms of a cell in order."""
+    """Sort one side's atoms into the slots of the same range, by a counting sort that keeps a cell's atoms in order."""
     density, cells = _densities(box, shape), shape[0] * shape[1] * shape[2]
     for cell in range(cells + 1):
         grid.start[cell] = 0 if cell else side.start
@@ -83,11 +88,13 @@ def _point(grid: Grid, slot: int) -> Vector:
 
 @inner
 def _gap(low: float, high: float, other_low: float, other_high: float) -> float:
+    """Return the gap between two intervals, or 0 if they overlap."""
     return max(other_low - high, low - other_high, 0.0)
 
 
 @inner
 def _gaps(low: float, high: float, along: Lanes) -> Lanes:
+    """Return how far each lane lies outside the interval, with a sign."""
     nearest = where(along < high, along, high)
     return along - where(low < nearest, nearest, low)
 
@@ -96,19 +103,19 @@ def _gaps(low: float, high: float, along: Lanes) -> Lanes:
 def _append(
     grid: Grid, slots: range, shift: Vector, bounds: tuple[Vector, Vector], reach: float, near: Neighbours, count: int
 ) -> int:
-    """Add the shifted images of the atoms that lie within reach of the block between the `bounds`."""
+    """Append the shifted images of the slots that lie within reach of the bounding box, and return the new count."""
     (low, high), points = bounds, grid.points
     for slot in range(slots.start, slots.stop, LANES):
         x, y, z = load(points[0], slot), load(points[1], slot), load(points[2], slot)
         if shift[0] or shift[1] or shift[2]:
             x, y, z = shifted(x, shift[0]), shifted(y, shift[1]), shifted(z, shift[2])
         dx, dy, dz = _gaps(low[0], high[0], x), _gaps(low[1], high[1], y), _gaps(low[2], high[2], z)
-        kept = (dx * dx + dy * dy + dz * dz <= reach * reach) & leading(slots.stop - slot)
+        kept = (dx * dx + dy * dy + dz * dz <= reach * reach) & first_lanes(slots.stop - slot)
         pack(near.x, count, x, kept)
         pack(near.y, count, y, kept)
         pack(near.z, count, z, kept)
         pack(near.value, count, load(points[3], slot), kept)
-        count = pack(near.slot, count, counting(slot), kept)
+        count = pack(near.slot, count, consecutive(slot), kept)
     return count
 
 
@@ -124,20 +131,23 @@ def _append_image(
     near: Neighbours,
     count: int,
 ) -> int:
-    """Add the cells of one image of the brick that lie within reach of `bounds`, from slot `lowest` on."""
+    """Append the atoms of one image of the brick that lie within reach of `bounds`, from slot `lowest` on.
+
+    Return the new count, or `len(near.x)` if they do not fit.
+    """
     low, high, density = plus(bounds[0], -1.0, shift), plus(bounds[1], -1.0, shift), _densities(box, shape)
     width_x, width_y = 1 / density[0], 1 / density[1]
     for x in range(_bin(low[0] - reach, density[0], shape[0]), _bin(high[0] + reach, density[0], shape[0]) + 1):
         if grid.start[(x + 1) * shape[1] * shape[2]] <= lowest:
             continue
-        left = reach**2 - _gap(low[0], high[0], x * width_x, (x + 1) * width_x) ** 2
+        reach_yz2 = reach**2 - _gap(low[0], high[0], x * width_x, (x + 1) * width_x) ** 2
         for y in range(_bin(low[1] - reach, density[1], shape[1]), _bin(high[1] + reach, density[1], shape[1]) + 1):
-            rise2 = left - _gap(low[1], high[1], y * width_y, (y + 1) * width_y) ** 2
-            if rise2 <= 0:
+            reach_z2 = reach_yz2 - _gap(low[1], high[1], y * width_y, (y + 1) * width_y) ** 2
+            if reach_z2 <= 0:
                 continue
-            column, rise = _column(shape, x, y), math.sqrt(rise2)
-            bottom = _cell(shape, column, _bin(low[2] - rise, density[2], shape[2]))
-            top = _cell(shape, column, _bin(high[2] + rise, density[2], shape[2]))
+            column, reach_z = _column(shape, x, y), math.sqrt(reach_z2)
+            bottom = _cell(shape, column, _bin(low[2] - reach_z, density[2], shape[2]))
+            top = _cell(shape, column, _bin(high[2] + reach_z, density[2], shape[2]))
             first, stop = max(grid.start[min(bottom, top)], lowest), grid.start[max(bottom, top) + 1]
             if count + stop - first + LANES > len(near.x):
                 return len(near.x)
@@ -147,7 +157,7 @@ def _append_image(
 
 @inner
 def _images(low: float, high: float, edge: float, forward_only: bool) -> range:
-    """The bricks along one axis that a span touches."""
+    """Return the images of the brick along one axis that the interval from `low` to `high` touches."""
     first = math.floor(low / edge)
     return range(max(first, 0) if forward_only else first, math.floor(high / edge) + 1)
 
@@ -156,7 +166,7 @@ def _images(low: float, high: float, edge: float, forward_only: bool) -> range:
 def find_neighbours(
     grid: Grid, box: Reals, shape: Ints, cutoff: float, cluster: range, split: bool, near: Neighbours
 ) -> int:
-    """Fill `near` for the cluster in these slots. The count is `len(near.x)` if they do not fit.
+    """Fill `near` for the cluster in these slots, and return the count, which is `len(near.x)` if they do not fit.
 
     Among the cluster's own side it searches forwards only, and across a split in all directions.
     """

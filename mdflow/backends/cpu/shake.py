@@ -4,15 +4,16 @@ import numpy as np
 
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.space import dot, plus, row
-from mdflow.backends.protocol import Shaker
+from mdflow.backends.protocol import ShakeSolver
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.terms import ShakeConstraints
 
 
-def shaker(network: ShakeConstraints) -> Shaker:
-    pairs, starts = (np.array(array, np.int32, order="C") for array in (network.pairs, network.starts))
-    table = np.column_stack([network.lengths**2, network.mobilities]).copy()
-    groups, tolerances = starts[:: network.colours].copy(), np.array(network.tolerances)
+def shaker(constraints: ShakeConstraints) -> ShakeSolver:
+    """Load a SHAKE solver for these constraints."""
+    pairs, starts = (np.array(array, np.int32, order="C") for array in (constraints.pairs, constraints.starts))
+    table = np.column_stack([constraints.lengths**2, constraints.mobilities]).copy()
+    groups, tolerances = starts[:: constraints.colours].copy(), np.array(constraints.tolerances)
 
     def shake(bonds: Reals, moves: Reals) -> tuple[Reals, Reals]:
         moves, multipliers = moves.copy(), np.zeros(bonds.shape[:2])
@@ -28,30 +29,34 @@ def _shake(
 ) -> None:
     for frame in range(len(moves)):
         for group in range(len(groups) - 1):
-            own = slice(groups[group], groups[group + 1])
+            span = slice(groups[group], groups[group + 1])
             if not _converge(
-                pairs[own], table[own], tolerances, bonds[frame, own], moves[frame], multipliers[frame, own]
+                pairs[span], table[span], tolerances, bonds[frame, span], moves[frame], multipliers[frame, span]
             ):
-                multipliers[frame, own] = np.nan
+                multipliers[frame, span] = np.nan
 
 
 @inner
 def _converge(pairs: Ints, table: Reals, tolerances: Reals, bonds: Reals, moves: Reals, multipliers: Reals) -> bool:
+    """Sweep over one group's constraints, updating `moves` and `multipliers`, and return whether they converged.
+
+    A row of `table` is a constraint's squared length and its two atoms' inverse masses.
+    """
     for tolerance in tolerances:
-        unmet = False
+        unconverged = False
         for index in range(len(pairs)):
             start, end, bond = pairs[index, 0], pairs[index, 1], row(bonds, index)
             target, w_start, w_end = row(table, index)
-            now = plus(bond, 1.0, plus(row(moves, end), -1.0, row(moves, start)))
-            if not dot(now, bond) > 0:
+            current = plus(bond, 1.0, plus(row(moves, end), -1.0, row(moves, start)))
+            if not dot(current, bond) > 0:
                 return False
-            miss = target - dot(now, now)
-            step = miss / (2 * (w_start + w_end) * dot(now, bond))
-            unmet |= abs(miss) > 2 * tolerance * target
+            residual = target - dot(current, current)
+            step = residual / (2 * (w_start + w_end) * dot(current, bond))
+            unconverged |= abs(residual) > 2 * tolerance * target
             for axis in range(3):
                 moves[start, axis] -= step * w_start * bond[axis]
                 moves[end, axis] += step * w_end * bond[axis]
             multipliers[index] += step
-        if not unmet:
+        if not unconverged:
             return True
     return False

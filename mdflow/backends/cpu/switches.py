@@ -1,4 +1,4 @@
-"""What a pair counts in a coordination number: `Step` and `Rational` of `model/work.py`, as vectorised loops.
+"""The switching functions of coordination numbers: `StepFunction` and `RationalFunction`, as vectorised loops.
 
 Exponents are known only at run time, so each of their bits is one pass over the neighbours.
 """
@@ -9,10 +9,12 @@ from mdflow.backends.cpu.jit import inner
 from mdflow.model.arrays import Ints, Reals
 
 SPARE_ROWS = 7
+"""The rows of scratch space that `rational` needs."""
 
 
 @inner
 def step(cutoff2: float, r2: Reals, values: Reals, count: int) -> float:
+    """Set `values` to 1 for the pairs within the cutoff and to 0 for the others, and return their sum."""
     total = 0
     for j in range(count):
         values[j] = within = r2[j] < cutoff2
@@ -22,7 +24,10 @@ def step(cutoff2: float, r2: Reals, values: Reals, count: int) -> float:
 
 @inner
 def _series(terms: int, t: Reals, power: Reals, total: Reals, mean: Reals, count: int) -> None:
-    """t^terms; the sum 1 + t + ... of so many terms; and their mean exponent. By doubling, and then adding one."""
+    """Fill in t^terms, the sum 1 + t + ... of so many terms, and their mean exponent.
+
+    For each bit of `terms`, the series is doubled, and then gains a term if the bit is set.
+    """
     real = t.dtype.type
     bits = 0
     while terms >> (bits + 1):
@@ -30,11 +35,11 @@ def _series(terms: int, t: Reals, power: Reals, total: Reals, mean: Reals, count
     for j in range(count):
         power[j], total[j], mean[j] = t[j], 1, 0
     for bit in range(bits - 1, -1, -1):
-        had, odd = real(terms >> (bit + 1)), real(terms >> bit & 1)
+        previous_terms, odd = real(terms >> (bit + 1)), real(terms >> bit & 1)
         for j in range(count):
             p, g = power[j], total[j]
             last = odd * p * p
-            mean[j] += p * (mean[j] + had * g) + real(2) * had * last
+            mean[j] += p * (mean[j] + previous_terms * g) + real(2) * previous_terms * last
             total[j] = g + p * g + last
             power[j] = last * t[j] if odd else p * p
     for j in range(count if bits else 0):
@@ -45,6 +50,10 @@ def _series(terms: int, t: Reals, power: Reals, total: Reals, mean: Reals, count
 def rational(
     exponents: Ints, constants: Reals, cutoff2: float, r2: Reals, values: Reals, scale: Reals, spare: Reals, count: int
 ) -> float:
+    """Fill `values` with each pair's U and `scale` with -r0 U'/r, and return the sum of U.
+
+    `RationalFunction` in `model/terms.py` defines the symbols.
+    """
     real = r2.dtype.type
     zero, one = real(0), real(1)
     (common, low, excess, rising), (r0, d0, offset, gain) = exponents, constants

@@ -1,4 +1,4 @@
-"""Convert a trajectory's vectors in one pass. NumPy needs several, and would leave a GPU waiting."""
+"""The conversion of a trajectory's units in one pass. NumPy needs several, and would leave a GPU waiting."""
 
 from mdflow.backends.cpu.jit import kernel
 from mdflow.model.arrays import Reals
@@ -6,7 +6,7 @@ from mdflow.model.arrays import Reals
 
 @kernel
 def scale_into(out: Reals, stored: Reals, scale: float, limit: float) -> bool:
-    """Whether all results lie within the limit. `stored` may have any strides."""
+    """Set `out` to `scale * stored`, and return whether all magnitudes are below `limit`. `stored` may be strided."""
     within = True
     for frame in range(len(out)):
         for atom in range(out.shape[1]):

@@ -1,4 +1,4 @@
-"""Unpack the compressed coordinates that `backends/xtc.py` describes."""
+"""The CPU's decoder of the compressed coordinates that `backends/xtc.py` describes."""
 
 from typing import Any
 
@@ -13,29 +13,29 @@ from mdflow.backends.xtc import (
     BAD_LENGTH,
     BAD_RUN,
     BAD_STEP,
-    FEWEST_BITS,
+    MIN_STEP_BITS,
+    NO_FAULT,
     OUT_OF_BOUNDS,
     RADIX,
-    SOUND,
     Packed,
 )
 from mdflow.model.arrays import Ints, Reals
 
-_WIDEST_DIGIT = 0xFFFFFF
+_MAX_DIGIT = 0xFFFFFF
 
 Bytes = NDArray[np.uint8]
 Triple = tuple[int, int, int]
 
 
 @intrinsic
-def _swapped(context: Any, number: Any) -> Any:
+def _byte_swap(context: Any, number: Any) -> Any:
     """Reverse an integer's bytes, in one instruction."""
     return number(number), lambda context, builder, signature, arguments: builder.bswap(arguments[0])
 
 
 @intrinsic
 def _load(context: Any, data: Any, at: Any) -> Any:
-    """The eight bytes from byte `at` on, as a native integer."""
+    """Return the eight bytes from byte `at` on, as a native integer."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = builder.gep(context.make_array(data)(context, builder, arguments[0]).data, [arguments[1]])
@@ -46,25 +46,26 @@ def _load(context: Any, data: Any, at: Any) -> Any:
 
 @inner
 def _window(data: Bytes, at: int) -> int:
-    """At least 57 bits from bit `at` on, at the top of an integer."""
-    return _swapped(_load(data, at >> 3)) << (at & 7)
+    """Return at least 57 bits from bit `at` on, at the top of an integer."""
+    return _byte_swap(_load(data, at >> 3)) << (at & 7)
 
 
 @inner
 def _bits(data: Bytes, at: int, count: int) -> int:
+    """Read `count` bits from bit `at` on."""
     return _window(data, at) >> (64 - count) & ((1 << count) - 1)
 
 
 @inner
 def _number(data: Bytes, at: int, count: int) -> int:
-    """Up to 56 bits that hold whole bytes, lowest first, and then the top of the number."""
-    in_order, whole = _swapped(_window(data, at)), count & ~7
+    """Read a number of up to 56 bits, which is stored as whole bytes, lowest first, and then its top bits."""
+    in_order, whole = _byte_swap(_window(data, at)), count & ~7
     return in_order & ((1 << whole) - 1) | (in_order >> whole & 0xFF) >> (8 - count + whole) << whole
 
 
 @inner
 def _digits(data: Bytes, at: int, count: int, radix_y: int, radix_z: int) -> Triple:
-    """The three digits of a number of up to 72 bits.
+    """Read a number of up to 72 bits, and return its three mixed-radix digits.
 
     Floating-point division is exact enough below 2^53, and much faster than that of integers on many processors.
     """
@@ -88,23 +89,25 @@ def _bit_length(number: int) -> int:
 
 @inner
 def _product_bits(sizes: Triple) -> int:
-    """The bit length of a product of three 24-bit numbers, which may not fit in 64."""
+    """Return the bit length of a product of three 24-bit numbers, which may not fit in 64 bits."""
     two = sizes[0] * sizes[1]
-    above = (two >> 24) * sizes[2] + ((two & _WIDEST_DIGIT) * sizes[2] >> 24)
+    above = (two >> 24) * sizes[2] + ((two & _MAX_DIGIT) * sizes[2] >> 24)
     return 24 + _bit_length(above) if above else _bit_length(two * sizes[2])
 
 
 @inner
-def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bits: int, unit: float, out: Reals) -> int:
-    """Decode the bits from `at` to `end` into one frame."""
-    apart = max(sizes) > _WIDEST_DIGIT
+def _unpack_frame(
+    data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bits: int, unit: float, out: Reals
+) -> int:
+    """Decode the bits from `at` to `end` into one frame, and return its index into `FAULTS`."""
+    stored_separately = max(sizes) > _MAX_DIGIT
     widths = _bit_length(sizes[0]), _bit_length(sizes[1]), _bit_length(sizes[2])
-    full_bits = widths[0] + widths[1] + widths[2] if apart else _product_bits(sizes)
+    full_bits = widths[0] + widths[1] + widths[2] if stored_separately else _product_bits(sizes)
     atom = run = 0
     while atom < len(out):
         if at >= end:
             return BAD_LENGTH
-        if apart:
+        if stored_separately:
             x = _bits(data, at, widths[0])
             y = _bits(data, at + widths[0], widths[1])
             z = _bits(data, at + widths[0] + widths[1], widths[2])
@@ -116,7 +119,7 @@ def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bit
         at += 5 * flag
         if atom + run >= len(out):
             return BAD_RUN
-        if run and not FEWEST_BITS <= step_bits < len(RADIX):
+        if run and not MIN_STEP_BITS <= step_bits < len(RADIX):
             return BAD_STEP
         for member in range(run + 1):
             if member:
@@ -133,15 +136,16 @@ def _unpack(data: Bytes, at: int, end: int, low: Triple, sizes: Triple, step_bit
             out[row, 2] = np.float32(z + low[2]) * unit
         atom += run + 1
         step_bits += change
-    return SOUND if end - 8 < at <= end else BAD_LENGTH
+    return NO_FAULT if end - 8 < at <= end else BAD_LENGTH
 
 
 @kernel
 def unpack(packed: Packed, out: Reals) -> Ints:
+    """Implement `Backend.unpack_xtc`."""
     faults = np.full(len(out), BAD_HEADER, np.int32)
     for frame, unit in enumerate(packed.units):
         row = packed.fields[frame]
         if unit:
             low, sizes = (row[2], row[3], row[4]), (row[5], row[6], row[7])
-            faults[frame] = _unpack(packed.data, 8 * row[0], 8 * row[1], low, sizes, row[8], unit, out[frame])
+            faults[frame] = _unpack_frame(packed.data, 8 * row[0], 8 * row[1], low, sizes, row[8], unit, out[frame])
     return faults

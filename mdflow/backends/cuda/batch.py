@@ -1,4 +1,4 @@
-"""A batch as the kernels see it, and the way from their partial sums to `Sums`."""
+"""A batch of frames as the kernels see it, and the reduction of their partial sums to `Sums`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,44 +19,63 @@ from mdflow.model.terms import Groups
 
 WARP = 32
 COMPONENTS = 7
-"""Of an energy with its symmetric virial."""
+"""The numbers in an energy and its symmetric virial: one and six."""
 
 
 class Batch:
-    """`wanted` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU."""
+    """The frames, the `Sums` and the temporary fixed-point sums of one evaluation.
+
+    `wanted` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU.
+    `argument` is the struct `Batch` of batch.cuh.
+    """
 
     def __init__(self, frames: DeviceFrames, sums: Sums, wanted: ComputeFlags, groups: Groups | None = None) -> None:
         positions, box, self.host_box = frames
         self.frames, self.atoms, _ = positions.shape
-        self.sums, self.wanted, self.groups, self.real = sums, wanted, groups, positions.dtype.type
+        self.sums, self.wanted, self.groups = sums, wanted, groups
+        self.real = positions.dtype.type
         self._components = COMPONENTS if wanted.virial else 1
-        self._fixed = [
+        self._fixed_sums = [
             cupy.zeros((self.frames, self.atoms, count + 1), np.int64) if needed else None
             for count, needed in ((3, wanted.forces), (self._components, wanted.per_atom))
         ]
-        self._entries = wide_sums(self.frames, *groups.shape) if groups else None
+        self._group_matrix = wide_sums(self.frames, *groups.shape) if groups else None
         labels, places, shape = groups or (None, None, (0, 0))
         self.argument = struct(
-            positions, box, *self._fixed, self._entries, labels, places, *map(int, shape), self.frames, self.atoms
+            positions,
+            box,
+            *self._fixed_sums,
+            self._group_matrix,
+            labels,
+            places,
+            *map(int, shape),
+            self.frames,
+            self.atoms,
         )
 
     def kernels(self, file: str, **options: object) -> Kernels:
+        """Return a CUDA file's variant for this batch's precision and wanted sums, which `options` may override."""
         flags = {name.upper(): value for name, value in self.wanted._asdict().items()}
         return Kernels(file, REAL=C_TYPES[self.real], **flags | options)
 
     @contextmanager
     def partials(self, term: str | None, threads: int, *, virial: bool = True) -> Iterator[Array]:
-        """Room for each warp's sums in a launch of `threads`. On leaving, they are added to the term and the virial."""
+        """Yield room for each warp's sums in a launch of `threads`. On leaving, add them to `term` and the virial.
+
+        With groups it yields None, since energies then go to the group matrix.
+        """
         if self.groups:
             yield None
             return
-        components, warps = self._components if virial else 1, blocks_for(threads) * THREADS // WARP
+        components = self._components if virial else 1
+        warps = blocks_for(threads) * THREADS // WARP
         partials = cupy.empty((self.frames, components, warps))
         yield partials
         targets = self.sums.energy, len(TERMS), TERMS.index(term) if term else 0, self.sums.virial
         self.kernels("totals.cu").launch("add_partials", components * THREADS, self.frames, partials, warps, *targets)
 
     def finish(self) -> None:
+        """Add the fixed-point forces, per-atom shares and group matrix to `sums`, after the last stage."""
         totals, sums = self.kernels("totals.cu"), self.sums
         if self.wanted.forces:
             totals.launch("add_forces", 3 * self.atoms, self.frames, self.argument, sums.forces)
@@ -64,7 +83,8 @@ class Batch:
             entries = self.atoms * (9 if self.wanted.virial else 1)
             totals.launch("add_shares", entries, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
         if self.groups:
-            totals.launch("add_entries", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)
+            totals.launch("add_group_matrix", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)
 
 
 Stage: TypeAlias = Callable[[Batch], None]
+"""A function that launches the kernels of some interactions on a batch."""

@@ -1,4 +1,4 @@
-"""Launch the bonded terms and CMAP."""
+"""The stages that launch the bonded terms and CMAP."""
 
 import cupy
 import numpy as np
@@ -11,16 +11,18 @@ from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded
 from mdflow.model.terms import CmapPatches
 
-_FOR_A_THREAD = 8
-"""Interactions, which it adds in working precision. A warp's final sum, in float64, costs about as much as one."""
+_INTERACTIONS_PER_THREAD = 8
+"""The interactions that one thread adds in working precision. A warp's final float64 sum costs about as much as one."""
 
 
 def bonded_stage(group: Bonded, real: type[np.floating]) -> Stage:
+    """Return the stage that sums a bonded group's energy, virial and forces."""
     tables = _tables(group, real)
     return _stage("bonded", group.term, tables, **_options(group))
 
 
 def by_group_stage(group: Bonded, real: type[np.floating]) -> Stage:
+    """Return the stage that adds the energies of two-atom interactions to the group matrix."""
     tables, count = _tables(group, real), len(group.atoms)
 
     def run(batch: Batch) -> None:
@@ -30,11 +32,15 @@ def by_group_stage(group: Bonded, real: type[np.floating]) -> Stage:
     return run
 
 
-def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, fresh: bool) -> Stage:
-    """Writes forces and shares straight to the sums. `fresh` ones are in working precision, and hold nothing yet."""
+def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, overwrite: bool) -> Stage:
+    """Return the stage that writes a bonded group's forces and per-atom shares straight to the batch's `Sums`.
+
+    With `overwrite`, those arrays are in working precision and are overwritten. Otherwise they are float64 and are
+    added to.
+    """
     chains, parameters = _tables(group, real)
     spans = _spans(chains, atoms)
-    options = _options(group) | {"OUTPUT": C_TYPES[real if fresh else np.float64], "FRESH": fresh}
+    options = _options(group) | {"OUTPUT": C_TYPES[real if overwrite else np.float64], "OVERWRITE": overwrite}
 
     def run(batch: Batch) -> None:
         outputs = batch.sums.forces, batch.sums.atom_energy, batch.sums.atom_virial
@@ -46,6 +52,7 @@ def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, fresh: 
 
 
 def cmap_stage(patches: CmapPatches, real: type[np.floating]) -> Stage:
+    """Return the stage of the CMAP terms."""
     indices = (cupy.asarray(array, np.int32, "C") for array in (patches.atoms, patches.grid))
     return _stage(
         "cmap", "cmap", (*indices, cupy.asarray(patches.coefficients, real, "C"), patches.coefficients.shape[1])
@@ -57,11 +64,11 @@ def _tables(group: Bonded, real: type[np.floating]) -> tuple[Array, Array]:
 
 
 def _options(group: Bonded) -> dict[str, object]:
-    return {"FORM": group.form, "GEOMETRY": FORMS[group.form].geometry, "OUTPUT": "double", "FRESH": False}
+    return {"FORM": group.form, "GEOMETRY": FORMS[group.form].geometry, "OUTPUT": "double", "OVERWRITE": False}
 
 
 def _spans(chains: Array, atoms: int) -> list[Array]:
-    """The arrays of `Spans` in bonded.cu."""
+    """Return the arrays of `Spans` in bonded.cu."""
     count, size = chains.shape
     by_atom = cupy.argsort(chains.ravel())  # CuPy's sort is stable.
     owners = chains.ravel()[by_atom].astype(np.int64)
@@ -77,8 +84,9 @@ def _spans(chains: Array, atoms: int) -> list[Array]:
 
 
 def _stage(kernel: str, term: str, tables: tuple[Array, ...], **options: object) -> Stage:
+    """Return a stage that launches the kernel of the file with the same name, with a thread for a few interactions."""
     count = len(tables[0])
-    threads = -(-count // _FOR_A_THREAD)
+    threads = -(-count // _INTERACTIONS_PER_THREAD)
 
     def run(batch: Batch) -> None:
         with batch.partials(term, threads) as partials:

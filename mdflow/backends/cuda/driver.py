@@ -1,6 +1,6 @@
-"""Ask NVIDIA's driver about its GPUs, which works without CuPy.
+"""Queries of NVIDIA's driver about its GPUs. Finding them works without CuPy.
 
-As a script, it prints the extra that suits this machine, or nothing.
+As a script, it prints the name of mdflow's extra that suits this machine, or nothing.
 """
 
 import ctypes
@@ -11,21 +11,24 @@ _OLDEST_FOR_CUDA_13 = (7, 5)
 
 
 class Gpus(NamedTuple):
+    """The GPUs that CUDA_VISIBLE_DEVICES shows."""
+
     names: tuple[str, ...]
-    """Of those that CUDA_VISIBLE_DEVICES shows."""
+    """The model name of each GPU."""
     extra: str = ""
-    """mdflow's extra that brings a CuPy for them."""
+    """The name of mdflow's extra that installs a CuPy for these GPUs."""
     memory: int = 0
-    """The least that one of them has."""
+    """The memory of the smallest GPU, in bytes."""
 
 
 def find_gpus() -> Gpus:
+    """Return the visible GPUs, of which there are none without a working driver."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return Gpus(())
 
-    def ask(function: str, *arguments: int) -> int:
+    def query(function: str, *arguments: int) -> int:
         answer = ctypes.c_int()
         getattr(driver, function)(ctypes.byref(answer), *arguments)
         return answer.value
@@ -36,28 +39,28 @@ def find_gpus() -> Gpus:
         return text.value.decode(errors="replace")
 
     def capability(device: int) -> tuple[int, ...]:
-        return tuple(ask("cuDeviceGetAttribute", part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
+        return tuple(query("cuDeviceGetAttribute", part, device) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
 
     def memory(device: int) -> int:
         size = ctypes.c_size_t()
         driver.cuDeviceTotalMem_v2(ctypes.byref(size), device)
         return size.value
 
-    if driver.cuInit(0) or not (devices := [ask("cuDeviceGet", n) for n in range(ask("cuDeviceGetCount"))]):
+    if driver.cuInit(0) or not (devices := [query("cuDeviceGet", n) for n in range(query("cuDeviceGetCount"))]):
         return Gpus(())
-    recent = ask("cuDriverGetVersion") >= 13000 and min(map(capability, devices)) >= _OLDEST_FOR_CUDA_13
+    recent = query("cuDriverGetVersion") >= 13000 and min(map(capability, devices)) >= _OLDEST_FOR_CUDA_13
     return Gpus(tuple(map(name, devices)), "cuda13" if recent else "cuda12", min(map(memory, devices)))
 
 
 def open_context() -> None:
-    """The first GPU's primary context, which CuPy then finds ready. A failure is left for CuPy to meet and report."""
+    """Create the first GPU's primary context, which CuPy then finds ready. A failure is left for CuPy to report."""
     driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
     if not driver.cuDeviceGet(ctypes.byref(device), 0):
         driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
 
 
 def cupy_fault() -> str | None:
-    """Why CuPy cannot use the GPUs, if it cannot."""
+    """Return why CuPy cannot use the GPUs, or None if it can."""
     try:
         import cupy
 
@@ -69,11 +72,11 @@ def cupy_fault() -> str | None:
 
 
 def usable_memory() -> int:
-    """A GPU's, or less under CUPY_GPU_MEMORY_LIMIT. Asking takes none of it."""
+    """Return the bytes of the smallest GPU, or CUPY_GPU_MEMORY_LIMIT if that is less. Asking allocates none."""
     import cupy
 
-    whole = find_gpus().memory
-    return min(cupy.get_default_memory_pool().get_limit() or whole, whole)
+    total = find_gpus().memory
+    return min(cupy.get_default_memory_pool().get_limit() or total, total)
 
 
 if __name__ == "__main__":

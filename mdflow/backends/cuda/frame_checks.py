@@ -1,4 +1,4 @@
-"""Launch the kernels that test whether frames belong to their box and topology."""
+"""The launches of the kernels that test whether frames belong to their box and topology."""
 
 import math
 
@@ -12,6 +12,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
 
 _MEMBER_WORDS = 8
+"""The size of a `Member` of frame_checks.cu, in 32-bit words."""
 _BINS_PER_LOG_SQUARE = np.float32(1 / (2 * math.log(CONTACT_BIN_RATIO)))
 
 
@@ -20,30 +21,32 @@ def _kernels(positions: Array) -> Kernels:
 
 
 def bond_scan(bonds: BondLimits) -> FrameScan:
+    """Implement `Backend.bond_scan`."""
     pairs, squares = cupy.asarray(bonds.atoms, np.int32, "C"), cupy.asarray(bonds.limits**2, np.float32, "C")
 
     def scan(positions: Array, box: Array) -> Array:
-        (frames, atoms, _), count = positions.shape, len(pairs)
-        found = cupy.zeros((frames, 2), np.int32)
-        arguments = positions, atoms, box, pairs, squares, count, found
+        frames, atoms, _ = positions.shape
+        count = len(pairs)
+        broken = cupy.zeros((frames, 2), np.int32)
+        arguments = positions, atoms, box, pairs, squares, count, broken
         _kernels(positions).launch("find_broken_bonds", count, frames, *arguments)
-        return found
+        return broken
 
     return scan
 
 
 def contact_scan(sample: ContactSample) -> FrameScan:
-    chosen, size = cupy.asarray(sample.atoms, np.int32), len(sample.atoms)
+    """Implement `Backend.contact_scan`."""
+    sample_atoms, size = cupy.asarray(sample.atoms, np.int32), len(sample.atoms)
     bucket_bits = size.bit_length() + 2
 
     def scan(positions: Array, box: Array) -> Array:
-        (frames, atoms, _), kernels = positions.shape, _kernels(positions)
+        frames, atoms, _ = positions.shape
+        kernels = _kernels(positions)
         members = cupy.empty((frames, size, _MEMBER_WORDS), np.int32)
-        heads, counts = (
-            cupy.zeros((frames, 1 << bucket_bits), np.int32),
-            cupy.zeros((frames, 2, CONTACT_BINS), np.int32),
-        )
-        grid = struct(chosen, members, heads, size, bucket_bits, sample.bonded_span, np.float32(sample.reach))
+        heads = cupy.zeros((frames, 1 << bucket_bits), np.int32)
+        counts = cupy.zeros((frames, 2, CONTACT_BINS), np.int32)
+        grid = struct(sample_atoms, members, heads, size, bucket_bits, sample.bonded_span, np.float32(sample.reach))
         kernels.launch("link_cells", size, frames, positions, atoms, box, grid)
         kernels.launch("count_contacts", size, frames, box, grid, _BINS_PER_LOG_SQUARE, counts)
         return counts

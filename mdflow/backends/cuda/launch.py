@@ -1,4 +1,4 @@
-"""Compile kernels on first use, and launch them over the frames of a batch."""
+"""The compilation of kernels on first use, and their launch over the frames of a batch."""
 
 import threading
 from functools import cache
@@ -9,7 +9,7 @@ import numpy as np
 
 from mdflow.backends.cuda.source import COMPILER_OPTIONS, THREADS, assemble
 
-_COMPILING = threading.Lock()
+_COMPILE_LOCK = threading.Lock()
 
 
 @cache
@@ -19,16 +19,20 @@ def _module(file: str, options: tuple[tuple[str, object], ...]) -> Any:
 
 @cache
 def _function(file: str, name: str, options: tuple[tuple[str, object], ...]) -> Any:
-    with _COMPILING:
+    with _COMPILE_LOCK:
         return _module(file, options).get_function(name)
 
 
 def blocks_for(threads: int) -> int:
+    """Return the number of blocks that holds so many threads."""
     return -(-threads // THREADS)
 
 
 def _field(value: Any) -> Any:
-    """Python integers are C ints, and None is a null pointer. Reals must be NumPy's, which state their precision."""
+    """Convert a value to a C scalar: an array to its address, None to a null pointer, and an int to a C int.
+
+    Reals must be NumPy's, which state their precision.
+    """
     if isinstance(value, cupy.ndarray):
         return np.uint64(value.data.ptr)
     if value is None:
@@ -37,7 +41,10 @@ def _field(value: Any) -> Any:
 
 
 def struct(*values: Any) -> Any:
-    """A C struct to pass by value. It holds only the addresses of device arrays, which the caller must keep alive."""
+    """Return a C struct with these fields, to pass by value.
+
+    It holds only the addresses of device arrays, which the caller must keep alive.
+    """
     fields = [_field(value) for value in values]
     return np.array([tuple(fields)], _layout(*((field.dtype, field.shape) for field in fields)))
 
@@ -48,17 +55,20 @@ def _layout(*fields: tuple[np.dtype, tuple[int, ...]]) -> np.dtype:
 
 
 def _argument(value: Any) -> Any:
-    """A struct goes as plain bytes. Else NumPy describes its fields to CuPy, which takes half of a launch's time."""
+    """Convert a kernel's argument.
+
+    A struct goes as plain bytes, or NumPy would describe its fields to CuPy, which takes half of a launch's time.
+    """
     return value.view(f"V{value.itemsize}") if isinstance(value, np.ndarray) else _field(value)
 
 
 class Kernels:
-    """One variant of a CUDA file."""
+    """The kernels of one CUDA file, compiled with the given options as macros."""
 
     def __init__(self, file: str, **options: object) -> None:
         self._file, self._options = file, tuple(options.items())
 
     def launch(self, name: str, threads: int, frames: int, *arguments: Any) -> None:
-        """With at least `threads` threads for each frame. `blockIdx.y` is the frame."""
+        """Launch the named kernel with at least `threads` threads for each frame. `blockIdx.y` is the frame."""
         function = _function(self._file, name, self._options)
         function((blocks_for(threads), frames), (THREADS,), tuple(map(_argument, arguments)))

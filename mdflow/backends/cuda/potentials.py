@@ -1,4 +1,4 @@
-"""A pass's potential as its kernel takes it."""
+"""The conversion of a pair potential to the struct that the pair kernel takes."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,56 +11,69 @@ from mdflow.model.arrays import Array, Reals
 from mdflow.model.terms import Coulomb, LennardJones, RationalFunction, ShiftedCoulomb, StepFunction
 
 _PIECES = 64
-"""They are as close to Ewald's screening as float32 can hold it, and take 8 kB of a block's shared memory."""
-_COEFFICIENTS_TO_CUT = range(5, 16)
-"""A shorter polynomial is cheaper as it is. A longer one, from an Ewald tolerance below 1e-6, needs more pieces."""
+"""The number of cubics in `PiecewiseCoulomb`.
+
+They are as close to Ewald's screening as float32 can hold it, and take 8 kB of a block's shared memory.
+"""
+_PIECEWISE_LENGTHS = range(5, 16)
+"""The lengths of polynomial that are replaced by cubics.
+
+A shorter polynomial is cheaper as it is. A longer one, from an Ewald tolerance below 1e-6, needs more pieces.
+"""
 
 
-class Form(NamedTuple):
-    """One of the structs in potentials.cuh and switches.cuh."""
+class KernelPotential(NamedTuple):
+    """An instance of one of the structs in potentials.cuh and switches.cuh, with its atoms' charges or types."""
 
     name: str
+    """The struct's C++ type, with its template arguments."""
     fields: Any
     tables: tuple[Array, ...] = ()
-    """On the GPU. The fields point to them."""
+    """The device arrays to which the fields point, held here to keep them alive."""
     charges: Array = None
     types: Array = None
 
 
-def form_of(
+def kernel_potential(
     potential: Coulomb | ShiftedCoulomb | LennardJones | StepFunction | RationalFunction,
     cutoff: float,
     real: type[np.floating],
-) -> Form:
+) -> KernelPotential:
+    """Choose the struct for a potential, and fill in its fields."""
     match potential:
-        case Coulomb(charges, polynomials) if real is np.float32 and polynomials.shape[1] in _COEFFICIENTS_TO_CUT:
+        case Coulomb(charges, polynomials) if real is np.float32 and polynomials.shape[1] in _PIECEWISE_LENGTHS:
             # Half a piece is to spare, since the kernel rounds a little before it cuts off.
             density = (_PIECES - 0.5) / cutoff**2
             p, q = map(tuple, polynomials)
             cubics = cupy.asarray(_cubics(p, q, cutoff, density), real, "C")
-            return Form(f"PiecewiseCoulomb<{_PIECES}>", struct(cubics, real(density)), (cubics,), charges)
+            return KernelPotential(f"PiecewiseCoulomb<{_PIECES}>", struct(cubics, real(density)), (cubics,), charges)
         case Coulomb(charges, polynomials):
             fields = struct(real(2 / cutoff**2), polynomials.astype(real))
-            return Form(f"Coulomb<{polynomials.shape[1]}>", fields, (), charges)
+            return KernelPotential(f"Coulomb<{polynomials.shape[1]}>", fields, (), charges)
         case ShiftedCoulomb(charges):
-            return Form("ShiftedCoulomb", struct(real(1 / cutoff**2)), (), charges)
+            return KernelPotential("ShiftedCoulomb", struct(real(1 / cutoff**2)), (), charges)
         case LennardJones(types, table, switch, fade, corrections):
-            table, switches = cupy.asarray(table, real, "C"), f"{int(corrections[:, :2].any())}, {int(fade != 0)}"
+            table = cupy.asarray(table, real, "C")
+            switches = f"{int(corrections[:, :2].any())}, {int(fade != 0)}"
             fields = struct(table, table.strides[0], real(switch), real(fade), corrections.astype(real))
-            return Form(f"LennardJones<{switches}>", fields, (table,), types=types)
+            return KernelPotential(f"LennardJones<{switches}>", fields, (table,), types=types)
         case RationalFunction(common, low, excess, rising, r0, d0, offset, gain):
             template = f"{common}, {low}, {excess}, {int(rising)}, {int(d0 > 0)}"
-            return Form(f"RationalFunction<{template}>", struct(np.array([r0, d0, offset, gain], real)))
+            return KernelPotential(f"RationalFunction<{template}>", struct(np.array([r0, d0, offset, gain], real)))
         case StepFunction():
-            return Form("StepFunction", struct(np.uint8(0)))  # An empty struct takes a byte.
+            return KernelPotential("StepFunction", struct(np.uint8(0)))  # An empty struct takes a byte.
 
 
 @lru_cache  # Tiles load their passes anew for each frame.
 def _cubics(p: tuple[float, ...], q: tuple[float, ...], cutoff: float, density: float) -> Reals:
-    """(piece, power) of r^2. A cubic's slope meets Q at three Chebyshev points, and its mean at two Gauss points is
-    that of 2 P. Each coefficient makes up for the rounding of the higher ones."""
+    """Return the coefficients of the cubics in r^2, with shape (piece, power), highest power first.
+
+    A cubic's slope meets Q at three Chebyshev points, and its mean at two Gauss points is that of 2 P. Each coefficient
+    makes up for the rounding of the higher ones.
+    """
     middles, half = (np.arange(_PIECES)[:, None] + 0.5) / density, 0.5 / density
-    chebyshev, gauss = middles + half * np.polynomial.chebyshev.chebpts1(3), middles + half * np.array([-1, 1]) / 3**0.5
+    chebyshev = middles + half * np.polynomial.chebyshev.chebpts1(3)
+    gauss = middles + half * np.array([-1, 1]) / 3**0.5
     potential = np.polyval(p, 2 * gauss / cutoff**2 - 1)
     slope = np.polyval(q, 2 * chebyshev / cutoff**2 - 1)
     cubics = np.zeros((_PIECES, 4))

@@ -1,4 +1,4 @@
-"""Launch the sums of rows by their targets."""
+"""The GPU's scatter-add: each row is added to its target, in fixed point, so that the order does not matter."""
 
 import math
 
@@ -10,16 +10,19 @@ from mdflow.model.arrays import Array
 
 
 def wide_sums(*shape: int) -> Array:
-    """Zeros of `WideSum`."""
+    """Return a zeroed array of the `WideSum` of wide_sum.cuh."""
     return cupy.zeros((*shape, 3), np.int64)
 
 
 def sum_by(values: Array, targets: Array, count: int) -> Array:
+    """Implement `Backend.sum_by`."""
     frames, rows, *shape = values.shape
     values, targets = cupy.ascontiguousarray(values), cupy.ascontiguousarray(targets, np.int32)
-    width, limit = math.prod(shape), np.float64(2 ** (62 - rows.bit_length()))
+    width = math.prod(shape)
+    limit = np.float64(2 ** (62 - rows.bit_length()))
     sums, out = wide_sums(frames, count, width), cupy.empty((frames, count, *shape))
-    kernels, stride = Kernels("scatter.cu", REAL="double"), rows if targets.ndim == 2 else 0
+    kernels = Kernels("scatter.cu", REAL="double")
+    stride = rows if targets.ndim == 2 else 0
     kernels.launch("scatter", rows * width, frames, values, targets, stride, rows, width, count, limit, sums)
     kernels.launch("to_reals", count * width, frames, sums, count * width, limit, out)
     return out

@@ -1,4 +1,4 @@
-"""Assemble the text of one variant of a CUDA file. This needs no CuPy, so variants can be compiled without a GPU."""
+"""The assembly of the text of one variant of a CUDA file. It needs no CuPy, so variants compile without a GPU."""
 
 import re
 from collections.abc import Mapping
@@ -7,24 +7,29 @@ from importlib.resources import files
 import numpy as np
 
 THREADS = 128
-TURNS = 8
-"""Clusters for each warp of the pair traversal. On an H100, two take 3% longer, and four 1%."""
+"""The number of threads in every block."""
+CLUSTERS_PER_WARP = 8
+"""The clusters that one warp of the pair kernel takes. On an H100, two take 3% longer, and four 1%."""
 COMPILER_OPTIONS = ("--std=c++17",)
 C_TYPES = {np.float32: "float", np.float64: "double"}
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _EDGES = 16, 8, 4
-"""Of the cubes in spread.cuh. The longest that fits shares the fewest points with its neighbours."""
+"""The possible edges of the cubes in spread.cuh. The longest that fits shares the fewest points with its neighbours."""
 _SHARED_BYTES = 48 << 10
 
 
 def mesh_options(order: int, real: type[np.floating]) -> dict[str, int]:
+    """Return the options of mesh.cu that follow from the spline order and the precision."""
     edge = next(edge for edge in _EDGES if (edge + order - 1) ** 3 * real().itemsize <= _SHARED_BYTES)
     return {"ORDER": order, "LANES": 1 << (order - 1).bit_length(), "EDGE": edge}
 
 
 def assemble(name: str, options: Mapping[str, object]) -> str:
-    """Options become macros. Headers are pasted in, each once, since CuPy's cache would not notice that one changed."""
+    """Return the text of a CUDA file, with its options defined as macros and its headers pasted in, each once.
+
+    Headers are pasted because CuPy's cache would not notice that an included one had changed.
+    """
     seen = set()
 
     def expand(name: str) -> str:

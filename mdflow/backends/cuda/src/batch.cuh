@@ -1,17 +1,17 @@
-// What every kernel with an energy reads, and where it leaves its sums for each atom or pair of groups.
+// The argument that every energy kernel takes: a batch of frames, and the sums for each atom or pair of groups.
 
 #include "box.cuh"
 #include "fixed_point.cuh"
-#include "ledger.cuh"
-#include "tally.cuh"
+#include "group_matrix.cuh"
+#include "energy_virial.cuh"
 
-// Mirrored in batch.py.
+// Mirrored field by field in `Batch.argument` of batch.py.
 struct Batch {
-    const Vec* positions;       // (frame, atom)
+    const Vec* positions;           // (frame, atom)
     const Box* boxes;
-    Fixed<3>* forces;           // (frame, atom), if FORCES
-    Fixed<COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
-    Ledger ledger;              // for work with groups
+    FixedSums<3>* forces;           // (frame, atom), if FORCES
+    FixedSums<COMPONENTS>* shares;  // (frame, atom), if PER_ATOM
+    GroupMatrix group_matrix;       // if energies are summed between groups
     int frames, atoms;
 
     __device__ int64 index(int frame, int atom) const { return int64(frame) * atoms + atom; }

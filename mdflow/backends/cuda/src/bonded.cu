@@ -1,53 +1,58 @@
-// All interactions of one FORM, whose coordinate is a GEOMETRY.
+// Kernels that evaluate all interactions of one bonded form.
+// Options: FORM is a struct of forms.cuh, and GEOMETRY the struct of geometry.cuh that gives its coordinate.
 
 #include "forms.cuh"
 #include "geometry.cuh"
 
 constexpr int ATOMS = GEOMETRY::LINKS + 1;
 
-__device__ inline Effect<ATOMS> evaluate(const Batch& batch, int frame, const int* atoms, const FORM& form) {
+__device__ inline Interaction<ATOMS> evaluate(const Batch& batch, int frame, const int* atoms, const FORM& form) {
     Vec links[GEOMETRY::LINKS];
     read_links(batch, frame, atoms, links);
     const GEOMETRY geometry(links);
     const EnergySlope result = form(geometry.value);
-    Effect<ATOMS> effect;
-    effect.whole.add_energy(result.energy);
-    effect.pull(0, links, geometry, result.slope);
-    return effect;
+    Interaction<ATOMS> interaction;
+    interaction.energy_virial.add_energy(result.energy);
+    interaction.apply_slope(0, links, geometry, result.slope);
+    return interaction;
 }
 
-// For totals and forces: a thread for every few interactions.
+// Sums the energy, the virial and the forces. A thread takes a few interactions.
+// `chains` is (interaction, ATOMS), and `forms` holds each interaction's parameters.
 extern "C" __global__ void bonded(Batch batch, double* partials, int count, const int* chains, const FORM* forms) {
     const int frame = blockIdx.y;
-    Tally<real> tally;
+    EnergyVirial<real> thread_sum;
     for (int index = thread_in_frame(); index < count; index += gridDim.x * blockDim.x) {
         const int* atoms = chains + int64(index) * ATOMS;
-        evaluate(batch, frame, atoms, forms[index]).add_to(batch, frame, atoms, tally);
+        evaluate(batch, frame, atoms, forms[index]).add_to(batch, frame, atoms, thread_sum);
     }
-    tally.store(partials, frame);
+    thread_sum.store(partials, frame);
 }
 
-// For energies between groups: a thread for each interaction, which is between two atoms.
+// Sums energies between groups. A thread takes one interaction, which must be between two atoms.
 extern "C" __global__ void bonded_by_group(Batch batch, int count, const int* chains, const FORM* forms) {
     const int frame = blockIdx.y, index = min(thread_in_frame(), count - 1);
     const int* atoms = chains + int64(index) * ATOMS;
-    const real energy = thread_in_frame() < count ? evaluate(batch, frame, atoms, forms[index]).whole.sums[0] : 0;
-    batch.ledger.book(frame, batch.ledger.labels[atoms[0]], batch.ledger.labels[atoms[1]], energy);
+    const real energy =
+        thread_in_frame() < count ? evaluate(batch, frame, atoms, forms[index]).energy_virial.sums[0] : 0;
+    batch.group_matrix.accumulate(frame, batch.group_matrix.labels[atoms[0]], batch.group_matrix.labels[atoms[1]],
+                                  energy);
 }
 
-// The interactions that touch each span of THREADS consecutive atoms. Mirrored in bonded.py.
+// The interactions that touch each span of THREADS consecutive atoms. Mirrored in `_spans` of bonded.py.
 struct Spans {
-    const int* starts;        // (span) and one more, into `interactions`
+    const int* starts;      // (span) and one more, into `interactions`
     const int* interactions;
-    const int* offsets;       // (atom) and one more, into `roles`
-    const unsigned* roles;    // ascending for an atom: ATOMS times a place in `interactions`, plus the atom's place there
+    const int* offsets;     // (atom) and one more, into `roles`
+    const unsigned* roles;  // ATOMS * (index in `interactions`) + the atom's place in it; ascending for an atom
 };
 
-// On an H100, more would spill, and the compiler's own choice hides too little of the memory's latency.
+// Blocks for each multiprocessor. On an H100, more would spill registers, and the compiler's own choice hides too
+// little of the memory's latency.
 constexpr int RESIDENT_BLOCKS = sizeof(real) == 4 ? 6 : 3;
 
-// A warp stores WIDTH numbers for each of its atoms, with neighbouring threads on neighbouring addresses.
-// An OUTPUT that is FRESH holds nothing yet, and any other is added to.
+// Stores WIDTH numbers for each of a warp's atoms, with neighbouring threads on neighbouring addresses.
+// OUTPUT is the type of the target, which is added to unless OVERWRITE is set.
 template <int WIDTH>
 __device__ void store_span(OUTPUT* span, int atoms, const real (&own)[WIDTH]) {
     __shared__ real stage[THREADS * WIDTH];
@@ -57,45 +62,48 @@ __device__ void store_span(OUTPUT* span, int atoms, const real (&own)[WIDTH]) {
     #pragma unroll
     for (int round = 0; round < WIDTH; round++) {
         const int index = (threadIdx.x - lane()) * WIDTH + round * WARP + lane();
-        if (index < atoms * WIDTH) span[index] = FRESH ? stage[index] : span[index] + stage[index];
+        if (index < atoms * WIDTH) span[index] = OVERWRITE ? stage[index] : span[index] + stage[index];
     }
 }
 
-// For atoms' shares, which would take ten atomic additions for each atom of an interaction. A block evaluates the
-// interactions of a span into shared memory, THREADS at a time, and each thread collects those of its own atom.
+// Sums forces and per-atom shares, without the ten atomic additions that each atom of an interaction would take.
+// A block evaluates the interactions of a span into shared memory, THREADS at a time, and each thread collects those of
+// its own atom.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 bonded_by_atom(Batch batch, double* partials, Spans spans, const int* chains, const FORM* forms, OUTPUT* forces,
                OUTPUT* energies, OUTPUT* virials) {
-    __shared__ Vec pulls[ATOMS][THREADS];
-    __shared__ real parts[ALL_COMPONENTS][THREADS];
+    __shared__ Vec staged_forces[ATOMS][THREADS];
+    __shared__ real staged_shares[ALL_COMPONENTS][THREADS];
     const int frame = blockIdx.y, first_atom = blockIdx.x * THREADS, atoms = min(THREADS, batch.atoms - first_atom);
     const int first = spans.starts[blockIdx.x], stop = spans.starts[blockIdx.x + 1], own = threadIdx.x;
     int role = spans.offsets[first_atom + min(own, atoms)];
     const int last_role = spans.offsets[first_atom + min(own + 1, atoms)];
 
     Vec force = {};
-    Share share;
+    Contribution share;
     for (int base = first; base < stop; base += THREADS) {
         if (base + own < stop) {
             const int index = spans.interactions[base + own];
-            const Effect<ATOMS> effect = evaluate(batch, frame, chains + int64(index) * ATOMS, forms[index]);
+            const Interaction<ATOMS> interaction = evaluate(batch, frame, chains + int64(index) * ATOMS, forms[index]);
             #pragma unroll
-            for (int place = 0; place < ATOMS; place++) pulls[place][own] = effect.forces[place];
+            for (int place = 0; place < ATOMS; place++) staged_forces[place][own] = interaction.forces[place];
             #pragma unroll
-            for (int k = 0; k < ALL_COMPONENTS; k++) parts[k][own] = effect.whole.sums[k] * (real(1) / ATOMS);
+            for (int k = 0; k < ALL_COMPONENTS; k++) {
+                staged_shares[k][own] = interaction.energy_virial.sums[k] * (real(1) / ATOMS);
+            }
         }
         __syncthreads();
         for (; role < last_role; role++) {
             const unsigned row = spans.roles[role] / ATOMS - base, place = spans.roles[role] % ATOMS;
             if (row >= THREADS) break;
-            force += pulls[place][row];
+            force += staged_forces[place][row];
             #pragma unroll
-            for (int k = 0; k < ALL_COMPONENTS; k++) share.sums[k] += parts[k][row];
+            for (int k = 0; k < ALL_COMPONENTS; k++) share.sums[k] += staged_shares[k][row];
         }
         if (base + THREADS < stop) __syncthreads();
     }
     share.store(partials, frame);
-    if (first == stop && !FRESH) return;
+    if (first == stop && !OVERWRITE) return;
 
     const int64 start = batch.index(frame, first_atom);
     real virial[9];

@@ -1,32 +1,35 @@
 // The grid of the pair search, as mdflow/backends/columns.py describes it.
+// A *member* is an atom's index among the atoms of a pass, and a *slot* is its index after sorting into the grid.
 
 #include "box.cuh"
 
+// Atoms in a cluster. The same as in columns.py.
 inline constexpr int CLUSTER = 8;
 
-// What the search needs of an atom in the brick.
+// The data that the search reads for every candidate. The position is wrapped into the brick.
 struct alignas(16) Point {
     Vec position;
     int slot;
 };
 
-// And what is needed once it has been found.
-struct alignas(16) Tag {
+// The data that is read only once an atom has been found to be a neighbour.
+struct alignas(16) Attributes {
     real charge;
     int type;    // for Lennard-Jones
     int member;  // its number in the pass
 };
 
+// An atom as a pair potential sees it.
 struct Atom {
     Vec position;
     real charge;
     int type, member;
 };
 
-// One frame's cells.
+// The cells of one frame's grid.
 struct Columns {
     Vector<int> shape;
-    Vec density;  // cells in a nm
+    Vec density;  // cells per nm
 
     Columns() = default;
     __device__ Columns(const Box& box, Vector<int> shape)
@@ -36,27 +39,30 @@ struct Columns {
     __device__ int bin_y(real y) const { return bin(y * density.y, shape.y); }
     __device__ int bin_z(real z) const { return bin(z * density.z, shape.z); }
 
+    // Returns a cell's number. Numbers follow a snake that runs up one column and down the next.
     __device__ int cell(int x, int y, int z) const {
         const int column = x * shape.y + (x & 1 ? shape.y - 1 - y : y);
         return column * shape.z + (column & 1 ? shape.z - 1 - z : z);
     }
 
 private:
-    __device__ static int bin(real place, int bins) { return min(int(fmin(fmax(place, real(0)), real(bins))), bins - 1); }
+    __device__ static int bin(real place, int bins) {
+        return min(int(fmin(fmax(place, real(0)), real(bins))), bins - 1);
+    }
 };
 
-// One side of a pass, for a whole batch, in snake order.
-// A slot is a place in that order, and counts through all the frames. Mirrored in pairs.py.
+// The sorted atoms of one side of a pass, for a whole batch. Slots count through all the frames. Mirrored in
+// `PairStage._sort` of pairs.py.
 struct Grid {
     const Vector<int>* shapes;  // (frame)
     const int* starts;          // (frame, cell) and one more: each cell's first slot
     Point* points;              // (slot), and room for the search to read a warp's worth more
-    Tag* tags;                  // (slot)
+    Attributes* attributes;     // (slot)
     int count;                  // atoms on this side
     int cells;                  // room for each frame in `starts`
 
     __device__ Atom atom_at(Point point) const {
-        const Tag tag = tags[point.slot];
-        return {point.position, tag.charge, tag.type, tag.member};
+        const Attributes attribute = attributes[point.slot];
+        return {point.position, attribute.charge, attribute.type, attribute.member};
     }
 };

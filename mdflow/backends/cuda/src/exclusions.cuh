@@ -2,20 +2,21 @@
 
 #include "vector.cuh"
 
-// One atom's partners.
-struct alignas(16) Window {
+// A bit mask of one atom's first excluded partners, and the range in which all of them lie.
+struct alignas(16) ExclusionWindow {
     int lowest;
     unsigned span;  // from the lowest partner to just past the highest
     uint64 bits;    // of the 64 atoms from `lowest` on
 };
 
-// Mirrored in pairs.py.
+// Each member's sorted partners, in compressed sparse rows. Mirrored in `_exclusion_tables` of pairs.py.
 struct Exclusions {
-    const Window* windows;
+    const ExclusionWindow* windows;
     const int* offsets;
     const int* partners;
 
-    __device__ bool excludes(const Window& window, int member, int other) const {
+    // Returns whether `member`, whose window is given, excludes `other`.
+    __device__ bool excludes(const ExclusionWindow& window, int member, int other) const {
         const unsigned distance = other - window.lowest;
         if (distance < 64 || distance >= window.span) return distance < 64 && window.bits >> distance & 1;
         int first = offsets[member], last = offsets[member + 1] - 1;

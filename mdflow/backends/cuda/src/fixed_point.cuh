@@ -1,4 +1,5 @@
-// Forces and atoms' shares are summed as integers, whose order does not matter. This file owns their scale and range.
+// Fixed-point sums of forces and per-atom shares. Integer sums do not depend on the order of addition, so results
+// repeat bit for bit. This file owns their scale and range.
 
 #include "vector.cuh"
 
@@ -12,13 +13,13 @@ inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MAX_EXCESS;
 
 __device__ inline uint64 to_fixed(real value) { return uint64(llrint(value * FIXED_SCALE)); }
 
-// One atom's sums. Of `values`, the first COUNT are read.
+// One atom's COUNT fixed-point sums. They read NaN if they may have overflowed.
 template <int COUNT>
-struct Fixed {
+struct FixedSums {
     uint64 sums[COUNT], excess;
 
-    // False if there is nothing to add.
-    __device__ bool admit(const real* values) {
+    // Records in `excess` whether the COUNT values are large, and returns whether any of them is not zero.
+    __device__ bool check_range(const real* values) {
         real size = 0;
         #pragma unroll
         for (int component = 0; component < COUNT; component++) size += fabs(values[component]);
@@ -27,9 +28,11 @@ struct Fixed {
     }
 
     __device__ void add(const real* values) {
-        if (!admit(values)) return;
+        if (!check_range(values)) return;
         #pragma unroll
-        for (int component = 0; component < COUNT; component++) atomicAdd(sums + component, to_fixed(values[component]));
+        for (int component = 0; component < COUNT; component++) {
+            atomicAdd(sums + component, to_fixed(values[component]));
+        }
     }
 
     __device__ void add(int component, real value) {
@@ -45,11 +48,12 @@ private:
     __device__ void count_excess(real size) { atomicAdd(&excess, uint64(fmin(size / LARGE + 1, real(MAX_EXCESS)))); }
 };
 
-// Whole warps call this, each lane with one atom's values. They change hands so that neighbouring lanes add to
-// neighbouring words, which the memory serves together. `stage` is WARP * COUNT reals of the warp's shared memory.
+// Adds each lane's values to the sums of that lane's atom. Whole warps call this.
+// The values are transposed through `stage`, WARP * COUNT reals of the warp's shared memory, so that neighbouring lanes
+// add to neighbouring words, which the memory serves together.
 template <int COUNT>
-__device__ void add_together(Fixed<COUNT>* targets, int atom, const real* values, real* stage) {
-    targets[atom].admit(values);
+__device__ void add_coalesced(FixedSums<COUNT>* targets, int atom, const real* values, real* stage) {
+    targets[atom].check_range(values);
     #pragma unroll
     for (int component = 0; component < COUNT; component++) stage[lane() * COUNT + component] = values[component];
     __syncwarp();

@@ -1,12 +1,14 @@
-// Each of FORMS in mdflow/model/forms.py, under the same name and with its parameters in the same order.
+// The bonded forms: one struct for each of FORMS in mdflow/model/forms.py, with the same name and with its parameters
+// in the same order. A form maps its coordinate (a distance, an angle or a dihedral) to an `EnergySlope`.
 
 #include "vector.cuh"
 
+// An energy, and its derivative with respect to the coordinate.
 struct EnergySlope {
     real energy, slope;
 };
 
-// k/2 stretch^2, where the stretch has this slope along the coordinate.
+// Returns k/2 stretch^2 and its slope, given the slope of the stretch along the coordinate.
 __device__ inline EnergySlope spring(real stretch, real k, real stretch_slope) {
     return {k * stretch * stretch / 2, k * stretch * stretch_slope};
 }

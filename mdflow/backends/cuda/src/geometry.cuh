@@ -6,7 +6,10 @@
 // The squared sine below which three atoms span no plane, and a dihedral exerts no force.
 constexpr real COLLINEAR = 1e-11;
 
-__device__ inline real ratio(real top, real bottom) { return bottom != 0 ? top / bottom : 0; }
+// Divides, but returns 0 for a denominator of 0.
+__device__ inline real safe_divide(real numerator, real denominator) {
+    return denominator != 0 ? numerator / denominator : 0;
+}
 
 struct Distance {
     static constexpr int LINKS = 1;
@@ -15,7 +18,7 @@ struct Distance {
 
     __device__ explicit Distance(const Vec* links) {
         value = sqrt(dot(links[0], links[0]));
-        gradients[0] = links[0] * ratio(1, value);
+        gradients[0] = links[0] * safe_divide(1, value);
     }
 };
 
@@ -28,8 +31,8 @@ struct Angle {
         const Vec a = links[0], b = links[1], normal = cross(a, b);
         const real area = sqrt(dot(normal, normal));
         value = atan2(area, -dot(a, b));
-        gradients[0] = cross(normal, a) * ratio(1, area * dot(a, a));
-        gradients[1] = cross(b, normal) * ratio(1, area * dot(b, b));
+        gradients[0] = cross(normal, a) * safe_divide(1, area * dot(a, a));
+        gradients[1] = cross(b, normal) * safe_divide(1, area * dot(b, b));
     }
 };
 
@@ -43,51 +46,57 @@ struct Dihedral {
         const real axis2 = dot(b, b), axis = sqrt(axis2);
         const real lever = fmin(dot(m, m), dot(n, n)) > COLLINEAR * axis2 * axis2 ? axis : 0;
         value = atan2(axis * dot(a, n), dot(m, n));
-        gradients[0] = m * ratio(lever, dot(m, m));
-        gradients[2] = n * ratio(lever, dot(n, n));
-        gradients[1] = -(gradients[0] * ratio(dot(a, b), axis2) + gradients[2] * ratio(dot(c, b), axis2));
+        gradients[0] = m * safe_divide(lever, dot(m, m));
+        gradients[2] = n * safe_divide(lever, dot(n, n));
+        gradients[1] = -(gradients[0] * safe_divide(dot(a, b), axis2) + gradients[2] * safe_divide(dot(c, b), axis2));
     }
 };
 
+// Reads the vector from each atom of a chain to the next, at its shortest image.
 // A link that crosses the box is taken in double precision, since it is the small difference of large numbers.
 template <int LINKS>
 __device__ void read_links(const Batch& batch, int frame, const int* atoms, Vec (&links)[LINKS]) {
     const Box& box = batch.boxes[frame];
-    const real unrivalled = box.unrivalled_square();
-    Vec at[LINKS + 1];
+    const real half_height2 = box.half_height_squared();
+    Vec positions[LINKS + 1];
     #pragma unroll
-    for (int place = 0; place <= LINKS; place++) at[place] = batch.position(frame, atoms[place]);
+    for (int place = 0; place <= LINKS; place++) positions[place] = batch.position(frame, atoms[place]);
     #pragma unroll
     for (int link = 0; link < LINKS; link++) {
-        const Vec from = at[link], to = at[link + 1], direct = to - from;
-        links[link] = dot(direct, direct) <= unrivalled ? direct : box.nearest(to.as<double>() - from.as<double>()).as<real>();
+        const Vec from = positions[link], to = positions[link + 1], direct = to - from;
+        links[link] =
+            dot(direct, direct) <= half_height2 ? direct : box.nearest(to.as<double>() - from.as<double>()).as<real>();
     }
 }
 
-// What one interaction adds: the force on each of its atoms, and its energy and virial.
+// The result of one interaction: the force on each of its atoms, and its energy and virial.
 template <int ATOMS>
-struct Effect {
+struct Interaction {
     Vec forces[ATOMS] = {};
-    Share whole;
+    Contribution energy_virial;
 
-    // An energy with this slope along the coordinate of the chain that starts at atom `first`.
+    // Adds the forces and the virial of an energy with this slope along the coordinate of `geometry`, whose chain
+    // starts at atom `first`.
     template <class Geometry>
-    __device__ void pull(int first, const Vec* links, const Geometry& geometry, real slope) {
+    __device__ void apply_slope(int first, const Vec* links, const Geometry& geometry, real slope) {
         #pragma unroll
         for (int link = 0; link < Geometry::LINKS; link++) {
             const Vec force = geometry.gradients[link] * -slope;
-            whole.add_virial(links[first + link], force);
+            energy_virial.add_virial(links[first + link], force);
             forces[first + link] += -force;
             forces[first + link + 1] += force;
         }
     }
 
-    __device__ void add_to(const Batch& batch, int frame, const int* atoms, Tally<real>& tally) const {
-        tally.add(whole);
+    // Adds the result to the thread's sum, and to the batch's forces and per-atom shares.
+    __device__ void add_to(const Batch& batch, int frame, const int* atoms, EnergyVirial<real>& thread_sum) const {
+        thread_sum.add(energy_virial);
         #pragma unroll
         for (int place = 0; place < ATOMS; place++) {
             batch.add_force(frame, atoms[place], forces[place]);
-            if constexpr (PER_ATOM) batch.shares[batch.index(frame, atoms[place])].add(whole.part(real(1) / ATOMS).sums);
+            if constexpr (PER_ATOM) {
+                batch.shares[batch.index(frame, atoms[place])].add(energy_virial.scaled(real(1) / ATOMS).sums);
+            }
         }
     }
 };

@@ -1,4 +1,4 @@
-// What the kernels of the mesh sum share.
+// The structs that the PME kernels have in common. The option ORDER is the order of the B-splines.
 
 #include "batch.cuh"
 #include "splines.cuh"
@@ -6,29 +6,29 @@
 // Unrolling all the loops of a high order takes the compiler minutes.
 constexpr int UNROLLED = ORDER <= 5 ? ORDER : 1;
 
-// Mirrored in mesh.py.
+// `Mesh` of mdflow/model/terms.py on the device. Mirrored in mesh.py.
 struct Mesh {
     const int* atoms;
     const real* charges;
     const real* deconvolution;  // the three axes end to end
-    const int* sources;         // their bounds in `atoms`
+    const int* sources;         // where each source starts in `atoms`, and then where the last ends
     int count;
     Vector<int> shape;
     real alpha;
-    real charge_limit;  // what MAX_CHARGE stands for; a power of two
+    real charge_limit;          // the charge that the integer MAX_CHARGE stands for; a power of two
 
     __device__ int64 points() const { return int64(shape.x) * shape.y * shape.z; }
     __device__ int waves() const { return shape.x * shape.y * (shape.z / 2 + 1); }
     __device__ int row(int x, int y) const { return (x * shape.y + y) * shape.z; }
 
-    // Where one of its atoms lies, counted in points.
-    __device__ Exact place(const Batch& batch, int frame, int index) const {
-        const Exact fraction = batch.boxes[frame].fractional(batch.position(frame, atoms[index]).as<double>());
+    // Returns the position of the atom `atoms[index]` along the mesh's axes, in mesh spacings.
+    __device__ DoubleVec place(const Batch& batch, int frame, int index) const {
+        const DoubleVec fraction = batch.boxes[frame].fractional(batch.position(frame, atoms[index]).as<double>());
         return {fraction.x * shape.x, fraction.y * shape.y, fraction.z * shape.z};
     }
 };
 
-// What a block's mesh holds: one frame's atoms from `begin` to `end`.
+// The charges that one mesh holds: one frame's atoms from `begin` to `end`. Without GROUPS, that is all of them.
 struct Source {
     int frame, begin, end;
 

@@ -1,22 +1,23 @@
-// What a pair is worth: the classes of the same names in mdflow/model/work.py. Each is built in potentials.py.
+// The pair potentials. mdflow/model/terms.py gives their formulas, and potentials.py fills in their fields.
 
 #include "columns.cuh"
 
+// The result of a potential for one pair.
 struct PairTerm {
     real energy;
     real scale;              // -U'/r
     real second_energy = 0;  // of a potential with two terms
 };
 
-// What most potentials have in common.
+// The defaults of a potential: it has one energy term, and needs no preparation.
 struct Potential {
     static constexpr int TERMS = 1;
 
-    // Whole blocks call this before any pair.
+    // Fills any shared memory. Whole blocks call this before any pair.
     __device__ void prepare() const {}
 };
 
-// With COUNT coefficients in each polynomial.
+// Coulomb's potential less a screening polynomial P, with COUNT coefficients in P and in Q.
 template <int COUNT>
 struct Coulomb : Potential {
     real stretch;  // 2 / cutoff^2
@@ -38,7 +39,7 @@ struct Coulomb : Potential {
     }
 };
 
-// The same in float32, with 2 P cut into PIECES cubics of r^2, whose slope is Q. That takes 8 instructions for 27.
+// `Coulomb` in float32, with 2 P cut into PIECES cubics of r^2, whose slope is Q. That takes 8 instructions, not 27.
 template <int PIECES>
 struct PiecewiseCoulomb : Potential {
     // Shared memory serves 16 bytes each to 8 lanes at once if they use different banks, so each has its own copy.
@@ -47,7 +48,7 @@ struct PiecewiseCoulomb : Potential {
     static constexpr float ALIGNER = (1 << 23) / PIECE_BYTES;
 
     const float4* cubics;  // highest power first
-    float density;         // pieces in a nm^2
+    float density;         // pieces per nm^2
 
     __device__ static float4* copies() {
         __shared__ float4 table[PIECES * COPIES];
@@ -89,11 +90,11 @@ struct alignas(2 * sizeof(real)) Coefficients {
     real c6, c12;
 };
 
-// Each switch's arithmetic is left out unless the potential has it.
+// Lennard-Jones with its modifiers. Each switch's arithmetic is left out unless the potential has it.
 template <bool FORCE_SWITCH, bool POTENTIAL_SWITCH>
 struct LennardJones : Potential {
-    // Types that ignore each other may coincide, as a Go site and its bead do. The sixth power of this is finite, so
-    // their zero coefficients give zero. The twelfth is not, so others overflow.
+    // The cap on 1/r. Types that ignore each other may coincide, as a Go site and its bead do. The cap's sixth power is
+    // finite, so their zero coefficients give zero. Its twelfth is not, so other types that coincide overflow.
     static constexpr real MAX_INVERSE = sizeof(real) == 4 ? 1e6 : 1e50;
 
     const Coefficients* table;
@@ -122,15 +123,16 @@ struct LennardJones : Potential {
         return {energy, scale};
     }
 
-    // Put this way, the address is one instruction for each of a cluster's atoms.
+    // Looks up two types. Written this way, the address takes one instruction for each of a cluster's atoms.
     __device__ Coefficients coefficients(unsigned row, unsigned column) const {
         const char* top = reinterpret_cast<const char*>(table + column);
         return *reinterpret_cast<const Coefficients*>(top + uint64(row) * row_bytes);
     }
 };
 
-// Both in one pass, which shares the search, the distance and the virial. Type 0 has no Lennard-Jones.
-// Atoms without a charge may coincide with others, which needs a test if the pass has any that are UNCHARGED.
+// Coulomb and Lennard-Jones in one pass, which shares the search, the distance and the virial. Type 0 has no
+// Lennard-Jones. Atoms without a charge may coincide with others, which needs a test if the pass has any that are
+// UNCHARGED.
 template <class Electrostatic, class Dispersive, bool UNCHARGED>
 struct Joint {
     static constexpr int TERMS = 2;
@@ -140,12 +142,13 @@ struct Joint {
 
     __device__ void prepare() const { coulomb.prepare(); }
 
-    // The first term alone.
+    // Evaluates Coulomb alone.
     __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
         const real product = own.charge * other.charge;
         return coulomb(r2, UNCHARGED && product == 0 ? 0 : rsqrt(r2), product);
     }
 
+    // Evaluates both terms.
     __device__ PairTerm both(real r2, Atom own, Atom other) const {
         const PairTerm first = (*this)(r2, own, other), second = lennard_jones(r2, own, other);
         return {first.energy, first.scale + second.scale, second.energy};

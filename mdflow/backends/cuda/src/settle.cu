@@ -1,45 +1,48 @@
-// SETTLE (Miyamoto and Kollman, J. Comput. Chem. 13, 952, 1992), in double precision. See backends/cpu/settle.py.
+// SETTLE (Miyamoto and Kollman, J. Comput. Chem. 13, 952, 1992), in double precision.
+// mdflow/backends/cpu/settle.py explains the method.
 
 #include "batch.cuh"
 
 // The squared sine below which a water's old atoms span no plane.
 constexpr double FLAT = 1e-8;
 
-// The fastest of 3 to 8 on an H100.
+// Blocks for each multiprocessor. This is the fastest of 3 to 8 on an H100.
 constexpr int RESIDENT_BLOCKS = 5;
 
-// Mirrored in constraints.py.
+// The rigid waters' atoms, and `SettleWaters.shape`. Mirrored in settle.py.
 struct Waters {
-    const int* atoms;  // (water, 3)
+    const int* atoms;          // (water, 3)
     int count;
     double hydrogen_mass;
-    double hydrogen_share;       // of the water's mass
-    double above, below, aside;  // from the centre of mass: the oxygen along the axis, and a hydrogen against it and across it
+    double hydrogen_fraction;  // of the water's mass
+    // Distances from the centre of mass: of the oxygen along the axis, and of a hydrogen against it and across it.
+    double above, below, aside;
 };
 
-__device__ inline Exact unit(Exact v) { return v * rsqrt(dot(v, v)); }
+__device__ inline DoubleVec unit(DoubleVec v) { return v * rsqrt(dot(v, v)); }
 
 struct Axes {
-    Exact x, y, z;
+    DoubleVec x, y, z;
 
-    __device__ Exact into(Exact v) const { return {dot(x, v), dot(y, v), dot(z, v)}; }
+    __device__ DoubleVec project(DoubleVec v) const { return {dot(x, v), dot(y, v), dot(z, v)}; }
 };
 
-// From the old and the new vectors from the oxygen to the hydrogens, the three atoms' corrections. NaN if there are none.
-__device__ void correct(const Waters& shape, const Exact (&before)[2], const Exact (&after)[2], Exact (&moves)[3]) {
-    const Exact oxygen = (after[0] + after[1]) * -shape.hydrogen_share, normal = cross(before[0], before[1]);
+// Computes the three atoms' corrections from the old and the new O-H vectors. They are NaN if there is no solution.
+__device__ void solve_water(const Waters& shape, const DoubleVec (&before)[2], const DoubleVec (&after)[2],
+                            DoubleVec (&moves)[3]) {
+    const DoubleVec oxygen = (after[0] + after[1]) * -shape.hydrogen_fraction, normal = cross(before[0], before[1]);
     const bool flat = !(dot(normal, normal) > FLAT * dot(before[0], before[0]) * dot(before[1], before[1]));
     const double height = shape.above + shape.below, bond2 = height * height + shape.aside * shape.aside;
-    bool strange = false;
+    bool distorted = false;
     #pragma unroll
     for (int k = 0; k < 2; k++) {
         const double old2 = dot(before[k], before[k]);
-        strange |= !(bond2 / 4 < old2 && old2 < 4 * bond2 && dot(after[k], after[k]) < 16 * bond2);
+        distorted |= !(bond2 / 4 < old2 && old2 < 4 * bond2 && dot(after[k], after[k]) < 16 * bond2);
     }
-    const Exact z = unit(normal) * (flat || strange ? nan("") : 1.0), x = unit(cross(oxygen, z));
+    const DoubleVec z = unit(normal) * (flat || distorted ? nan("") : 1.0), x = unit(cross(oxygen, z));
     const Axes axes{x, cross(z, x), z};
-    const Exact b0 = axes.into(before[0]), c0 = axes.into(before[1]);
-    const Exact a1 = axes.into(oxygen), b1 = axes.into(after[0]) + a1, c1 = axes.into(after[1]) + a1;
+    const DoubleVec b0 = axes.project(before[0]), c0 = axes.project(before[1]);
+    const DoubleVec a1 = axes.project(oxygen), b1 = axes.project(after[0]) + a1, c1 = axes.project(after[1]) + a1;
 
     const double sin_phi = a1.z * (1 / shape.above), secant = rsqrt(1 - sin_phi * sin_phi);
     const double cos_phi = (1 - sin_phi * sin_phi) * secant, lift = (b1.z - c1.z) * secant / 2;
@@ -52,7 +55,7 @@ __device__ void correct(const Waters& shape, const Exact (&before)[2], const Exa
     const double square = alpha * alpha + beta * beta, root = sqrt(square - gamma * gamma), inverse = 1 / square;
     const double sine = (alpha * gamma - beta * root) * inverse, cosine = (beta * gamma + alpha * root) * inverse;
 
-    const auto move = [&](double u, double v, Exact from) {
+    const auto move = [&](double u, double v, DoubleVec from) {
         return axes.x * (u * cosine - v * sine - from.x) + axes.y * (u * sine + v * cosine - from.y);
     };
     moves[0] = move(0, shape.above * cos_phi, a1);
@@ -60,22 +63,23 @@ __device__ void correct(const Waters& shape, const Exact (&before)[2], const Exa
     moves[2] = move(-across, c_y, c1);
 }
 
-__device__ inline void read_bonds(const Vec* frame, const int* atoms, const Box& box, Exact (&bonds)[2]) {
-    const Exact oxygen = frame[atoms[0]].as<double>();
+__device__ inline void read_bonds(const Vec* frame, const int* atoms, const Box& box, DoubleVec (&bonds)[2]) {
+    const DoubleVec oxygen = frame[atoms[0]].as<double>();
     #pragma unroll
     for (int k = 0; k < 2; k++) bonds[k] = box.nearest(frame[atoms[k + 1]].as<double>() - oxygen);
 }
 
-// A warp adds the moves of `count` waters. A water's atoms are nearly always consecutive, so that neighbouring lanes
-// touch neighbouring addresses. All are read before any is written, so that the reads overlap.
-__device__ inline void add_moves(const real* given, const int* atoms, int count, const real* moves, real factor, real* out) {
+// Writes `given + factor * moves` for a warp's `count` waters. A water's atoms are nearly always consecutive, so that
+// neighbouring lanes touch neighbouring addresses. All are read before any is written, so that the reads overlap.
+__device__ inline void add_moves(const real* input, const int* atoms, int count, const real* moves, real factor,
+                                 real* out) {
     unsigned places[9];
     real values[9];
     #pragma unroll
     for (int round = 0; round < 9; round++) {
         const unsigned number = min(round * WARP + lane(), 9 * count - 1);
         places[round] = 3u * atoms[number / 3] + number % 3;
-        values[round] = given[places[round]] + moves[number] * factor;
+        values[round] = input[places[round]] + moves[number] * factor;
     }
     #pragma unroll
     for (int round = 0; round < 9; round++) {
@@ -83,33 +87,36 @@ __device__ inline void add_moves(const real* given, const int* atoms, int count,
     }
 }
 
-// The batch holds the old positions. The velocities may be null. Only the waters' atoms are written.
+// Constrains the new `positions` into `settled`, and the `velocities`, which may be null, into `corrected`.
+// The batch holds the old positions, and `rate` is 1 / dt. Only the waters' atoms are written.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 settle(Batch batch, double* partials, Waters waters, double rate, const real* positions, const real* velocities,
        real* settled, real* corrected) {
-    __shared__ Vec of_block[THREADS][3];
-    Vec (*of_warp)[3] = of_block + threadIdx.x - lane();
+    __shared__ Vec block_moves[THREADS][3];
+    Vec (*warp_moves)[3] = block_moves + threadIdx.x - lane();
     const int frame = blockIdx.y;
     const int64 start = batch.index(frame, 0);
-    Tally<double> tally;
+    EnergyVirial<double> thread_sum;
     for (int first = thread_in_frame() - lane(); first < waters.count; first += gridDim.x * blockDim.x) {
         const int* atoms = waters.atoms + 3 * int64(first);
         const int count = min(WARP, waters.count - first);
         if (lane() < count) {
-            Exact before[2], after[2], moves[3];
+            DoubleVec before[2], after[2], moves[3];
             read_bonds(batch.positions + start, atoms + 3 * lane(), batch.boxes[frame], before);
             read_bonds(reinterpret_cast<const Vec*>(positions) + start, atoms + 3 * lane(), batch.boxes[frame], after);
-            correct(waters, before, after, moves);
+            solve_water(waters, before, after, moves);
             #pragma unroll
-            for (int k = 0; k < 2; k++) tally.add_virial(before[k], moves[k + 1] * (waters.hydrogen_mass * rate * rate));
+            for (int k = 0; k < 2; k++) {
+                thread_sum.add_virial(before[k], moves[k + 1] * (waters.hydrogen_mass * rate * rate));
+            }
             #pragma unroll
-            for (int k = 0; k < 3; k++) of_warp[lane()][k] = moves[k].as<real>();
+            for (int k = 0; k < 3; k++) warp_moves[lane()][k] = moves[k].as<real>();
         }
         __syncwarp();
-        const real* moves = reinterpret_cast<const real*>(of_warp);
+        const real* moves = reinterpret_cast<const real*>(warp_moves);
         add_moves(positions + 3 * start, atoms, count, moves, 1, settled + 3 * start);
         if (velocities) add_moves(velocities + 3 * start, atoms, count, moves, rate, corrected + 3 * start);
         __syncwarp();
     }
-    tally.store(partials, frame);
+    thread_sum.store(partials, frame);
 }

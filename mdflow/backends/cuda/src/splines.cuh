@@ -2,10 +2,10 @@
 
 #include "vector.cuh"
 
-// A mesh has at least ORDER points, so one wrap is enough.
+// Wraps the index of a mesh point. A mesh has at least ORDER points, so one wrap is enough.
 __device__ inline int wrapped(int point, int points) { return point < points ? point : point - points; }
 
-// One axis of one atom, which lies at `place` among `points`, counted in their spacing.
+// The weights of one atom along one axis of `points` mesh points, and their slopes. `place` is in mesh spacings.
 struct Spline {
     int origin, points;
     real weights[ORDER], slopes[ORDER];
@@ -29,11 +29,12 @@ struct Spline {
     __device__ int point(int k) const { return wrapped(origin + k, points); }
 };
 
-// For a k that is not known when compiling, since indexing would move the array out of registers. Zero past its end.
+// Returns `values[k]`, or 0 past the end. Indexing with a k that is not known when compiling would move the array out
+// of registers.
 template <int COUNT>
 __device__ real pick(const real (&values)[COUNT], int k) {
     real chosen = 0;
     #pragma unroll
-    for (int each = 0; each < COUNT; each++) chosen = each == k ? values[each] : chosen;
+    for (int index = 0; index < COUNT; index++) chosen = index == k ? values[index] : chosen;
     return chosen;
 }

@@ -1,6 +1,7 @@
-// Spread the charges over the meshes of a group. Adding in memory costs many times as much as in shared memory, so a
-// block first spreads the atoms of one *cube* of EDGE^3 points there. It finds them through linked lists, which take
-// a single kernel to make. On an H100, all that takes a third of the time of adding straight to the mesh.
+// Kernels that spread the charges over the meshes. Adding in global memory costs many times as much as in shared
+// memory, so a block first spreads the atoms of one *cube* of EDGE^3 mesh points there. It finds them through linked
+// lists, which take a single kernel to make. On an H100, all that takes a third of the time of adding straight to the
+// mesh.
 
 #include "mesh.cuh"
 
@@ -10,15 +11,17 @@ template <> struct Integers<8> { using Signed = int64; using Unsigned = uint64; 
 using Charge = Integers<sizeof(real)>::Signed;
 using Counter = Integers<sizeof(real)>::Unsigned;
 
-// Charge varies smoothly from point to point, so a pile that would wrap around has points in the upper half of the range.
+// The largest valid sum at a point: half of the range. Charge varies smoothly from point to point, so a pile that would
+// wrap around has points in the upper half of the range, and is noticed.
 constexpr Charge MAX_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 
-// A cube's atoms reach so many points along each axis.
-constexpr int SIDE = EDGE + ORDER - 1, REACHED = SIDE * SIDE * SIDE;
-// For each cube. A list has LANES threads to walk it.
+// The points that a cube's atoms reach: along each axis, and in all.
+constexpr int SIDE = EDGE + ORDER - 1, CUBE_POINTS = SIDE * SIDE * SIDE;
+// Linked lists for each cube. LANES threads walk each list.
 constexpr int LISTS = THREADS / LANES;
 
-// An entry is 1 more than an atom's index in its source, or 0 at a list's end. Mirrored in mesh.py.
+// The linked lists of each cube's atoms. An entry is 1 more than an atom's index in its source, or 0 at a list's end.
+// Mirrored in mesh.py.
 struct Cubes {
     struct alignas(16) Link {
         Vec place;  // in the cube
@@ -40,64 +43,67 @@ struct Cubes {
     __device__ Link& link(int entry) const { return links[int64(blockIdx.y) * atoms + entry - 1]; }
 };
 
-// A thread for each atom.
-extern "C" __global__ void enlist(Batch batch, int first, Mesh mesh, Cubes cubes) {
+// Inserts each atom into one of its cube's lists. A thread takes one atom.
+extern "C" __global__ void link_atoms(Batch batch, int first, Mesh mesh, Cubes cubes) {
     const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
     const int entry = thread_in_frame() + 1;
     if (begin + entry > end) return;
-    const Exact place = mesh.place(batch, frame, begin + entry - 1);
+    const DoubleVec place = mesh.place(batch, frame, begin + entry - 1);
     const auto bin = [](double along, int points) { return min(int(along), points - 1) / EDGE; };
     const Vector<int> cube = {bin(place.x, mesh.shape.x), bin(place.y, mesh.shape.y), bin(place.z, mesh.shape.z)};
     const int next = atomicExch(&cubes.head(cubes.number(cube), entry % LISTS), entry);
     cubes.link(entry) = {(place - (cube * EDGE).as<double>()).as<real>(), next};
 }
 
-// An atom's threads lie along z, so that they add to different banks. This is the k-th.
-__device__ inline void spread_atom(Vec place, real charge, int k, Counter* reached) {
+// Spreads one atom's charge over the k-th of its planes along z. An atom's threads lie along z, so that they add to
+// different banks.
+__device__ inline void spread_atom(Vec place, real charge, int k, Counter* cube_sums) {
     const Spline x(place.x, EDGE), y(place.y, EDGE), z(place.z, EDGE);
-    const real share = charge * pick(z.weights, k);
-    Counter* line = reached + (x.origin * SIDE + y.origin) * SIDE + z.origin + k;
+    const real plane_charge = charge * pick(z.weights, k);
+    Counter* line = cube_sums + (x.origin * SIDE + y.origin) * SIDE + z.origin + k;
     #pragma unroll UNROLLED
     for (int i = 0; i < ORDER; i++) {
         #pragma unroll UNROLLED
         for (int j = 0; j < ORDER; j++) {
-            atomicAdd(line + (i * SIDE + j) * SIDE, Counter(Charge(rint(share * x.weights[i] * y.weights[j]))));
+            atomicAdd(line + (i * SIDE + j) * SIDE, Counter(Charge(rint(plane_charge * x.weights[i] * y.weights[j]))));
         }
     }
 }
 
-// Whole blocks call this. A cube may stick out of the mesh, but its atoms' charge goes round it at most once.
-__device__ inline void add_cube(const Counter* reached, Vector<int> corner, const Mesh& mesh, Counter* counters) {
-    for (unsigned point = threadIdx.x; point < REACHED; point += THREADS) {
-        if (!reached[point]) continue;
+// Adds a cube's sums from shared memory to the mesh. A cube may stick out of the mesh, but its atoms' charge wraps
+// round it at most once. Whole blocks call this.
+__device__ inline void add_cube(const Counter* cube_sums, Vector<int> corner, const Mesh& mesh, Counter* counters) {
+    for (unsigned point = threadIdx.x; point < CUBE_POINTS; point += THREADS) {
+        if (!cube_sums[point]) continue;
         const int x = wrapped(corner.x + point / (SIDE * SIDE), mesh.shape.x);
         const int y = wrapped(corner.y + point / SIDE % SIDE, mesh.shape.y);
-        atomicAdd(counters + mesh.row(x, y) + wrapped(corner.z + point % SIDE, mesh.shape.z), reached[point]);
+        atomicAdd(counters + mesh.row(x, y) + wrapped(corner.z + point % SIDE, mesh.shape.z), cube_sums[point]);
     }
 }
 
-// A block for each cube. It leaves the lists empty for the next group.
+// Spreads the listed atoms into `counters`. A block takes one cube, and leaves its lists empty for the next launch.
 extern "C" __global__ void spread(Batch batch, int first, Mesh mesh, Cubes cubes, Counter* counters) {
-    __shared__ Counter reached[REACHED];
+    __shared__ Counter cube_sums[CUBE_POINTS];
     int& head = cubes.head(blockIdx.x, threadIdx.x / LANES);
     int entry = head;
     if (!__syncthreads_or(entry)) return;
     head = 0;
-    for (int point = threadIdx.x; point < REACHED; point += THREADS) reached[point] = 0;
+    for (int point = threadIdx.x; point < CUBE_POINTS; point += THREADS) cube_sums[point] = 0;
     __syncthreads();
 
     const real* charges = mesh.charges + Source(batch, mesh, first + blockIdx.y).begin;
     const real unit = MAX_CHARGE / mesh.charge_limit;
     while (entry && threadIdx.x % LANES < ORDER) {
         const Cubes::Link link = cubes.link(entry);
-        spread_atom(link.place, charges[entry - 1] * unit, threadIdx.x % LANES, reached);
+        spread_atom(link.place, charges[entry - 1] * unit, threadIdx.x % LANES, cube_sums);
         entry = link.next;
     }
     __syncthreads();
-    add_cube(reached, cubes.cube(blockIdx.x) * EDGE, mesh, counters + blockIdx.y * mesh.points());
+    add_cube(cube_sums, cubes.cube(blockIdx.x) * EDGE, mesh, counters + blockIdx.y * mesh.points());
 }
 
-// Also clears the counters for the next group. A mesh whose charge overflowed is marked in `overflowed`.
+// Converts the integer sums to reals, and clears them for the next launch. A mesh whose charge overflowed is marked in
+// `overflowed`.
 extern "C" __global__ void to_density(int first, Mesh mesh, Charge* counters, real* density, int* overflowed) {
     for (int point = thread_in_frame(); point < mesh.points(); point += gridDim.x * blockDim.x) {
         const int64 index = blockIdx.y * mesh.points() + point;

@@ -1,4 +1,4 @@
-// What a pair counts in a coordination number: the classes of the same names in mdflow/model/work.py.
+// The switching functions of coordination numbers, as pair potentials. mdflow/model/terms.py gives their formulas.
 
 #include "potentials.cuh"
 
@@ -6,15 +6,16 @@ struct StepFunction : Potential {
     __device__ PairTerm operator()(real, Atom, Atom) const { return {1, 0}; }
 };
 
-// Of the first terms of 1 + t + t^2 + ...
+// Sums over the first terms of the geometric series 1 + t + t^2 + ...
 struct Series {
-    real power;   // the term after them
-    real total;
+    real power;   // the first term that is left out
+    real total;   // the sum of the terms
     real moment;  // their sum, weighted by their exponents
 
     __device__ real mean() const { return moment / total; }
 };
 
+// Returns the sums over TERMS terms, by repeated doubling.
 template <int TERMS>
 __device__ Series series(real t) {
     if constexpr (TERMS == 1) {
@@ -28,7 +29,8 @@ __device__ Series series(real t) {
     }
 }
 
-// Unless it is SHIFTED by a d0, even exponents need no root.
+// The rational switching function, with its exponents compiled in. Unless it is SHIFTED by a d0, even exponents need no
+// square root.
 template <int COMMON, int LOW, int EXCESS, bool RISING, bool SHIFTED>
 struct RationalFunction : Potential {
     real r0, d0, offset, gain;

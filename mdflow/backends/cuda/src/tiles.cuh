@@ -2,19 +2,20 @@
 
 #include "columns.cuh"
 
+// Returns the shortest of the images that are tried.
 __device__ inline Vec nearest(const Lattice& lattice, Vec v) {
-    const auto& [a, b, c, per_edge] = lattice;
+    const auto& [a, b, c, inverse_edge] = lattice;
     Vec best = v;
     real least = 0;
-    const real first_layer = rint(v.z * per_edge.z - real(LAYERS - 1) / 2);
+    const real first_layer = rint(v.z * inverse_edge.z - real(LAYERS - 1) / 2);
     #pragma unroll 2
     for (int layer = 0; layer < LAYERS; layer++) {
         const Vec level = v - c * (first_layer + layer);
-        const real first_row = rint(level.y * per_edge.y - real(ROWS - 1) / 2);
+        const real first_row = rint(level.y * inverse_edge.y - real(ROWS - 1) / 2);
         #pragma unroll 2
         for (int row = 0; row < ROWS; row++) {
             const real x = level.x - b.x * (first_row + row), y = level.y - b.y * (first_row + row);
-            const Vec image = {x - a.x * rint(x * per_edge.x), y, level.z};
+            const Vec image = {x - a.x * rint(x * inverse_edge.x), y, level.z};
             if (!(layer || row) || dot(image, image) < least) {
                 best = image;
                 least = dot(image, image);
@@ -24,12 +25,14 @@ __device__ inline Vec nearest(const Lattice& lattice, Vec v) {
     return best;
 }
 
-// In place of a `Search`: a tile is the cluster's atoms and 32 others.
-template <class Visitor>
-__device__ void visit_all(const Grid& grid, int frame, int first, int size, Visitor& visit) {
+// Evaluates a cluster against all the atoms, in place of a `Search`. A tile is the cluster's atoms and 32 others.
+template <class Evaluator>
+__device__ void evaluate_all_tiles(const Grid& grid, int frame, int first, int size, Evaluator& evaluate) {
     const int end = (frame + 1) * grid.count;
     for (int begin = SPLIT ? frame * grid.count : first; begin < end; begin += WARP) {
         const int slot = begin + lane();
-        visit(grid.atom_at(grid.points[min(slot, end - 1)]), slot >= end ? 0 : SPLIT ? size : min(slot - first, size));
+        evaluate(grid.atom_at(grid.points[min(slot, end - 1)]), slot >= end ? 0
+                                                                : SPLIT     ? size
+                                                                            : min(slot - first, size));
     }
 }

@@ -1,4 +1,7 @@
-// Options and three-vectors, which every kernel uses. The loader defines the options in capitals.
+// The number types and three-vectors that every kernel uses.
+//
+// Names in capitals that no file defines are *options*: macros that source.py puts before the text. THREADS is the size
+// of a block, and REAL the working precision. VIRIAL, FORCES and PER_ATOM say which sums are wanted.
 
 #include "warp.cuh"
 
@@ -23,7 +26,7 @@ struct Vector {
 };
 
 using Vec = Vector<real>;
-using Exact = Vector<double>;
+using DoubleVec = Vector<double>;
 
 template <class T>
 __device__ T dot(Vector<T> u, Vector<T> v) { return u.x * v.x + u.y * v.y + u.z * v.z; }
@@ -33,4 +36,5 @@ __device__ Vector<T> cross(Vector<T> u, Vector<T> v) {
     return {u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x};
 }
 
+// Returns the thread's index among those of its frame. In every launch, `blockIdx.y` is the frame.
 __device__ inline int thread_in_frame() { return blockIdx.x * blockDim.x + threadIdx.x; }

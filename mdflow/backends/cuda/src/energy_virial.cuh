@@ -1,4 +1,4 @@
-// An energy and a virial, and the way from threads' tallies to a frame's.
+// A sum of energies and virials, and its reduction from threads to warps.
 
 #include "vector.cuh"
 
@@ -6,19 +6,19 @@
 inline constexpr int ALL_COMPONENTS = 7;
 inline constexpr int COMPONENTS = VIRIAL ? ALL_COMPONENTS : 1;
 
-// The component that holds the virial's entry 3 i + j.
+// Returns the component that holds the virial's entry 3 i + j.
 __device__ inline int component_of(int entry) {
     const int i = min(entry / 3, entry % 3), j = max(entry / 3, entry % 3);
     return 1 + j + i * (5 - i) / 2;
 }
 
 template <class T>
-struct Tally {
+struct EnergyVirial {
     T sums[ALL_COMPONENTS] = {};
 
     __device__ void add_energy(real energy) { sums[0] += energy; }
 
-    // Only the upper triangle: the virial of a whole interaction is symmetric.
+    // Adds the outer product's upper triangle, which is enough: the virial of a whole interaction is symmetric.
     template <class Other>
     __device__ void add_virial(Vector<Other> arm, Vector<Other> force) {
         sums[1] += arm.x * force.x;
@@ -29,19 +29,22 @@ struct Tally {
         sums[6] += arm.z * force.z;
     }
 
-    __device__ void add(const Tally<real>& other) {
+    __device__ void add(const EnergyVirial<real>& other) {
         #pragma unroll
         for (int component = 0; component < ALL_COMPONENTS; component++) sums[component] += other.sums[component];
     }
 
-    __device__ Tally part(T fraction) const {
-        Tally part;
+    __device__ EnergyVirial scaled(T fraction) const {
+        EnergyVirial result;
         #pragma unroll
-        for (int component = 0; component < ALL_COMPONENTS; component++) part.sums[component] = fraction * sums[component];
-        return part;
+        for (int component = 0; component < ALL_COMPONENTS; component++) {
+            result.sums[component] = fraction * sums[component];
+        }
+        return result;
     }
 
-    // Whole warps call this. `partials` is (frame, component, warp), and `add_partials` finishes the sum.
+    // Writes the warp's total to `partials`, which is (frame, component, warp). `add_partials` in totals.cu finishes
+    // the sum. Whole warps call this.
     template <int COUNT = COMPONENTS>
     __device__ void store(double* partials, int frame) const {
         const int warps = gridDim.x * blockDim.x / WARP;
@@ -53,5 +56,5 @@ struct Tally {
     }
 };
 
-// What one interaction, or one atom, counts for.
-using Share = Tally<real>;
+// The energy and virial of one interaction or one atom, in working precision.
+using Contribution = EnergyVirial<real>;

@@ -1,0 +1,149 @@
+// Accumulators, which sum the results of the pair kernel. Each lane has its own.
+//
+// For each cluster, the kernel calls `begin_cluster`, then `add_pair` for each pair and `finish_neighbour` for each
+// neighbour, and then `flush_cluster`, which a long pass also calls in between. `finish_warp` comes last. All but
+// `add_pair` are called by whole warps. The term of a pair that does not count may be any number, or NaN.
+// STAGE is the number of reals of shared memory that a warp's accumulators need.
+
+#include "batch.cuh"
+#include "cluster.cuh"
+#include "potentials.cuh"
+
+// The arrays for the warps' partial sums: the first term's energy with the whole virial, and any second term's energy.
+struct Partials {
+    double *first, *second;
+};
+
+// Sums the energy and virial, and any forces and per-atom shares. A lane adds a cluster's hundred or so pairs in
+// working precision, and the clusters in double precision.
+struct TotalsAccumulator {
+    static constexpr int STAGE = PER_ATOM ? WARP * COMPONENTS : 1;
+
+    const Batch& batch;
+    const int* atoms;
+    const int frame;
+    real* stage;
+    const Partials& partials;
+    EnergyVirial<double> total_first = {}, total_second = {};
+    EnergyVirial<real> cluster_sum = {}, cluster_second = {};
+    Vec own_forces[CLUSTER] = {}, neighbour_force = {};
+    Contribution own_sums[CLUSTER] = {}, neighbour_sum = {};
+
+    __device__ void begin_cluster(const Cluster& cluster) {}
+
+    template <int TERMS>
+    __device__ void add_pair(int own, bool counts, Vec separation, PairTerm term) {
+        const Vec force = separation * (counts ? term.scale : 0);
+        if (counts) cluster_sum.add_energy(term.energy);
+        if (TERMS == 2 && counts) cluster_second.add_energy(term.second_energy);
+        if constexpr (PER_ATOM) {
+            const real energy = !counts ? 0 : TERMS == 2 ? term.energy + term.second_energy : term.energy;
+            neighbour_sum.add_energy(energy);
+            neighbour_sum.add_virial(separation, force);
+            own_sums[own].add_energy(energy);
+            own_sums[own].add_virial(separation, force);
+        } else {
+            cluster_sum.add_virial(separation, force);
+        }
+        if constexpr (FORCES) {
+            own_forces[own] += force;
+            neighbour_force += -force;
+        }
+    }
+
+    __device__ void finish_neighbour(int member) {
+        if constexpr (PER_ATOM) {
+            #pragma unroll
+            for (int k = 1; k < COMPONENTS; k++) cluster_sum.sums[k] += neighbour_sum.sums[k];
+        }
+        add_to_atom(member, neighbour_force, neighbour_sum);
+        neighbour_force = {};
+        neighbour_sum = {};
+    }
+
+    __device__ void flush_cluster(const Cluster& cluster) {
+        Vec force = {};
+        Contribution share;
+        #pragma unroll
+        for (int own = 0; own < CLUSTER; own++) {
+            const auto collect = [&](real& result, real part) {
+                const real total = warp_sum(part);
+                if (lane() == own) result = total;
+            };
+            if constexpr (FORCES) {
+                collect(force.x, own_forces[own].x);
+                collect(force.y, own_forces[own].y);
+                collect(force.z, own_forces[own].z);
+            }
+            if constexpr (PER_ATOM) {
+                #pragma unroll
+                for (int k = 0; k < COMPONENTS; k++) collect(share.sums[k], own_sums[own].sums[k]);
+            }
+            own_forces[own] = {};
+            own_sums[own] = {};
+        }
+        add_to_atom(cluster.members[lane() % CLUSTER], force, share);
+        total_first.add(cluster_sum);
+        total_second.add(cluster_second);
+        cluster_sum = cluster_second = {};
+    }
+
+    __device__ void finish_warp() const {
+        total_first.store(partials.first, frame);
+        if (partials.second) total_second.store<1>(partials.second, frame);
+    }
+
+    // Adds to one atom's sums in the batch. It gets half of its pairs' energy and virial. Whole warps call this.
+    __device__ void add_to_atom(int member, Vec force, const Contribution& pair_sum) {
+        batch.add_force(frame, atoms[member], force);
+        if constexpr (PER_ATOM) {
+            add_coalesced(batch.shares + batch.index(frame, 0), atoms[member], pair_sum.scaled(0.5).sums, stage);
+        }
+    }
+};
+
+// Sums energies into the group matrix, by the atoms' labels. Most pairs lie within one large group, so a lane keeps the
+// sum of those whose atoms both have the cluster's first label until the flush, and adds only the others as they come.
+struct GroupAccumulator {
+    static constexpr int STAGE = 1;
+
+    const Batch& batch;
+    const int* atoms;
+    const int frame;
+    real* stage;
+    const Partials& partials;
+    int own_label = 0, first_label = 0;
+    real energies[CLUSTER] = {}, first_label_energy = 0;
+
+    __device__ void begin_cluster(const Cluster& cluster) {
+        own_label = batch.group_matrix.labels[atoms[cluster.members[lane() % CLUSTER]]];
+        first_label = __shfl_sync(ALL_LANES, own_label, 0);
+    }
+
+    template <int TERMS>
+    __device__ void add_pair(int own, bool counts, Vec separation, PairTerm term) {
+        energies[own] = counts ? term.energy : 0;
+    }
+
+    __device__ void finish_neighbour(int member) {
+        const int other = batch.group_matrix.labels[atoms[member]];
+        for (unsigned remaining = (1u << CLUSTER) - 1; remaining;) {
+            const int label = __shfl_sync(ALL_LANES, own_label, __ffs(remaining) - 1);
+            const unsigned same_label = __ballot_sync(ALL_LANES, own_label == label);
+            real energy = 0;
+            #pragma unroll
+            for (int own = 0; own < CLUSTER; own++) energy += same_label >> own & 1 ? energies[own] : 0;
+            const bool kept = label == first_label && other == first_label;
+            if (kept) first_label_energy += energy;
+            if (!__all_sync(ALL_LANES, kept)) batch.group_matrix.accumulate(frame, label, other, kept ? 0 : energy);
+            remaining &= ~same_label;
+        }
+    }
+
+    __device__ void flush_cluster(const Cluster& cluster) {
+        batch.group_matrix.accumulate(frame, first_label, first_label, first_label_energy);
+        first_label_energy = 0;
+    }
+
+    __device__ void finish_warp() const {}
+};
