@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL = $(BIN)/pip install --quiet $(PIP_FLAGS) --editable
 
-.PHONY: demo test check wheel
+.PHONY: demo test check wheel docs
 
 demo: $(VENV)/base
 	$(BIN)/mdflow run workflows/demo/workflow.toml --overwrite
@@ -22,12 +22,15 @@ check: $(VENV)/check
 wheel: $(VENV)/check
 	$(BIN)/python .ci/check_wheel.py
 
+docs: $(VENV)/docs
+	$(BIN)/mkdocs build --strict
+
 # With the CuPy that suits the driver, if there is an NVIDIA GPU.
 $(VENV)/base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	extra=$$($(BIN)/python -m mdflow.backends.cuda.driver) && $(INSTALL) ".$${extra:+[$$extra]}"
 	touch $@
 
-$(VENV)/test $(VENV)/check: $(VENV)/base
+$(VENV)/test $(VENV)/check $(VENV)/docs: $(VENV)/base
 	$(INSTALL) ".[$(@F)]"
 	touch $@

@@ -4,7 +4,7 @@ name: mdflow
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.13
+  - python>=3.11
   - bokeh>=3.1
   - click>=8.1
   - dask-core>=2025.1

@@ -1,5 +1,5 @@
 #!/bin/bash
-# One mdflow run on every GPU of a Slurm job. The arguments are those of `mdflow run`:
+# Run one mdflow job on all the GPUs that Slurm allocates. The arguments are those of `mdflow run`:
 #
 #     sbatch --nodes=4 job.sbatch workflow.toml -o out.zarr
 #
