@@ -33,6 +33,7 @@ plugins:
         python:
           paths: [.]
           options:
+            filters: ["!^_"]
             heading_level: 3
             members_order: source
             separate_signature: true
