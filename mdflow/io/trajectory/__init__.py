@@ -1,1 +1,5 @@
-"""Trajectory files: `index` finds the frames, and `read` decodes any of them."""
+"""Trajectory readers: `index.py` finds where the frames are in their files, and `read.py` decodes them.
+
+Each format has a module of its own, and an entry in `formats.py`. A trajectory may consist of several files, called
+parts. A frame's location is a record of the dtype `mdflow.model.frames.LOCATION`: its file, byte range, step and time.
+"""

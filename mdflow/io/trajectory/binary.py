@@ -1,4 +1,4 @@
-"""What the binary formats share: walking the frames, and reading byte ranges."""
+"""Helpers that the trajectory readers share: errors, scanning frame headers, reading bytes and checking values."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,61 +12,76 @@ from numpy.typing import NDArray
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header
 
-_PIECE_BYTES = 16 << 20
-_BLOCK_FRAMES = 4096
-_HOLE = 128
-"""In numbers. A block that a disk has lost reads as at least 512 zeros."""
-HOLE = "is damaged: a block of its coordinates is all zeros"
+_READ_BYTES = 16 << 20
+_MAX_BLOCK_FRAMES = 4096
+_MIN_ZERO_RUN = 128
+"""The number of consecutive zero values that suggests damage. A lost disk block is at least 512 zero bytes."""
+ZEROED_BLOCK = "is damaged: a block of its coordinates is all zeros"
+"""The cause that `BadFrame` gives for a frame with such a run of zeros."""
 
-Parser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
-"""From a frame's first bytes, its number and its offset, to its size and, if it holds positions, its header."""
+HeaderParser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
+"""A function that parses a frame's header, given the frame's first bytes, its number and its offset.
+
+It returns the frame's size in bytes and its `Header`, which is None if the frame holds no positions.
+"""
 
 
 class BadFile(Exception):
-    """A file that cannot be used. The caller knows its path."""
+    """The error for a trajectory file that cannot be used. `formats.opened` adds the path to its message."""
 
 
 class BadFrame(BadFile):
-    """A frame that cannot be used."""
+    """The error for a frame that cannot be used."""
 
     def __init__(self, frame: int, cause: str) -> None:
         super().__init__(f"frame {frame} {cause}")
 
 
 class CutShort(BadFrame):
-    """The file ends inside its last frame, or sooner than its header says."""
+    """The error for a file that ends inside its last frame, or sooner than its header says."""
 
     def __init__(self, frame: int, cause: str = "is cut short by the end of the file") -> None:
         super().__init__(frame, cause)
 
 
-def check_end(frames: int, rest: int, counted: int) -> None:
-    """Of a file with so many whole frames, and then `rest` bytes. A count that is too low is only stale."""
-    if rest:
+def check_end(frames: int, extra_bytes: int, stated_frames: int) -> None:
+    """Raise `CutShort` if bytes follow the last whole frame, or if the header states more frames than there are.
+
+    A header that states too few frames is only out of date, and is accepted.
+    """
+    if extra_bytes:
         raise CutShort(frames)
-    if counted > frames:
-        raise CutShort(frames, f"is missing: the file is cut short of the {counted:,} frames that its header counts")
+    if stated_frames > frames:
+        raise CutShort(
+            frames, f"is missing: the file is cut short of the {stated_frames:,} frames that its header counts"
+        )
 
 
-def no_header(frame: int, kind: str) -> BadFrame:
+def no_header(frame: int, format_name: str) -> BadFrame:
+    """Return the error for a frame that does not start with its format's signature."""
     if frame == 0:
-        return BadFrame(frame, f"has no {kind} header: the file is damaged, or is not in {kind} format")
-    return BadFrame(frame, f"has no {kind} header: it is damaged, or frame {frame - 1} is")
+        return BadFrame(frame, f"has no {format_name} header: the file is damaged, or is not in {format_name} format")
+    return BadFrame(frame, f"has no {format_name} header: it is damaged, or frame {frame - 1} is")
 
 
 def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
+    """Return the error for a frame with an unexpected number of atoms."""
     whose = "those of the topology or, for a stripped trajectory, of 'input.trajectory_atoms'"
     return BadFrame(frame, f"has {found} atoms, but should have {expected}: {whose}")
 
 
-def gone(frame: int) -> BadFrame:
+def frame_gone(frame: int) -> BadFrame:
+    """Return the error for a frame that was indexed, but is no longer in its file."""
     return BadFrame(frame, "is gone: the file has shrunk since the run began")
 
 
 def walk(
-    file: BufferedReader, head_bytes: int, signature_bytes: int, parse: Parser, frame: int = 0, offset: int = 0
+    file: BufferedReader, head_bytes: int, signature_bytes: int, parse: HeaderParser, frame: int = 0, offset: int = 0
 ) -> Iterator[Header]:
-    """Step from frame to frame. Every frame of a file starts with the same `signature_bytes`."""
+    """Yield the header of each frame that holds positions, starting with number `frame` at byte `offset`.
+
+    `parse` gets the first `head_bytes` of each frame. All frames of a file start with the same `signature_bytes`.
+    """
     end = os.fstat(file.fileno()).st_size
     while offset < end:
         head = os.pread(file.fileno(), head_bytes, offset)
@@ -82,15 +97,18 @@ def walk(
 
 
 def block_sizes() -> Iterator[int]:
-    """How many frames to scan at a time. They start small, for a caller that wants only the first."""
+    """Yield how many frames to scan in each block. Blocks start small, since a caller may need only a few frames."""
     size = 1
     while True:
         yield size
-        size = min(2 * size, _BLOCK_FRAMES)
+        size = min(2 * size, _MAX_BLOCK_FRAMES)
 
 
 def in_blocks(headers: Iterator[Header]) -> Iterator[NDArray[np.void]]:
-    """As locations in file 0. The frames before a fault arrive before it does."""
+    """Group headers into arrays of locations, whose `file` is 0.
+
+    If `headers` raises an error, the frames before the error are yielded first.
+    """
     for size in block_sizes():
         rows: list[tuple[Any, ...]] = []
         try:
@@ -105,7 +123,10 @@ def in_blocks(headers: Iterator[Header]) -> Iterator[NDArray[np.void]]:
 def read_ranges(
     file: BufferedReader, locations: NDArray[np.void], spare: int = 0, empty: Callable[..., Array] = np.empty
 ) -> tuple[NDArray[np.uint8], Ints]:
-    """The frames' bytes end to end, then `spare` more, and where each frame starts. Neighbours share one read."""
+    """Read the frames' bytes into one buffer, and return it with the offset of each frame in it.
+
+    `empty` allocates the buffer, which has `spare` unused bytes at its end. Adjacent frames are read in one call.
+    """
     offsets, sizes = locations["offset"], locations["size"]
     starts = np.concatenate([[0], np.cumsum(sizes)])
     data = empty((int(starts[-1]) + spare,), np.uint8)
@@ -113,18 +134,24 @@ def read_ranges(
     for first, stop in zip([0, *breaks], [*breaks, len(sizes)], strict=True):
         file.seek(offsets[first])
         if file.readinto(data[starts[first] : starts[stop]].data) != starts[stop] - starts[first]:
-            raise gone(locations["frame"][stop - 1])
+            raise frame_gone(locations["frame"][stop - 1])
     return data, starts[:-1]
 
 
-def pieces(locations: NDArray[np.void]) -> Iterator[slice]:
-    """Runs of frames whose buffer the allocator reuses. Shorter ones would wait more often for Python's lock."""
-    count = max(_PIECE_BYTES // int(locations["size"][0]), 1)
+def read_slices(locations: NDArray[np.void]) -> Iterator[slice]:
+    """Split the frames into slices of about `_READ_BYTES`, to be read one at a time.
+
+    The allocator reuses buffers of that size. Smaller ones would wait more often for the GIL.
+    """
+    count = max(_READ_BYTES // int(locations["size"][0]), 1)
     return (slice(first, first + count) for first in range(0, len(locations), count))
 
 
 def scale_into(out: Reals, stored: Reals, scale: float, locations: NDArray[np.void], what: str = "coordinate") -> None:
-    """Convert units in float64, so that a float32 far from the box keeps its digits."""
+    """Write `stored * scale` into `out`, and raise `BadFrame` for a value that is not finite or is absurdly large.
+
+    The product is taken in float64, so that a float32 coordinate far from the box keeps its digits.
+    """
     from mdflow.backends.cpu import units  # Numba is slow to import, and scanning does without it.
 
     if not units.scale_into(out, stored.astype(stored.dtype.newbyteorder("="), copy=False), scale, MAX_COORDINATE):
@@ -132,6 +159,7 @@ def scale_into(out: Reals, stored: Reals, scale: float, locations: NDArray[np.vo
 
 
 def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coordinate") -> None:
+    """Raise `BadFrame` for the first value in (frame, atom, xyz) that is NaN or reaches `MAX_COORDINATE` in size."""
     if not -MAX_COORDINATE < vectors.min(initial=0) <= vectors.max(initial=0) < MAX_COORDINATE:
         frame, atom, axis = np.argwhere(~(np.abs(vectors) < MAX_COORDINATE))[0]
         cause = f"has a {what} that is not finite, or absurd: {vectors[frame, atom, axis]:g} for atom {atom}"
@@ -139,23 +167,26 @@ def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coord
 
 
 def holes(rows: Reals) -> Iterator[tuple[Any, ...]]:
-    """Where long runs of zeros lie along the last axis. Only a sample is looked at, unless it finds one."""
-    sample = rows[..., ::_HOLE] == 0
-    for *row, step in np.argwhere(sample[..., 1:] & sample[..., :-1]).tolist():
-        place: tuple[Any, ...] = (*row, slice(step * _HOLE, (step + 1) * _HOLE))
+    """Yield an index into `rows` for each long run of zeros along the last axis, as a lost disk block leaves.
+
+    For speed, only every `_MIN_ZERO_RUN`-th value is tested. The values between two of them are read if both are zero.
+    """
+    sample = rows[..., ::_MIN_ZERO_RUN] == 0
+    for *row, index in np.argwhere(sample[..., 1:] & sample[..., :-1]).tolist():
+        place: tuple[Any, ...] = (*row, slice(index * _MIN_ZERO_RUN, (index + 1) * _MIN_ZERO_RUN))
         if not rows[place].any():
             yield place
 
 
-def check_holes(positions: Reals, locations: NDArray[np.void]) -> None:
-    """For a file that holds x, y and z side by side."""
+def check_zeroed_blocks(positions: Reals, locations: NDArray[np.void]) -> None:
+    """Raise `BadFrame` for a frame with a long run of zeros, in a format that stores x, y and z side by side."""
     for frame, _ in holes(positions.reshape(len(positions), -1)):
-        raise BadFrame(locations["frame"][frame], HOLE)
+        raise BadFrame(locations["frame"][frame], ZEROED_BLOCK)
 
 
-def check_frames(out: Frames, locations: NDArray[np.void]) -> None:
-    """For a file whose numbers are taken as they are."""
+def check_vectors(out: Frames, locations: NDArray[np.void]) -> None:
+    """Raise `BadFrame` for damaged positions or velocities, in a format that needs no unit conversion."""
     check_finite(out.positions, locations)
-    check_holes(out.positions, locations)
+    check_zeroed_blocks(out.positions, locations)
     if out.velocities is not None:
         check_finite(out.velocities, locations, "velocity")

@@ -1,7 +1,7 @@
-"""The DCD trajectories of CHARMM, NAMD, OpenMM and others, in angstroms.
+"""The reader for the DCD trajectories of CHARMM, NAMD, OpenMM and others, in angstroms.
 
-A file is Fortran records, each between two copies of its length: settings, title, atom count, and then for each frame
-an optional cell, all x, all y and all z.
+A file is a sequence of Fortran records, each between two copies of its length: settings, title, atom count, and then
+for each frame an optional cell, all x, all y and all z.
 """
 
 import math
@@ -21,77 +21,88 @@ from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Frames, Header
 
-_AKMA = 0.04888821  # ps
-_ORDERS = {struct.pack(f"{order}i", 84): order for order in "<>"}
+_AKMA = 0.04888821  # CHARMM's unit of time, in ps.
+_BYTE_ORDERS = {struct.pack(f"{order}i", 84): order for order in "<>"}
 _WIDE_MARKERS = {struct.pack(f"{order}q4s", 84, b"CORD") for order in "<>"}
-_TITLE, _LINE_BYTES = 100, 80
-_BLOCK_BYTES = 4096
-_HEAD_BYTES = _TITLE + _LINE_BYTES
-# Places among the twenty settings. X-PLOR's version is 0, and it has nothing after its time step, a double.
-_COUNT, _FIRST_STEP, _INTERVAL, _FIXED, _DELTA, _HAS_CELL, _FOURTH, _CHARGES, _VERSION = 0, 1, 2, 8, 9, 10, 11, 12, 19
-_UNREAD = {_FIXED: "fixed atoms", _FOURTH: "a fourth dimension", _CHARGES: "fluctuating charges"}
-_FIRST_WITH_MATRIX, _IMITATED = 22, 24
-"""CHARMM's versions. The other programs claim the second, but write lengths and angles."""
+_TITLE_OFFSET = 100
+_LINE_BYTES = 80
+_DISK_BLOCK_BYTES = 4096
+_HEAD_BYTES = _TITLE_OFFSET + _LINE_BYTES
+# Indices into the header's twenty settings. X-PLOR writes version 0, its time step as a double, and no later setting.
+_COUNT, _FIRST_STEP, _INTERVAL = 0, 1, 2
+_FIXED, _DELTA, _HAS_CELL, _FOURTH_DIMENSION, _CHARGES = 8, 9, 10, 11, 12
+_VERSION = 19
+_UNSUPPORTED = {_FIXED: "fixed atoms", _FOURTH_DIMENSION: "a fourth dimension", _CHARGES: "fluctuating charges"}
+_FIRST_MATRIX_VERSION = 22
+"""The first version of CHARMM that writes the cell as a shape matrix."""
+_IMITATED_VERSION = 24
+"""The version of CHARMM that other programs claim to be, although they write lengths and angles."""
 _LENGTHS, _ANGLES, _MATRIX = [0, 2, 5], [4, 3, 1], [[0, 1, 3], [1, 2, 4], [3, 4, 5]]
+"""Indices into a cell's six numbers: a, b and c; alpha, beta and gamma; and the symmetric shape matrix."""
 
 
 class _Layout(NamedTuple):
+    """What a DCD file's header says about its frames."""
+
     start: int
-    """Of the first frame."""
+    """The byte offset of the first frame."""
     frame: np.dtype[np.void]
-    counted: int
-    """The frames, as the header has it."""
+    """The dtype of one frame's records."""
+    stated_frames: int
+    """The number of frames according to the header, which may be out of date."""
     version: int
     by_charmm: bool
     unit: float
-    """Of length, in nm."""
+    """The file's unit of length, in nm."""
     first_step: int
     interval: int
-    """Steps between frames; 0 if unknown."""
+    """The number of steps between frames, or 0 if it is unknown."""
     period: float
-    """The same in ps; NaN if unknown."""
+    """The time between frames in ps, or NaN if it is unknown."""
 
 
 def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    layout, end = _layout(file, atoms), os.fstat(file.fileno()).st_size
+    """Yield the header of each whole frame. All frames have one size, so only the file's header is read."""
+    layout = _read_layout(file, atoms)
+    end = os.fstat(file.fileno()).st_size
     size = layout.frame.itemsize
-    frames, rest = divmod(end - layout.start, size)
+    frames, extra_bytes = divmod(end - layout.start, size)
     for frame in range(frames):
         step = layout.first_step + frame * layout.interval if layout.interval else -1
         time = step / layout.interval * layout.period if layout.interval else math.nan
         yield Header(frame, layout.start + frame * size, size, step, time, double=True)
-    binary.check_end(frames, rest, layout.counted)
+    binary.check_end(frames, extra_bytes, layout.stated_frames)
 
 
-def _layout(file: BufferedReader, atoms: int) -> _Layout:
+def _read_layout(file: BufferedReader, atoms: int) -> _Layout:
     head = os.pread(file.fileno(), _HEAD_BYTES, 0).ljust(_HEAD_BYTES, b"\0")
     order = _byte_order(head)
     *settings, closing, title_bytes, lines = struct.unpack_from(f"{order}20i3I", head, 8)
-    title_end = _TITLE + lines * _LINE_BYTES  # Older versions of MDAnalysis misstate the title's bytes.
+    title_end = _TITLE_OFFSET + lines * _LINE_BYTES  # Older versions of MDAnalysis misstate the title's bytes.
     tail = os.pread(file.fileno(), 16, title_end)
     if len(tail) < 16:
         raise binary.BadFile("holds no whole frame: its DCD header is cut short, or damaged")
-    *markers, found, last = struct.unpack(f"{order}4I", tail)
+    *markers, file_atoms, last = struct.unpack(f"{order}4I", tail)
     if [closing, *markers, last] != [84, title_bytes, 4, 4]:
         raise binary.BadFile("is damaged: the record lengths in its DCD header do not match")
-    if found != atoms:
-        raise binary.wrong_atom_count(0, found, atoms)
+    if file_atoms != atoms:
+        raise binary.wrong_atom_count(0, file_atoms, atoms)
     (delta,) = struct.unpack_from(order + ("f" if settings[_VERSION] else "d"), head, 8 + 4 * _DELTA)
     if not settings[_VERSION]:
         settings[_HAS_CELL:_VERSION] = [0] * (_VERSION - _HAS_CELL)
-    for place, feature in _UNREAD.items():
-        if settings[place]:
+    for index, feature in _UNSUPPORTED.items():
+        if settings[index]:
             raise binary.BadFile(f"is a DCD with {feature}, which mdflow does not read")
 
     def record(values: str, count: int) -> list[tuple]:
         return [("before", f"{order}i4"), ("values", order + values, (count,)), ("after", f"{order}i4")]
 
     frame = np.dtype([("cell", record("f8", 6), (1 if settings[_HAS_CELL] else 0,)), ("axes", record("f4", atoms), 3)])
-    title = head[_TITLE:]
-    clock = _clock(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
-    unit = 1.0 if title.startswith(b"Created by HOOMD") else ANGSTROM  # Like its GSD files, these have no units.
+    title = head[_TITLE_OFFSET:]
+    timing = _frame_timing(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
+    unit = 1.0 if title.startswith(b"Created by HOOMD") else ANGSTROM  # HOOMD-blue's files have no units.
     start = title_end + len(tail)
-    return _Layout(start, frame, settings[_COUNT], settings[_VERSION], title.startswith(b"*"), unit, *clock)
+    return _Layout(start, frame, settings[_COUNT], settings[_VERSION], title.startswith(b"*"), unit, *timing)
 
 
 def _byte_order(head: bytes) -> str:
@@ -99,12 +110,13 @@ def _byte_order(head: bytes) -> str:
         raise binary.BadFile("is a DCD with 64-bit record markers, which mdflow does not read")
     if head[4:8] == b"VELD":
         raise binary.BadFile("is a DCD of velocities, not of positions")
-    if head[4:8] != b"CORD" or head[:4] not in _ORDERS:
+    if head[4:8] != b"CORD" or head[:4] not in _BYTE_ORDERS:
         raise binary.no_header(0, "DCD")
-    return _ORDERS[head[:4]]
+    return _BYTE_ORDERS[head[:4]]
 
 
-def _clock(first_step: int, interval: int, delta: float, title: bytes) -> tuple[int, int, float]:
+def _frame_timing(first_step: int, interval: int, delta: float, title: bytes) -> tuple[int, int, float]:
+    """Return the first step, and the steps and the ps between frames. Placeholder values become 0, 0 and NaN."""
     # VMD, catdcd and MDTraj write 0, 1 and 1, whatever the run was.
     if first_step < 0 or interval <= 0 or (first_step, interval, delta) == (0, 1, 1):
         return 0, 0, math.nan
@@ -121,68 +133,81 @@ def _clock(first_step: int, interval: int, delta: float, title: bytes) -> tuple[
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
-    layout = _layout(file, out.positions.shape[1])
-    cells = [_read_piece(file, layout, locations[piece], out.positions[piece]) for piece in binary.pieces(locations)]
+    """Read the positions and boxes of these frames into `out`, in nm."""
+    layout = _read_layout(file, out.positions.shape[1])
+    cells = [
+        _read_positions(file, layout, locations[rows], out.positions[rows]) for rows in binary.read_slices(locations)
+    ]
     if cells[0].size:
         _read_cells(np.concatenate(cells)[:, 0], layout, locations, out)
     else:
         out.box[:] = 0
 
 
-def _read_piece(file: BufferedReader, layout: _Layout, locations: NDArray[np.void], positions: Reals) -> Reals:
-    """Fills the positions, and returns the cells' numbers."""
+def _read_positions(file: BufferedReader, layout: _Layout, locations: NDArray[np.void], positions: Reals) -> Reals:
+    """Read these frames into `positions`, and return the six numbers of each frame's cell."""
     frames = binary.read_ranges(file, locations)[0].view(layout.frame)
     for records in frames["cell"], frames["axes"]:
         length = records.dtype["values"].itemsize
         damaged = ((records["before"] != length) | (records["after"] != length)).any(axis=1)
         if damaged.any():
             raise binary.BadFrame(locations["frame"][damaged.argmax()], "is damaged: its record lengths do not match")
-    _check_holes(file, layout, locations, frames["axes"]["values"])
+    _check_zeroed_blocks(file, layout, locations, frames["axes"]["values"])
     binary.scale_into(positions, frames["axes"]["values"].transpose(0, 2, 1), layout.unit, locations)
     return frames["cell"]["values"].astype(float)
 
 
-def _check_holes(file: BufferedReader, layout: _Layout, locations: NDArray[np.void], axes: Reals) -> None:
-    """A sheet or a lattice may lie on an axis's zero, but it does not arrive there from one frame to the next."""
+def _check_zeroed_blocks(file: BufferedReader, layout: _Layout, locations: NDArray[np.void], axes: Reals) -> None:
+    """Raise `BadFrame` for a long run of zeros that comes from a lost disk block.
+
+    A sheet or a lattice may really have many zeros along one axis, but does not get them from one frame to the next. So
+    a run counts as damage if the frame before has no zero there.
+    """
     for row, places in groupby(binary.holes(axes), itemgetter(0)):
         if frame := locations["frame"][row]:
             earlier = os.pread(file.fileno(), layout.frame.itemsize, locations["offset"][row] - layout.frame.itemsize)
             (before,) = np.frombuffer(earlier, layout.frame)["axes"]["values"]
             if any(before[place[1:]].all() for place in places):
-                raise binary.BadFrame(frame, binary.HOLE)
-        elif _has_blank_blocks(layout, axes[row]):
-            raise binary.BadFrame(frame, binary.HOLE)
+                raise binary.BadFrame(frame, binary.ZEROED_BLOCK)
+        elif _has_aligned_zero_run(layout, axes[row]):
+            raise binary.BadFrame(frame, binary.ZEROED_BLOCK)
 
 
-def _has_blank_blocks(layout: _Layout, axes: Reals) -> bool:
-    """Whether a run of zeros in the first frame starts and ends exactly where a disk's blocks do."""
+def _has_aligned_zero_run(layout: _Layout, axes: Reals) -> bool:
+    """Return whether a run of zeros in the first frame starts and ends exactly on the boundaries of disk blocks."""
     record = layout.frame["axes"].base
     axis, atom = np.nonzero(np.diff(axes == 0, axis=1, prepend=False, append=False))
     edges = layout.start + layout.frame["cell"].itemsize + axis * record.itemsize + 4 * (1 + atom)
-    return bool((edges.reshape(-1, 2) % _BLOCK_BYTES == 0).all(axis=1).any())
+    return bool((edges.reshape(-1, 2) % _DISK_BLOCK_BYTES == 0).all(axis=1).any())
 
 
 def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:
-    """The numbers are a, gamma, b, beta, alpha, c, or the lower triangle of a symmetric matrix of cell vectors."""
+    """Fill `out.box` from the six numbers of each frame's cell, and rotate the positions where that is needed.
+
+    The numbers are a, gamma, b, beta, alpha and c, with the angles in degrees or as cosines. CHARMM instead writes its
+    shape matrix, the lower triangle of a symmetric matrix of cell vectors, which is rotated into a triangular box.
+    """
     lengths, angles = numbers[:, _LENGTHS], numbers[:, _ANGLES]
     skewed = angles.any(axis=1) & (angles != 90).any(axis=1) & lengths.any(axis=1)
     in_degrees = np.abs(angles).max(axis=1) > 1
     cosines = np.where(in_degrees[:, None], cell.cosines_of(angles), angles)
-    if layout.version < _FIRST_WITH_MATRIX and (skewed & in_degrees).any():
+    if layout.version < _FIRST_MATRIX_VERSION and (skewed & in_degrees).any():
         raise binary.BadFile(f"has a cell in the order of CHARMM {layout.version}, which mdflow does not read")
-    turned = np.flatnonzero(skewed & (layout.version >= _FIRST_WITH_MATRIX) & (layout.version != _IMITATED))
-    if len(turned) and not layout.by_charmm:
+    as_matrix = np.flatnonzero(
+        skewed & (layout.version >= _FIRST_MATRIX_VERSION) & (layout.version != _IMITATED_VERSION)
+    )
+    if len(as_matrix) and not layout.by_charmm:
         raise binary.BadFile(
             "has a skewed cell as CHARMM's shape matrix, but no CHARMM title; other programs may leave the atoms "
             "turned against such a cell, so write it with lengths and angles, or as NetCDF"
         )
-    shapes = numbers[turned][:, _MATRIX]
-    lengths[turned] = np.linalg.norm(shapes, axis=2)
-    directions = shapes / lengths[turned, :, None]
-    cosines[turned] = (directions[:, [1, 0, 0]] * directions[:, [2, 2, 1]]).sum(axis=2)
+    shapes = numbers[as_matrix][:, _MATRIX]
+    lengths[as_matrix] = np.linalg.norm(shapes, axis=2)
+    directions = shapes / lengths[as_matrix, :, None]
+    cosines[as_matrix] = (directions[:, [1, 0, 0]] * directions[:, [2, 2, 1]]).sum(axis=2)
     out.box[:] = cell.boxes(lengths * layout.unit, cosines, locations)
-    for row, shape in zip(turned, shapes * layout.unit, strict=True):
+    for row, shape in zip(as_matrix, shapes * layout.unit, strict=True):
         if not np.linalg.eigvalsh(shape)[0] > 0:
             raise binary.BadFrame(locations["frame"][row], "is damaged: no cell has its shape matrix")
-        # The atoms turn with the cell, and keep their fractional coordinates.
+        # The atoms rotate with the cell, and keep their fractional coordinates.
         out.positions[row] = out.positions[row] @ np.linalg.solve(shape, out.box[row])

@@ -1,4 +1,4 @@
-"""HOOMD-blue's GSD files, whose frames hold named chunks. They have no units, and steps but no time."""
+"""The reader for HOOMD-blue's GSD files, whose frames hold named chunks. They have steps, but no times or units."""
 
 import os
 import struct
@@ -21,8 +21,8 @@ from mdflow.model.frames import Frames, Header
 _MAGIC = 0x65DF65DF65DF65DF
 _START = struct.Struct("<3Q")  # magic number, and the index's offset and length
 _INDEX_ENTRY_BYTES = 32
-_FAULTS = (RuntimeError, OSError, ValueError, OverflowError, MemoryError)
-"""What the library raises for a chunk or an index that is damaged, or lies beyond the end of the file."""
+_GSD_ERRORS = (RuntimeError, OSError, ValueError, OverflowError, MemoryError)
+"""The errors that the gsd package raises for a chunk or index that is damaged, or lies beyond the file's end."""
 
 _POSITION, _VELOCITY, _BOX = "particles/position", "particles/velocity", "configuration/box"
 _COUNT, _STEP, _DIMENSIONS = "particles/N", "configuration/step", "configuration/dimensions"
@@ -45,7 +45,10 @@ _TOPOLOGY = {
 
 @contextmanager
 def opened_gsd(path: Path) -> Iterator[Any]:
-    """A `gsd.fl.GSDFile` of the hoomd schema. Faults, those of reading its chunks too, are reported with its path."""
+    """Open a GSD file of the hoomd schema, and yield a `gsd.fl.GSDFile` or its pure-Python equivalent.
+
+    Errors, including those from reading chunks inside the context, become an `InputError` with the path.
+    """
     with reading_file(path), path.open("rb") as raw:
         try:
             with _open(path, raw) as file:
@@ -55,7 +58,7 @@ def opened_gsd(path: Path) -> Iterator[Any]:
                 yield file
         except InputError:
             raise
-        except _FAULTS as fault:
+        except _GSD_ERRORS as fault:
             if str(fault).startswith("Unsupported"):
                 raise InputError(f"{path}: has a GSD version that the installed gsd package does not read") from None
             raise InputError(f"{path}: is damaged or cut short: its GSD index or a chunk cannot be read") from None
@@ -64,55 +67,63 @@ def opened_gsd(path: Path) -> Iterator[Any]:
 def _open(path: Path, raw: BufferedReader) -> AbstractContextManager[Any]:
     import gsd.fl
 
-    head, status = raw.read(_START.size), path.stat()
+    head = raw.read(_START.size)
+    status = path.stat()
     magic, index, entries = _START.unpack(head.ljust(_START.size))
     if magic != _MAGIC:
         raise InputError(f"{path}: {'is damaged, or is not in GSD format' if head else 'is empty'}")
-    indexed = index < index + entries * _INDEX_ENTRY_BYTES <= status.st_size  # An absurd length crashes gsd.fl.
-    stand_in = _stand_in(path, indexed, (status.st_ino, status.st_size, status.st_mtime_ns))
-    return gsd.fl.open(str(path), "r") if stand_in is None else nullcontext(stand_in)
+    # An absurd length of the index crashes gsd.fl.
+    index_fits = index < index + entries * _INDEX_ENTRY_BYTES <= status.st_size
+    fallback = _fallback_reader(path, index_fits, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return gsd.fl.open(str(path), "r") if fallback is None else nullcontext(fallback)
 
 
 @lru_cache(maxsize=8)
-def _stand_in(path: Path, indexed: bool, version: tuple[int, ...]) -> Any:
-    """For a file that `gsd.fl` refuses, as it does a cut one, its Python twin, which fails only at a missing chunk.
+def _fallback_reader(path: Path, index_fits: bool, file_identity: tuple[int, ...]) -> Any:
+    """Return the gsd package's pure-Python reader if `gsd.fl` refuses the file, and None otherwise.
 
-    The answer is kept: each refusal leaks 1.4 MB, and the twin takes a second to open 100,000 frames.
+    `gsd.fl` refuses a file that is cut short, while the Python reader fails only at a missing chunk. The result is
+    cached, because each refusal leaks 1.4 MB, and the Python reader takes a second to open 100,000 frames.
+    `file_identity` is only part of the cache's key.
     """
     import gsd.fl
     import gsd.pygsd
 
-    if indexed:
+    if index_fits:
         with suppress(RuntimeError), gsd.fl.open(str(path), "r"):
             return None
     return gsd.pygsd.GSDFile(_SharedFile(path))
 
 
 class _SharedFile:
-    """A file in which each thread has its own position."""
+    """A read-only file in which each thread has its own position."""
 
     def __init__(self, path: Path) -> None:
-        self._descriptor, self._size, self._own = os.open(path, os.O_RDONLY), path.stat().st_size, threading.local()
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self._size = path.stat().st_size
+        self._local = threading.local()
         weakref.finalize(self, os.close, self._descriptor)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
-        self._own.position = offset + (self._size if whence == os.SEEK_END else 0)
+        self._local.position = offset + (self._size if whence == os.SEEK_END else 0)
 
     def read(self, size: int) -> bytes:
-        data = os.pread(self._descriptor, min(size, self._size), self._own.position)
-        self._own.position += len(data)
+        data = os.pread(self._descriptor, min(size, self._size), self._local.position)
+        self._local.position += len(data)
         return data
 
 
 def scan(raw: BufferedReader, atoms: int) -> Iterator[Header]:
+    """Yield the header of each whole frame, and then raise `CutShort` if the file's last frames are incomplete."""
     with opened_gsd(Path(raw.name)) as file:
-        names, whole = file.find_matching_chunk_names(""), file.nframes
-        while whole and not _is_whole(file, whole - 1, names):
-            whole -= 1
-        if whole:
-            yield from _headers(file, whole, atoms, names)
-        if whole < file.nframes:
-            raise binary.CutShort(whole)
+        names = file.find_matching_chunk_names("")
+        whole_frames = file.nframes
+        while whole_frames and not _is_whole(file, whole_frames - 1, names):
+            whole_frames -= 1
+        if whole_frames:
+            yield from _headers(file, whole_frames, atoms, names)
+        if whole_frames < file.nframes:
+            raise binary.CutShort(whole_frames)
 
 
 def _is_whole(file: Any, frame: int, names: list[str]) -> bool:
@@ -120,29 +131,32 @@ def _is_whole(file: Any, frame: int, names: list[str]) -> bool:
         for name in names:
             if file.chunk_exists(frame, name):
                 file.read_chunk(frame, name)
-    except _FAULTS:
+    except _GSD_ERRORS:
         return False
     return True
 
 
 def _headers(file: Any, frames: int, atoms: int, names: list[str]) -> Iterator[Header]:
-    topology = {name: _topology(file, 0, name) for name in names if name in _TOPOLOGY}
+    """Yield each frame's header, with the step as its time. Refuse a 2D system, and a topology that changes."""
+    topology = {name: _topology_chunk(file, 0, name) for name in names if name in _TOPOLOGY}
     for frame in range(frames):
-        if (not frame or file.chunk_exists(frame, _COUNT)) and (found := _number(file, frame, _COUNT)) != atoms:
-            raise binary.wrong_atom_count(frame, found, atoms)
-        if (not frame or file.chunk_exists(frame, _DIMENSIONS)) and _number(file, frame, _DIMENSIONS) != 3:
+        if (not frame or file.chunk_exists(frame, _COUNT)) and (
+            file_atoms := _read_integer(file, frame, _COUNT)
+        ) != atoms:
+            raise binary.wrong_atom_count(frame, file_atoms, atoms)
+        if (not frame or file.chunk_exists(frame, _DIMENSIONS)) and _read_integer(file, frame, _DIMENSIONS) != 3:
             raise binary.BadFrame(frame, "is of a 2D system, and mdflow needs three dimensions")
         for name, first in topology.items():
-            if frame and file.chunk_exists(frame, name) and not _equal(_topology(file, frame, name), first):
+            if frame and file.chunk_exists(frame, name) and not _equal(_topology_chunk(file, frame, name), first):
                 raise binary.BadFrame(frame, f"changes '{name}' from frame 0's, and mdflow has one topology for a run")
         if not frame:
-            # The library tells a chunk's type only by reading it, so the first and last frames speak for the file.
-            double = any(_chunk(file, end, _POSITION, (atoms, 3)).dtype == np.float64 for end in (0, frames - 1))
-        step = _number(file, frame, _STEP)
+            # The library tells a chunk's type only by reading it, so only the first and last frames are tested.
+            double = any(_read_chunk(file, end, _POSITION, (atoms, 3)).dtype == np.float64 for end in (0, frames - 1))
+        step = _read_integer(file, frame, _STEP)
         yield Header(frame, 0, 0, step, float(step), double, file.chunk_exists(frame, _VELOCITY))
 
 
-def _topology(file: Any, frame: int, name: str) -> Any:
+def _topology_chunk(file: Any, frame: int, name: str) -> Any:
     if not file.chunk_exists(frame, name):
         return _TOPOLOGY[name]
     chunk = file.read_chunk(frame, name)
@@ -150,25 +164,25 @@ def _topology(file: Any, frame: int, name: str) -> Any:
 
 
 def _equal(value: Any, first: Any) -> bool:
-    """A default is one number for all entries."""
+    """Return whether a topology chunk equals that of frame 0, which may be a default: one number for all entries."""
     return bool(np.all(value == first)) if isinstance(first, int) else np.array_equal(value, first)
 
 
-def _number(file: Any, frame: int, name: str) -> int:
-    number = _chunk(file, frame, name, (1,)).item()
+def _read_integer(file: Any, frame: int, name: str) -> int:
+    number = _read_chunk(file, frame, name, (1,)).item()
     if not 0 <= number < 2**63:
         raise binary.BadFrame(frame, f"is damaged: its '{name}' is {number}")
     return int(number)
 
 
-def _chunk(file: Any, frame: int, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    """What a frame leaves out comes from frame 0, and then from the schema."""
+def _read_chunk(file: Any, frame: int, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Return a chunk of a frame. If the frame lacks it, return that of frame 0, or else the schema's default."""
     source = frame if file.chunk_exists(frame, name) else 0
     if not source and not file.chunk_exists(0, name):
         return np.full(shape, _DEFAULTS[name], np.float32)
     try:
         chunk = np.asarray(file.read_chunk(source, name))
-    except _FAULTS:
+    except _GSD_ERRORS:
         raise binary.BadFrame(source, f"is damaged: its '{name}' cannot be read") from None
     if chunk.shape != shape:
         raise binary.BadFrame(source, f"is damaged: its '{name}' has the shape {chunk.shape}, not {shape}")
@@ -176,14 +190,15 @@ def _chunk(file: Any, frame: int, name: str, shape: tuple[int, ...]) -> NDArray[
 
 
 def read(raw: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
+    """Read the positions, boxes and any wanted velocities of these frames into `out`, in the file's own units."""
     shape = out.positions.shape[1:]
     with opened_gsd(Path(raw.name)) as file:
-        for row, (frame, moving) in enumerate(locations[["frame", "velocities"]].tolist()):
+        for row, (frame, has_velocities) in enumerate(locations[["frame", "velocities"]].tolist()):
             if frame >= file.nframes:
-                raise binary.gone(frame)
-            out.positions[row] = _chunk(file, frame, _POSITION, shape)
-            x, y, z, xy, xz, yz = _chunk(file, frame, _BOX, (6,)).tolist()
+                raise binary.frame_gone(frame)
+            out.positions[row] = _read_chunk(file, frame, _POSITION, shape)
+            x, y, z, xy, xz, yz = _read_chunk(file, frame, _BOX, (6,)).tolist()
             out.box[row] = (x, 0, 0), (xy * y, y, 0), (xz * z, yz * z, z)
-            if out.velocities is not None and moving:
-                out.velocities[row] = _chunk(file, frame, _VELOCITY, shape)
-    binary.check_frames(out, locations)
+            if out.velocities is not None and has_velocities:
+                out.velocities[row] = _read_chunk(file, frame, _VELOCITY, shape)
+    binary.check_vectors(out, locations)

@@ -1,4 +1,4 @@
-"""Find a trajectory's frames by their headers, and choose from them."""
+"""Indexing of a trajectory: find its frames from their headers, join its parts, and apply the frame selection."""
 
 import math
 from contextlib import ExitStack, closing
@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from mdflow.io.trajectory.join import Joined, hold_the_same, join
+from mdflow.io.trajectory.join import Joined, frames_match, join
 from mdflow.io.trajectory.part import Part, concatenate
 from mdflow.io.trajectory.read import ReadFn, read_frames
 from mdflow.io.trajectory.steps import full_steps
@@ -19,13 +19,13 @@ from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, InputFile
 from mdflow.model.warnings import Warn
 
-_FIRST_FRAMES = 2
-"""So many give a part's start and spacing, and with them its place among the others."""
+_FRAMES_TO_ORDER = 2
+"""The number of frames that give a part's start and spacing, and so its position among the other parts."""
 
 
 @dataclass(frozen=True)
 class FrameChoice:
-    """A range of times in ps with both ends included, and then a Python slice."""
+    """A selection of frames: first the times from `begin` to `end` in ps, both included, and then a Python slice."""
 
     start: int | None = None
     stop: int | None = None
@@ -34,14 +34,14 @@ class FrameChoice:
     end: float | None = None
 
     @np.errstate(over="ignore")
-    def covers(self, times: Reals, clock: type[np.floating]) -> Bools:
-        """Tell which times are in the range, in the precision of their file's clock."""
+    def covers(self, times: Reals, time_dtype: type[np.floating]) -> Bools:
+        """Return a mask of the times from `begin` to `end`, compared in the precision `time_dtype`."""
         begin, end = -np.inf if self.begin is None else self.begin, np.inf if self.end is None else self.end
-        return (clock(begin) <= times.astype(clock)) & (times.astype(clock) <= clock(end))
+        return (time_dtype(begin) <= times.astype(time_dtype)) & (times.astype(time_dtype) <= time_dtype(end))
 
     @property
-    def enough(self) -> int | None:
-        """How many frames settle the slice, unless it counts from the end."""
+    def needed_frames(self) -> int | None:
+        """The number of frames that must be found to apply the slice, or None if all of them must."""
         forwards = all(value is None or value >= 0 for value in (self.start, self.stop, self.step))
         return self.stop if forwards else None
 
@@ -49,17 +49,18 @@ class FrameChoice:
 def index_frames(
     files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Warn, read: ReadFn | None = None
 ) -> FrameIndex:
-    """Join each replica's parts and choose its frames, apart from the other replicas.
+    """Return the index of the selected frames. Each replica's parts are joined, and its frames selected, separately.
 
-    `read` decodes the frames at a joint, where they may be copies. By default the CPU does that.
+    `read` decodes the two frames where parts meet, to find out whether one is a copy. By default it uses the CPU.
     """
     read = read or partial(read_frames, atoms=atoms)
-    replicas, before = {}, 0
+    replicas = {}
+    earlier_files = 0
     for name, group in groupby(files, lambda source: source.replica):
         parts = tuple(group)
-        replicas[name] = _locate(parts, atoms, choice, warn, read)
-        replicas[name]["file"] += before
-        before += len(parts)
+        replicas[name] = _index_replica(parts, atoms, choice, warn, read)
+        replicas[name]["file"] += earlier_files
+        earlier_files += len(parts)
     if not any(map(len, replicas.values())):
         raise InputError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
     for name, locations in replicas.items():
@@ -68,55 +69,63 @@ def index_frames(
     return FrameIndex(files, concatenate(list(replicas.values())))
 
 
-def _locate(
+def _index_replica(
     files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Warn, read: ReadFn
 ) -> NDArray[np.void]:
+    """Return the locations of the selected frames of one replica."""
     parts = [Part(source, number, atoms) for number, source in enumerate(files)]
-    joined, places = _scan(parts, read, choice)
-    for part in _passed(parts, joined, places, choice.enough):
+    joined, indices = _scan_and_join(parts, read, choice)
+    for part in _parts_passed(parts, joined, indices, choice.needed_frames):
         if part.warning:
             warn("part-cut-short", part.warning)
     if overlap := joined.warning():
         warn("parts-overlap", overlap)
-    _restore_stamps(parts, joined.locations)
-    in_range = joined.locations if len(places) == len(joined.locations) else joined.locations[places]
+    _restore_steps_and_times(parts, joined.locations)
+    in_range = joined.locations if len(indices) == len(joined.locations) else joined.locations[indices]
     locations = np.ascontiguousarray(in_range[choice.start : choice.stop : choice.step])
     _warn_of_repeated_times(FrameIndex(files, locations), warn)
     return locations
 
 
-def _scan(parts: list[Part], read: ReadFn, choice: FrameChoice) -> tuple[Joined, Ints]:
-    """Scan and join until the choice is settled. Return the places of the frames in its range of times too."""
-    enough = math.inf if choice.enough is None else choice.enough
-    same_frame = cache(partial(hold_the_same, tuple(part.source for part in parts), read))
+def _scan_and_join(parts: list[Part], read: ReadFn, choice: FrameChoice) -> tuple[Joined, Ints]:
+    """Scan and join the parts until they give all the frames that the selection needs.
+
+    Return the joined frames, and the indices of those that are in the selected range of times.
+    """
+    needed_frames = math.inf if choice.needed_frames is None else choice.needed_frames
+    same_frame = cache(partial(frames_match, tuple(part.source for part in parts), read))
     for part in parts:
         with closing(part):
-            part.scan(math.inf if choice.enough is None else _FIRST_FRAMES)
+            part.scan(math.inf if choice.needed_frames is None else _FRAMES_TO_ORDER)
     with ExitStack() as open_parts:
         while True:
             joined = join(parts, same_frame)
-            places, untimed = _in_range(parts, joined.locations, choice)
-            if len(places) >= enough:  # Damage beyond the frames that are asked for is no fault.
-                return joined, places
-            if fault := untimed or (joined.pending[0].fault if joined.pending else None):
+            indices, time_error = _in_range(parts, joined.locations, choice)
+            if len(indices) >= needed_frames:  # Damage beyond the selected frames is ignored.
+                return joined, indices
+            if fault := time_error or (joined.pending[0].fault if joined.pending else None):
                 raise fault
             if not joined.pending:
-                return joined, places
+                return joined, indices
             # Each round at least doubles what has been joined, so all rounds together take linear time.
-            more = max(enough - len(places), len(joined.locations), joined.pending[0].scanned)
+            to_scan = max(needed_frames - len(indices), len(joined.locations), joined.pending[0].scanned)
             for part in joined.pending:
-                if more > 0 and not part.finished:
-                    known = part.scanned
-                    open_parts.enter_context(closing(part)).scan(known + more)
-                    more -= part.scanned - known if part.finished else more
+                if to_scan > 0 and not part.finished:
+                    already_scanned = part.scanned
+                    open_parts.enter_context(closing(part)).scan(already_scanned + to_scan)
+                    to_scan -= part.scanned - already_scanned if part.finished else to_scan
 
 
 def _in_range(parts: list[Part], locations: NDArray[np.void], choice: FrameChoice) -> tuple[Ints, InputError | None]:
-    """Return the places of the frames in the range of times, up to any frame without a time, and that one's fault."""
+    """Return the indices of the frames in the selected range of times, and an error or None.
+
+    The indices stop at the first frame that has no time, and the error is for that frame.
+    """
     if choice.begin is None and choice.end is None:
         return np.arange(len(locations)), None
-    times, fault = locations["time"], None
-    exact = np.array([part.format.clock is np.float64 for part in parts])[locations["file"]]
+    times = locations["time"]
+    fault = None
+    exact = np.array([part.format.time_dtype is np.float64 for part in parts])[locations["file"]]
     covered = np.where(exact, choice.covers(times, np.float64), choice.covers(times, np.float32))
     if (untimed := np.isnan(times)).any():
         covered[untimed.argmax() :] = False
@@ -128,23 +137,23 @@ def _in_range(parts: list[Part], locations: NDArray[np.void], choice: FrameChoic
     return np.flatnonzero(covered), fault
 
 
-def _passed(parts: list[Part], joined: Joined, places: Ints, enough: int | None) -> list[Part]:
+def _parts_passed(parts: list[Part], joined: Joined, indices: Ints, needed_frames: int | None) -> list[Part]:
     """Return the parts that end before the last frame that is needed."""
-    if enough is None or len(places) < enough:
+    if needed_frames is None or len(indices) < needed_frames:
         return parts
-    files = joined.locations["file"][: places[enough - 1] + 1] if enough else [0]
+    files = joined.locations["file"][: indices[needed_frames - 1] + 1] if needed_frames else [0]
     passed = set(np.unique(files).tolist()) - {files[-1]}
     return [part for part in parts if part.number in passed or (not part.scanned and part.number < files[-1])]
 
 
-def _restore_stamps(parts: list[Part], locations: NDArray[np.void]) -> None:
-    """Give the frames, in place, the steps and times that the engine had before their files rounded them."""
+def _restore_steps_and_times(parts: list[Part], locations: NDArray[np.void]) -> None:
+    """Undo, in place, the wrapping of steps to 32 bits and the rounding of times in the files."""
     files = np.ascontiguousarray(locations["file"])
     gromacs = np.array([part.format.gromacs for part in parts])[files]
     steps, times = locations["step"], locations["time"]
     if (wrapping := gromacs & (steps >= 0)).any():
         steps[wrapping] = full_steps(steps[wrapping], times[wrapping], files[wrapping])
-    inexact = np.array([part.format.clock is not np.float64 for part in parts])[files]
+    inexact = np.array([part.format.time_dtype is not np.float64 for part in parts])[files]
     times[inexact] = decimal_times(times[inexact], (gromacs & ~locations["double"])[inexact])
 
 

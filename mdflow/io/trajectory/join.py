@@ -1,4 +1,7 @@
-"""A trajectory's parts are joined so that each moment of a run counts once. The later part wins, as in gmx trjcat."""
+"""Joining of a trajectory's parts, so that each moment of a run counts once.
+
+Where parts overlap in time, the later part's frames are kept, as in `gmx trjcat`.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,30 +18,36 @@ from mdflow.model.errors import InputError
 from mdflow.model.frames import LOCATION, FrameIndex, InputFile
 
 _FLOAT32_ERROR = 2.0**-21
-"""Of the largest coordinate: a few roundings to float32, in a change of units or in XTC's packing."""
+"""The tolerance for equal positions, relative to the largest coordinate.
+
+It allows for a few roundings to float32, in a change of units or in XTC's compression.
+"""
 _CELL_ERROR = 1e-6
-"""Of the longest side. DCD and NetCDF hold a box as lengths and angles, which writers often compute in float32."""
-_MAX_NAMED = 3
+"""The tolerance for equal boxes, relative to the largest component.
+
+DCD and NetCDF hold a box as lengths and angles, which writers often compute in float32.
+"""
+_MAX_NAMED_PARTS = 3
 
 SameFrame: TypeAlias = Callable[[bytes], bool]
-"""Tells whether two frames hold the same. It takes their locations as bytes, so that its answers can be cached."""
+"""A function that returns whether two frames match. It takes their locations as bytes, so that it can be cached."""
 
 
 @dataclass(frozen=True)
 class Joined:
-    """A trajectory's frames, up to the first place where more of them could follow."""
+    """The joined frames of a trajectory, up to the first damage or the first part that is not fully scanned."""
 
     locations: NDArray[np.void]
     replaced: Counter[Part]
-    """How many of each part's frames are left out. It is empty if no restart replaces more than one."""
+    """The number of frames of each part that a restart replaced. It is empty if no restart replaced several."""
     pending: list[Part]
-    """The parts from that place on. The first has a fault, or is not scanned to its end."""
+    """The parts that may hold further frames. The first of them is damaged, or is not scanned to its end."""
 
     def warning(self) -> str | None:
-        """Say which frames are left out, if any are."""
+        """Return a warning about the frames that restarts replaced, or None if there is nothing to report."""
         if not self.replaced:
             return None
-        counts = [f"{count:,} from {part.source.path}" for part, count in self.replaced.most_common(_MAX_NAMED)]
+        counts = [f"{count:,} from {part.source.path}" for part, count in self.replaced.most_common(_MAX_NAMED_PARTS)]
         if others := len(self.replaced) - len(counts):
             counts.append(f"the rest from {others:,} more of the parts")
         return (
@@ -57,61 +66,67 @@ class _Stretch:
 
 
 def join(parts: list[Part], same_frame: SameFrame) -> Joined:
-    """Join what has been scanned of these parts."""
+    """Join the frames that have been scanned so far, leaving out copies and frames that a restart replaced."""
     unreadable = [part for part in parts if part.fault and not part.scanned][:1]
     runs = runs_of([part for part in parts if part.scanned])
-    order = [(part, place > 0) for run in runs for place, part in enumerate(run)]
-    kept, replaced, longest, pending = list[_Stretch](), Counter[Part](), 0, unreadable
-    for place, (part, continues) in enumerate(order):
-        previous, frames, lost = order[place - 1][0] if place else None, range(len(part.locations)), Counter[Part]()
+    order = [(part, position > 0) for run in runs for position, part in enumerate(run)]
+    kept: list[_Stretch] = []
+    replaced = Counter[Part]()
+    longest_overlap = 0
+    pending = unreadable
+    for position, (part, continues) in enumerate(order):
+        previous = order[position - 1][0] if position else None
+        frames = range(len(part.locations))
+        dropped = Counter[Part]()
         if not continues:
-            earlier_runs = len(kept)
+            run_start = len(kept)
         if previous and previous.finished and _repeats_last(kept[-1], part, same_frame):
             frames = frames[1:]
         elif previous and continues and (len(previous.locations) > 1 or len(frames) > 1):
-            lost = _make_way(kept, earlier_runs, part)
+            dropped = _drop_overlap(kept, run_start, part)
         # Damage does not matter among frames that the next part replaces.
-        if previous and (not previous.finished or (previous.fault and not lost[previous])):
-            pending = [previous, *(later for later, _ in order[place:])]
+        if previous and (not previous.finished or (previous.fault and not dropped[previous])):
+            pending = [previous, *(later for later, _ in order[position:])]
             break
-        if unreadable and (part.number > unreadable[0].number or (previous and continues and _gap(previous, part))):
+        if unreadable and (part.number > unreadable[0].number or (previous and continues and _has_gap(previous, part))):
             break
-        replaced.update(lost)
+        replaced.update(dropped)
         replaced[part] += sum(part.replaced)
-        longest = max(longest, lost.total(), *part.replaced)
+        longest_overlap = max(longest_overlap, dropped.total(), *part.replaced)
         if frames:
             kept.append(_Stretch(part, frames))
     else:
         if order and ((last := order[-1][0]).fault or not last.finished):
             pending = [last]
-    blocks = [each.part.locations[each.frames.start : each.frames.stop] for each in kept]
-    return Joined(concatenate(blocks), +replaced if longest > 1 else Counter(), pending)
+    blocks = [stretch.part.locations[stretch.frames.start : stretch.frames.stop] for stretch in kept]
+    return Joined(concatenate(blocks), +replaced if longest_overlap > 1 else Counter(), pending)
 
 
-def _make_way(kept: list[_Stretch], earlier_runs: int, part: Part) -> Counter[Part]:
-    """Drop the frames at or after the start of a part that continues their run, and count them.
+def _drop_overlap(kept: list[_Stretch], run_start: int, part: Part) -> Counter[Part]:
+    """Remove from `kept` the frames that are not earlier than the start of `part`, and return their number by part.
 
-    The first `earlier_runs` stretches belong to other runs.
+    Only `kept[run_start:]` is changed, which is the run that `part` continues.
     """
-    lost, start = Counter[Part](), part.clock[0]
-    while len(kept) > earlier_runs and not (top := kept[-1]).part.clock[top.frames[-1]].precedes(start):
-        before = top.part.clock.frames_before(start, top.frames)
-        lost[top.part] += len(top.frames) - len(before)
+    dropped = Counter[Part]()
+    start = part.clock[0]
+    while len(kept) > run_start and not (last := kept[-1]).part.clock[last.frames[-1]].precedes(start):
+        before = last.part.clock.frames_before(start, last.frames)
+        dropped[last.part] += len(last.frames) - len(before)
         if before:
-            top.frames = before
+            last.frames = before
             break
         kept.pop()
-    return lost
+    return dropped
 
 
-def _gap(earlier: Part, later: Part) -> bool:
-    """Tell whether frames are missing between two parts, so that a part that cannot be read may belong there."""
+def _has_gap(earlier: Part, later: Part) -> bool:
+    """Return whether frames are missing between two parts, so that an unreadable part may belong there."""
     times = earlier.clock.times
     return len(times) > 1 and bool(later.clock.times[0] - times[-1] > 1.5 * (times[-1] - times[-2]))
 
 
 def _repeats_last(stretch: _Stretch, part: Part, same_frame: SameFrame) -> bool:
-    """Tell whether a part starts with a copy of the last frame so far. A file that is listed twice counts twice."""
+    """Return whether `part` starts with a copy of the last frame of `stretch`. A file listed twice counts twice."""
     earlier, last = stretch.part, stretch.frames[-1]
     if earlier.source.path == part.source.path:
         return False
@@ -120,8 +135,8 @@ def _repeats_last(stretch: _Stretch, part: Part, same_frame: SameFrame) -> bool:
     return same_frame(earlier.locations[last].tobytes() + part.locations[0].tobytes())
 
 
-def hold_the_same(files: tuple[InputFile, ...], read: ReadFn, locations: bytes) -> bool:
-    """Tell whether two frames have the same positions and box, within their files' rounding."""
+def frames_match(files: tuple[InputFile, ...], read: ReadFn, locations: bytes) -> bool:
+    """Return whether two frames have the same positions and box, within their files' rounding."""
     pair = np.frombuffer(locations, LOCATION)
     try:
         frames = read(FrameIndex(files, pair))

@@ -1,4 +1,4 @@
-"""Amber's NetCDF trajectories. A frame is one record, which holds a value of each variable."""
+"""The reader for Amber's NetCDF trajectories. A frame is one NetCDF record, which holds a value of each variable."""
 
 import math
 import os
@@ -23,29 +23,36 @@ _UNITS: dict[str, dict[str, float]] = {
     "cell_angles": {"degree": 1},
     "time": {"picosecond": 1, "femtosecond": 0.001},
 }
-"""The variables that are read. The first unit is the convention's, and holds where none is stated."""
+"""The variables that are read, with the factor from each accepted unit to mdflow's.
+
+The first unit is that of the Amber convention, and is assumed if the file states none.
+"""
 _CELL = "cell_lengths", "cell_angles"
-_FILL = 9.969209968386869e36
+_FILL_VALUE = 9.969209968386869e36
+"""The number that NetCDF stores in place of a value that was never written."""
 
 
 class _Field(NamedTuple):
+    """A NetCDF variable that mdflow reads."""
+
     variable: Variable
-    place: int
-    """Within a record."""
+    offset_in_record: int
     scale: float
-    """From the stored numbers to mdflow's units."""
+    """The factor from the stored numbers to mdflow's units."""
 
 
 class _Layout(NamedTuple):
+    """The byte offset of the first record, the size of each record, and the variables in it."""
+
     start: int
     size: int
     fields: dict[str, _Field]
-    counted: int
+    stated_frames: int
 
 
 def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
-    """Find the frames, some at a time. A float32 time is read as its shortest decimal before it is scaled."""
-    layout = _layout(file, atoms)
+    """Yield the frames' locations in blocks. A float32 time is read as its shortest decimal before it is scaled."""
+    layout = _read_layout(file, atoms)
     time = layout.fields.get("time")
     for block in binary.in_blocks(_scan(file, layout)):
         if time is not None:
@@ -56,35 +63,38 @@ def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
 
 def _scan(file: BufferedReader, layout: _Layout) -> Iterator[Header]:
     """Yield each frame's header, with its time as the file stores it."""
-    start, size, fields, counted = layout
-    frames, rest = divmod(max(os.fstat(file.fileno()).st_size - start, 0), size)
+    start, size, fields, stated_frames = layout
+    frames, extra_bytes = divmod(max(os.fstat(file.fileno()).st_size - start, 0), size)
 
-    def last(frame: int, name: str) -> float | None:
+    def last_value(frame: int, name: str) -> float | None:
         return _last_value(file, start + frame * size, fields[name])
 
     # The library fills a new record first, so a writer that is killed leaves one of full size.
-    whole, written = frames, [name for name in fields if name != "time" and frames and last(0, name) is not None]
-    while whole and any(last(whole - 1, name) is None for name in written):
-        whole -= 1
-    for frame in range(whole):
-        stated = last(frame, "time") if "time" in fields else None
+    whole_frames = frames
+    written = [name for name in fields if name != "time" and frames and last_value(0, name) is not None]
+    while whole_frames and any(last_value(whole_frames - 1, name) is None for name in written):
+        whole_frames -= 1
+    for frame in range(whole_frames):
+        stated = last_value(frame, "time") if "time" in fields else None
         time = math.nan if stated is None else stated
         yield Header(frame, start + frame * size, size, -1, time, double=True, velocities="velocities" in fields)
-    if whole < frames:
-        raise binary.CutShort(whole, "is cut short: some of its values were never written")
-    binary.check_end(frames, rest, counted)
+    if whole_frames < frames:
+        raise binary.CutShort(whole_frames, "is cut short: some of its values were never written")
+    binary.check_end(frames, extra_bytes, stated_frames)
 
 
 def _last_value(file: BufferedReader, offset: int, field: _Field) -> float | None:
-    """None if it was never written."""
-    kind, end = field.variable.type, offset + field.place + field.variable.size
-    stored = np.frombuffer(os.pread(file.fileno(), kind.itemsize, end - kind.itemsize), kind).item()
-    return None if math.isclose(stored, _FILL, rel_tol=1e-6) else stored
+    """Return a variable's last number in the record at byte `offset`, or None if it was never written."""
+    dtype = field.variable.type
+    end = offset + field.offset_in_record + field.variable.size
+    stored = np.frombuffer(os.pread(file.fileno(), dtype.itemsize, end - dtype.itemsize), dtype).item()
+    return None if math.isclose(stored, _FILL_VALUE, rel_tol=1e-6) else stored
 
 
-def _layout(file: BufferedReader, atoms: int) -> _Layout:
-    contents = read_header(file)
-    conventions, variables = str(contents.attributes.get("Conventions", "")), contents.variables
+def _read_layout(file: BufferedReader, atoms: int) -> _Layout:
+    header = read_header(file)
+    conventions = str(header.attributes.get("Conventions", ""))
+    variables = header.variables
     if "AMBERRESTART" in conventions:
         raise binary.BadFile("is an Amber restart, not a trajectory; cpptraj converts it")
     if "AMBER" not in conventions.replace(",", " ").split():
@@ -95,49 +105,54 @@ def _layout(file: BufferedReader, atoms: int) -> _Layout:
     if len(shape := variables["coordinates"].shape) == 3 and shape[1] != atoms:
         raise binary.wrong_atom_count(0, shape[1], atoms)
 
-    start, size, fields = min(variable.offset for variable in variables.values()), contents.record_bytes, {}
+    start = min(variable.offset for variable in variables.values())
+    size = header.record_bytes
+    fields = {}
     for name in filter(variables.__contains__, _UNITS):
         variable = variables[name]
         shape = (0,) if name == "time" else (0, 3) if name in _CELL else (0, atoms, 3)
         if variable.shape != shape or variable.type.kind == "S" or variable.offset + variable.size > start + size:
             raise binary.BadFile(f"is damaged: its variable '{name}' has the wrong shape, type or place")
         fields[name] = _Field(variable, variable.offset - start, _scale(name, variable))
-    return _Layout(start, size, fields, contents.counted)
+    return _Layout(start, size, fields, header.stated_frames)
 
 
 def _scale(name: str, variable: Variable) -> float:
-    factor, known = variable.attributes.get("scale_factor", 1), _UNITS[name]
-    units = str(variable.attributes.get("units") or next(iter(known)))
+    """Return the factor from a variable's stored numbers to mdflow's units."""
+    factor = variable.attributes.get("scale_factor", 1)
+    known_units = _UNITS[name]
+    units = str(variable.attributes.get("units") or next(iter(known_units)))
     if isinstance(factor, str) or not 0 < abs(factor) < math.inf:
         raise binary.BadFile(f"has a scale_factor of {factor!r} for '{name}'")
-    if (unit := units.lower().removesuffix("s")) not in known:
-        raise binary.BadFile(f"has '{name}' in units of {units!r}, and mdflow reads only {' or '.join(known)}")
+    if (unit := units.lower().removesuffix("s")) not in known_units:
+        raise binary.BadFile(f"has '{name}' in units of {units!r}, and mdflow reads only {' or '.join(known_units)}")
     if name == "time" and factor != 1:
         (factor,) = decimal_times(np.array([factor], float), np.array([False]))
-    return factor * known[unit]
+    return factor * known_units[unit]
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
-    fields = _layout(file, out.positions.shape[1]).fields
+    """Read the positions, boxes and any wanted velocities of these frames into `out`, in nm and nm/ps."""
+    fields = _read_layout(file, out.positions.shape[1]).fields
 
     if out.velocities is None:
         fields.pop("velocities", None)
-    first = min(field.place for field in fields.values())
-    size = max(field.place + field.variable.size for field in fields.values()) - first
+    first = min(field.offset_in_record for field in fields.values())
+    size = max(field.offset_in_record + field.variable.size for field in fields.values()) - first
     ranges = locations.copy()
     ranges["offset"], ranges["size"] = locations["offset"] + first, size
-    for piece in binary.pieces(ranges):
-        records = binary.read_ranges(file, ranges[piece])[0].reshape(-1, size)
+    for rows in binary.read_slices(ranges):
+        records = binary.read_ranges(file, ranges[rows])[0].reshape(-1, size)
         stored = {
-            name: records[:, place - first :][:, : variable.size].view(variable.type).reshape(-1, *variable.shape[1:])
-            for name, (variable, place, _) in fields.items()
+            name: records[:, offset - first :][:, : variable.size].view(variable.type).reshape(-1, *variable.shape[1:])
+            for name, (variable, offset, _) in fields.items()
         }
-        _convert(stored, fields, ranges[piece], out[piece])
+        _convert(stored, fields, ranges[rows], out[rows])
 
 
 def _convert(stored: dict[str, Reals], fields: dict[str, _Field], locations: NDArray[np.void], out: Frames) -> None:
     binary.scale_into(out.positions, stored["coordinates"], fields["coordinates"].scale, locations)
-    binary.check_holes(out.positions, locations)
+    binary.check_zeroed_blocks(out.positions, locations)
     if out.velocities is not None and "velocities" in fields:
         binary.scale_into(out.velocities, stored["velocities"], fields["velocities"].scale, locations, "velocity")
     if "cell_lengths" in fields:

@@ -1,4 +1,4 @@
-"""The header of a NetCDF file in the classic or the 64-bit-offset format, which says where each variable lies."""
+"""The parser for the header of a classic or 64-bit-offset NetCDF file, which says where each variable is stored."""
 
 import math
 import os
@@ -10,9 +10,9 @@ import numpy as np
 
 from mdflow.io.trajectory import binary
 
-_LONGEST = 1 << 18  # Amber's headers take 1 kB.
+_MAX_HEADER_BYTES = 1 << 18  # Amber's headers take 1 kB.
 _OFFSET_BYTES = {b"CDF\1": 4, b"CDF\2": 8}
-_UNREAD = {b"\x89HDF": "NetCDF-4 (HDF5)", b"CDF\5": "NetCDF 64-bit data (CDF-5)"}
+_UNSUPPORTED = {b"\x89HDF": "NetCDF-4 (HDF5)", b"CDF\5": "NetCDF 64-bit data (CDF-5)"}
 _TYPES = dict(enumerate(map(np.dtype, ["i1", "S1", ">i2", ">i4", ">f4", ">f8"]), start=1))
 _DIMENSIONS, _VARIABLES, _ATTRIBUTES = 10, 11, 12
 
@@ -21,24 +21,29 @@ _Item = TypeVar("_Item")
 
 
 class Variable(NamedTuple):
+    """The description of one variable in a NetCDF header."""
+
     shape: tuple[int, ...]
-    """Starts with 0 if the variable has a value in each record."""
+    """The lengths of the dimensions. The first is 0 if the variable has a value in each record."""
     attributes: Attributes
     type: np.dtype
     offset: int
+    """The byte offset of the variable's first value in the file."""
 
     @property
     def size(self) -> int:
-        """Its bytes in one record."""
+        """The number of bytes that the variable takes in one record, without padding."""
         return math.prod(self.shape[1:]) * self.type.itemsize
 
 
 class NetcdfHeader(NamedTuple):
+    """The global attributes and the record variables of a NetCDF file."""
+
     attributes: Attributes
     variables: dict[str, Variable]
-    """Only those with a value in each record."""
-    counted: int
-    """The records, or a negative number. Writers that are killed leave it stale."""
+    """The variables that have a value in each record, by name."""
+    stated_frames: int
+    """The number of records, or a negative number if unknown. A killed writer leaves it out of date."""
 
     @property
     def record_bytes(self) -> int:
@@ -46,15 +51,17 @@ class NetcdfHeader(NamedTuple):
 
 
 def read_header(file: BufferedReader) -> NetcdfHeader:
-    head = os.pread(file.fileno(), _LONGEST, 0)
-    if head[:4] in _UNREAD:
+    """Parse a file's NetCDF header. Raise `BadFile` if it is damaged, or is in an unsupported variant of the format."""
+    head = os.pread(file.fileno(), _MAX_HEADER_BYTES, 0)
+    if head[:4] in _UNSUPPORTED:
         raise binary.BadFile(
-            f"is in the {_UNREAD[head[:4]]} format, which mdflow does not read; `nccopy -k 64-bit-offset` converts it"
+            f"is in the {_UNSUPPORTED[head[:4]]} format, which mdflow does not read; "
+            "`nccopy -k 64-bit-offset` converts it"
         )
     if head[:4] not in _OFFSET_BYTES:
         raise binary.no_header(0, "NetCDF")
     try:
-        return _Parser(head).contents()
+        return _Parser(head).parse()
     except LookupError:
         raise binary.BadFile("holds no whole frame: its NetCDF header is cut short, or damaged") from None
 
@@ -64,12 +71,12 @@ def _padded(size: int) -> int:
 
 
 class _Parser:
-    """Raises `LookupError` for whatever does not fit."""
+    """A parser of the header's bytes, which raises `LookupError` if they are malformed or end too soon."""
 
     def __init__(self, head: bytes) -> None:
-        self._head, self._at = head, 8
+        self._head, self._position = head, 8
 
-    def contents(self) -> NetcdfHeader:
+    def parse(self) -> NetcdfHeader:
         lengths = [length for _, length in self._list(_DIMENSIONS, self._integer)]
         attributes = dict(self._list(_ATTRIBUTES, self._value))
         variables = self._list(_VARIABLES, lambda: self._variable(lengths))
@@ -78,19 +85,21 @@ class _Parser:
 
     def _variable(self, lengths: list[int]) -> Variable:
         shape = tuple(lengths[self._integer()] for _ in range(self._integer()))
-        attributes, kind, _size = dict(self._list(_ATTRIBUTES, self._value)), _TYPES[self._integer()], self._integer()
-        return Variable(shape, attributes, kind, self._integer(_OFFSET_BYTES[self._head[:4]]))
+        attributes = dict(self._list(_ATTRIBUTES, self._value))
+        dtype = _TYPES[self._integer()]
+        self._integer()  # Skip the stated size, which follows from the shape.
+        return Variable(shape, attributes, dtype, self._integer(_OFFSET_BYTES[self._head[:4]]))
 
     def _value(self) -> str | float:
-        """Text, or the first number."""
-        kind, count = _TYPES[self._integer()], self._integer()
-        if kind.kind == "S" or not count:
+        """Read an attribute's value: its text, or the first of its numbers."""
+        dtype, count = _TYPES[self._integer()], self._integer()
+        if dtype.kind == "S" or not count:
             return self._text(count)
-        return float(np.frombuffer(self._take(count * kind.itemsize), kind)[0])
+        return float(np.frombuffer(self._take(count * dtype.itemsize), dtype)[0])
 
     def _list(self, tag: int, item: Callable[[], _Item]) -> list[tuple[str, _Item]]:
-        found, count = self._integer(), self._integer()
-        if count and found != tag:
+        stated_tag, count = self._integer(), self._integer()
+        if count and stated_tag != tag:
             raise LookupError
         return [(self._text(self._integer()), item()) for _ in range(count)]
 
@@ -101,7 +110,7 @@ class _Parser:
         return int.from_bytes(self._take(size))
 
     def _take(self, size: int) -> bytes:
-        start, self._at = self._at, self._at + _padded(size)
-        if self._at > len(self._head):
+        start, self._position = self._position, self._position + _padded(size)
+        if self._position > len(self._head):
             raise LookupError
         return self._head[start : start + size]

@@ -1,4 +1,4 @@
-"""One file of a trajectory is scanned only as far as its frames are needed."""
+"""One file of a trajectory, called a part, which is scanned only as far as its frames are needed."""
 
 import math
 from collections.abc import Generator, Sequence
@@ -8,43 +8,54 @@ from numpy.typing import NDArray
 
 from mdflow.io.signatures import expecting
 from mdflow.io.trajectory.binary import CutShort
-from mdflow.io.trajectory.clock import Clock, superseded
+from mdflow.io.trajectory.clock import Clock, overwritten_frames
 from mdflow.io.trajectory.formats import format_of, opened
 from mdflow.io.trajectory.steps import unsigned
 from mdflow.model.errors import InputError
 from mdflow.model.frames import LOCATION, InputFile
 
-_BYTES = np.dtype((np.void, LOCATION.itemsize))
+_LOCATION_BYTES = np.dtype((np.void, LOCATION.itemsize))
 
 
 def concatenate(blocks: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
-    """Join locations as plain bytes, which NumPy copies several times faster than fields."""
-    return np.concatenate([np.empty(0, _BYTES), *(block.view(_BYTES) for block in blocks)]).view(LOCATION)
+    """Concatenate arrays of locations. They are copied as plain bytes, which is several times faster than by field."""
+    return np.concatenate([np.empty(0, _LOCATION_BYTES), *(block.view(_LOCATION_BYTES) for block in blocks)]).view(
+        LOCATION
+    )
 
 
 class Part:
-    """The frames that have been found in one file so far."""
+    """One file of a trajectory, with the frames that have been found in it so far.
+
+    `number` is its position among the files of its replica. `scan` sets `locations` and `clock`.
+    """
 
     def __init__(self, source: InputFile, number: int, atoms: int) -> None:
-        self.source, self.number, self.format, self._atoms = source, number, format_of(source.path), atoms
+        self.source = source
+        self.number = number
+        self.format = format_of(source.path)
+        self._atoms = atoms
         self.scanned = 0
-        """How many frames have been found, with those that a restart inside the file replaces."""
+        """The number of frames found, including those that a restart inside the file replaces."""
         self.finished = False
-        """Whether the scan has reached the end of the file, or a fault."""
+        """Whether the scan has reached the end of the file, or an error."""
         self.fault: InputError | None = None
-        """What ended the scan early. It is raised only if the frames after it are needed."""
+        """The error that ended the scan early. It is raised only if the frames after it are needed."""
         self.warning: str | None = None
-        """What is missing at the end of the file."""
+        """The warning to give if the file is cut short or holds no frame."""
         self._blocks: list[NDArray[np.void]] = []
-        self._scan: Generator[NDArray[np.void], None, None] | None = None
+        self._scanner: Generator[NDArray[np.void], None, None] | None = None
 
     def scan(self, frames: float = math.inf) -> None:
-        """Find at least so many frames in all, if there are so many. The file stays open until its end, or `close`."""
-        if self._scan is None:
-            self._scan, self._blocks, self.scanned = self._whole_frames(), [], 0
+        """Scan until at least `frames` frames are known in all, or the file ends.
+
+        The file stays open until the scan reaches its end, or `close` is called.
+        """
+        if self._scanner is None:
+            self._scanner, self._blocks, self.scanned = self._locate_frames(), [], 0
         try:
             while self.scanned < frames:
-                self._blocks.append(next(self._scan))
+                self._blocks.append(next(self._scanner))
                 self.scanned += len(self._blocks[-1])
         except StopIteration:
             self.finished = True
@@ -55,42 +66,46 @@ class Part:
 
     def close(self) -> None:
         """Close the file. Another scan starts from its first frame."""
-        if self._scan is not None:
-            self._scan.close()
-            self._scan = None
+        if self._scanner is not None:
+            self._scanner.close()
+            self._scanner = None
 
     def _read_clock(self, locations: NDArray[np.void]) -> None:
+        """Set `locations` and `clock` from the scanned frames, without those that a restart in the file replaces."""
         locations["file"] = self.number
         if self.format.gromacs:
             locations["step"] = unsigned(locations["step"])
-        clock = Clock.of(locations, self.format.clock)
+        clock = Clock.of(locations, self.format.time_dtype)
         jumps = clock.jumps()
-        restarts = superseded(clock, jumps) if self.format.gromacs and len(jumps) else []
+        restarts = overwritten_frames(clock, jumps) if self.format.gromacs and len(jumps) else []
         if restarts:
             kept = np.ones(len(locations), bool)
             for frames in (frames for restart in restarts for frames in restart):
                 kept[frames.start : frames.stop] = False
-            locations = locations.view(_BYTES)[kept].view(LOCATION)
-            clock = Clock.of(locations, self.format.clock)
+            locations = locations.view(_LOCATION_BYTES)[kept].view(LOCATION)
+            clock = Clock.of(locations, self.format.time_dtype)
             jumps = clock.jumps()
         self.locations, self.clock = locations, clock
         self.advances = not len(jumps) and bool(np.isfinite(clock.times).all())
         """Whether each frame is later than the one before."""
         self.replaced = [sum(map(len, restart)) for restart in restarts]
-        """How many frames each restart inside the file replaces."""
+        """The number of frames that each restart inside the file replaces."""
 
-    def _whole_frames(self) -> Generator[NDArray[np.void], None, None]:
-        """Yield blocks of locations. A later part may have none, as when its run was stopped soon after a restart."""
+    def _locate_frames(self) -> Generator[NDArray[np.void], None, None]:
+        """Yield the locations of the file's whole frames, in blocks.
+
+        Any part but the first may have no frame, as when its run was stopped soon after a restart.
+        """
         path = self.source.path
-        with expecting(path, self.format.name), opened(path) as (file, kind):
-            block, lack = None, "holds no frame with positions"
+        with expecting(path, self.format.name), opened(path) as (file, file_format):
+            block, problem = None, "holds no frame with positions"
             try:
-                for block in kind.locate(file, self._atoms):
+                for block in file_format.locate(file, self._atoms):
                     yield block
             except CutShort as fault:
-                lack = f"holds no whole frame: {fault}"
+                problem = f"holds no whole frame: {fault}"
                 self.warning = f"{path}: {fault}; only the frames before it are used"
             if block is None:
                 if not self.number or not path.stat().st_size:
-                    raise InputError(f"{path}: {lack}")
-                self.warning = f"{path}: {lack}; this part is left out"
+                    raise InputError(f"{path}: {problem}")
+                self.warning = f"{path}: {problem}; this part is left out"

@@ -1,4 +1,4 @@
-"""Decode indexed frames into a batch."""
+"""Decoding of indexed frames into a batch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,52 +17,60 @@ from mdflow.model.frames import FrameIndex, Frames
 ReadFn: TypeAlias = Callable[[FrameIndex], Frames]
 """A function that reads frames into host arrays."""
 
-_PLACEHOLDER = 0.1 * np.eye(3)
-"""The cell that PDB files, NAMD and the tools around them write for none."""
+_PLACEHOLDER_BOX = 0.1 * np.eye(3)
+"""The 1-angstrom cube that PDB files, NAMD and related tools write when there is no box."""
 
 
 @np.errstate(all="ignore")
 def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *, velocities: bool = False) -> Frames:
-    """Given a back end, ready for its `upload`: if all the frames are compressed, its device has decoded them."""
-    locations, empty = index.locations, backend.staging if backend else np.empty
-    layout = (len(index), atoms, 3), np.float64 if locations["double"].any() else np.float32
-    moving = empty(*layout) if velocities and locations["velocities"].any() else None
-    if moving is not None:
-        moving[~locations["velocities"]] = 0
+    """Read the indexed frames into a batch, with the atoms in the files' order.
+
+    With a back end, the arrays are ready for its `upload`. If all the frames are compressed, the back end decodes them,
+    and the positions are already on its device.
+    """
+    locations = index.locations
+    empty = backend.staging if backend else np.empty
+    shape = (len(index), atoms, 3)
+    dtype = np.float64 if locations["double"].any() else np.float32
+    frame_velocities = empty(shape, dtype) if velocities and locations["velocities"].any() else None
+    if frame_velocities is not None:
+        frame_velocities[~locations["velocities"]] = 0
     decoder = backend if index.compressed else None
-    positions = decoder.xp.empty(layout[0], dtype=decoder.xp.float32) if decoder else empty(*layout)
-    frames = Frames(positions, np.empty((len(index), 3, 3)), moving)
-    changes = np.flatnonzero(np.diff(locations["file"])) + 1
-    for start, stop in pairwise([0, *changes, len(index)]):
-        with opened(index.files[locations["file"][start]].path) as (file, kind):
-            read = partial(xtc.read, backend=decoder) if decoder else kind.read
+    positions = decoder.xp.empty(shape, dtype=decoder.xp.float32) if decoder else empty(shape, dtype)
+    frames = Frames(positions, np.empty((len(index), 3, 3)), frame_velocities)
+    file_starts = np.flatnonzero(np.diff(locations["file"])) + 1
+    for start, stop in pairwise([0, *file_starts, len(index)]):
+        with opened(index.files[locations["file"][start]].path) as (file, file_format):
+            read = partial(xtc.read, backend=decoder) if decoder else file_format.read
             read(file, locations[start:stop], frames[start:stop])
-    frames.box[(np.abs(frames.box - _PLACEHOLDER) < 1e-7).all(axis=(1, 2))] = 0
+    frames.box[(np.abs(frames.box - _PLACEHOLDER_BOX) < 1e-7).all(axis=(1, 2))] = 0
     return frames
 
 
 @dataclass(frozen=True)
 class FrameReader:
-    """Reads a job's frames, and puts their atoms in the topology's order."""
+    """The reader of a job's frames, which puts their atoms in the topology's order."""
 
     file_atoms: int
+    """The number of atoms in each frame of the files."""
     order: Ints | None = None
-    """For each of the job's atoms, its place in the file. None if they are the same."""
+    """The index in the file of each of the job's atoms, or None if the file has the same atoms in that order."""
     use_box: bool = True
-    """If false, every frame reads as having no box."""
+    """Whether to keep the files' boxes. If false, every frame is read as having no box."""
 
     def read(self, index: FrameIndex, backend: Backend | None = None, *, velocities: bool = False) -> Frames:
+        """Read the indexed frames as `read_frames` does, and apply `order` and `use_box`."""
         frames = read_frames(index, self.file_atoms, backend, velocities=velocities)
         if not self.use_box:
             frames.box[:] = 0
         if self.order is None:
             return frames
-        moving = None if frames.velocities is None else frames.velocities.take(self.order, axis=1)
+        frame_velocities = None if frames.velocities is None else frames.velocities.take(self.order, axis=1)
         if not backend:
-            return Frames(frames.positions.take(self.order, axis=1), frames.box, moving)
+            return Frames(frames.positions.take(self.order, axis=1), frames.box, frame_velocities)
         with backend.stream():
             positions = backend.xp.take(backend.upload(frames.positions), backend.xp.asarray(self.order), axis=1)
-        return Frames(positions, frames.box, moving)
+        return Frames(positions, frames.box, frame_velocities)
 
     def read_to_host(self, index: FrameIndex, backend: Backend) -> Frames:
         """Read frames into host arrays, with the back end's decoder if they are compressed."""

@@ -1,7 +1,8 @@
-"""GROMACS's compressed trajectories.
+"""The reader for GROMACS's compressed XTC trajectories. The back ends decompress the coordinates.
 
-A frame is big-endian words: magic number, atoms, step, time, box (9), atoms again. Up to nine atoms follow as floats.
-More follow as precision, lowest (3), highest (3), step bits, byte count, and that many bytes padded to a word.
+A frame starts with big-endian words: magic number, atom count, step, time, box (9) and the atom count again. Up to nine
+atoms follow as plain floats. More atoms are compressed: precision, lowest integers (3), highest integers (3), bits of a
+small step, byte count, and that many bytes padded to a word.
 """
 
 import os
@@ -23,32 +24,39 @@ _MAGIC, _MAGIC_LARGE = 1995, 2023
 _START = struct.Struct(">3if36xi")
 _PRECISION = struct.Struct(">56xf")
 _BYTE_COUNT = {_MAGIC: struct.Struct(">88xI"), _MAGIC_LARGE: struct.Struct(">88xQ")}
-_LONGEST_HEADER = _BYTE_COUNT[_MAGIC_LARGE].size
+_MAX_HEADER_BYTES = _BYTE_COUNT[_MAGIC_LARGE].size
 _SIGNATURE_BYTES = 8  # magic number and atoms
 _MAX_PLAIN_ATOMS = 9
-_MAX_BYTES_AN_ATOM = 13  # three 32-bit integers and a run's six bits
+_MAX_BYTES_PER_ATOM = 13  # three 32-bit integers and a run's six bits
 _MIN_PRECISION = 1e-9
 _USUAL_HEADER = np.dtype(
     {
-        "names": ["magic", "atoms", "step", "time", "again", "precision", "length"],
+        "names": ["magic", "atoms", "step", "time", "atoms_again", "precision", "length"],
         "formats": [">i4", ">i4", ">i4", ">f4", ">i4", ">f4", ">u4"],
         "offsets": [0, 4, 8, 12, 52, 56, 88],
-        "itemsize": _LONGEST_HEADER,
+        "itemsize": _MAX_HEADER_BYTES,
     }
 )
-_SMALL_FRAME_BYTES, _WINDOW_BYTES = 1 << 14, 1 << 18
-"""Reading through small frames is quicker than a system call for each header."""
+"""The header of a compressed frame with a 32-bit byte count, which all but very large systems have."""
+_WINDOW_BYTES = 1 << 18
+_SMALL_FRAME_BYTES = 1 << 14
+"""The frame size below which reading `_WINDOW_BYTES` at once is quicker than a system call for each header."""
 
 
 def scan(file: BufferedReader, atoms: int, frame: int = 0, offset: int = 0) -> Iterator[Header]:
-    return binary.walk(file, _LONGEST_HEADER, _SIGNATURE_BYTES, partial(_parse, atoms), frame, offset)
+    """Yield the header of each frame, one at a time, starting with number `frame` at byte `offset`."""
+    return binary.walk(file, _MAX_HEADER_BYTES, _SIGNATURE_BYTES, partial(_parse, atoms), frame, offset)
 
 
 def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
-    """What `scan` finds, checked a block at a time. From the first frame that is unusual, `scan` takes over."""
-    frame, offset, end = 0, 0, os.fstat(file.fileno()).st_size
+    """Yield the frames' locations in blocks. This finds the same frames as `scan`, but is faster.
+
+    Each block's headers are checked together. From the first frame that is unusual or damaged, `scan` takes over.
+    """
+    frame, offset = 0, 0
+    end = os.fstat(file.fileno()).st_size
     for count in binary.block_sizes() if atoms > _MAX_PLAIN_ATOMS else ():
-        block = _sound_frames(_follow(file, offset, count), atoms, frame, offset, end)
+        block = _valid_locations(_read_headers(file, offset, count), atoms, frame, offset, end)
         frame, offset = frame + len(block), offset + int(block["size"].sum())
         if len(block):
             yield block
@@ -57,53 +65,61 @@ def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
     yield from binary.in_blocks(scan(file, atoms, frame, offset))
 
 
-def _follow(file: BufferedReader, offset: int, count: int) -> NDArray[np.void]:
-    """At least `count` headers, or those up to the file's end, each found by the length that the one before claims."""
-    heads, size = list[bytes](), _SMALL_FRAME_BYTES
-    length_at, padded = _BYTE_COUNT[_MAGIC].unpack_from, _BYTE_COUNT[_MAGIC].size + 3
+def _read_headers(file: BufferedReader, offset: int, count: int) -> NDArray[np.void]:
+    """Return at least `count` unchecked headers from byte `offset` on, or all that are left in the file.
+
+    Each header is found from the length that the one before it states.
+    """
+    heads: list[bytes] = []
+    size = _SMALL_FRAME_BYTES
+    length_at = _BYTE_COUNT[_MAGIC].unpack_from
+    padded = _BYTE_COUNT[_MAGIC].size + 3
     while len(heads) < count:
-        window = os.pread(file.fileno(), _WINDOW_BYTES if size < _SMALL_FRAME_BYTES else _LONGEST_HEADER, offset)
-        place, last = 0, len(window) - _LONGEST_HEADER
+        window = os.pread(file.fileno(), _WINDOW_BYTES if size < _SMALL_FRAME_BYTES else _MAX_HEADER_BYTES, offset)
+        position, last = 0, len(window) - _MAX_HEADER_BYTES
         if last < 0:
             break
-        while place <= last:
-            heads.append(window[place : place + _LONGEST_HEADER])
-            place += (size := (length_at(window, place)[0] + padded) & -4)
-        offset += place
+        while position <= last:
+            heads.append(window[position : position + _MAX_HEADER_BYTES])
+            size = (length_at(window, position)[0] + padded) & -4  # The frame's size, rounded up to a word.
+            position += size
+        offset += position
     return np.frombuffer(b"".join(heads), _USUAL_HEADER)
 
 
 @np.errstate(all="ignore")
-def _sound_frames(heads: NDArray[np.void], atoms: int, frame: int, offset: int, end: int) -> NDArray[np.void]:
-    """The locations of those before the first that fails a check."""
-    block, length, precision = np.zeros(len(heads), LOCATION), heads["length"].astype(np.int64), heads["precision"]
+def _valid_locations(heads: NDArray[np.void], atoms: int, frame: int, offset: int, end: int) -> NDArray[np.void]:
+    """Return the locations of the frames before the first header that fails a check."""
+    block = np.zeros(len(heads), LOCATION)
+    length = heads["length"].astype(np.int64)
+    precision = heads["precision"]
     sizes = _BYTE_COUNT[_MAGIC].size + (length + 3) // 4 * 4
     ends = offset + np.cumsum(sizes)
     block["frame"], block["offset"], block["size"] = frame + np.arange(len(heads)), ends - sizes, sizes
     block["step"], block["time"] = heads["step"], heads["time"]
     block["rounding"] = np.where(precision > np.float64(_MIN_PRECISION), 1 / precision.astype(float), 0)
-    sound = (heads["magic"] == _MAGIC) & (heads["atoms"] == atoms) & (heads["again"] == atoms)
-    sound &= (length > 0) & (length <= _MAX_BYTES_AN_ATOM * atoms) & (ends <= end)
-    return block if sound.all() else block[: sound.argmin()]
+    valid = (heads["magic"] == _MAGIC) & (heads["atoms"] == atoms) & (heads["atoms_again"] == atoms)
+    valid &= (length > 0) & (length <= _MAX_BYTES_PER_ATOM * atoms) & (ends <= end)
+    return block if valid.all() else block[: valid.argmin()]
 
 
 def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Header]:
     magic = int.from_bytes(head[:4])
     if len(head) >= 4 and magic not in _BYTE_COUNT:
         raise binary.no_header(frame, "XTC")
-    if len(head) < (_START.size if atoms <= _MAX_PLAIN_ATOMS else _LONGEST_HEADER):
+    if len(head) < (_START.size if atoms <= _MAX_PLAIN_ATOMS else _MAX_HEADER_BYTES):
         raise binary.CutShort(frame)
-    _, found, step, time, again = _START.unpack_from(head)
-    if found != again:
+    _, file_atoms, step, time, atoms_again = _START.unpack_from(head)
+    if file_atoms != atoms_again:
         raise binary.BadFrame(frame, "is damaged: its two atom counts differ")
-    if found != atoms:
-        raise binary.wrong_atom_count(frame, found, atoms)
+    if file_atoms != atoms:
+        raise binary.wrong_atom_count(frame, file_atoms, atoms)
     if atoms <= _MAX_PLAIN_ATOMS:
         size, precision = _START.size + 12 * atoms, 0.0
     else:
         (precision,) = _PRECISION.unpack_from(head)
         (length,) = _BYTE_COUNT[magic].unpack_from(head)
-        if not 0 < length <= _MAX_BYTES_AN_ATOM * atoms:
+        if not 0 < length <= _MAX_BYTES_PER_ATOM * atoms:
             raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
         size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
     rounding = 1 / precision if precision > _MIN_PRECISION else 0.0
@@ -111,10 +127,13 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend: Backend | None = None) -> None:
-    """A back end decodes into positions on its device. They must be compressed ones."""
+    """Read the positions and boxes of these frames into `out`, in nm.
+
+    With a back end, the frames must be compressed ones, and `out.positions` must be on its device.
+    """
     data, starts = binary.read_ranges(file, locations, SPARE_BYTES, backend.staging if backend else np.empty)
     positions, atoms = out.positions, out.positions.shape[1]
-    count = 14 + 3 * atoms if atoms <= _MAX_PLAIN_ATOMS else _LONGEST_HEADER // 4
+    count = 14 + 3 * atoms if atoms <= _MAX_PLAIN_ATOMS else _MAX_HEADER_BYTES // 4
     words = sliding_window_view(data.view(">i4"), count)[starts // 4].astype(np.int32)
     integers, floats = words.astype(np.int64), words.view(np.float32)
     out.box[:] = floats[:, 4:13].reshape(-1, 3, 3)
@@ -123,8 +142,9 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
         binary.check_finite(positions, locations)
         return
 
-    large, counts = integers[:, 0] == _MAGIC_LARGE, integers[:, 22:24] & 0xFFFFFFFF
-    first = starts + np.where(large, _LONGEST_HEADER, _BYTE_COUNT[_MAGIC].size)
+    large = integers[:, 0] == _MAGIC_LARGE
+    counts = integers[:, 22:24] & 0xFFFFFFFF
+    first = starts + np.where(large, _MAX_HEADER_BYTES, _BYTE_COUNT[_MAGIC].size)
     length = np.where(large, counts[:, 0] << 32 | counts[:, 1], counts[:, 0])
     stop = np.clip(first + length, first, starts + locations["size"])
     lowest, sizes = integers[:, 15:18], integers[:, 18:21] - integers[:, 15:18] + 1
