@@ -14,7 +14,7 @@ import zarr
 ROOT = Path(__file__).resolve().parents[1]
 FRAMES = 3
 TOLERANCE = 0.1
-"""In kJ/mol, as in tests/test_demo.py."""
+"""The allowed difference from GROMACS's potential energy, in kJ/mol, as in tests/integration/test_demo.py."""
 
 
 def files_in(folder: Path) -> set[str]:
@@ -22,7 +22,7 @@ def files_in(folder: Path) -> set[str]:
 
 
 def unprivileged(command: list[object]) -> list[object]:
-    """Root may write anywhere, unless it gives that right up."""
+    """Return the command, changed so that it cannot write to read-only files even when root runs it."""
     return ["setpriv", "--bounding-set=-dac_override", *command] if os.geteuid() == 0 else command
 
 
@@ -38,8 +38,8 @@ def main(folder: Path) -> None:
     subprocess.run(["chmod", "-R", "a-w", site], check=True)
     installed, cache = files_in(site), folder / "cache"
     environment = os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
-    words = ["run", "topol.tpr", "traj.xtc", "-o", "out.zarr", "--device", "cpu", "--set", f"frames.stop={FRAMES}"]
-    subprocess.run(unprivileged([site / "bin" / "mdflow", *words]), cwd=demo, env=environment, check=True)
+    arguments = ["run", "topol.tpr", "traj.xtc", "-o", "out.zarr", "--device", "cpu", "--set", f"frames.stop={FRAMES}"]
+    subprocess.run(unprivileged([site / "bin" / "mdflow", *arguments]), cwd=demo, env=environment, check=True)
 
     if files_in(site) != installed or not any(cache.rglob("*.nbc")):
         sys.exit("the wheel's kernels were not kept in the user's cache")

@@ -1,19 +1,20 @@
-"""A fast wrong answer is no result: hold mdflow's results against the peer's."""
+"""The check that a benchmark's results agree with those of the peer, the program that it is compared with."""
 
 import numpy as np
 from energies import Energies
 from timing import BenchmarkError
 
-# A term whose parts cancel is judged as if it were this share of the largest term.
-SMALLEST_SHARE = 1e-3
+# A term whose parts cancel is judged as if it were this fraction of the largest term.
+MIN_TERM_FRACTION = 1e-3
 
 
 def check(
     ours: Energies, peer: Energies, frames: int, period: int, tolerance: float, *, partial: bool = False
 ) -> dict[str, float]:
-    """The largest relative difference in each term, over `frames` frames that repeat with `period`.
+    """Return the largest relative difference in each term, and raise `BenchmarkError` if one exceeds `tolerance`.
 
-    Unless the results are `partial`, they must hold all the peer's terms, and no other that is not zero.
+    `ours` has `frames` frames, which repeat with `period`. Unless the results are `partial`, they must hold all the
+    peer's terms, and no other that is not zero.
     """
     if not partial:
         if lacking := [term for term in peer if term not in ours]:
@@ -26,7 +27,7 @@ def check(
     if any(len(ours[term]) != frames or len(values) < min(period, frames) for term, values in peer.items()):
         raise BenchmarkError("a run gave results for the wrong number of frames")
     sizes = {term: float(np.abs(values).max()) for term, values in peer.items()}
-    floor = SMALLEST_SHARE * max(sizes.values())
+    floor = MIN_TERM_FRACTION * max(sizes.values())
     same_frame = np.arange(frames) % period
     differences = {
         term: float(np.abs(ours[term] - values[same_frame]).max()) / max(sizes[term], floor)

@@ -1,6 +1,6 @@
-"""Hexadecane with all its atoms, as a GROMACS topology and a crystal to melt.
+"""All-atom hexadecane, as a GROMACS topology and a crystal to melt.
 
-The terms are of CHARMM's kinds. The parameters are round and plausible, and belong to no force field.
+The terms have CHARMM's functional forms. The parameters are round and plausible, and belong to no force field.
 """
 
 import itertools
@@ -10,9 +10,12 @@ import numpy as np
 
 CARBONS = 16
 CHAINS = 6, 7
-"""Side by side in the crystal."""
+"""The number of chains along x and along y in the crystal."""
 SPACING, LENGTH = 0.433, 2.6
-"""Of a chain's room, in nm, at 0.77 g/ml. Six spacings and one length exceed twice the pair list's range."""
+"""The width and length of the space for one chain, in nm, at 0.77 g/ml.
+
+Six spacings and one length each exceed twice the range of the pair list.
+"""
 HYDROGEN_CHARGE = 0.1
 PARAMETERS = """[ defaults ]
 1 2 yes 1.0 1.0
@@ -38,17 +41,17 @@ H C C H 9 0 0.8 3
 
 
 def chain() -> tuple[list[str], np.ndarray, list[tuple[int, int]]]:
-    """The elements, positions and bonds of a zigzag along z. Each carbon comes before its hydrogens."""
+    """Return the elements, positions and bonds of a zigzag chain along z. Each carbon comes before its hydrogens."""
     elements, positions, bonds, carbons = [], [], [], []
-    for place in range(CARBONS):
-        side = (-1) ** place
+    for carbon in range(CARBONS):
+        side = (-1) ** carbon
         offsets = [(0.065 * side, 0.09, 0), (0.065 * side, -0.09, 0)]
-        if place in (0, CARBONS - 1):
-            offsets.append((-0.061 * side, 0, 0.093 if place else -0.093))
+        if carbon in (0, CARBONS - 1):
+            offsets.append((-0.061 * side, 0, 0.093 if carbon else -0.093))
         carbons.append(len(elements))
         bonds += [(carbons[-1], carbons[-1] + 1 + n) for n in range(len(offsets))]
         elements += ["C", *len(offsets) * "H"]
-        positions += [np.add((0.042 * side, 0, 0.128 * place), offset) for offset in [(0, 0, 0), *offsets]]
+        positions += [np.add((0.042 * side, 0, 0.128 * carbon), offset) for offset in [(0, 0, 0), *offsets]]
     return elements, np.array(positions), [*bonds, *itertools.pairwise(carbons)]
 
 
@@ -57,7 +60,7 @@ CRYSTAL_ATOMS = len(ELEMENTS) * math.prod(CHAINS)
 
 
 def paths(atoms: int) -> list[tuple[int, ...]]:
-    """Each walk along bonds that visits this many atoms, once."""
+    """Return each path along bonds that visits this many atoms, in one direction only."""
     steps = [*BONDS, *((b, a) for a, b in BONDS)]
     walks: list[tuple[int, ...]] = list(steps)
     for _ in range(atoms - 2):
@@ -66,6 +69,7 @@ def paths(atoms: int) -> list[tuple[int, ...]]:
 
 
 def topology(atoms: int) -> str:
+    """Return the text of a GROMACS topology for this many atoms."""
     lines = ["[ moleculetype ]", "ALK 3", "[ atoms ]"]
     for atom, element in enumerate(ELEMENTS):
         hydrogens = sum(a == atom and ELEMENTS[b] == "H" for a, b in BONDS)
@@ -80,7 +84,7 @@ def topology(atoms: int) -> str:
 
 
 def crystal() -> str:
-    """As a GRO file. Chains are shifted along their axes at random, so that their ends form no layer."""
+    """Return the text of a GRO file. Chains are shifted along their axes at random, so their ends form no layer."""
     random, lines = np.random.default_rng(0), ["hexadecane", str(CRYSTAL_ATOMS)]
     for residue, (column, row) in enumerate(np.ndindex(CHAINS), start=1):
         origin = SPACING * column, SPACING * row, random.uniform(0, LENGTH)

@@ -8,8 +8,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+import harness
 import numpy as np
-import race
 import xarray as xr
 from energies import Energies
 from programs import Peer, Workflow, output_of, quoted
@@ -18,13 +18,13 @@ from mdflow.io.selection import Selector
 from mdflow.io.topology import read_topology
 from mdflow.io.topology.options import TopologyOptions
 
-FRAMES = {"gpu": (5_000, 50_000), "cpu": (100 * race.CORES, 1_000 * race.CORES)}
+FRAMES = {"gpu": (5_000, 50_000), "cpu": (100 * harness.CORES, 1_000 * harness.CORES)}
 PEER_FRAMES = dict.fromkeys(FRAMES, (2, 12))
 
 
 @dataclass(frozen=True)
 class Plumed(Peer):
-    """Its options are the keywords of COORDINATION but for the groups."""
+    """`plumed driver` with one COORDINATION. `groups` holds its GROUPA and GROUPB, and `options` its other keywords."""
 
     groups: list[str]
     tolerance = 1e-5
@@ -35,7 +35,7 @@ class Plumed(Peer):
         definition = " ".join([*self.groups, *self.options])
         script.write_text(f"c: COORDINATION {definition}\nPRINT ARG=c FILE={{{table}}} FMT=%.12g\n")
         driver = [*self.executable, "driver", "--plumed", str(script), "--ixtc", str(trajectory)]
-        return ["env", f"PLUMED_NUM_THREADS={race.CORES}", *driver]
+        return ["env", f"PLUMED_NUM_THREADS={harness.CORES}", *driver]
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
         return {"coordination": np.loadtxt(trajectory.with_suffix(".colvar"), ndmin=2)[:, 1]}
@@ -45,12 +45,14 @@ class Plumed(Peer):
 
 
 class Coordination(Workflow):
+    """`mdflow run` with one coordination number."""
+
     def energies(self, trajectory: Path, frames: range) -> Energies:
         with xr.open_zarr(trajectory.with_suffix(".zarr"), chunks=None, consolidated=False) as store:
             return {"coordination": store.coordination.values[:, 0]}
 
 
-def programs(arguments: argparse.Namespace) -> race.Field:
+def programs(arguments: argparse.Namespace) -> harness.Programs:
     if arguments.neighbour_list and not arguments.d_max:
         raise ValueError("--neighbour-list needs --d-max")
     select = Selector(read_topology(arguments.topology, TopologyOptions(force_field=False)), arguments.topology, None)
@@ -73,13 +75,13 @@ def programs(arguments: argparse.Namespace) -> race.Field:
 
 
 if __name__ == "__main__":
-    parser = race.common_arguments(__doc__, FRAMES, PEER_FRAMES)
+    parser = harness.common_arguments(__doc__, FRAMES, PEER_FRAMES)
     add = parser.add_argument
-    add("group1", help="a selection")
-    add("group2", help="another")
+    add("group1", help="the selection of the first group's atoms")
+    add("group2", help="the selection of the second group's atoms")
     add("--r0", type=float, default=0.35, help="in nm; default: 0.35")
     add("--d-max", type=float, help="in nm; default: all pairs")
     add("--plumed", type=shlex.split, default="plumed", metavar="CMD", help="default: plumed")
-    add("--neighbour-list", action="store_true", help="give PLUMED one, built anew in every frame")
+    add("--neighbour-list", action="store_true", help="give PLUMED a neighbour list, built anew in every frame")
     add("--also", action="append", default=[], metavar="KEY=VALUE", help="time mdflow with this key too; repeatable")
-    race.main(parser, programs)
+    harness.main(parser, programs)

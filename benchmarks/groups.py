@@ -9,36 +9,43 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+import harness
 import numpy as np
-import race
 import xarray as xr
 from energies import GROUP_NAMES, Energies
 from programs import Gromacs, Workflow, quoted
 
 MIN_STRIDE = 100
-"""Between the frames that are checked. Reading all of a residue matrix would take as long as making it."""
+"""The smallest stride between checked frames. Reading a whole residue matrix would take as long as making it."""
 
 
 @dataclass(frozen=True)
 class GromacsGroups(Gromacs):
+    """A GROMACS rerun with these `energygrps`, of which the first is the solute."""
+
     groups: list[str]
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
         columns, (solute, *others) = self.columns(trajectory), self.groups
         pairs = itertools.combinations_with_replacement(self.groups, 2)
-        found = {f"{kind} {a}-{b}": columns[f"{name}:{a}-{b}"] for a, b in pairs for kind, name in GROUP_NAMES.items()}
-        return found | {
-            f"{kind} {solute}-rest": sum(found[f"{kind} {solute}-{b}"] for b in others) for kind in GROUP_NAMES
+        energies = {
+            f"{kind} {a}-{b}": columns[f"{name}:{a}-{b}"] for a, b in pairs for kind, name in GROUP_NAMES.items()
+        }
+        return energies | {
+            f"{kind} {solute}-rest": sum(energies[f"{kind} {solute}-{b}"] for b in others) for kind in GROUP_NAMES
         }
 
 
 @dataclass(frozen=True)
 class Interactions(Workflow):
+    """`mdflow run` with `[interactions]` between named groups."""
+
     solute: str
     residue: int
     partial = True
 
     def checked_frames(self, frames: int, period: int) -> range:
+        """Return every n-th frame, with n chosen so that successive ones are copies of successive source frames."""
         return range(0, frames, 1 + period * math.ceil(MIN_STRIDE / period))
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
@@ -56,6 +63,8 @@ class Interactions(Workflow):
 
 
 class Matrix(Interactions):
+    """`mdflow run` with the matrix of interactions between the solute's residues."""
+
     def terms(self, matrix: xr.DataArray) -> Energies:
         residues = matrix.drop_sel(group_a="rest")
         return {
@@ -65,13 +74,15 @@ class Matrix(Interactions):
 
 
 class Row(Interactions):
+    """`mdflow run` with the interactions of one residue with the solute's residues."""
+
     def terms(self, matrix: xr.DataArray) -> Energies:
-        """Nothing else here has the Ewald energy."""
+        """Return the row's entries, except for Coulomb: no other run here has Ewald energies to check them against."""
         columns = [] if matrix.kind == "coulomb" else matrix.group_b.values
         return {f"row-{b}": matrix.sel(group_b=b).values[:, 0] for b in columns}
 
 
-def programs(arguments: argparse.Namespace) -> race.Field:
+def programs(arguments: argparse.Namespace) -> harness.Programs:
     solute, named = arguments.groups[0], ", ".join(f"{quoted(name)} = {quoted(name)}" for name in arguments.groups)
     jobs = {
         "groups, real-space": (Interactions, f"electrostatics = 'real-space', groups = {{ {named} }}"),
@@ -82,7 +93,7 @@ def programs(arguments: argparse.Namespace) -> race.Field:
         ),
     }
     options = [*arguments.mdflow_options, "--set", f"index = {quoted(arguments.index.resolve())}", "--set"]
-    peer_options = ["-nb", "cpu", "-nt", str(race.CORES), *arguments.mdrun_options]
+    peer_options = ["-nb", "cpu", "-nt", str(harness.CORES), *arguments.mdrun_options]
     return GromacsGroups("GROMACS", arguments.gmx, arguments.peer_tpr, peer_options, arguments.groups), [
         job(
             name,
@@ -97,14 +108,14 @@ def programs(arguments: argparse.Namespace) -> race.Field:
 
 
 if __name__ == "__main__":
-    parser = race.gromacs_arguments(__doc__)
+    parser = harness.gromacs_arguments(__doc__)
     add = parser.add_argument
     add("peer_tpr", type=Path, help="the same system with energygrps")
     add("index", type=Path, help="the index file that holds those groups")
     add(
         "groups",
         nargs="+",
-        help="its energygrps, in order. They cover the system, whose first residues are the first's",
+        help="peer_tpr's energygrps, in order. They must cover the system, and the first must hold its first residues",
     )
     add("--residue", type=int, default=1, metavar="N", help="the row: the first group's N-th residue; default: 1")
-    race.main(parser, programs)
+    harness.main(parser, programs)

@@ -20,10 +20,10 @@ CHAIN_ATOMS = 100
 REPEATS = 9
 
 Job = tuple[Callable[[], Any], list[cupy.ndarray]]
-"""A call, and its large inputs."""
+"""A function to time, and its large input arrays."""
 
 
-def seconds(call: Callable[[], Any]) -> float:
+def median_seconds(call: Callable[[], Any]) -> float:
     times = []
     for _ in range(REPEATS + 1):
         cupy.cuda.Device().synchronize()
@@ -34,24 +34,24 @@ def seconds(call: Callable[[], Any]) -> float:
     return statistics.median(times[1:])
 
 
-def directions(rng: Any, *shape: int) -> cupy.ndarray:
+def random_directions(rng: Any, *shape: int) -> cupy.ndarray:
     vectors = rng.standard_normal((*shape, 3), np.float32)
     return vectors / cupy.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def in_the_box(rng: Any, molecules: cupy.ndarray) -> cupy.ndarray:
-    """(frame, molecule, atom, xyz) at random places, split across the faces."""
+def scatter_in_box(rng: Any, molecules: cupy.ndarray) -> cupy.ndarray:
+    """Move molecules of shape (frame, molecule, atom, xyz) to random places, and wrap their atoms into the box."""
     places = rng.random((*molecules.shape[:2], 1, 3), np.float32) @ cupy.asarray(BOX, np.float32)
     return cupy.stack([kernels.wrap(frame.reshape(-1, 3), BOX) for frame in molecules + places])
 
 
 def settle_job(rng: Any, frames: int, atoms: int) -> Job:
-    """Waters that have taken a step of 2 fs at about 300 K."""
-    across, axis = directions(rng, 2, frames, atoms // 3)
+    """Return a SETTLE call on waters that have taken a step of 2 fs at about 300 K."""
+    across, axis = random_directions(rng, 2, frames, atoms // 3)
     axis = cupy.cross(across, axis)
     axis *= (WATER["d_oh"] ** 2 - WATER["d_hh"] ** 2 / 4) ** 0.5 / cupy.linalg.norm(axis, axis=-1, keepdims=True)
     across *= WATER["d_hh"] / 2
-    old = in_the_box(rng, cupy.stack([0 * axis, axis + across, axis - across], axis=2))
+    old = scatter_in_box(rng, cupy.stack([0 * axis, axis + across, axis - across], axis=2))
     velocities, waters = rng.standard_normal(old.shape, np.float32), cupy.arange(old.shape[1]).reshape(-1, 3)
     new = old + 0.002 * velocities
 
@@ -62,21 +62,23 @@ def settle_job(rng: Any, frames: int, atoms: int) -> Job:
 
 
 def dihedral_job(rng: Any, frames: int, atoms: int) -> Job:
-    """A melt of random chains, with a dihedral on every four consecutive atoms."""
-    positions = in_the_box(rng, 0.15 * directions(rng, frames, atoms // CHAIN_ATOMS, CHAIN_ATOMS).cumsum(axis=2))
+    """Return a dihedral call on a melt of random chains, with a dihedral on every four consecutive atoms."""
+    positions = scatter_in_box(
+        rng, 0.15 * random_directions(rng, frames, atoms // CHAIN_ATOMS, CHAIN_ATOMS).cumsum(axis=2)
+    )
     quads = cupy.arange(positions.shape[1]).reshape(-1, CHAIN_ATOMS)[:, :-3].reshape(-1, 1) + cupy.arange(4)
     return lambda: kernels.harmonic_dihedral(positions, quads, k=3.0, sign=-1, n=3, box=BOX), [positions]
 
 
 def report(name: str, job: Callable[[Any, int, int], Job], frames: int, atoms: int) -> None:
-    fixed = seconds(job(cupy.random.default_rng(1), 1, atoms)[0])
+    fixed = median_seconds(job(cupy.random.default_rng(1), 1, atoms)[0])
     call, inputs = job(cupy.random.default_rng(1), frames, atoms)
     size = sum(array.nbytes for array in (*inputs, *vars(call()).values()))
-    taken = seconds(call)
+    taken = median_seconds(call)
     cupy.get_default_memory_pool().free_all_blocks()
     source, target = cupy.random.default_rng(0).random((2, size // 8), np.float32)
     # The driver's copy. CuPy's own `copy` reaches little more than half of its rate.
-    copying = seconds(lambda: target.data.copy_from_device(source.data, source.nbytes))
+    copying = median_seconds(lambda: target.data.copy_from_device(source.data, source.nbytes))
     figures = size / 1e9, taken * 1e3, fixed * 1e3, size / taken / 1e9, size / copying / 1e9, 100 * copying / taken
     print(f"{name:18}", *(f"{figure:11.1f}" for figure in figures))
 

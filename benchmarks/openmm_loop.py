@@ -1,4 +1,4 @@
-"""Each frame's potential energy in kJ/mol, by the loop that a user of OpenMM would write."""
+"""Compute each frame's potential energy in kJ/mol, with the loop that a user of OpenMM would write."""
 
 import argparse
 import sys
@@ -18,7 +18,7 @@ PLATFORMS = {"gpu": ("CUDA", {"Precision": "mixed"}), "cpu": ("CPU", {})}
 
 
 def reduced(box: np.ndarray) -> list[openmm.Vec3]:
-    """OpenMM takes no skew beyond half an edge, which a dodecahedron exceeds by rounding."""
+    """Return the box in OpenMM's reduced form: no skew beyond half an edge, which a rounded dodecahedron exceeds."""
     box = box.copy()
     for row, column in ((2, 1), (2, 0), (1, 0)):
         box[row] -= box[column] * np.round(box[row, column] / box[column, column])

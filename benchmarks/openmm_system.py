@@ -1,4 +1,4 @@
-"""An OpenMM System from a TPR with Amber's forms and PME. Anything else is refused."""
+"""Conversion of a TPR with Amber's functional forms and PME to an OpenMM System. Any other TPR is refused."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -15,7 +15,7 @@ from mdflow.physics.forcefield.ewald import alpha_for
 PAIR_FORMS = "lennard_jones", "coulomb"
 BONDED_FORMS = "harmonic_bond", "harmonic_angle", "periodic_dihedral"
 MIXING_TOLERANCE = 1e-5
-"""A TPR holds c6 and c12 in float32, and a twelfth power multiplies the rounding."""
+"""The relative tolerance of the mixing rule. A TPR has c6 and c12 in float32, and powers magnify the rounding."""
 
 
 def sigma_epsilon(c6: float, c12: float) -> tuple[float, float]:
@@ -23,7 +23,7 @@ def sigma_epsilon(c6: float, c12: float) -> tuple[float, float]:
 
 
 def lj_parameters(field: ForceField) -> np.ndarray:
-    """(type, 2): sigma and epsilon."""
+    """Return sigma and epsilon for each atom type, with shape (type, 2)."""
     return np.array([sigma_epsilon(*row) for row in field.lj_table.diagonal().T])
 
 
@@ -34,9 +34,9 @@ def mixes_by_lorentz_berthelot(field: ForceField) -> bool:
     return np.allclose(mixed, field.lj_table, rtol=MIXING_TOLERANCE, atol=0)
 
 
-def refusals(system: System, field: ForceField) -> list[str]:
+def unsupported_features(system: System, field: ForceField) -> list[str]:
     settings = field.nonbonded
-    found = {
+    features = {
         "a method other than PME": settings.method != "pme",
         "a dielectric constant": settings.epsilon_r != 1,
         "two cutoffs": settings.lj_cutoff != settings.cutoff,
@@ -49,7 +49,11 @@ def refusals(system: System, field: ForceField) -> list[str]:
         "virtual sites": bool(field.sites),
     }
     forms = {group.form for group in field.bonded} - {*BONDED_FORMS, *PAIR_FORMS}
-    return [*(name for name, there in found.items() if there), *sorted(forms), *(u.feature for u in system.unsupported)]
+    return [
+        *(name for name, present in features.items() if present),
+        *sorted(forms),
+        *(u.feature for u in system.unsupported),
+    ]
 
 
 def bonded_force(group: Bonded) -> openmm.Force:
@@ -69,7 +73,7 @@ def bonded_force(group: Bonded) -> openmm.Force:
 
 
 def nonbonded_force(field: ForceField) -> openmm.NonbondedForce:
-    """With the TPR's alpha and grid. OpenMM's splines are of order 5, whatever the TPR's."""
+    """Return a PME force with the TPR's alpha and grid. OpenMM's splines are of order 5, whatever the TPR's are."""
     force, settings = openmm.NonbondedForce(), field.nonbonded
     force.setNonbondedMethod(force.PME)
     force.setCutoffDistance(settings.cutoff)
@@ -93,10 +97,11 @@ def nonbonded_force(field: ForceField) -> openmm.NonbondedForce:
 
 
 def read_system(tpr: Path) -> openmm.System:
+    """Return the OpenMM System for a TPR. Raise `ValueError` if it has a feature that is not converted."""
     topology = read_topology(tpr)
     if (field := topology.force_field) is None:
         raise ValueError(f"{tpr}: holds no force field")
-    if refused := refusals(topology, field):
+    if refused := unsupported_features(topology, field):
         raise ValueError(f"{tpr}: the OpenMM loop does not take {', '.join(refused)}")
     system = openmm.System()
     for mass in topology.atoms.masses.tolist():

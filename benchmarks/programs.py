@@ -1,4 +1,4 @@
-"""mdflow and GROMACS: how each is started, and how its results are read back."""
+"""The programs that are timed: how each is started, and how its results are read back."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from timing import BenchmarkError
 
 
 def output_of(*command: object, stdin: str = "") -> str:
+    """Run a command and return its standard output. Raise `BenchmarkError` if it fails."""
     words = list(map(str, command))
     result = subprocess.run(words, input=stdin, capture_output=True, text=True)
     if result.returncode:
@@ -21,40 +22,43 @@ def output_of(*command: object, stdin: str = "") -> str:
 
 
 def quoted(text: object) -> str:
-    """As a string of TOML."""
+    """Return the text as a TOML string."""
     return json.dumps(str(text), ensure_ascii=False)
 
 
 @dataclass(frozen=True)
 class Program:
-    """A program set up for one topology. It writes its results beside the trajectory."""
+    """A program set up for one topology: one row of the report. It writes its results beside the trajectory."""
 
     name: str
     executable: list[str]
     topology: Path
     options: list[str]
     partial: ClassVar[bool] = False
-    """Whether it is meant to give other terms than the peer, so that only those in common are checked."""
+    """Whether its terms are meant to differ from the peer's, so that only those in common are checked."""
     needs_warm_up: ClassVar[bool] = True
-    """False where an earlier row fills the same caches."""
+    """Whether it needs an untimed first run. It does not if an earlier row fills the same caches."""
 
     def command(self, trajectory: Path) -> list[str]:
+        """Return the command line that evaluates this trajectory."""
         raise NotImplementedError
 
     def evaluated(self, frames: int) -> int:
-        """How many frames the command evaluates, given a trajectory of this many."""
+        """Return how many frames the command evaluates, given a trajectory of this many."""
         return frames
 
     def checked_frames(self, frames: int, period: int) -> range:
-        """Of a trajectory that repeats with this period. The n-th of them is a copy of frame n."""
+        """Return the frames to check in a trajectory that repeats with `period`. The n-th is a copy of frame n."""
         return range(frames)
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
-        """From the last run on this trajectory."""
+        """Return the results for these frames from the last run on this trajectory."""
         raise NotImplementedError
 
 
 class Mdflow(Program):
+    """`mdflow run` on a topology and a trajectory, without a workflow file."""
+
     def command(self, trajectory: Path) -> list[str]:
         files = [str(self.topology), str(trajectory), "-o", str(trajectory.with_suffix(".zarr"))]
         return [*self.executable, "run", *files, *self.options]
@@ -66,7 +70,7 @@ class Mdflow(Program):
 
 
 class Workflow(Program):
-    """mdflow, with options that set the whole workflow but for the files."""
+    """`mdflow run` on a workflow file that names only the files. The options set everything else."""
 
     def command(self, trajectory: Path) -> list[str]:
         workflow = trajectory.with_suffix(".toml")
@@ -80,20 +84,24 @@ class Workflow(Program):
 
 
 class Peer(Program):
+    """A program other than mdflow, against which mdflow is timed and checked."""
+
     tolerance: ClassVar[float]
-    """Relative, between its results and those that they are held against."""
+    """The relative difference that is allowed between its results and those that they are compared with."""
 
     def version(self) -> str:
         raise NotImplementedError
 
 
 class Gromacs(Peer):
+    """`gmx mdrun -rerun`."""
+
     # It adds pairs up in float32. For 97,523 atoms its Coulomb (SR) is off by up to 400 kJ/mol, or 3e-4.
     tolerance = 1e-3
 
     @staticmethod
     def prefix(trajectory: Path) -> str:
-        """Of the output files. mdrun refuses one that would give its own XTC the name of the input."""
+        """Return the prefix of the output files. mdrun refuses one that would give its own XTC the input's name."""
         return f"{trajectory.with_suffix('')}-rerun"
 
     def command(self, trajectory: Path) -> list[str]:
@@ -105,6 +113,7 @@ class Gromacs(Peer):
         return by_term(columns) | unknown_terms(columns) | {"potential": columns["Potential"]}
 
     def columns(self, trajectory: Path) -> Energies:
+        """Return all the columns of the last run's energy file, under GROMACS's names."""
         table = trajectory.with_suffix(".xvg")
         files = ["-f", f"{self.prefix(trajectory)}.edr", "-o", table]
         output_of(*self.executable, "-nobackup", "energy", *files, "-xvg", "xmgrace", "-dp", stdin=EVERY_COLUMN)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 import xarray as xr
-from race import hardware
+from harness import hardware
 from timing import SAMPLING_SECONDS, BenchmarkError, measure, speed
 from trajectories import read_frames, write_repeated
 
@@ -25,7 +25,7 @@ from mdflow.model.frames import InputFile
 
 
 class Sample(NamedTuple):
-    """Of the client's process, which also holds the scheduler."""
+    """One measurement of the client's process, which also holds the scheduler."""
 
     seconds: float
     chunks_done: int
@@ -35,6 +35,8 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Bench:
+    """A job on a long trajectory that repeats the `source` frames, with its files in `folder`."""
+
     topology: Path
     source: list[bytes]
     frames: int
@@ -50,7 +52,7 @@ class Bench:
         return self.folder / "out.zarr"
 
     def command(self, *flags: object) -> list[str]:
-        """For a new store."""
+        """Delete the store, and return the command line that writes it anew."""
         shutil.rmtree(self.store, ignore_errors=True)
         words = "run", self.topology, self.trajectory, "-o", self.store, "--device", self.device, *flags
         return [sys.executable, "-m", "mdflow", *map(str, words)]
@@ -80,16 +82,16 @@ class Bench:
         return len(mdflow.open(self.store).done.chunks[0])
 
     def check(self) -> None:
-        """Each frame has the bits that one process gives for the frame that it is a copy of."""
+        """Check that each frame has the bits that a single process gives for the frame that it is a copy of."""
         job = {"topology": self.topology, "trajectory": self.trajectory, "energy": {}, "virial": {}}
-        forces = {"forces": {}} if "forces" in (found := mdflow.open(self.store)) else {}
+        forces = {"forces": {}} if "forces" in (stored := mdflow.open(self.store)) else {}
         expected: xr.Dataset = mdflow.lazy(job | forces | {"frames": {"stop": len(self.source)}}, device=self.device)
         for name, values in expected[["energy", "virial"]].compute().items():
-            if not np.array_equal(found[name], values.values[np.arange(found.sizes["frame"]) % len(self.source)]):
+            if not np.array_equal(stored[name], values.values[np.arange(stored.sizes["frame"]) % len(self.source)]):
                 raise BenchmarkError(f"{name} differs from that of a single process")
 
     def rate(self, *flags: object) -> float:
-        """Frames a second, between a tenth of the trajectory and all of it."""
+        """Return the frames per second, from the slope between runs on a tenth of the trajectory and on all of it."""
         runs = [
             measure(self.command("--set", f"frames.stop={frames}", *flags), frames, self.folder / "log.txt")
             for frames in (self.frames // 10, self.frames)
@@ -99,7 +101,7 @@ class Bench:
 
 
 def long_run(bench: Bench, workers: list[int]) -> None:
-    """When the first results come, and how the client's memory grows."""
+    """Measure when the first results come, and how the client's memory grows."""
     start = time.perf_counter()
     index_frames((InputFile("", bench.trajectory),), int.from_bytes(bench.source[0][4:8]), FrameChoice(), print)
     print(f"Indexing: {bench.frames / (time.perf_counter() - start):,.0f} frames/s")
@@ -111,7 +113,7 @@ def long_run(bench: Bench, workers: list[int]) -> None:
 
 
 def traffic(bench: Bench, workers: list[int]) -> None:
-    """The bytes read and written each second, by workers that share the device."""
+    """Measure the bytes read and written each second by workers that share the device."""
     print("workers  job       frames/s  MB/s read  MB/s written  tasks/s")
     for count, name in [*((count, "energies") for count in workers), (workers[0], "forces")]:
         forces = ["--set", "forces={}"] if name == "forces" else []
@@ -122,7 +124,7 @@ def traffic(bench: Bench, workers: list[int]) -> None:
 
 
 def tasks(bench: Bench, workers: list[int]) -> None:
-    """What a task costs the client and the scheduler together, heartbeats included. A chunk is one frame."""
+    """Measure the CPU time that a one-frame task costs the client and the scheduler, heartbeats included."""
     print("workers  tasks/s  CPU ms a task  MB at first and last")
     for count in workers:
         samples = bench.watch("--workers", count, "--chunk-frames", 1)
@@ -136,12 +138,13 @@ def main() -> None:
     measurements = {"long": long_run, "traffic": traffic, "tasks": tasks}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("what", choices=measurements, help=" ".join(f"{name}: {each.__doc__}" for name, each in measurements.items()))
+    descriptions = " ".join(f"{name}: {function.__doc__}" for name, function in measurements.items())
+    add("what", choices=measurements, help=descriptions)
     add("topology", type=Path)
     add("xtc", type=Path, help="its first 50 frames are repeated as often as needed")
     add("--frames", type=int, required=True)
     add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
-    add("--workers", type=int, nargs="+", default=[2], help="default: 2, since a lone one runs in the client")
+    add("--workers", type=int, nargs="+", default=[2], help="default: 2, since a single worker runs in the client")
     arguments = parser.parse_args()
 
     print(f"{arguments.frames:,} frames of {arguments.topology.name} on {hardware(arguments.device)}")

@@ -1,4 +1,4 @@
-"""Time mdflow on boxes of water of several sizes, as the time for each atom. The smallest is the peer."""
+"""Time mdflow on boxes of water of several sizes, and give the time per atom relative to that of the first box."""
 
 import argparse
 import shlex
@@ -9,17 +9,17 @@ from pathlib import Path
 
 import agreement
 import systems
+from harness import hardware
 from programs import Gromacs, Mdflow, output_of
-from race import hardware
 from timing import BenchmarkError, Run, measure, speed
 from trajectories import read_frames, write_repeated
 
 PEER_THREADS = 64
-"""Whatever the cores. Each thread of GROMACS sums in float32, and 16 leave 3 million atoms' energy 1e-3 off."""
+"""GROMACS's threads, whatever the cores. Each sums in float32, and 16 leave 3 million atoms' energy 1e-3 off."""
 
 
 def prepare(gmx: list[str], atoms: int, folder: Path) -> int:
-    """Make water.tpr and a frame in water.xtc, and have GROMACS evaluate that. Gives the number of atoms."""
+    """Make water.tpr and one frame in water.xtc, have GROMACS evaluate that, and return the number of atoms."""
     atoms = systems.build(gmx, "water", atoms, 1, folder)
     output_of(*peer(gmx, folder).command(folder / "water.xtc"))
     return atoms
@@ -30,7 +30,7 @@ def peer(gmx: list[str], folder: Path) -> Gromacs:
 
 
 def timed(program: Mdflow, part: Path, frames: int, copies: int) -> Run:
-    """With the part listed that many times. Each adds to the start-up, so all runs must list equally many."""
+    """Time a run that lists `part` `copies` times. Each adds to the start-up, so runs must list equally many."""
     words = program.command(part)
     words[words.index(str(part)) : words.index("-o")] = copies * [str(part)]
     return measure(words, frames * copies, part.with_suffix(".txt"))
@@ -53,7 +53,8 @@ def main() -> None:
     add("--copies", type=int, default=14, help="of that file in a run; default: 14")
     add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
     add("--also", type=shlex.split, action="append", default=[[]], metavar="WORDS", help="time with these flags too")
-    arguments, first = parser.parse_args(), None
+    arguments = parser.parse_args()
+    baseline = None
 
     print(f"{hardware(arguments.device)}\n    atoms  ratio  ns an atom  frames/s  start-up s  peak MB  difference")
     with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as root, ThreadPoolExecutor() as builders:
@@ -70,17 +71,18 @@ def main() -> None:
                 options = ["--device", arguments.device, "--overwrite", *flags]
                 program = Mdflow("mdflow", [sys.executable, "-m", "mdflow"], folder / "water.tpr", options)
                 # Kernels do not depend on the size, so one warm-up run serves all.
-                if first is None:
+                if baseline is None:
                     timed(program, short, parts[short], 1)
                 runs = list(parts.items()) * arguments.repeats
-                found = speed([timed(program, part, frames, arguments.copies) for part, frames in runs])
-                energies = program.energies(long, range(found.long.frames))
-                worst = max(agreement.check(energies, expected, found.long.frames, 1, Gromacs.tolerance).values())
-                each = 1e9 / (found.frames_per_second * atoms)
-                first = first or each
+                run_speed = speed([timed(program, part, frames, arguments.copies) for part, frames in runs])
+                energies = program.energies(long, range(run_speed.long.frames))
+                worst = max(agreement.check(energies, expected, run_speed.long.frames, 1, Gromacs.tolerance).values())
+                ns_per_atom = 1e9 / (run_speed.frames_per_second * atoms)
+                baseline = baseline or ns_per_atom
                 print(
-                    f"{atoms:9}{each / first:7.2f}{each:12.2f}{found.frames_per_second:10.1f}"
-                    f"{found.start_up_seconds:12.1f}{found.long.total_mb:9.0f}{worst:12.1e}  {shlex.join(flags)}",
+                    f"{atoms:9}{ns_per_atom / baseline:7.2f}{ns_per_atom:12.2f}{run_speed.frames_per_second:10.1f}"
+                    f"{run_speed.start_up_seconds:12.1f}{run_speed.long.total_mb:9.0f}{worst:12.1e}"
+                    f"  {shlex.join(flags)}",
                     flush=True,
                 )
             for part in parts:

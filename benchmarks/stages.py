@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 import cupy
-from race import hardware
+from harness import hardware
 from trajectories import read_frames, write_repeated
 
 from mdflow.backends.cuda.launch import Kernels
@@ -32,7 +32,10 @@ def job_of(topology: Path, xtc: Path, frames: int, folder: Path, tables: dict[st
 
 @contextmanager
 def stopwatch() -> Iterator[Counter[str]]:
-    """On leaving, it holds each kernel's microseconds. "all" is the whole evaluation, with the decoding."""
+    """Yield a counter that, once the context ends, holds the microseconds that each kernel took.
+
+    The entry "all" is the whole evaluation, including decoding.
+    """
     events, times = [], Counter[str]()
 
     def timed(owner: object, name: str, label: Callable[..., str]) -> Any:
@@ -60,7 +63,7 @@ def stopwatch() -> Iterator[Counter[str]]:
 
 
 def profile(job: Job) -> dict[str, float]:
-    """Microseconds a frame, longest first."""
+    """Return each kernel's microseconds per frame, longest first."""
     evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan).evaluate, job.schema.frames
     for _ in range(2 * BATCHES):  # Each stream allocates its own memory once.
         evaluate(frames)

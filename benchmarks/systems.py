@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import alkane
+from harness import CORES
 from programs import output_of
-from race import CORES
 from timing import BenchmarkError
 
 STEPS_A_FRAME = 10
 MAX_CELL_THREADS = 8
-"""The melt's cell has 2,100 atoms, and GROMACS wants a few hundred for each thread."""
+"""The most threads for melting the cell, which has 2,100 atoms. GROMACS needs a few hundred for each thread."""
 WATER_ATOMS_A_CUBIC_NM = 99.5
 WATER_TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
 #include "amber99sb-ildn.ff/tip3p.itp"
@@ -48,11 +48,16 @@ def atoms_in(gro: Path) -> int:
 
 @dataclass(frozen=True)
 class Builder:
+    """A builder of systems, which runs GROMACS in a scratch folder.
+
+    `water` and `melt` each return a GRO file, the text of its topology, and its MDP settings.
+    """
+
     gmx: list[str]
     scratch: Path
 
     def simulate(self, start: Path, topology: str, settings: Settings, *options: str, threads: int = CORES) -> Path:
-        """Gives the last frame's GRO file. The run's other files lie beside it."""
+        """Run a simulation, and return the GRO file of its last frame. The run's other files are beside it."""
         stem = self.scratch / f"{start.stem}-run"
         top, mdp, tpr = (stem.with_suffix(suffix) for suffix in (".top", ".mdp", ".tpr"))
         top.write_text(topology)
@@ -64,13 +69,13 @@ class Builder:
         return stem.with_suffix(".gro")
 
     def water(self, atoms: int) -> tuple[Path, str, Settings]:
-        """Rigid TIP3P in a cube."""
+        """Build a cube of rigid TIP3P water."""
         box, edge = self.scratch / "box.gro", (atoms / WATER_ATOMS_A_CUBIC_NM) ** (1 / 3)
         output_of(*self.gmx, "solvate", "-cs", "spc216.gro", "-box", edge, edge, edge, "-o", box)
         return box, WATER_TOPOLOGY.format(atoms_in(box) // 3), WATER
 
     def melt(self, atoms: int) -> tuple[Path, str, Settings]:
-        """Copies of a small cell of hexadecane, which is melted and cooled at the liquid's density."""
+        """Build copies of a small cell of hexadecane, which is melted and cooled at the liquid's density."""
         cell, box = self.scratch / "cell.gro", self.scratch / "box.gro"
         cell.write_text(alkane.crystal())
         topology = alkane.topology(alkane.CRYSTAL_ATOMS)
@@ -88,7 +93,7 @@ KINDS = {"water": Builder.water, "melt": Builder.melt}
 
 
 def build(gmx: list[str], kind: str, atoms: int, frames: int, folder: Path) -> int:
-    """Gives the number of atoms, which is near the one asked for."""
+    """Write KIND.tpr and KIND.xtc into `folder`, and return the number of atoms, which is near `atoms`."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as scratch:
         builder = Builder(gmx, Path(scratch))
@@ -102,7 +107,7 @@ def build(gmx: list[str], kind: str, atoms: int, frames: int, folder: Path) -> i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("kind", choices=KINDS, help=" ".join(f"{name}: {each.__doc__}" for name, each in KINDS.items()))
+    add("kind", choices=KINDS, help=" ".join(f"{name}: {method.__doc__}" for name, method in KINDS.items()))
     add("folder", type=Path)
     add("--atoms", type=int, default=100_000, help="roughly; default: 100000")
     add("--frames", type=int, default=3, help="default: 3")

@@ -17,12 +17,12 @@ SAMPLING_SECONDS = 0.2
 
 
 class BenchmarkError(Exception):
-    """There is no valid result."""
+    """The error for a run that failed, or whose result is not valid."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """One command. Memory is resident memory at its sampled peak: of all its processes, and of the largest."""
+    """The time of one command, and the sampled peak resident memory of all its processes and of the largest."""
 
     frames: int
     seconds: float
@@ -32,7 +32,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Speed:
-    """The straight line through a short and a long run."""
+    """The rate and the start-up time, from the straight line through a short and a long run."""
 
     frames_per_second: float
     start_up_seconds: float
@@ -44,7 +44,7 @@ class Speed:
 
 
 def resident_mb(root: int) -> list[float]:
-    """The resident memory of a process and of each of its descendants."""
+    """Return the resident memory of a process and of each of its descendants, in MB."""
     sizes = []
     with contextlib.suppress(psutil.NoSuchProcess):  # the command has just ended
         parent = psutil.Process(root)
@@ -55,6 +55,7 @@ def resident_mb(root: int) -> list[float]:
 
 
 def peak_memory(root: int, finished: threading.Event) -> tuple[float, float]:
+    """Sample until `finished` is set, and return the peak MB of all the processes together and of the largest."""
     total = largest = 0.0
     while not finished.wait(SAMPLING_SECONDS):
         sizes = resident_mb(root)
@@ -63,7 +64,7 @@ def peak_memory(root: int, finished: threading.Event) -> tuple[float, float]:
 
 
 def measure(command: Sequence[str], frames: int, log: Path) -> Run:
-    """Run a command to its end, with its output in `log`."""
+    """Run a command to its end with its output in `log`, and return its time and peak memory."""
     finished = threading.Event()
     with log.open("wb") as output, ThreadPoolExecutor(1) as watcher:
         start = time.perf_counter()
@@ -90,7 +91,7 @@ def median(runs: Sequence[Run]) -> Run:
 
 
 def speed(runs: Sequence[Run]) -> Speed:
-    """From the medians of repeated runs of two lengths."""
+    """Return the speed from the medians of repeated runs of two lengths."""
     lengths = sorted({run.frames for run in runs})
     short, long = (median([run for run in runs if run.frames == frames]) for frames in lengths)
     if long.seconds <= short.seconds:

@@ -13,7 +13,7 @@ HEADER = struct.Struct(">iiif")  # magic number, atoms, step, time
 
 
 def read_frames(path: Path) -> Iterator[bytes]:
-    """Each frame's bytes."""
+    """Yield the bytes of each frame of an XTC file."""
     with path.open("rb") as file:
         atoms = int.from_bytes(file.read(8)[4:])
         try:
@@ -24,7 +24,7 @@ def read_frames(path: Path) -> Iterator[bytes]:
 
 
 def write_repeated(path: Path, frames: list[bytes], count: int) -> None:
-    """Write `count` frames, going round `frames`, one step and one picosecond apart."""
+    """Write `count` frames by cycling through `frames`, and set them one step and one picosecond apart."""
     with path.open("wb") as file:
         for step, frame in zip(range(count), itertools.cycle(frames)):
             magic, atoms, _, _ = HEADER.unpack_from(frame)

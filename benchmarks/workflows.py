@@ -1,4 +1,4 @@
-"""Time workflows beside each other, such as one system in the formats of several engines. The first is the peer."""
+"""Time several workflows, such as one system in the formats of several MD engines, relative to the first."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from mdflow.config.workflow import load_workflow
 
 
 def timed(workflow: Path, copies: int, device: str, folder: Path) -> Run:
-    """With its trajectory listed that many times."""
+    """Time a run of the workflow with its trajectory listed `copies` times."""
     parts, store = json.dumps(load_workflow(workflow).tables["trajectory"] * copies), folder / "out.zarr"
     options = ["-o", str(store), "--overwrite", "--device", device, "--set", f"trajectory={parts}"]
     run = measure([sys.executable, "-m", "mdflow", "run", str(workflow), *options], 0, folder / "output.txt")
@@ -26,7 +26,8 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
     parser.add_argument("--copies", type=int, nargs=2, default=(1, 10), metavar=("SHORT", "LONG"), help="default: 1 10")
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
-    arguments, peer = parser.parse_args(), None
+    arguments = parser.parse_args()
+    baseline = None
 
     print(f"{'':28}ratio  frames/s  start-up s  peak MB")
     with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
@@ -34,11 +35,14 @@ def main() -> None:
             try:
                 lengths = [arguments.copies[0], *list(arguments.copies) * arguments.repeats]
                 _warm_up, *runs = (timed(workflow, copies, arguments.device, Path(folder)) for copies in lengths)
-                found = speed(runs)
+                run_speed = speed(runs)
             except (BenchmarkError, mdflow.InputError) as error:
                 sys.exit(f"error: {error}")
-            rate, peer = found.frames_per_second, peer or found.frames_per_second
-            figures = f"{rate / peer:5.2f}{rate:10.1f}{found.start_up_seconds:12.1f}{found.long.total_mb:9.0f}"
+            rate = run_speed.frames_per_second
+            baseline = baseline or rate
+            figures = (
+                f"{rate / baseline:5.2f}{rate:10.1f}{run_speed.start_up_seconds:12.1f}{run_speed.long.total_mb:9.0f}"
+            )
             print(f"{workflow.name:28}{figures}", flush=True)
 
 

@@ -1,4 +1,7 @@
-"""Time some of mdflow's jobs, and any rivals, beside one of a peer's; check their numbers, and report."""
+"""The shared driver of the benchmarks: time several programs beside a peer, check their results, and report.
+
+The peer is the program that the others are compared with. Each program with its options is one row of the report.
+"""
 
 import argparse
 import itertools
@@ -26,12 +29,14 @@ CORES = len(os.sched_getaffinity(0))
 FRAMES = {"gpu": (2_000, 20_000), "cpu": (5 * CORES, 30 * CORES)}
 PEER_FRAMES = {"gpu": (100, 600), "cpu": FRAMES["cpu"]}
 
-Lengths: TypeAlias = dict[str, tuple[int, int]]
-"""The frames of the short and the long run, for each device."""
-Field: TypeAlias = tuple[Peer, Sequence[Program]]
+FrameCounts: TypeAlias = dict[str, tuple[int, int]]
+"""The numbers of frames in the short and the long run, for each device."""
+Programs: TypeAlias = tuple[Peer, Sequence[Program]]
+"""The peer, and the programs to compare with it."""
 
 
-def common_arguments(description: str, frames: Lengths, peer_frames: Lengths) -> argparse.ArgumentParser:
+def common_arguments(description: str, frames: FrameCounts, peer_frames: FrameCounts) -> argparse.ArgumentParser:
+    """Return a parser of the arguments that all comparisons take, with these default frame counts."""
     parser = argparse.ArgumentParser(description=description)
     parser.set_defaults(usual_frames=frames, usual_peer_frames=peer_frames)
     add = parser.add_argument
@@ -55,6 +60,7 @@ def common_arguments(description: str, frames: Lengths, peer_frames: Lengths) ->
 
 
 def gromacs_arguments(description: str) -> argparse.ArgumentParser:
+    """Return a parser of the arguments for a comparison with GROMACS."""
     parser = common_arguments(description, FRAMES, PEER_FRAMES)
     add = parser.add_argument
     add("--gmx", type=shlex.split, default="gmx", metavar="CMD", help="default: gmx")
@@ -82,6 +88,7 @@ def parse_arguments(parser: argparse.ArgumentParser, words: list[str]) -> argpar
 
 
 def hardware(device: str) -> str:
+    """Return a description of the CPU, and of the GPUs if `device` is "gpu"."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     model = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "unknown CPU")
     gpus = output_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines() if device == "gpu" else []
@@ -89,7 +96,7 @@ def hardware(device: str) -> str:
 
 
 def frame_counts(arguments: argparse.Namespace, rows: Sequence[Program]) -> dict[str, tuple[int, int]]:
-    """Of each row's short and long run."""
+    """Return the numbers of frames in the short and the long run, by the name of the row."""
     counts = {row.name: arguments.peer_frames if isinstance(row, Peer) else arguments.frames for row in rows}
     if len(counts) < len(rows):
         raise ValueError("a row is asked for twice")
@@ -101,22 +108,22 @@ def frame_counts(arguments: argparse.Namespace, rows: Sequence[Program]) -> dict
 
 
 @dataclass(frozen=True)
-class Track:
-    """Runs rows on the trajectories in a folder, and checks them. A failed check spares the other rows' timings."""
+class Runner:
+    """A runner of rows on the trajectories in a folder. It records failed checks, so that the other rows still run."""
 
     folder: Path
     period: int
     result: Result
-    bits: dict[tuple[object, ...], dict[str, str]] = field(default_factory=dict)
+    first_digests: dict[tuple[object, ...], dict[str, str]] = field(default_factory=dict)
     """The digests of the first store for each set of options and number of frames."""
-    writers: set[str] = field(default_factory=set)
-    """The rows that store forces."""
+    force_writers: set[str] = field(default_factory=set)
+    """The names of the rows that store forces."""
 
     def trajectory(self, frames: int) -> Path:
         return self.folder / f"frames-{frames}.xtc"
 
     def run(self, row: Program, frames: int, label: str) -> Run:
-        # No run is to pay for removing or flushing what another has written.
+        # A run's time must not include removing or flushing what another run has written.
         for store in self.folder.glob("*.zarr"):
             shutil.rmtree(store)
         os.sync()
@@ -127,17 +134,18 @@ class Track:
         return timed
 
     def check_store(self, row: Program, frames: int) -> None:
+        """Record the size of the row's store, and check that it has the same bits as earlier runs of the job."""
         store = self.trajectory(frames).with_suffix(".zarr")
         self.result.store_bytes_a_frame[row.name] = stores.size(store) // frames
         if stores.holds_forces(store):
-            self.writers.add(row.name)
-        found = stores.digests(store)
-        first = self.bits.setdefault((*row.options, frames), found)
-        if changed := [name for name in first if found.get(name) != first[name]]:
+            self.force_writers.add(row.name)
+        digests = stores.digests(store)
+        first = self.first_digests.setdefault((*row.options, frames), digests)
+        if changed := [name for name in first if digests.get(name) != first[name]]:
             self.result.faults.append(f"{row.name}: other bits than an earlier run in {', '.join(changed)}")
 
     def check_energies(self, row: Program, frames: int, known: Energies) -> Energies:
-        """Against those that are known, if any are."""
+        """Return the row's results, after checking them against any `known` ones."""
         checked = row.checked_frames(frames, self.period)
         energies = row.energies(self.trajectory(frames), checked)
         if known:
@@ -150,7 +158,7 @@ class Track:
         return energies
 
 
-def race(arguments: argparse.Namespace, peer: Peer, others: Sequence[Program], folder: Path) -> Result:
+def run_benchmark(arguments: argparse.Namespace, peer: Peer, others: Sequence[Program], folder: Path) -> Result:
     rows = [peer, *others]
     counts = frame_counts(arguments, rows)
     result = Result(
@@ -166,38 +174,41 @@ def race(arguments: argparse.Namespace, peer: Peer, others: Sequence[Program], f
     source = list(itertools.islice(read_frames(arguments.xtc), counts[peer.name][1]))
     if not source:
         raise ValueError(f"{arguments.xtc}: holds no frame")
-    track = Track(folder, len(source), result)
+    runner = Runner(folder, len(source), result)
     for frames in set(itertools.chain(*counts.values())):
-        write_repeated(track.trajectory(frames), source, frames)
+        write_repeated(runner.trajectory(frames), source, frames)
 
     for row in rows:
         if row.needs_warm_up:
-            track.run(row, counts[row.name][0], "warm-up")
+            runner.run(row, counts[row.name][0], "warm-up")
     for repeat in range(1, arguments.repeats + 1):
         known: Energies = {}
         for row in rows:
-            runs = [track.run(row, frames, f"repeat {repeat}") for frames in counts[row.name]]
+            runs = [runner.run(row, frames, f"repeat {repeat}") for frames in counts[row.name]]
             result.runs.setdefault(row.name, []).extend(runs)
-            energies = track.check_energies(row, counts[row.name][1], known)
+            energies = runner.check_energies(row, counts[row.name][1], known)
             # A partial row may hold what only a later row can be checked against.
             known = energies | known if row is peer or row.partial else known
 
     for name, runs in result.runs.items():
-        found = result.speeds[name] = speed(runs)
-        result.ratios[name] = found.frames_per_second / result.speeds[peer.name].frames_per_second
-        result.whole_command_ratios[name] = result.speeds[peer.name].seconds(found.long.frames) / found.long.seconds
-        if name in track.writers:
-            each = result.store_bytes_a_frame[name]
-            plain = stores.plain_write(folder, each * found.long.frames)
-            result.writing[name] = stores.Writing(each * found.frames_per_second / 1e6, *plain)
+        row_speed = result.speeds[name] = speed(runs)
+        result.ratios[name] = row_speed.frames_per_second / result.speeds[peer.name].frames_per_second
+        result.whole_command_ratios[name] = (
+            result.speeds[peer.name].seconds(row_speed.long.frames) / row_speed.long.seconds
+        )
+        if name in runner.force_writers:
+            frame_bytes = result.store_bytes_a_frame[name]
+            plain = stores.plain_write(folder, frame_bytes * row_speed.long.frames)
+            result.writing[name] = stores.WriteRates(frame_bytes * row_speed.frames_per_second / 1e6, *plain)
     return result
 
 
-def main(parser: argparse.ArgumentParser, programs: Callable[[argparse.Namespace], Field]) -> None:
+def main(parser: argparse.ArgumentParser, programs: Callable[[argparse.Namespace], Programs]) -> None:
+    """Parse the command line, run the benchmark on the rows that `programs` returns, and print the report."""
     arguments = parse_arguments(parser, sys.argv[1:])
     try:
         with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
-            result = race(arguments, *programs(arguments), Path(folder))
+            result = run_benchmark(arguments, *programs(arguments), Path(folder))
         report(result)
         if arguments.json:
             arguments.json.write_text(json.dumps(asdict(result), indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""Other ways to the same energies. Each is timed and checked beside the peer, as mdflow is."""
+"""Other ways to compute the same energies. Each is timed and checked against the peer, as mdflow is."""
 
 import os
 import shlex
@@ -11,11 +11,12 @@ from programs import Gromacs, Peer, output_of
 
 
 def on_cores(cores: list[int]) -> list[str]:
-    """The words that hold a command to these cores."""
+    """Return the command prefix that restricts a command to these cores."""
     return ["taskset", "--cpu-list", ",".join(map(str, cores))]
 
 
 def usable_cores(at_least: int) -> list[int]:
+    """Return the cores that this process may use. Raise `ValueError` if there are fewer than `at_least`."""
     cores = sorted(os.sched_getaffinity(0))
     if not 0 < at_least <= len(cores):
         raise ValueError(f"cores and processes must number from 1 to {len(cores)}, not {at_least}")
@@ -23,20 +24,20 @@ def usable_cores(at_least: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Crowd(Gromacs):
-    """Processes that each rerun the whole trajectory, on an equal share of the cores. The first one is checked."""
+class ConcurrentGromacs(Gromacs):
+    """Several GROMACS reruns of the whole trajectory at once, each on its own cores. The first one is checked."""
 
-    shares: list[list[int]]
+    core_sets: list[list[int]]
     needs_warm_up = False
     # Fewer threads make longer float32 sums than the peer's.
     tolerance = 3e-3
 
     def evaluated(self, frames: int) -> int:
-        return len(self.shares) * frames
+        return len(self.core_sets) * frames
 
     def command(self, trajectory: Path) -> list[str]:
         lines = []
-        for number, cores in enumerate(self.shares):
+        for number, cores in enumerate(self.core_sets):
             words = super().command(trajectory)
             words[words.index("-deffnm") + 1] += f"-{number}" if number else ""
             threads = ["-ntmpi", "1", "-ntomp", str(len(cores)), "-pin", "off"]
@@ -49,11 +50,11 @@ class Crowd(Gromacs):
 
 
 class OpenMM(Peer):
-    """Its executable is an interpreter that has OpenMM and mdflow."""
+    """The loop in `openmm_loop.py`. Its executable is a Python interpreter that has OpenMM and mdflow."""
 
     partial = True
-    # Beside GROMACS's float32 sums: OpenMM does not shift Lennard-Jones, and GROMACS's dispersion correction gives the
-    # shift back only as a uniform fluid would feel it.
+    # GROMACS sums in float32. Also, OpenMM does not shift Lennard-Jones, and GROMACS's dispersion correction undoes the
+    # shift exactly only for a uniform fluid.
     tolerance = 1e-3
 
     def command(self, trajectory: Path) -> list[str]:
