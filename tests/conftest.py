@@ -1,3 +1,5 @@
+"""Fixtures for the devices and precisions. Tests marked `gpu` are skipped where there is no usable GPU."""
+
 import importlib
 
 import pytest
@@ -24,10 +26,11 @@ def precision(request):
 
 @pytest.fixture(params=["cpu", "strict", pytest.param("gpu", marks=pytest.mark.gpu)])
 def array_device(request):
-    """For tests of the array code in physics/, which also runs on array-api-strict."""
+    """Return each device, and "strict", which runs the array code in mdflow/physics on array-api-strict."""
     return request.param
 
 
 @pytest.fixture
 def xp(device):
+    """Return the device's array module: NumPy or CuPy."""
     return importlib.import_module("cupy" if device == "gpu" else "numpy")

@@ -6,7 +6,7 @@ from tests.helpers.support import shortest
 
 
 def rational(s, n, m):
-    """With its slope. Extended precision keeps enough digits near s = 1."""
+    """Return the rational switching function and its slope. Extended precision keeps enough digits near s = 1."""
     s = np.asarray(s, np.longdouble)
     with np.errstate(all="ignore"):
         f = (1 - s**n) / (1 - s**m)
@@ -16,7 +16,7 @@ def rational(s, n, m):
 
 
 def pair_terms(d, r0, n=6, m=None, function="rational", tolerance=0.0, d0=0.0, d_max=None):
-    """Each vector's count, and its gradient."""
+    """Return the contribution of each pair vector in `d` to the coordination number, and its gradient."""
     r0, m = np.broadcast_to(np.asarray(r0, float), 3), m or 2 * n
     length = np.linalg.norm(d / r0, axis=-1)
     if function == "step":
@@ -31,7 +31,10 @@ def pair_terms(d, r0, n=6, m=None, function="rational", tolerance=0.0, d0=0.0, d
 
 
 def brute_force(first, second=None, *, box=None, skip=False, cells=2, **keys):
-    """The value, both gradients and the counts of one frame. `skip` marks pairs to leave out."""
+    """Return one frame's coordination number, its gradient for each group, and the count of each atom in `first`.
+
+    `skip` marks the pairs to leave out.
+    """
     first, others = np.asarray(first, float), np.asarray(first if second is None else second, float)
     values, slopes = pair_terms(shortest(first[:, None] - others, box, cells), **keys)
     kept = ~np.broadcast_to(np.eye(len(first), dtype=bool) if second is None else skip, values.shape)

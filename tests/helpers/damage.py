@@ -28,21 +28,40 @@ from tests.helpers import toy_charmm
 from tests.helpers.peers import workflow_in
 from tests.helpers.support import DATA, backend_for, job_of, write_trr
 
-WORDS = [
+BINARY_PATCHES = [
     *(struct.pack(">i", value) for value in (-1, 0, 1, 2, 77, 1 << 16, 10**8, 2**31 - 1, -(2**31), 0x7F800001)),
     *(struct.pack(">f", value) for value in (np.inf, np.nan, -1, 1e-30, 1e-3, 1e4, 1e8, 3e38)),
 ]
-TEXTS = [b"[", b"]", b"\n", b"\r", b" ", b"-", b";", b"\0", b"0", b"9" * 30, b"1e9", b"nan", b".", b"\xff", b"[ a ]\n"]
+TEXT_PATCHES = [
+    b"[",
+    b"]",
+    b"\n",
+    b"\r",
+    b" ",
+    b"-",
+    b";",
+    b"\0",
+    b"0",
+    b"9" * 30,
+    b"1e9",
+    b"nan",
+    b".",
+    b"\xff",
+    b"[ a ]\n",
+]
 SUMS = {"energy": {}, "virial": {}, "forces": {}}
 GROUPS = {"groups": {"a": "first", "b": "other atoms"}, "electrostatics": "real-space"}
 
 
 class Sample(NamedTuple):
+    """A valid workflow, and one of its input files to corrupt."""
+
     workflow: dict
     key: str
-    """Of the file to spoil."""
+    """The workflow's key for that file."""
 
-    def holding(self, content, folder):
+    def with_content(self, content, folder):
+        """Write `content` to a file in `folder`, and return the workflow with that file in place of its own."""
         path = folder / f"spoilt{self.path.suffix}"
         path.unlink(missing_ok=True)
         path.write_bytes(content)
@@ -54,12 +73,12 @@ class Sample(NamedTuple):
 
 
 def samples(folder):
-    """By format."""
-    found = {kind: [] for kind in ("tpr", "xtc", "trr", "ndx", "dcd", "nc", "gsd", "prmtop", "psf", "xml", "gro")}
+    """Return lists of samples by file extension. Files that have to be generated are written to `folder`."""
+    by_format = {kind: [] for kind in ("tpr", "xtc", "trr", "ndx", "dcd", "nc", "gsd", "prmtop", "psf", "xml", "gro")}
 
     def add(workflow, *keys):
         for key in keys:
-            found[workflow[key].suffix[1:]].append(Sample(workflow, key))
+            by_format[workflow[key].suffix[1:]].append(Sample(workflow, key))
 
     for tpr in sorted((DATA / "gromacs").rglob("topol.tpr")):
         moving = {"pressure": {}} if "dynamics" in tpr.parts else {}
@@ -81,17 +100,17 @@ def samples(folder):
     add(toy | {"trajectory": trr, "nonbonded": {"method": "none"}} | SUMS, "topology")
     (xml := folder / "toy.xml").write_text(XmlSerializer.serialize(toy_charmm.openmm_system(toy["topology"])))
     add({"topology": xml, "trajectory": trr} | SUMS, "topology")
-    return found
+    return by_format
 
 
-def spoilt(content, rng):
-    """Once, or now and then several times. Headers, at both ends, get more than their share."""
+def corrupt(content, rng):
+    """Return the content with one random change, or sometimes several. Changes favour the headers at both ends."""
     for _ in range(rng.choice([1, 1, 1, 2, 5])):
         size, text = len(content), b"\0" not in content[:100]
         at = min(
             max(rng.choice([rng.randint(0, size)] * 2 + [rng.randrange(200), size - rng.randrange(1500)]), 0), size
         )
-        patch, span = rng.choice(TEXTS if text else WORDS), rng.choice([1, 4, 64, 4096])
+        patch, span = rng.choice(TEXT_PATCHES if text else BINARY_PATCHES), rng.choice([1, 4, 64, 4096])
         at -= 0 if text else at % rng.choice([1, 4])
         start, stop, new = rng.choice(
             [
@@ -107,7 +126,10 @@ def spoilt(content, rng):
 
 
 def outcome(workflow, device="cpu", precision="mixed"):
-    """The variables and the warnings, or the refusal. Anything else is raised, stray warnings too."""
+    """Evaluate a workflow, and return its variables and warnings, or its `InputError`.
+
+    Any other error is raised, and so is any Python warning.
+    """
     with warnings.catch_warnings(action="error"):
         try:
             job = job_of(workflow, precision)
@@ -119,10 +141,11 @@ def outcome(workflow, device="cpu", precision="mixed"):
     return values, [warning.message for warning in (*job.schema.warnings, *faults)]
 
 
-def attempt(found, kind, seed, folder, device="cpu"):
+def attempt(by_format, kind, seed, folder, device="cpu"):
+    """Corrupt a sample with the extension `kind` as the seed decides, and return the `outcome`."""
     rng = random.Random(f"{kind} {seed}")
-    sample = rng.choice(found[kind])
-    return outcome(sample.holding(spoilt(sample.path.read_bytes(), rng), folder), device)
+    sample = rng.choice(by_format[kind])
+    return outcome(sample.with_content(corrupt(sample.path.read_bytes(), rng), folder), device)
 
 
 def _too_slow(*_):
@@ -132,21 +155,21 @@ def _too_slow(*_):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("count", type=int)
-    parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--kinds", nargs="+", default=("tpr", "xtc", "tpr", "trr", "ndx"))
-    parser.add_argument("--seconds", type=int, default=10, help="of the processor, for each input")
-    parser.add_argument("--gigabytes", type=int, default=4, help="of address space")
+    parser.add_argument("--seconds", type=int, default=10, help="the limit on CPU time for each input")
+    parser.add_argument("--gigabytes", type=int, default=4, help="the limit on address space")
     arguments, counts = parser.parse_args(), Counter()
     resource.setrlimit(resource.RLIMIT_AS, (arguments.gigabytes << 30,) * 2)
     signal.signal(signal.SIGPROF, _too_slow)
     with tempfile.TemporaryDirectory() as name:
-        found = samples(folder := Path(name))
-        for sample in (sample for kind in set(arguments.kinds) for sample in found[kind]):
+        by_format = samples(folder := Path(name))
+        for sample in (sample for kind in set(arguments.kinds) for sample in by_format[kind]):
             assert not isinstance(clean := outcome(sample.workflow), InputError), clean  # This compiles, too.
         for seed, kind in enumerate(islice(cycle(arguments.kinds), arguments.count), arguments.first):
             signal.setitimer(signal.ITIMER_PROF, arguments.seconds)
             try:
-                result = attempt(found, kind, seed, folder)
+                result = attempt(by_format, kind, seed, folder)
                 counts[kind, "refused" if isinstance(result, InputError) else "result"] += 1
             except Exception as error:
                 counts[kind, "FAILED"] += 1

@@ -1,14 +1,15 @@
-"""Forces against finite differences, and the virial against finite strain."""
+"""Checks of forces against finite differences, and of the virial against finite strain."""
 
 import numpy as np
 
 STEP = 1e-6
 # Central differences lose the energy's rounding over STEP, and truncate by STEP^2 times the third derivative. Both
-# stay below this share of the largest force or virial.
+# stay below this fraction of the largest force or virial.
 TOLERANCE = 1e-6
 
 
 def check_forces(evaluate, positions, box, atoms=None):
+    """Check the forces on `atoms`, or on all atoms, against central differences of the energy."""
     atoms = np.arange(len(positions)) if atoms is None else np.asarray(atoms)
     moves = STEP * np.eye(positions.size).reshape(-1, 3, *positions.shape)[atoms].reshape(-1, *positions.shape)
     forces = evaluate(positions[None], box).forces[0]
@@ -19,7 +20,7 @@ def check_forces(evaluate, positions, box, atoms=None):
 
 
 def check_virial(evaluate, positions, box):
-    """These six strains keep the box lower triangular. The rest of the virial follows from its symmetry."""
+    """Check the virial against the six strains that keep the box lower triangular. Symmetry gives the rest."""
     rows, columns = np.tril_indices(3)
     strains = STEP * np.eye(9).reshape(3, 3, 3, 3)[rows, columns]
     virial = evaluate(positions[None], box).virial[0]
@@ -33,5 +34,6 @@ def check_virial(evaluate, positions, box):
 
 
 def check_derivatives(evaluate, positions, box, atoms=None):
+    """Check both the forces and the virial of one frame."""
     check_forces(evaluate, positions, box, atoms)
     check_virial(evaluate, positions, box)

@@ -22,7 +22,7 @@ def simulate(topology, system, positions, picoseconds, folder):
 
 
 def charmm_system(psf):
-    """With the settings of its workflow."""
+    """Return the OpenMM topology and System for the PSF, with the settings of the CHARMM example's workflow."""
     box = [openmm.Vec3(3, 0, 0), openmm.Vec3(0, 3, 0), openmm.Vec3(0, 0, 3)] * openmm.unit.nanometer
     settings = {"nonbondedMethod": app.PME, "nonbondedCutoff": 1.2, "ewaldErrorTolerance": 1e-5}
     system = toy.openmm_system(psf, box=box, switchDistance=1.0 * openmm.unit.nanometer, **settings)

@@ -11,7 +11,7 @@ NO_BOX = np.zeros((3, 3))
 
 
 def workflow_in(folder, **keys):
-    """A case's workflow as a mapping. A table among the keys adds to the case's own."""
+    """Return the workflow.toml in `folder` as a mapping, updated by `keys`. A table is merged into the file's own."""
     tables = tomllib.loads((folder / "workflow.toml").read_text())
     tables |= {key: folder / tables[key] for key in ("topology", "trajectory")}
     return tables | {
@@ -20,17 +20,19 @@ def workflow_in(folder, **keys):
 
 
 def term(values, *names):
+    """Return the sum of the named energy terms for each frame."""
     return values["energy"][:, [TERMS.index(name) for name in names]].sum(axis=1)
 
 
 def evaluated(topology, positions, box, device="cpu", precision="double", **keys):
+    """Return mdflow's energies, virials and forces for these frames, which are written beside the topology."""
     trajectory = write_trr(topology.parent / "frames.trr", positions, box, real=">f8")
     workflow = {"topology": topology, "trajectory": trajectory, "energy": {}, "virial": {}, "forces": {}} | keys
     return results_of(workflow, device, precision).values
 
 
 def in_openmm(system, positions, box, groups=-1):
-    """The energies and the forces, with virtual sites rebuilt and their rows zero."""
+    """Return OpenMM's energies and forces. Virtual sites are rebuilt, and their forces are set to zero."""
     import openmm
 
     context = openmm.Context(system, openmm.VerletIntegrator(1), openmm.Platform.getPlatformByName("Reference"))
@@ -47,7 +49,10 @@ def in_openmm(system, positions, box, groups=-1):
 
 
 def assert_agrees(values, system, positions, box, atol=1e-4):
-    """The default allows for OpenMM's pi of seven digits in impropers, and its Coulomb constant of ten."""
+    """Assert that mdflow's potential and forces agree with OpenMM's, within 10 and 100 times `atol`.
+
+    The default allows for OpenMM's pi of seven digits in impropers, and its Coulomb constant of ten.
+    """
     energies, forces = in_openmm(system, positions, box)
     np.testing.assert_allclose(values["potential"], energies, rtol=0, atol=10 * atol)
     np.testing.assert_allclose(values["forces"], forces, rtol=0, atol=100 * atol)

@@ -8,6 +8,7 @@ from mdflow.model.sums import Sums
 
 
 def converted(value, kind, convert):
+    """Return `value` with `convert` applied to each array of type `kind`, also inside tuples and `Sums`."""
     if isinstance(value, Sums):
         return value.map(convert)
     if isinstance(value, tuple):
@@ -17,12 +18,14 @@ def converted(value, kind, convert):
 
 
 def adapted(function):
-    """Both conversions share memory, so operators still add in place."""
+    """Wrap a NumPy function to take and return strict arrays. Memory is shared, so operators still add in place."""
     kind = type(xp.empty(0))
     return lambda *arguments: converted(function(*converted(arguments, kind, np.from_dlpack)), np.ndarray, xp.asarray)
 
 
 class StrictBackend:
+    """The CPU back end, wrapped to take and return array-api-strict's arrays."""
+
     xp = xp
 
     def __init__(self, precision):

@@ -26,13 +26,14 @@ DEMO = ROOT / "workflows" / "demo"
 DEMO_ATOMS = 2177
 
 UNCHECKED = {"input": {"check_frames": False}}
-"""For frames that a test has made up, whose bonds and contacts are those of no simulation."""
+"""The workflow table that turns the frame checks off, for made-up frames with unphysical bonds and contacts."""
 
 SKEWED = np.array([[2.4, 0, 0], [0.9, 2.3, 0], [-1.1, 1.0, 2.2]])
 EVERYTHING = ComputeFlags(virial=True, forces=True)
 
 
 def nonbonded(**changes):
+    """Return nonbonded settings with a plain cutoff of 0.9 nm, updated by `changes`."""
     plain = {
         "method": "cutoff",
         "cutoff": 0.9,
@@ -51,13 +52,14 @@ def nonbonded(**changes):
 
 
 def exclusions(atoms, pairs=()):
+    """Return the table of exclusions for these pairs among `atoms` atoms."""
     both = sorted({(i, j) for a, b in pairs for i, j in ((a, b), (b, a)) if i != j})
     rows, partners = np.array(both, np.int32).reshape(-1, 2).T
     return Exclusions(np.searchsorted(rows, np.arange(atoms + 1)).astype(np.int32), partners)
 
 
 def force_field(atoms, **parts):
-    """Atoms that do not interact, but for the given parts."""
+    """Return a force field in which the atoms do not interact, except through the given `parts`."""
     inert = {
         "charges": np.zeros(atoms),
         "lj_types": np.zeros(atoms, np.int32),
@@ -69,13 +71,13 @@ def force_field(atoms, **parts):
 
 
 def evaluator(field, device, precision="double", wanted=EVERYTHING):
-    """A function from (frame, atom, xyz) and one box, or one for each frame, to sums."""
+    """Return a function from positions (frame, atom, xyz) and one box, or one for each frame, to `Sums` on the host."""
     backend = backend_for(device, precision)
     evaluate = ForceFieldEvaluator(backend, plan_hamiltonian(field, precision), wanted)
     add = make_evaluator(backend, evaluate.summation)
 
     def run(positions, box):
-        """As in a store, an infinite sum reads NaN."""
+        """Evaluate the frames. As in a store, an infinite sum becomes NaN."""
         boxes = boxes_for(positions, box)
         resident = backend.xp.asarray(boxes)
         near = backend.wrap_and_cast(backend.upload(np.ascontiguousarray(positions)), resident)
@@ -88,21 +90,22 @@ def evaluator(field, device, precision="double", wanted=EVERYTHING):
 
 
 def backend_for(device, precision="double"):
+    """Return the back end for "cpu", "gpu" or "strict"."""
     if device != "strict":
         return open_backend(device, precision)
-    from tests.helpers.strict import (
-        StrictBackend,  # A machine that runs only the GPU tests does without array-api-strict.
-    )
+    # Imported late, so that a machine that runs only the GPU tests does not need array-api-strict.
+    from tests.helpers.strict import StrictBackend
 
     return StrictBackend(precision)
 
 
 def boxes_for(positions, box):
+    """Return a float64 box for each frame, given one box or one for each frame."""
     return np.array(np.broadcast_to(box, (len(positions), 3, 3)), float, order="C")
 
 
 def shortest(vectors, box, cells=2):
-    """The nearest images, by trying all up to so many cells away. None, or zeros, is no box."""
+    """Return the minimum images of vectors, by trying all up to `cells` cells away. None or zeros mean no box."""
     if not np.any(box):
         return vectors
     best = start = vectors - (vectors @ np.linalg.inv(box)).round() @ box
@@ -113,17 +116,22 @@ def shortest(vectors, box, cells=2):
 
 
 def index(*paths, atoms, warn=print, **choice):
+    """Return the `FrameIndex` of a trajectory with these parts. `warn` gets the text of each warning."""
     return index_frames(
         tuple(InputFile(path.name, path) for path in paths), atoms, FrameChoice(**choice), lambda _, text: warn(text)
     )
 
 
 def frames_of(*paths, atoms, **options):
+    """Return the frames of a trajectory with these parts, with any velocities."""
     return read_frames(index(*paths, atoms=atoms, **options), atoms, velocities=True)
 
 
 def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velocities=None):
-    """Frames whose numbers are in `bare` hold velocities in place of positions. A frame's velocities may be None."""
+    """Write a TRR file, and return its path.
+
+    Frames whose numbers are in `bare` hold velocities in place of positions. A frame's `velocities` may be None.
+    """
     with path.open("wb") as file:
         for step, (frame, cell) in enumerate(zip(positions, boxes_for(positions, box), strict=True)):
             frame, cell = np.asarray(frame, real), np.asarray(cell, real)
@@ -137,6 +145,7 @@ def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velociti
 
 
 def write_xtc(path, positions, box, precision=1000):
+    """Write an XTC file with MDAnalysis, and return its path."""
     from MDAnalysis.lib.formats.libmdaxdr import XTCFile
 
     with XTCFile(str(path), "w") as file:
@@ -146,6 +155,7 @@ def write_xtc(path, positions, box, precision=1000):
 
 
 def job_of(workflow, precision="double"):
+    """Load a workflow, and return its planned job."""
     return plan_job(load_workflow(workflow), precision)
 
 
@@ -155,23 +165,26 @@ def warnings_of(workflow):
 
 
 def results_of(workflow, device, precision="double", frames=slice(None)):
-    """A workflow's variables and faults, as one batch and without a store."""
+    """Return a workflow's variables and warnings, evaluated as one batch and without a store."""
     job = job_of(workflow, precision)
     return Pipeline(backend_for(device, precision), job.plan).evaluate(job.schema.frames[frames])
 
 
 def on_host(array):
+    """Return an array of any back end as a NumPy array, or a scalar as a number."""
     return array.get() if hasattr(array, "get") else np.from_dlpack(array) if array.ndim else float(array)
 
 
 def demo(**keys):
-    """The demo's workflow as a mapping, with these keys changed."""
+    """Return the demo's workflow as a mapping, updated by `keys`."""
     return {"topology": DEMO / "topol.tpr", "trajectory": DEMO / "traj.xtc", "energy": {}, "virial": {}} | keys
 
 
 def command(*words):
+    """Return the command line that runs mdflow with these arguments."""
     return [sys.executable, "-m", "mdflow", *map(str, words)]
 
 
 def shell(*words, **options):
+    """Run mdflow with these arguments in a new process, and return the `CompletedProcess` with its output."""
     return subprocess.run(command(*words), capture_output=True, text=True, **options)

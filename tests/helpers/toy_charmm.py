@@ -35,7 +35,7 @@ LONE_PAIRS = [((15, 14, 0), (1.6, 0, 0)), ((16, 5, 3, 2), (0.35, 110, 60)), ((27
 
 
 def psf_text(types=None):
-    """`types` renames some."""
+    """Return the text of the PSF. `types` maps atom types to other names to write for them."""
     near = [sorted(a + b - atom for a, b in BONDS if atom in (a, b)) for atom in range(len(ATOMS))]
     angles = [(a, b, c) for b, others in enumerate(near) for a, c in combinations(others, 2)]
     dihedrals = [(a, b, c, d) for b, c in BONDS for a in near[b] for d in near[c] if len({a, b, c, d}) == 4]
@@ -60,11 +60,13 @@ def psf_text(types=None):
 
 
 def write_psf(folder, text=None):
+    """Write the PSF, or `text` in its place, to toy.psf in `folder`, and return the path."""
     (folder / "toy.psf").write_text(text or psf_text())
     return folder / "toy.psf"
 
 
 def openmm_system(psf, files=FILES, box=None, **options):
+    """Return the System that OpenMM builds from the PSF and the parameter files, with flexible water."""
     from openmm import app
 
     structure = app.CharmmPsfFile(str(psf), periodicBoxVectors=box)
@@ -73,7 +75,7 @@ def openmm_system(psf, files=FILES, box=None, **options):
 
 @cache
 def positions():
-    """Two frames, in which the molecules are near each other and not strained beyond reason."""
+    """Return two frames near an energy minimum, with the molecules close together, in nm."""
     import openmm
 
     rng = np.random.default_rng(3)

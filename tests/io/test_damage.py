@@ -33,7 +33,7 @@ def test_a_cut_trajectory_gives_exactly_its_whole_frames(kind, samples, device, 
     content, (clean, usual) = sample.path.read_bytes(), damage.outcome(sample.workflow, device)
     starts = job_of(sample.workflow).schema.frames.locations["offset"].tolist()
     for size in [*starts, starts[-1] + 1, len(content) - 1, *random.Random(kind).sample(range(len(content)), 20)]:
-        outcome = damage.outcome(sample.holding(content[:size], tmp_path), device)
+        outcome = damage.outcome(sample.with_content(content[:size], tmp_path), device)
         whole = sum(start <= size for start in starts[1:])
         if not whole:
             assert "spoilt" in str(outcome)
@@ -42,7 +42,7 @@ def test_a_cut_trajectory_gives_exactly_its_whole_frames(kind, samples, device, 
         values, warnings = outcome
         for name, expected in clean.items():
             np.testing.assert_array_equal(values[name], expected[:whole])
-        unseen = size in starts and kind in ("xtc", "trr")  # They have no count of frames.
+        unseen = size in starts and kind in ("xtc", "trr")  # These formats do not state their number of frames.
         assert sum(f"frame {whole} is" in warning and "cut short" in warning for warning in warnings) == (not unseen)
         assert len(warnings) == len(usual) + (not unseen)
 
@@ -55,7 +55,9 @@ def test_damage_to_one_frame_is_refused_by_name_or_spares_the_others(kind, sampl
     frame = len(clean["box"]) - 2
     for _ in range(40):
         at = rng.randrange(start + 100, stop - 4)
-        outcome = damage.outcome(sample.holding(content[:at] + rng.randbytes(4) + content[at + 4 :], tmp_path), device)
+        outcome = damage.outcome(
+            sample.with_content(content[:at] + rng.randbytes(4) + content[at + 4 :], tmp_path), device
+        )
         if isinstance(outcome, InputError):
             assert f"spoilt.{kind}: frame {frame} " in str(outcome)
         else:

@@ -81,7 +81,7 @@ def test_a_read_only_folder_is_left_as_it_is(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["trr", "dcd", "nc"])
-def test_a_lost_block(kind, tmp_path):
+def test_a_zeroed_disk_block(kind, tmp_path):
     positions, path = np.random.default_rng(2).uniform(1, 2, (4, 3000, 3)).astype(np.float32), tmp_path / f"traj.{kind}"
     write = WRITERS[kind]
     write(path, positions)
@@ -92,7 +92,7 @@ def test_a_lost_block(kind, tmp_path):
     assert not frames_of(write(path, positions), atoms=3000).positions[..., 2].any(), "a sheet is no damage"
 
 
-def test_a_lost_block_in_the_first_frame_of_a_dcd(tmp_path):
+def test_a_zeroed_disk_block_in_the_first_frame_of_a_dcd(tmp_path):
     positions = np.random.default_rng(2).uniform(1, 2, (2, 3000, 3)).astype(np.float32)
     positions[0, 1000:2024, 2] = 0
     path = test_dcd.write(tmp_path / "traj.dcd", positions)
@@ -130,7 +130,7 @@ def test_a_last_netcdf_frame_that_was_never_written(name, tmp_path):
 
 @pytest.mark.parametrize("kind", ["xtc", "trr", "dcd", "nc"])
 def test_a_frame_beyond_4_gb(kind, tmp_path):
-    """The frames before it are headers with nothing between them, which takes little of a disk."""
+    """The file is sparse: the earlier frames are only headers, so they take little disk space."""
     atoms, path = 400_000, tmp_path / f"traj.{kind}"
     positions = np.random.default_rng(4).uniform(1, 900, (1, atoms, 3)).astype(np.float32)
     if kind == "xtc":
@@ -173,7 +173,7 @@ def refused_in_little_memory(cause):
         tracemalloc.stop()
 
 
-def counting(kind, atoms, path):
+def write_with_atom_count(kind, atoms, path):
     if kind == "gsd":
         with gsd.fl.open(str(path), "w", "test", "hoomd", (1, 4)) as file:
             file.write_chunk("particles/N", np.array([atoms], np.uint32))
@@ -189,14 +189,14 @@ def counting(kind, atoms, path):
 
 @pytest.mark.parametrize("kind", ["tpr", "gsd", "gro", "psf", "prmtop"])
 def test_a_count_that_the_file_is_too_small_for(kind, tmp_path):
-    path = counting(kind, 90_000_000, tmp_path / f"system.{kind}")
+    path = write_with_atom_count(kind, 90_000_000, tmp_path / f"system.{kind}")
     with refused_in_little_memory("damaged"):
         read_topology(path)
 
 
 @pytest.mark.parametrize("kind", ["tpr", "gsd", "gro", "psf"])
 def test_too_many_atoms(kind, tmp_path):
-    os.truncate(path := counting(kind, 100_000_001, tmp_path / f"system.{kind}"), 1 << 17)
+    os.truncate(path := write_with_atom_count(kind, 100_000_001, tmp_path / f"system.{kind}"), 1 << 17)
     if kind in ("gro", "psf"):
         path.write_bytes(path.read_bytes().replace(b"\0", b" "))
     os.truncate(path, 10 << 30)

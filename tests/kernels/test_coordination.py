@@ -13,13 +13,13 @@ from tests.helpers.support import SKEWED, on_host
 # Relative to the largest result. Float32 rounds coordinates of 2 nm by 1e-7, which a steep function magnifies a
 # hundredfold. In double, the GPU sums to 2e-10 for each contribution.
 TOLERANCE = {"mixed": 3e-5, "double": 2e-8}
-TURN = Rotation.from_rotvec([0.3, -1.1, 0.7]).as_matrix()
+ROTATION = Rotation.from_rotvec([0.3, -1.1, 0.7]).as_matrix()
 BOXES = {
     "none": None,
     "brick": np.diag([2.0, 2.6, 3.1]),
     "skewed": SKEWED,
     "dodecahedron": 2.5 * np.array([[1, 0, 0], [0, 1, 0], [0.5, 0.5, 0.5**0.5]]),
-    "turned": SKEWED @ TURN,
+    "turned": SKEWED @ ROTATION,
 }
 FUNCTIONS = {
     "plain": {"r0": 0.35},
@@ -115,7 +115,7 @@ def test_float32_at_zero_near_r0_and_far_away(n, m, d_max, xp):
 @pytest.mark.gpu
 @pytest.mark.parametrize("d_max", [None, 5.9], ids=["tiles", "search"])
 def test_very_many_small_terms_are_not_lost(d_max):
-    """Each is below float32's rounding of the few large ones, which come first. Together they make 4e-5 of the sum."""
+    """Each term is below float32's rounding of the few large ones before it. Together they are 4e-5 of the sum."""
     import cupy
 
     rng, keys = np.random.default_rng(3), {"r0": 0.2, "d_max": d_max}
@@ -147,7 +147,7 @@ def test_nearest_images_in_flat_and_tilted_boxes(seed, xp):
 @pytest.mark.parametrize("turned", [False, True])
 def test_each_frame_has_its_own_box_and_the_same_bits_in_any_batch(function, turned, xp, monkeypatch):
     boxes = np.array([SKEWED, 0 * SKEWED, 0.7 * SKEWED, BOXES["brick"], 0.5 * BOXES["brick"]])
-    boxes = boxes @ TURN if turned else boxes
+    boxes = boxes @ ROTATION if turned else boxes
     first, second, keys = scattered(5, 50, real=np.float32), scattered(5, 20, real=np.float32), FUNCTIONS[function]
     together = everything(xp, first, second, box=xp.asarray(boxes), **keys)
     for frame, box in enumerate(boxes):

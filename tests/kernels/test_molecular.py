@@ -1,7 +1,5 @@
 """`kernels.settle` and `kernels.harmonic_dihedral`."""
 
-from pathlib import Path
-
 import dask.array as da
 import numpy as np
 import pytest
@@ -17,11 +15,11 @@ ARGUMENTS = {
     kernels.settle: (SETTLE, "old new waters d_oh d_hh m_o m_h box velocities dt"),
     kernels.harmonic_dihedral: (DIHEDRAL, "positions quads k sign n phi0 box"),
 }
-TURN = Rotation.from_rotvec([0.4, -1.1, 2.0]).as_matrix()
+ROTATION = Rotation.from_rotvec([0.4, -1.1, 2.0]).as_matrix()
 
 
 def call(function, xp, **changes):
-    """On the reference data, with these arguments changed."""
+    """Call a kernel on the reference data with these arguments changed, and return its results on the host."""
     data, names = ARGUMENTS[function]
     given = {name: data[name] for name in names.split()} | changes
     result = function(**{name: xp.asarray(v) if isinstance(v, np.ndarray) else v for name, v in given.items()})
@@ -55,16 +53,16 @@ def test_dihedrals_agree_with_hoomd(real, xp):
 @pytest.mark.parametrize("handedness", [1, -1])
 def test_a_box_of_any_orientation(handedness, xp):
     flip = np.diag([1, 1, handedness])
-    turned = {name: SETTLE[name] @ TURN for name in ("old", "new", "velocities")}
-    found = call(kernels.settle, xp, **turned, box=flip @ SETTLE["box"] @ TURN)
-    expected = {name: SETTLE[f"expected_{name}"] @ TURN for name in found}
-    assert_agrees(found, SETTLE, **expected | {"virial": TURN.T @ expected["virial"]})
+    turned = {name: SETTLE[name] @ ROTATION for name in ("old", "new", "velocities")}
+    found = call(kernels.settle, xp, **turned, box=flip @ SETTLE["box"] @ ROTATION)
+    expected = {name: SETTLE[f"expected_{name}"] @ ROTATION for name in found}
+    assert_agrees(found, SETTLE, **expected | {"virial": ROTATION.T @ expected["virial"]})
 
     found = call(
-        kernels.harmonic_dihedral, xp, positions=DIHEDRAL["positions"] @ TURN, box=flip @ DIHEDRAL["box"] @ TURN
+        kernels.harmonic_dihedral, xp, positions=DIHEDRAL["positions"] @ ROTATION, box=flip @ DIHEDRAL["box"] @ ROTATION
     )
-    virial = TURN.T @ DIHEDRAL["expected_atom_virial"] @ TURN
-    assert_agrees(found, DIHEDRAL, forces=DIHEDRAL["expected_forces"] @ TURN, atom_virial=virial)
+    virial = ROTATION.T @ DIHEDRAL["expected_atom_virial"] @ ROTATION
+    assert_agrees(found, DIHEDRAL, forces=DIHEDRAL["expected_forces"] @ ROTATION, atom_virial=virial)
 
 
 def test_a_batch_is_its_frames(xp):
@@ -219,13 +217,19 @@ def test_inside_dask(xp):
     assert_agrees({"forces": np.concatenate(blocks)[4:]}, DIHEDRAL)
 
 
-def test_the_manuals_example_runs():
-    manual = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text(encoding="utf-8")
-    names = {}
-    exec(manual.split("```python")[1].split("```")[0], names)
-    whole = names["torsions"](names["positions"].compute(), 2 * np.eye(3))
-    np.testing.assert_array_equal(names["energy"].compute(), whole.energy)
-    assert names["wrapped"].min().compute() >= 0
+def test_dask_blocks_give_the_same_energies_as_one_call():
+    positions = da.random.default_rng(1).random((1000, 40, 3), chunks=(250, -1, -1))
+    box = da.broadcast_to(2.0 * np.eye(3), (1000, 3, 3), chunks=(250, -1, -1))
+    quads = np.arange(37)[:, None] + np.arange(4)
+
+    def torsions(positions, box):
+        return kernels.harmonic_dihedral(positions, quads, k=3.0, sign=-1, n=3, box=box)
+
+    energy = da.map_blocks(lambda *block: torsions(*block).energy, positions, box, drop_axis=(1, 2), meta=np.empty(0))
+    wrapped = da.map_blocks(kernels.wrap, positions - 0.5, box, meta=positions)
+    whole = torsions(positions.compute(), 2 * np.eye(3))
+    np.testing.assert_array_equal(energy.compute(), whole.energy)
+    assert wrapped.min().compute() >= 0
 
 
 @pytest.mark.gpu

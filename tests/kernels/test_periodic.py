@@ -22,12 +22,12 @@ def cells(draw):
     edges, tilts = (draw(st.lists(st.floats(*span), min_size=3, max_size=3)) for span in ((1, 4), (-0.7, 0.7)))
     box = np.diag(edges)
     box[np.tril_indices(3, -1)] = np.multiply(tilts, [edges[0], edges[0], edges[1]])
-    turn = Rotation.from_rotvec(draw(st.sampled_from([[0, 0, 0], [1, -2, 0.5]]))).as_matrix()
-    return box @ turn * draw(st.sampled_from([1, -1]))
+    rotation = Rotation.from_rotvec(draw(st.sampled_from([[0, 0, 0], [1, -2, 0.5]]))).as_matrix()
+    return box @ rotation * draw(st.sampled_from([1, -1]))
 
 
 def images_by_brute_force(positions, box, cutoff):
-    """Measured from each face's plane, along its normal."""
+    """Return the atom and the shift of each image within the cutoff of the cell, measured along each face's normal."""
     shifts = np.array([shift for shift in itertools.product(range(-6, 7), repeat=3) if any(shift)])
     images, near = positions[:, None] + shifts @ box, True
     for axis in range(3):

@@ -1,4 +1,4 @@
-"""The constraint solvers on networks that test_pressure.py's runs do not reach."""
+"""The constraint solvers on networks that the runs in tests/analyses/test_pressure.py do not reach."""
 
 import itertools
 
@@ -25,7 +25,7 @@ def many_molecules():
 
 
 def methane():
-    """All ten distances, one more than its shape has."""
+    """Return a methane with all ten distances constrained, one more than fixes its shape."""
     positions = 0.063 * np.array([[0, 0, 0], [1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) + RNG.normal(
         0, 0.001, (5, 3)
     )
@@ -33,7 +33,7 @@ def methane():
 
 
 def waters():
-    """Of two shapes, and the last tied to an ion."""
+    """Return waters of two shapes, the last of which is constrained to an ion."""
     shape = np.array([[0, 0, 0], [0.08, 0.06, 0], [-0.08, 0.06, 0]])
     positions = np.concatenate([shape, 1.1 * shape + 1, shape + 2, [[2, 1.8, 2]]])
     return positions, np.array([[6, 9]]), np.arange(9).reshape(3, 3)

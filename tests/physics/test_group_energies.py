@@ -25,7 +25,7 @@ LAYOUTS = {
     "many rows, one column": (np.where(ATOM < 55, ATOM // 11, NONE), np.where(ATOM >= 50, 0, NONE)),
     "crossed": (np.where(ATOM < 40, ATOM % 2, NONE), np.where(ATOM >= 20, ATOM // 20 - 1, NONE)),
 }
-"""Each atom's row and column."""
+"""The row and the column of the matrix that each atom belongs to, for each case."""
 METHODS = {
     "ewald": {"method": "pme", "coulomb_modifier": "potential-shift", "ewald_rtol": 1e-3},
     "real-space": {"method": "pme", "lj_modifier": "force-switch"},
@@ -34,7 +34,7 @@ METHODS = {
 
 
 def molecule(**settings):
-    """Charged, with exclusions, 1-4 pairs, and terms that no entry holds."""
+    """Return a charged force field with exclusions, 1-4 pairs, and terms that belong in no entry of the matrix."""
     pairs, rng = np.column_stack([ATOM[:40], ATOM[3:43]]), np.random.default_rng(9)
     bonded = (
         Bonded("coulomb", "coulomb14", pairs, rng.normal(0, 30, (40, 1))),
@@ -57,7 +57,7 @@ def matrices(field, rows, columns, electrostatics, positions, box, device, preci
 
 
 def alone(field, atoms, electrostatics, positions, box):
-    """(frame, kind), with only these atoms switched on."""
+    """Return the energies with only these atoms switched on, with shape (frame, kind)."""
     bonded = tuple(group.only(atoms[group.atoms].all(axis=1)) for group in field.bonded)
     field = replace(field, charges=field.charges * atoms, lj_types=np.where(atoms, field.lj_types, 2), bonded=bonded)
     energy = evaluator(field, "cpu", wanted=ComputeFlags())(positions, box).energy
@@ -93,7 +93,7 @@ def test_sum_rules_in_a_charged_system(electrostatics, array_device):
 
 
 def plain_coulomb(charges, positions, box, excluded):
-    """(atom, atom)"""
+    """Return the Coulomb energy of each pair within the cutoff, with shape (atom, atom)."""
     r = np.linalg.norm([shortest(atom - positions, box) for atom in positions], axis=-1)
     for i, j in [*excluded, *zip(*np.diag_indices_from(r), strict=True)]:
         r[i, j] = r[j, i] = np.inf

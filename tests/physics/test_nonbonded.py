@@ -20,12 +20,12 @@ LATTICE = np.stack(np.meshgrid(*3 * [np.arange(4) / 4]), axis=-1).reshape(-1, 3)
 
 
 def fluid(frames=1):
-    """64 atoms, none close to another."""
+    """Return frames of 64 atoms, none close to another."""
     return (LATTICE + np.random.default_rng(7).uniform(-0.06, 0.06, (frames, 64, 3))) @ SKEWED
 
 
 def mixture(**settings):
-    """With a net charge, and with atoms that lack a charge or Lennard-Jones."""
+    """Return a force field with a net charge, and with atoms that lack a charge or Lennard-Jones parameters."""
     rng = np.random.default_rng(8)
     return force_field(
         64,
@@ -159,7 +159,7 @@ def test_a_clash_is_huge_or_nan_and_never_plausible(device, precision):
 
 
 def test_atoms_that_ignore_each_other_may_coincide(device, precision):
-    """As in Go models of Martini proteins, where a site on each bead interacts with the other sites alone."""
+    """Martini's Go models need this: a site on each bead interacts only with the other sites."""
     table = np.array([[[3e-3, 3e-6], [0, 0]], [[0, 0], [1e-3, 1e-6]]])
     listed = (Bonded("lennard_jones", "lj14", np.array([[0, 1]]), np.zeros((1, 2))),)
     field = force_field(4, lj_types=np.array([0, 1, 0, 1]), lj_table=table, bonded=listed)
@@ -172,7 +172,7 @@ def test_atoms_that_ignore_each_other_may_coincide(device, precision):
 @pytest.mark.parametrize("modifier", MODIFIERS[1:])
 @pytest.mark.parametrize("uncharged", [0, 3])
 def test_coulomb_and_lennard_jones_together_are_their_sum(modifier, uncharged, device, precision):
-    """With so few uncharged atoms the GPU takes both in one pass. The first lies on an atom that it ignores."""
+    """With so few uncharged atoms, the GPU takes both in one pass. Atom 0 lies on an atom that it ignores."""
     field, positions = mixture(method="pme", lj_modifier=modifier), fluid().astype(np.float32)
     charges, types = np.where(field.charges, field.charges, -0.3), field.lj_types.copy()
     charges[:uncharged], types[[0, 50]] = 0, (0, 2)
@@ -195,7 +195,7 @@ def test_coulomb_and_lennard_jones_together_are_their_sum(modifier, uncharged, d
 @pytest.mark.gpu
 @pytest.mark.parametrize(("order", "grid"), [(3, (3, 17, 33)), (4, (16, 32, 49)), (9, (9, 25, 18)), (12, (12, 13, 30))])
 def test_spreading_in_cubes_gives_the_whole_mesh(order, grid, precision):
-    """Grids that are thinner than a cube, or end in a thin one, with atoms on and just inside the cell's faces."""
+    """The grids are thinner than a cube or end in a thin one, and atoms lie on and just inside the cell's faces."""
     field, positions = mixture(method="pme", pme_order=order, pme_grid=grid), fluid()
     positions[0, :3] = np.array([[0, 0, 0], [0.5, -1e-9, 0.5], [-1e-9, 0.5, -1e-9]]) @ SKEWED
     positions, term = positions.astype(np.float32), TERMS.index("coulomb_recip")
@@ -205,7 +205,7 @@ def test_spreading_in_cubes_gives_the_whole_mesh(order, grid, precision):
 
 
 def test_a_pile_of_charge_is_right_or_nan(device, precision):
-    """On the GPU it overflows the mesh's integers, and must not touch the frame beside it."""
+    """On the GPU the charge overflows the mesh's integers, which must not affect the neighbouring frame."""
     count, settings = 600, nonbonded(method="pme")
     spread = np.random.default_rng(10).random((count, 3)) @ SKEWED
     evaluate = evaluator(

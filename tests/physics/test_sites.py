@@ -1,4 +1,7 @@
-"""Virtual sites and position restraints. test_gromacs_runs.py checks their values; this checks their derivatives."""
+"""The derivatives of virtual sites and position restraints.
+
+tests/integration/test_gromacs_runs.py checks their values.
+"""
 
 import numpy as np
 import pytest

@@ -29,13 +29,13 @@ WHOLE = results_of(MENDED, "cpu", frames=slice(6)).values["positions"]
 
 
 def clashing(folder):
-    """From the third frame on, an ion lies almost on a water's oxygen."""
+    """Write a TRR file in which, from the third frame on, an ion lies almost on a water's oxygen."""
     positions = WHOLE.copy()
     positions[2:, -1] = positions[2:, 123] + 0.04
     return write_trr(folder / "clash.trr", positions, FRAMES.box)
 
 
-def said(result):
+def printed_warnings(result):
     return [line.removeprefix("mdflow: warning: ") for line in result.stderr.splitlines()]
 
 
@@ -44,16 +44,16 @@ def test_every_warning_is_once_on_the_terminal_and_in_the_store(flags, device, t
     trajectory, store = clashing(tmp_path), tmp_path / "out.zarr"
     trajectory.write_bytes(trajectory.read_bytes()[:-9])
     words = "run", DEMO / "topol.tpr", trajectory, trajectory, "-o", store, "--chunk-frames", 1, "--device", device
-    first = said(shell(*words, *flags))
+    first = printed_warnings(shell(*words, *flags))
     assert len(first) == 3
     assert all(
         cause in line for cause, line in zip(["cut short", "repeats the time", "absurd energy"], first, strict=True)
     )
-    assert said(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
+    assert printed_warnings(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
 
     for chunk in "349":
         (store / "done/c" / chunk).unlink()
-    assert said(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
+    assert printed_warnings(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
 
 
 def test_a_chunk_is_not_done_until_its_warning_is_in_the_store(tmp_path, monkeypatch):
@@ -113,7 +113,7 @@ def test_frames_with_and_without_a_box(boxed, cause, device, tmp_path):
     np.testing.assert_array_equal(found.values["coordination"], expected.values["coordination"])
 
 
-def test_a_lost_block_of_velocities(device, tmp_path):
+def test_a_zeroed_disk_block_of_velocities(device, tmp_path):
     velocities = np.random.default_rng(5).normal(0, 0.3, WHOLE.shape)
     velocities[1] = velocities[3, 500:600] = 0
     trajectory = write_trr(tmp_path / "traj.trr", WHOLE, FRAMES.box, velocities=[None, *velocities[1:]])

@@ -43,18 +43,23 @@ def charged(charges, excluded=()):
 
 
 def check_tiles(positions, box, shape, device, excluded=(), lattice=None):
-    """A pair is worth qq/r, so one that is missed or counted twice moves the sums far beyond rounding."""
+    """Check the tiles' sums against all pairs.
+
+    Each pair contributes qq/r, so one that is missed or counted twice moves the sums far beyond rounding.
+    """
     backend, count = backend_for(device), len(positions)
     charges = np.random.default_rng(count).uniform(0.5, 1, count)
     summation, boxes = charged(charges, excluded), backend.xp.asarray(box[None])
     frames = DeviceFrames(backend.wrap_and_cast(backend.xp.asarray(positions[None]), boxes), boxes, box[None])
     tiler = Tiler(backend, summation, shape)
-    pieces = [
-        piece._replace(values=on_host(piece.values), atoms=None if piece.atoms is None else on_host(piece.atoms))
+    partial_sums = [
+        partial_sum._replace(
+            values=on_host(partial_sum.values), atoms=None if partial_sum.atoms is None else on_host(partial_sum.atoms)
+        )
         for tile in range(np.prod(shape))
-        for piece in tiler(frames, np.array([False]), tile)
+        for partial_sum in tiler(frames, np.array([False]), tile)
     ]
-    sums = summation.among(add_up(pieces, 1), np, 1)
+    sums = summation.extract(add_up(partial_sums, 1), np, 1)
 
     products = COULOMB_CONSTANT * np.outer(charges, charges) * (1 - np.eye(count))
     for i, j in excluded:
@@ -110,9 +115,12 @@ def check_split(workflow, device, split=SPLIT, precision="double", rtol=1e-9):
     pipeline = Pipeline(backend_for(device, precision), plan, split)
     steps = SplitSteps(pipeline)
     prepared, chunks = steps.prepare(frames), [chunk for chunk in pipeline.constraint_chunks if chunk is not None]
-    sums = add_up((piece for each in pipeline.partitions for piece in steps.sum_partition(prepared, each)), len(frames))
-    pieces = (piece for chunk in chunks for piece in steps.solve_constraints(prepared, sums, chunk))
-    found = steps.finish(prepared, sums, add_up(pieces, len(frames)), frames)
+    sums = add_up(
+        (partial_sum for each in pipeline.partitions for partial_sum in steps.sum_partition(prepared, each)),
+        len(frames),
+    )
+    partial_sums = (partial_sum for chunk in chunks for partial_sum in steps.solve_constraints(prepared, sums, chunk))
+    found = steps.finish(prepared, sums, add_up(partial_sums, len(frames)), frames)
     for name, values in pipeline.evaluate(frames).values.items():
         np.testing.assert_array_equal(values, found.values[name], err_msg=f"{name} in one task and in several")
 

@@ -69,7 +69,7 @@ def test_agrees_with_sander(case, device, precision):
     assert_allclose(SANDER_COULOMB * term(values, "coulomb14"), expected["coulomb14"], rtol=0, atol=atol)
     assert_allclose(SANDER_COULOMB * term(values, "coulomb_sr", "coulomb_recip"), expected["electrostatics"], rtol=2e-6)
 
-    # Within a water with extra points, sander shares the force otherwise.
+    # Within a water with extra points, sander divides the force among the atoms differently.
     atoms = read_topology(workflow["topology"]).atoms
     bodies = np.where(atoms.residue_names == "WAT", len(atoms) + atoms.molecules, np.arange(len(atoms)))
     members = np.unique(bodies)[:, None] == bodies

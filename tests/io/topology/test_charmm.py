@@ -1,4 +1,4 @@
-"""PSF files with their parameters, against OpenMM where it reads them as CHARMM does, and else by hand."""
+"""PSF files with their parameters, against OpenMM where it reads them as CHARMM does, and otherwise by hand."""
 
 import numpy as np
 import pytest
@@ -102,7 +102,7 @@ def test_constraints_and_whole_molecules(tmp_path):
     )
     assert system.constraints.pairs.tolist() == [[4, 6], [2, 17]]
     assert system.constraints.waters.tolist() == [[18, 19, 20], [21, 22, 23], [24, 25, 26]]
-    # The third has no bond between its hydrogens.
+    # The third water has no bond between its hydrogens.
     assert_allclose(system.constraints.water_lengths, [[0.09572, 0.15139]] * 3, atol=1e-6)
     assert np.bincount(read_topology(tmp_path / "toy.psf").atoms.molecules).tolist() == [18, 3, 3, 4, 1, 1]
 

@@ -206,7 +206,10 @@ def test_a_conditional_stream_is_refused(tmp_path):
 
 
 def numbered_psf(hydrogen=1.008, taken_above=None):
-    """Hydrogens get this mass. What exceeds `taken_above` comes from their heavy atoms."""
+    """Return a PSF with numbered types, whose hydrogens have the mass `hydrogen`.
+
+    Any mass above `taken_above` is taken from their heavy atoms, as in hydrogen mass repartitioning.
+    """
     masses = np.array([toy.MASSES[kind[0]] for *_, kind, _ in toy.ATOMS])
     for heavy, light in toy.BONDS:
         if toy.ATOMS[light][-2][0] == "H":

@@ -31,7 +31,7 @@ def saved(system, tmp_path):
 
 
 def fluid(method=NonbondedForce.PME, *forces):
-    """Charged as a whole, with exceptions on both sides of the cutoff."""
+    """Return a System with a net charge, and with exceptions on both sides of the cutoff."""
     system, pairs = openmm.System(), NonbondedForce()
     system.setDefaultPeriodicBoxVectors(*BOX)
     for parameters in zip(CHARGES, SIGMAS, EPSILONS, strict=True):
@@ -59,7 +59,7 @@ def test_each_method_with_its_own_settings(method, switched, device, tmp_path):
 
 @pytest.mark.parametrize("switched", [False, True])
 def test_the_virial_of_the_dispersion_correction(switched, tmp_path):
-    """With a switch it is the energy. Without one, -r u' is 6 times the attraction and 12 times the repulsion."""
+    """With a switch it equals the energy. Without one, -r u' is 6 times the attraction and 12 times the repulsion."""
     system = fluid(NonbondedForce.CutoffPeriodic)
     system.getForce(0).setUseSwitchingFunction(switched)
     system.getForce(0).setSwitchingDistance(0.6)
@@ -226,7 +226,7 @@ def test_other_variants_of_the_nonbonded_force_are_refused(tmp_path):
     for cause, system in systems.items():
         with pytest.raises(InputError, match=cause):
             evaluated(saved(system, tmp_path), POSITIONS, BOX)
-        # An analysis without energies is still served.
+        # An analysis that needs no energies still runs.
         assert job_of({"topology": tmp_path / "system.xml", "trajectory": tmp_path / "frames.trr", "positions": {}})
 
 
@@ -248,7 +248,7 @@ def test_other_files_are_refused(edit, cause, tmp_path):
 
 
 def four_ions(tmp_path, version, charges=(1, 1, 1, 1), **keys):
-    """A workflow for a System that says it was saved by this release of OpenMM."""
+    """Return a workflow for a System that says it was saved by this release of OpenMM."""
     system, pairs = openmm.System(), NonbondedForce()
     for charge in charges:
         system.addParticle(1)

@@ -17,7 +17,7 @@ def pdb_line(name, residue, number, element="", chain="A"):
 
 @pytest.fixture(params=[".gro", ".pdb"])
 def structure(request, tmp_path):
-    """The demo's, as MDAnalysis writes it."""
+    """Return the demo's structure, as MDAnalysis writes it in each format."""
     import MDAnalysis
 
     path, positions = tmp_path / f"start{request.param}", frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS).positions[0]

@@ -15,7 +15,7 @@ from tests.data.tpr.generate import BOX, position
 DATA = Path(__file__).parents[2] / "data" / "tpr"
 RELEASES = ("2019", "2022", "2022-double", "2024", "2025", "2026")
 SINGLE = 1e-6
-"""A few roundings to float32, which grompp also does to some input of a double build."""
+"""The tolerance for a few roundings to float32, which grompp also applies to some input of a double build."""
 
 # The first atoms of the molecules in the `plain` case.
 CHAINS = (0, 6, 18)
@@ -45,12 +45,12 @@ def per_atom(chain, water, sites):
 
 
 def copies(starts, rows):
-    """Rows of (atoms counted from 1, parameters), for each molecule that begins at one of `starts`."""
+    """Return the rows of (atoms counted from 1, parameters), repeated for the molecule at each of `starts`."""
     return [([start + atom - 1 for atom in atoms], parameters) for start in starts for atoms, parameters in rows]
 
 
 def assert_rows(atoms, parameters, expected):
-    """The same rows in any order."""
+    """Assert that the atoms and parameters are the expected rows, in any order."""
     found = sorted(zip(atoms.tolist(), parameters.tolist(), strict=True))
     expected = sorted(expected)
     assert (atoms.dtype, parameters.dtype) == (np.int32, np.float64)
@@ -264,7 +264,7 @@ def test_restraints_that_stay_or_scale_whole():
 
 
 def centre(starts, atoms=range(6)):
-    """The centre of mass of these atoms of these chains."""
+    """Return the centre of mass of these atoms of these chains."""
     points = [position(start + atom) for start in starts for atom in atoms]
     return np.average(points, axis=0, weights=[CHAIN_MASSES[atom] for atom in atoms] * len(starts))
 

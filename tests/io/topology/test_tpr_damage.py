@@ -1,4 +1,4 @@
-"""Whatever bytes the TPR reader gets, it gives a sound system or one `InputError` that names the file."""
+"""Whatever bytes the TPR reader gets, it gives a valid system or one `InputError` that names the file."""
 
 import random
 import struct
@@ -35,8 +35,8 @@ def with_int(data, offset, value):
     return data[:offset] + struct.pack(">i", value) + data[offset + 4 :]
 
 
-def after_tag(data):
-    """Where the header's count of atoms lies. The version is 24 bytes before, and the size of a real 28."""
+def atom_count_offset(data):
+    """Return the offset of the header's atom count. The version is 24 bytes before it, and the size of a real 28."""
     return data.index(b"release") + 8
 
 
@@ -68,7 +68,7 @@ def test_other_kinds_of_file(path, data, cause):
 )
 def test_a_wrong_header(path, offset, value, cause):
     data = contents("plain-2026")
-    assert_refused(path, with_int(data, after_tag(data) + offset, value), cause)
+    assert_refused(path, with_int(data, atom_count_offset(data) + offset, value), cause)
 
 
 def test_a_modified_gromacs(path):
@@ -77,7 +77,7 @@ def test_a_modified_gromacs(path):
 
 def test_a_beta_of_2020_which_spread_each_byte_over_four(path):
     data = contents("plain-2022")
-    tag = after_tag(data)
+    tag = atom_count_offset(data)
     (size,) = struct.unpack_from(">q", data, tag + 40)
     body = np.frombuffer(data, np.uint8, size, tag + 48).astype(">u4").tobytes()
     assert_refused(path, with_int(data[: tag + 48], tag - 24, 119) + body, "beta of GROMACS 2020")
@@ -119,11 +119,11 @@ def test_random_damage(path, name):
             assert "\n" not in str(error)
             refused += 1
         else:
-            assert_sound(system)
+            assert_indices_in_range(system)
     assert 0 < refused < 100
 
 
-def assert_sound(system):
+def assert_indices_in_range(system):
     """Damage to a value can pass unseen, but it must not send a kernel outside an array."""
     field, count = system.force_field, len(system.atoms)
     groups = [group for group in (*field.bonded, *field.sites, field.cmap, field.restraints) if group is not None]

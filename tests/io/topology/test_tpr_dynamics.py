@@ -1,4 +1,7 @@
-"""How the TPR reader describes a run's dynamics. Expected steps are those at which GROMACS's pressure departs."""
+"""How the TPR reader describes a run's dynamics.
+
+An unmodelled step is one at which GROMACS's pressure differs from the one that mdflow computes.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -21,7 +24,7 @@ SETTLE = "settle"
 
 @cache
 def parsed(case):
-    """The topology and the run parameters of a short run."""
+    """Return the topology and the run parameters of a short run."""
     if case == SETTLE:
         topology, inputrec = parsed(BOTH)
         alcohol, water = topology.types
@@ -39,8 +42,8 @@ def changed(case, **options):
     return dynamics(topology, replace(inputrec, **options))
 
 
-def steps(found):
-    """Those of the first ten that depart."""
+def unmodelled_steps_of(found):
+    """Return the unmodelled steps among the first ten."""
     return [
         step for step in range(10) if any(step % entry.interval in entry.phases for entry in found.unmodelled_steps)
     ]
@@ -129,7 +132,7 @@ def test_temperatures_need_a_thermostat_or_friction():
     ],
 )
 def test_thermostats(case, integrator, method, interval, expected):
-    assert steps(changed(case, integrator=integrator, tcoupl=Periodic(method, interval))) == expected
+    assert unmodelled_steps_of(changed(case, integrator=integrator, tcoupl=Periodic(method, interval))) == expected
 
 
 @pytest.mark.parametrize(
@@ -147,7 +150,7 @@ def test_thermostats(case, integrator, method, interval, expected):
     ],
 )
 def test_barostats(case, integrator, method, expected):
-    assert steps(changed(case, integrator=integrator, pcoupl=Periodic(method, 7))) == expected
+    assert unmodelled_steps_of(changed(case, integrator=integrator, pcoupl=Periodic(method, 7))) == expected
 
 
 @pytest.mark.parametrize(
@@ -162,16 +165,18 @@ def test_barostats(case, integrator, method, expected):
     ],
 )
 def test_motion_removal(case, integrator, method, expected):
-    assert steps(changed(case, integrator=integrator, comm_mode=Periodic(method, 6))) == expected
+    assert unmodelled_steps_of(changed(case, integrator=integrator, comm_mode=Periodic(method, 6))) == expected
 
 
 def test_what_else_leaves_motion_to_remove():
     assert features(load("restraints-no-2026").dynamics) == ["comm-mode = linear (nstcomm = 100)"]
     removal = Periodic("linear", 6)
-    assert steps(changed(FREE, integrator="md-vv", tcoupl=Periodic("andersen-massive", 1), comm_mode=removal)) == [0, 6]
+    assert unmodelled_steps_of(
+        changed(FREE, integrator="md-vv", tcoupl=Periodic("andersen-massive", 1), comm_mode=removal)
+    ) == [0, 6]
     topology, inputrec = parsed(FREE)
     two_groups = replace(topology, motion_removal_groups=np.arange(topology.atoms) // 30)
-    assert steps(dynamics(two_groups, replace(inputrec, comm_mode=removal))) == [1, 7]
+    assert unmodelled_steps_of(dynamics(two_groups, replace(inputrec, comm_mode=removal))) == [1, 7]
 
 
 def test_frozen_atoms_in_constraints():
@@ -197,7 +202,7 @@ def test_a_solver_that_has_not_converged(case, solver, words):
     assert [words in feature for feature in features(changed(case, solver=solver))] == ([True] if words else [])
 
 
-def test_simulated_tempering_departs_where_it_may_scale_the_velocities():
+def test_simulated_tempering_is_unmodelled_where_it_may_scale_the_velocities():
     system = load("tempering-2026")
     assert (system.unsupported, system.dynamics.temperatures) == ((), ())
     assert system.dynamics.unmodelled_steps[0] == UnmodelledStep("simulated-tempering (nstexpanded = 300)", 300, (0,))

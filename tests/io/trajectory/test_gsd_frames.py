@@ -12,7 +12,7 @@ POSITIONS = np.random.default_rng(6).uniform(-1, 1, (4, 5, 3)).astype(np.float32
 
 
 def write(path, changes=None, positions=POSITIONS, first_step=0):
-    """`changes` maps a frame's number to values such as `{"particles/charge": ...}`."""
+    """Write a GSD file. `changes` maps a frame's number to values such as `{"particles/charge": ...}`."""
     with gsd.hoomd.open(path, "w") as file:
         for number, coordinates in enumerate(positions):
             frame = gsd.hoomd.Frame()

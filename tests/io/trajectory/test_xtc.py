@@ -103,7 +103,7 @@ def test_damage_names_the_file_and_the_frame(backend, tmp_path):
 
 
 @pytest.mark.gpu
-def test_both_decoders_make_the_same_of_damage(tmp_path):
+def test_both_decoders_treat_damage_alike(tmp_path):
     def outcome(backend):
         try:
             return on_host(decoded(backend, path).positions).tobytes()
@@ -166,8 +166,8 @@ def test_the_frames_before_damage_can_be_chosen(tmp_path):
     assert len(frames_of(saved(tmp_path, CLEAN[: OFFSETS[3]] + bytes(500)), atoms=DEMO_ATOMS, stop=3).box) == 3
 
 
-def found_by(scan, path):
-    """The frames' locations, and the fault that ends them."""
+def scan_result(scan, path):
+    """Return the locations that `scan` finds, and the error that ends the scan."""
     blocks, fault = [np.empty(0, LOCATION)], None
     with path.open("rb") as file:
         try:
@@ -185,8 +185,8 @@ def test_headers_in_blocks_are_those_found_one_by_one(frame, tmp_path):
         contents.append(CLEAN[:place] + word.to_bytes(4) + CLEAN[place + 4 :])
     for content in contents:
         path = saved(tmp_path, content)
-        expected = found_by(lambda file: binary.in_blocks(xtc.scan(file, DEMO_ATOMS)), path)
-        assert found_by(lambda file: xtc.locate(file, DEMO_ATOMS), path) == expected
+        expected = scan_result(lambda file: binary.in_blocks(xtc.scan(file, DEMO_ATOMS)), path)
+        assert scan_result(lambda file: xtc.locate(file, DEMO_ATOMS), path) == expected
 
 
 def test_of_large_frames_only_the_headers_are_read(tmp_path, monkeypatch):
