@@ -8,12 +8,12 @@ dependencies:
   - bokeh>=3.1
   - click>=8.1
   - dask-core>=2025.1
-  - distributed>=2025.1
+  - distributed>=2025.1,<2027
   - gsd>=3.4
   - jinja2>=3.1
   - matplotlib-base>=3.10
-  - mdanalysis>=2.10
-  - numba>=0.61
+  - mdanalysis>=2.10,<2.12
+  - numba>=0.61,<0.69
   - numpy>=2.1
   - openmm>=8.1
   - psutil>=5.8

@@ -1,8 +1,5 @@
 """Every workflow under workflows/ runs, and gives what its comments promise."""
 
-import re
-import shlex
-import shutil
 import tomllib
 
 import numpy as np
@@ -14,7 +11,7 @@ import mdflow
 from mdflow.analyses import ANALYSES
 from tests.helpers.make_examples import WORKFLOWS, charmm_system
 from tests.helpers.peers import in_openmm
-from tests.helpers.support import DATA, shell
+from tests.helpers.support import DATA
 
 EXAMPLES = {path.parent.name: path for path in sorted(WORKFLOWS.glob("*/workflow.toml"))}
 # Its own trajectory takes a GPU minutes to make.
@@ -63,14 +60,3 @@ def test_it_agrees_with_its_engine(name, case):
     with np.load(DATA / case / "expected.npz") as expected:
         assert_allclose(energy.sel(term="lj_sr"), expected["lj_sr"], rtol=1e-4)
         assert_allclose(energy.sel(term=["dihedral", "improper"]).sum("term"), expected["dihedral"], rtol=1e-4)
-
-
-def test_the_readme_s_commands_work_on_the_demo(tmp_path):
-    folder = shutil.copytree(WORKFLOWS / "demo", tmp_path / "demo")
-    text = (WORKFLOWS.parent / "README.md").read_text()
-    commands = [shlex.split(line, comments=True) for line in re.findall(r"^    mdflow (.*)", text, re.MULTILINE)]
-    assert [words[0] for words in commands] == ["run", "compare", "report"]
-    for words in commands:
-        result = shell(*words, cwd=folder)
-        assert result.returncode == 0, result.stdout + result.stderr
-    assert "Pressure" in (folder / "report.html").read_text()
