@@ -67,7 +67,7 @@ class StoreWriter:
         self.write(DONE.name, chunk.start, np.ones(len(chunk), bool))
 
 
-class _Rows:
+class _RowBuffer:
     """Collects an array's frames until they fill a file."""
 
     def __init__(self, store_writer: StoreWriter, name: str, first: int) -> None:
@@ -93,6 +93,10 @@ class _Rows:
         self._store_writer.write(self._name, self._first, rows)
         self._first += len(rows)
 
+    def unwritten(self) -> Reals:
+        """Return a copy of the rows that do not fill a file yet."""
+        return self._buffer[: self._held].copy()
+
     def flush(self) -> None:
         if self._held:
             self._write(self._buffer[: self._held])
@@ -104,7 +108,7 @@ class ChunkWriter:
 
     def __init__(self, store_writer: StoreWriter, frames: range) -> None:
         self._store_writer, self._frames = store_writer, frames
-        self._rows: dict[str, _Rows] = {}
+        self._rows: dict[str, _RowBuffer] = {}
         self._thread = ThreadPoolExecutor(1)
         self._writing = self._thread.submit(lambda: None)
 
@@ -125,7 +129,7 @@ class ChunkWriter:
     def _append(self, batch: Mapping[str, Reals]) -> None:
         for name, values in batch.items():
             if name not in self._rows:
-                self._rows[name] = _Rows(self._store_writer, name, self._frames.start)
+                self._rows[name] = _RowBuffer(self._store_writer, name, self._frames.start)
             self._rows[name].append(values)
 
 
@@ -137,11 +141,13 @@ def write_span(
     Returns the rows that fill no file yet, which are the next span's `before`. So a file is only ever written whole,
     and a task that runs twice does no harm.
     """
-    rest = {}
+    unwritten = {}
     for name, values in span.items():
-        rows = np.concatenate([before[name], values]) if len(before.get(name, ())) else values
-        whole = len(rows) - (0 if stop == chunk.stop else len(rows) % store_writer.arrays[name].chunks[0])
-        if whole:
-            store_writer.write(name, stop - len(rows), rows[:whole])
-        rest[name] = rows[whole:].copy()
-    return rest
+        carried = before.get(name, values[:0])
+        buffer = _RowBuffer(store_writer, name, stop - len(values) - len(carried))
+        buffer.append(carried)
+        buffer.append(values)
+        if stop == chunk.stop:
+            buffer.flush()
+        unwritten[name] = buffer.unwritten()
+    return unwritten
