@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from mdflow.model.arrays import Bools, Reals
-from mdflow.results.slabs import checked, replicas, slabs
+from mdflow.results.frame_slices import checked, frame_slices, replicas
 
 _FEWEST_BLOCKS = 12
 """With five, half the series of 50 correlation times passed by chance, with errors 30% too small."""
@@ -37,7 +37,7 @@ def block_average(variable: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
 def frame_mean(variable: xr.DataArray) -> xr.DataArray:
     """The mean alone, which takes a fraction of the memory. Frames that are NaN are left out."""
     total = count = np.zeros(())
-    for _, values in slabs(variable):
+    for _, values in frame_slices(variable):
         known = np.isfinite(values)
         total, count = total + values.sum(axis=0, where=known), count + known.sum(axis=0)
     return _like_a_frame(variable, total / np.where(count, count, np.nan)).assign_attrs(variable.attrs)
@@ -48,7 +48,7 @@ def blocked(variable: xr.DataArray) -> Average:
     shape = tuple(size for dim, size in variable.sizes.items() if dim != "frame")
     blocks = _Blocks(shape, max(map(len, runs)))
     for run in runs:
-        for frames, values in slabs(variable, run):
+        for frames, values in frame_slices(variable, run):
             blocks.add(values, ends_replica=frames.stop == run.stop)
     with np.errstate(all="ignore"):
         mean, error, converged = (_like_a_frame(variable, values) for values in blocks.estimate())

@@ -14,7 +14,7 @@ from mdflow.store.schema import DONE, FORMAT_VERSION
 if TYPE_CHECKING:
     import xarray
 
-_SLAB = 1 << 16
+_SLICE_FRAMES = 1 << 16
 
 
 def open_group(path: Path) -> Any:
@@ -104,7 +104,7 @@ def means(path: Path, names: Iterable[str]) -> dict[str, Reals]:
     """The mean over the frames of those of the variables that the store has, read a slab at a time."""
     group = open_group(path)
     return {
-        name: sum(array[start : start + _SLAB].sum(axis=0) for start in range(0, array.shape[0], _SLAB))
+        name: sum(array[start : start + _SLICE_FRAMES].sum(axis=0) for start in range(0, array.shape[0], _SLICE_FRAMES))
         / array.shape[0]
         for name, array in ((name, group[name]) for name in names if name in group)
     }

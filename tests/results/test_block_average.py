@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.signal import lfilter
 
 import mdflow
-from mdflow.results import slabs
+from mdflow.results import frame_slices
 
 pytestmark = pytest.mark.filterwarnings("ignore:too few independent frames")
 
@@ -89,14 +89,14 @@ def test_labels_order_chunks_and_a_large_offset_change_nothing(monkeypatch):
     values = correlated(1001, 2, series=3)[0].assign_coords(series=["a", "b", "c"]).assign_attrs(units="bar")
     values.coords["replica"] = "frame", ["one"] * 334 + ["two"] * 667
     expected = mdflow.block_average(values)[1]
-    monkeypatch.setattr(slabs, "_SLAB_VALUES", 500)
+    monkeypatch.setattr(frame_slices, "_SLICE_VALUES", 500)
     mean, error = mdflow.block_average(values.copy(data=values.data + 1e8).T.chunk(frame=77))
     xr.testing.assert_allclose(error, expected, rtol=1e-6)
     assert (mean.units, error.units, list(mean.series)) == ("bar", "bar", ["a", "b", "c"])
 
 
 def test_memory_does_not_grow_with_the_frames(monkeypatch):
-    monkeypatch.setattr(slabs, "_SLAB_VALUES", 100_000)
+    monkeypatch.setattr(frame_slices, "_SLICE_VALUES", 100_000)
     values = xr.DataArray(da.ones((10_000, 400), chunks=(250, 400)), dims=("frame", "bin"))
     tracemalloc.start()
     mdflow.block_average(values)

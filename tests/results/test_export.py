@@ -70,7 +70,7 @@ def test_every_variable_comes_back_exactly(store, truth, tmp_path):
 
 
 def test_slabs_join_up(table, truth, monkeypatch):
-    monkeypatch.setattr(exporting, "_SLAB_VALUES", 50)
+    monkeypatch.setattr(exporting, "_SLICE_VALUES", 50)
     found = table("energy")
     assert list(found)[:3] == ["time (ps)", "replica", "energy[bond] (kJ/mol)"]
     np.testing.assert_array_equal(found.drop(columns="replica").astype(float), np.c_[truth.time, truth.energy])

@@ -9,7 +9,7 @@ import numpy as np
 from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.results.compare.edr import Edr
-from mdflow.results.stored import Stored
+from mdflow.results.reader import StoreReader
 
 _TIME_ERROR = 2.0**-22
 """Relative. A trajectory's time is a float32, and a DCD's is a multiple of one."""
@@ -26,7 +26,7 @@ class Alignment(NamedTuple):
     replica: str = ""
 
 
-def align(store: Stored, edr: Edr, replica: str | None) -> Alignment:
+def align(store: StoreReader, edr: Edr, replica: str | None) -> Alignment:
     """Where steps, times or replicas leave several ways, the one in which the potentials are closest."""
     known = list(store.group.attrs["settings"].get("replicas", [""]))
     if replica is not None and replica not in known:
@@ -87,7 +87,7 @@ def _joins(method: str, ours: Ints, theirs: Ints) -> list[Alignment]:
     ]
 
 
-def _places(store: Stored, frames: Ints, edr: Edr) -> Ints:
+def _places(store: StoreReader, frames: Ints, edr: Edr) -> Ints:
     """The frames' places in their file, if its clock cannot be trusted and the energy file could be of just that."""
     files, places = np.unique(store.read("source_file", frames)), store.read("source_frame", frames)
     if len(files) > 1 or PurePath(files[0]).suffix.lower() in (".xtc", ".trr"):

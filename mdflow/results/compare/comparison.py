@@ -18,7 +18,7 @@ from mdflow.results.compare.names import GROMACS_NAMES
 from mdflow.results.compare.rounding import rounding_of
 from mdflow.results.compare.tolerances import DEVIATIONS, Allowance, Allowances, Conditions
 from mdflow.results.compare.verdicts import Row, judge
-from mdflow.results.stored import Stored
+from mdflow.results.reader import StoreReader
 from mdflow.store.warnings import stored_warnings
 
 _ENERGY, _ANYTHING = "kJ/mol", Allowance(math.inf)
@@ -48,7 +48,7 @@ def compare(
 ) -> Comparison:
     if rounding is not None and not 0 <= rounding <= 0.1:
         raise InputError(f"--rounding is {rounding:g}, and must be from 0 to 0.1 nm")
-    store = Stored(path, partial=partial)
+    store = StoreReader(path, partial=partial)
     if "energy" not in store.group:
         raise InputError(f"{path}: holds no energies; run the job with --set 'energy={{}}' into a new store")
     edr, notes = read_edr(log), list[str]()
@@ -71,7 +71,7 @@ def compare(
     return Comparison(alignment, len(store.done), rows, notes, store.group.attrs["warnings"])
 
 
-def _energies(store: Stored, alignment: Alignment, edr: Edr, conditions: Conditions) -> tuple[list[Row], Reals]:
+def _energies(store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions) -> tuple[list[Row], Reals]:
     """Also returns what PME tuning allows in each frame."""
     frames, theirs = alignment.frames, conditions.energy
     ours = dict(zip(store.read("term").tolist(), store.read("energy", frames).T, strict=True))
@@ -112,7 +112,7 @@ def _moved_from_mesh(excess: Reals, allowances: Allowances) -> Bools:
 
 
 def _pressures(
-    store: Stored, alignment: Alignment, edr: Edr, conditions: Conditions, mesh: Reals, notes: list[str]
+    store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions, mesh: Reals, notes: list[str]
 ) -> Iterator[Row]:
     if "Pres-XX" not in edr.columns or not edr.degrees_of_freedom or "pressure" not in store.group:
         if "virial" in store.group:

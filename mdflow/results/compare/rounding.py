@@ -12,12 +12,12 @@ from mdflow.io.trajectory import xtc
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.results.compare.edr import Edr
-from mdflow.results.stored import Stored
+from mdflow.results.reader import StoreReader
 
 _USUAL = 0.001
 
 
-def rounding_of(store: Stored, frames: Ints, edr: Edr, notes: list[str]) -> Reals:
+def rounding_of(store: StoreReader, frames: Ints, edr: Edr, notes: list[str]) -> Reals:
     """In nm, for each frame."""
     attributes, files = store.group.attrs, store.read("source_file", frames)
     folders, rounding, used = (Path(), store.path.parent, edr.path.parent), np.zeros(len(frames)), set(files.tolist())

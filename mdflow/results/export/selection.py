@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
-from mdflow.results.stored import Stored
+from mdflow.results.reader import StoreReader
 
-_SLAB = 1 << 16
+_SLICE_LENGTH = 1 << 16
 _MAX_LISTED = 20
 _RELATIVE_ERROR = {"time": 2.0**-23, "bin": 1e-5}
 """A trajectory's time is a float32, and a slab's middle is shown to six digits."""
 
 
-def _dims_of(store: Stored, name: str) -> tuple[str, ...]:
+def _dims_of(store: StoreReader, name: str) -> tuple[str, ...]:
     return store.group[name].metadata.dimension_names
 
 
-def pick(store: Stored, variable: str, selections: Sequence[str]) -> dict[str, Bools]:
+def pick(store: StoreReader, variable: str, selections: Sequence[str]) -> dict[str, Bools]:
     """Labels of one coordinate add up, and different coordinates narrow each other."""
     dims = _dims_of(store, variable)
     masks = {dim: np.ones(size, bool) for dim, size in zip(dims, store.group[variable].shape, strict=True)}
@@ -58,10 +58,10 @@ def listing(wanted: str, known: list[str]) -> str:
     return ", ".join(f"'{label}'" for label in known[:_MAX_LISTED]) + more + "".join(hints)
 
 
-def _slabs(store: Stored, name: str) -> Iterator[NDArray[Any]]:
+def _slabs(store: StoreReader, name: str) -> Iterator[NDArray[Any]]:
     count = len(store.done) if name == "frame" else store.group[name].shape[0]
-    for start in range(0, count, _SLAB):
-        stop = min(start + _SLAB, count)
+    for start in range(0, count, _SLICE_LENGTH):
+        stop = min(start + _SLICE_LENGTH, count)
         yield np.arange(start, stop) if name == "frame" else store.read(name, slice(start, stop))
 
 
@@ -75,7 +75,7 @@ def _matches(name: str, values: NDArray[Any], label: str) -> Bools:
         return np.zeros(len(values), bool)
 
 
-def _offer(store: Stored, name: str, label: str) -> str:
+def _offer(store: StoreReader, name: str, label: str) -> str:
     first = next(_slabs(store, name))
     if first.dtype.kind not in "if":
         known = dict.fromkeys(text for slab in _slabs(store, name) for text in slab.tolist() if text)

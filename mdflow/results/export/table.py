@@ -14,9 +14,9 @@ from mdflow.model.errors import InputError
 from mdflow.results.export.selection import listing, pick
 from mdflow.results.export.writers import FORMATS, Table, spreadsheet_text
 from mdflow.results.output import check_output, replacing
-from mdflow.results.stored import Stored
+from mdflow.results.reader import StoreReader
 
-_SLAB_VALUES, _SLAB_ROWS = 1 << 22, 1 << 14
+_SLICE_VALUES, _SLICE_ROWS = 1 << 22, 1 << 14
 
 
 def export(
@@ -26,7 +26,7 @@ def export(
     if not (form := FORMATS.get(output.suffix.lower())):
         raise InputError(f"{output}: by its extension, not a format that mdflow exports ({', '.join(FORMATS)})")
     check_output(output, path)
-    store = Stored(path, partial=partial)
+    store = StoreReader(path, partial=partial)
     if variable not in (known := list(dict.fromkeys([*store.group.attrs["shapes"], *store.group.array_keys()]))):
         raise InputError(f"{path}: has no variable '{variable}'; it has {listing(variable, known)}")
     array, masks = store.group[variable], pick(store, variable, select)
@@ -57,21 +57,21 @@ def export(
     return int(rows.sum()), width
 
 
-def _keys(store: Stored, variable: str, dim: str, rows: Bools, *, text: bool) -> list[str]:
+def _keys(store: StoreReader, variable: str, dim: str, rows: Bools, *, text: bool) -> list[str]:
     """The coordinates that tell the rows apart. A name that the store lacks stands for the row's index."""
     if dim != "frame":
         return [dim if dim != variable and (text or store.group[dim].dtype.kind in "if") else "index"]
     timed, replicas = variable != "time", set[str]()
     named = "replicas" in store.group.attrs["settings"] and variable != "replica"
-    for indices in _slabs(rows, _SLAB_ROWS):
+    for indices in _slabs(rows, _SLICE_ROWS):
         timed = timed and bool(np.isfinite(store.read("time", indices)).all())
         replicas.update(store.read("replica", indices).tolist() if named and not text else ())
     # On one time axis, replicas would be drawn over each other as one line.
     return ["time" if timed and len(replicas) < 2 else "frame", *(["replica"] if named and text else [])]
 
 
-def _rows(store: Stored, keys: list[str], variable: str, rows: Bools, columns: list[Ints]) -> Iterator[list[Any]]:
-    for indices in _slabs(rows, min(_SLAB_ROWS, _SLAB_VALUES // math.prod(map(len, columns)))):
+def _rows(store: StoreReader, keys: list[str], variable: str, rows: Bools, columns: list[Ints]) -> Iterator[list[Any]]:
+    for indices in _slabs(rows, min(_SLICE_ROWS, _SLICE_VALUES // math.prod(map(len, columns)))):
         leading = [_cells(store.read(key, indices) if key in store.group else indices) for key in keys]
         values = store.read(variable, indices, *columns).reshape(len(indices), -1)
         for *cells, row in zip(*leading, values, strict=True):
@@ -94,5 +94,5 @@ def _label(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _units(store: Stored, name: str) -> str:
+def _units(store: StoreReader, name: str) -> str:
     return "" if (units := store.group[name].attrs["units"]) == "1" else f" ({units})"

@@ -16,8 +16,8 @@ from matplotlib.ticker import MaxNLocator, SymmetricalLogLocator
 
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
+from mdflow.results.frame_slices import checked, replicas
 from mdflow.results.report.thinning import thinned
-from mdflow.results.slabs import checked, replicas
 from mdflow.results.statistics import blocked, frame_mean
 
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

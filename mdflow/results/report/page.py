@@ -14,9 +14,9 @@ import xarray as xr
 
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.version import VERSION
+from mdflow.results.frame_slices import decoding, replicas
 from mdflow.results.output import check_output, replacing
 from mdflow.results.report.sections import Row, sections
-from mdflow.results.slabs import decoding, replicas
 from mdflow.store.read import open_dataset
 
 _STYLE = {

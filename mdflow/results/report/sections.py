@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from mdflow.analyses import ANALYSES
 from mdflow.model.arrays import Reals
+from mdflow.results.frame_slices import frame_slices, replicas
 from mdflow.results.report import figures
 from mdflow.results.report.thinning import thinned
-from mdflow.results.slabs import replicas, slabs
 from mdflow.results.statistics import blocked, frame_mean
 
 _COMPONENTS = "xx", "yy", "zz", "xy", "xz", "yz"
@@ -77,7 +77,7 @@ class Section:
         return xr.dot(tensor, chosen).rename(tensor.name).assign_attrs(long_name=name, units=tensor.units)
 
     def reduce_each_frame(self, variable: xr.DataArray, reduce: Callable[[Reals], Reals]) -> xr.DataArray:
-        values = np.concatenate([reduce(slab) for _, slab in slabs(variable)])
+        values = np.concatenate([reduce(slab) for _, slab in frame_slices(variable)])
         return xr.DataArray(values, variable["frame"].coords, ("frame", "part"))
 
     def frame_mean(self, variable: xr.DataArray) -> xr.DataArray:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import xarray as xr
 
-from mdflow.results.slabs import replicas, slabs
+from mdflow.results.frame_slices import frame_slices, replicas
 
 _STRETCHES = 600
 """About one for each pixel."""
@@ -18,7 +18,7 @@ def thinned(variable: xr.DataArray) -> xr.DataArray:
     runs = list(replicas(variable).values())
     kept, values = [], []
     for run in runs if len(runs) < _STRETCHES else [None]:
-        for frames, slab in slabs(variable, run):
+        for frames, slab in frame_slices(variable, run):
             flat = np.pad(slab.reshape(len(slab), -1), [(0, -len(slab) % width), (0, 0)], constant_values=np.nan)
             stretches = flat.reshape(-1, width, flat.shape[1])
             missing, starts = np.isnan(stretches), np.arange(0, len(flat), width)[:, None]

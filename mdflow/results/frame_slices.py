@@ -11,8 +11,8 @@ import xarray as xr
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError, RunError
 
-_SLAB_VALUES = 1 << 21
-_SLAB_CHUNKS = 1 << 10
+_SLICE_VALUES = 1 << 21
+_SLICE_CHUNKS = 1 << 10
 """Dask holds a task for each."""
 
 
@@ -52,14 +52,14 @@ def replicas(variable: xr.DataArray) -> dict[str, range]:
     return found
 
 
-def slabs(variable: xr.DataArray, frames: range | None = None) -> Iterator[tuple[range, Reals]]:
+def frame_slices(variable: xr.DataArray, frames: range | None = None) -> Iterator[tuple[range, Reals]]:
     """Successive frames, and their values with `frame` as the first axis."""
     values = variable.variable.transpose("frame", ...)
     frames = frames or range(len(values))
-    step = max(1, _SLAB_VALUES // math.prod(values.shape[1:]))
+    step = max(1, _SLICE_VALUES // math.prod(values.shape[1:]))
     if values.chunks:  # A slab that cuts a chunk would read it twice.
         chunk = max(values.chunks[0])
-        step = chunk * min(max(1, step // chunk), _SLAB_CHUNKS)
+        step = chunk * min(max(1, step // chunk), _SLICE_CHUNKS)
     for start, stop in pairwise(
         [frames.start, *range((frames.start // step + 1) * step, frames.stop, step), frames.stop]
     ):

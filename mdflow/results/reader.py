@@ -10,7 +10,7 @@ from mdflow.store.read import open_group
 from mdflow.store.schema import DONE
 
 
-class Stored:
+class StoreReader:
     """Frames that are not `done` may hold anything, so a reader leaves them out."""
 
     def __init__(self, path: Path, *, partial: bool) -> None:
