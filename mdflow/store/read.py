@@ -1,4 +1,4 @@
-"""Open a store, and say what it holds."""
+"""The reading of a store, as a Zarr group, an xarray Dataset or a summary."""
 
 import math
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ _SLICE_FRAMES = 1 << 16
 
 
 def open_group(path: Path) -> Any:
+    """Open a store as a read-only Zarr group. Raise `InputError` unless it is a whole store of this format version."""
     with os_errors_as_input(path, "read"):
         path.stat()
         try:
@@ -30,18 +31,18 @@ def open_group(path: Path) -> Any:
         raise InputError(
             f"{path}: has format version {version}, and this mdflow reads {FORMAT_VERSION}; upgrade mdflow"
         )
-    # xarray copies the attributes to whatever is saved from a store.
+    # xarray copies the root attributes to any subset that a user saves, so they alone do not prove a whole store.
     if any(name not in group or list(group[name].shape) != shape for name, shape in group.attrs["shapes"].items()):
         raise InputError(f"{path}: is not an mdflow store but a part of one, which xarray.open_zarr opens")
     return group
 
 
 def completion(path: Path) -> tuple[Bools, int]:
-    """Which frames are done, and how many frames make a chunk."""
-    return _completion(path, open_group(path))
+    """Return whether each frame is done, and the number of frames in a chunk."""
+    return _read_done(path, open_group(path))
 
 
-def _completion(path: Path, group: Any) -> tuple[Bools, int]:
+def _read_done(path: Path, group: Any) -> tuple[Bools, int]:
     done = group[DONE.name]
     try:
         return done[:], done.chunks[0]
@@ -50,10 +51,11 @@ def _completion(path: Path, group: Any) -> tuple[Bools, int]:
 
 
 def as_dataset(store: Any) -> "xarray.Dataset":
+    """Open a Zarr store as a lazy Dataset, without checking which frames are done."""
     import xarray  # Slow to import, and `mdflow run` does without it.
 
     dataset = xarray.open_zarr(store)
-    # xarray selects and groups only by coordinates that are in memory. The frames' paths could be large.
+    # xarray selects and groups only by coordinates that are in memory. `source_file` stays lazy, as it may be large.
     for name, coordinate in dataset.coords.items():
         if name not in (*dataset.indexes, "source_file"):
             coordinate.variable.load(scheduler="synchronous")
@@ -61,6 +63,11 @@ def as_dataset(store: Any) -> "xarray.Dataset":
 
 
 def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
+    """Open a store as a lazy Dataset.
+
+    An unfinished store raises `InputError` unless `partial` is true. Frames that are not done then read NaN, or false
+    in a boolean variable.
+    """
     done, _ = completion(path)
     dataset = as_dataset(zarr.storage.LocalStore(path, read_only=True))
     if done.all():
@@ -70,15 +77,16 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
             f"{path}: is unfinished, with {done.sum()} of {len(done)} frames done; "
             "run the job again to finish it, or open it with partial=True"
         )
-    # A task that was stopped may have written some of its files, and a live run goes on writing.
+    # Hide frames that are not done: a stopped task may have written some of its files, and a live run goes on writing.
     mask = dataset[DONE.name].copy(data=done)
     masked = {name: array.where(mask, False if array.dtype == bool else math.nan) for name, array in dataset.items()}
     return dataset.assign(masked | {DONE.name: mask})
 
 
 def describe(path: Path) -> dict[str, Any]:
+    """Return the summary of a store that `mdflow info` prints: its progress, variables, settings and warnings."""
     group = open_group(path)
-    done, chunk_frames = _completion(path, group)
+    done, chunk_frames = _read_done(path, group)
     arrays = {name: group[name] for name in group.attrs["shapes"]}
     return {
         "format_version": group.attrs["format_version"],
@@ -101,7 +109,7 @@ def describe(path: Path) -> dict[str, Any]:
 
 
 def means(path: Path, names: Iterable[str]) -> dict[str, Reals]:
-    """The mean over the frames of those of the variables that the store has, read a slab at a time."""
+    """Return the mean over all frames of each named variable that the store has, reading it in slices of frames."""
     group = open_group(path)
     return {
         name: sum(array[start : start + _SLICE_FRAMES].sum(axis=0) for start in range(0, array.shape[0], _SLICE_FRAMES))

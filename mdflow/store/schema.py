@@ -1,4 +1,4 @@
-"""What every store holds, whatever its analyses."""
+"""The description of a store: its variables, their shapes and types, and its coordinates."""
 
 import math
 from dataclasses import dataclass
@@ -17,16 +17,21 @@ from mdflow.model.variable import Variable
 from mdflow.model.warnings import JobWarning
 
 FORMAT_VERSION = 1
+"""The version of the store's format, which is kept in the root attributes."""
 
 DONE = Variable("done", ("frame",), "1", "whether the frame has been evaluated", flag=True)
+"""The flag that marks each frame whose results are all in the store."""
 
 
 class Layout(NamedTuple):
+    """The shape and type of one stored variable. The first dimension is `frame`."""
+
     shape: list[int]
     dtype: np.dtype[Any]
 
     @property
     def frame_bytes(self) -> int:
+        """The size of one frame's values, before compression."""
         return self.dtype.itemsize * math.prod(self.shape[1:])
 
 
@@ -35,22 +40,30 @@ class StoreSchema:
     """Everything about a store that is known before any frame is evaluated."""
 
     frames: FrameIndex
+    """The trajectory frames that make up the `frame` dimension."""
     atoms: Atoms
+    """All the atoms of the system, whether stored or not."""
     stored_atoms: Ints
-    """Those of the `atom` dimension."""
+    """The topology indices of the atoms that make up the `atom` dimension."""
     variables: tuple[Variable, ...]
+    """The variables that the job computes for each frame. `DONE` is not among them."""
     time_unit: str
     labels: dict[Variable, NDArray[Any]]
-    """The analyses' own coordinates."""
+    """The coordinates that the analyses add, such as the names of groups, with their values."""
     precision: Precision
+    """The job's precision, which sets the type of per-atom variables. Other numbers are stored as float64."""
     settings: dict[str, Any]
+    """The job's settings, as the root attribute `settings` records them."""
     inputs: list[dict[str, Any]]
+    """The name (`file`), size (`bytes`) and `digest` of each input file."""
     identity: dict[str, Any]
-    """Equal for the same job. Each key names, for a message, something that may differ."""
+    """The values that must all be equal for a run to resume a store. Error messages quote the keys that differ."""
     warnings: tuple[JobWarning, ...]
+    """The warnings that planning the job gave."""
 
     @cached_property
     def layouts(self) -> dict[Variable, Layout]:
+        """The shape and type of each variable, including `DONE`."""
         sizes = {variable.dims[0]: len(values) for variable, values in self.coordinates.items()}
         return {
             variable: Layout(
@@ -62,34 +75,36 @@ class StoreSchema:
 
     @cached_property
     def coordinates(self) -> dict[Variable, NDArray[Any]]:
-        """Those of the dimensions in use."""
-        locations, stored, axes = self.frames.locations, self.stored_atoms, np.array(["x", "y", "z"])
-        names = np.array([source.name for source in self.frames.files], object)
+        """The coordinates, with their values, of every dimension that some variable uses."""
+        locations = self.frames.locations
+        axes = np.array(["x", "y", "z"])
+        file_names = np.array([source.name for source in self.frames.files], object)
         replicas = np.array([source.replica for source in self.frames.files], object)
-        known = {
+        coordinates = {
             Variable("time", ("frame",), self.time_unit, "simulation time"): locations["time"],
             Variable("md_step", ("frame",), "1", "MD step"): locations["step"],
             Variable("replica", ("frame",), "1", "replica"): replicas[locations["file"]],
-            Variable("source_file", ("frame",), "1", "trajectory file"): names[locations["file"]],
+            Variable("source_file", ("frame",), "1", "trajectory file"): file_names[locations["file"]],
             Variable("source_frame", ("frame",), "1", "frame within its file, from 0"): locations["frame"],
             Variable("cell", ("cell",), "1", "cell vector"): np.array(["a", "b", "c"]),
             Variable("xyz", ("xyz",), "1", "Cartesian axis"): axes,
             Variable("i", ("i",), "1", "tensor row"): axes,
             Variable("j", ("j",), "1", "tensor column"): axes,
             Variable("term", ("term",), "1", "energy term"): np.array(TERMS),
-            Variable("atom", ("atom",), "1", "index in the topology, from 0"): stored.astype(np.int64),
-            **self._names(),
+            Variable("atom", ("atom",), "1", "index in the topology, from 0"): self.stored_atoms.astype(np.int64),
+            **self._atom_labels(),
             **self.labels,
         }
-        used = {dim for variable in self.variables for dim in variable.dims}
-        return {variable: values for variable, values in known.items() if variable.dims[0] in used}
+        used_dims = {dim for variable in self.variables for dim in variable.dims}
+        return {variable: values for variable, values in coordinates.items() if variable.dims[0] in used_dims}
 
-    def _names(self) -> dict[Variable, NDArray[Any]]:
-        """Those that the topology knows."""
-        atoms, known = self.atoms, {}
+    def _atom_labels(self) -> dict[Variable, NDArray[Any]]:
+        """Return the stored atoms' names, residue names and residue numbers, where the topology has them."""
+        atoms = self.atoms
+        coordinates = {}
         if (atoms.names != "").any():
-            known[Variable("atom_name", ("atom",), "1", "atom name")] = atoms.names
+            coordinates[Variable("atom_name", ("atom",), "1", "atom name")] = atoms.names
         if (atoms.residue_names != "").any():
-            known[Variable("resname", ("atom",), "1", "residue name")] = atoms.residue_names
-            known[Variable("resid", ("atom",), "1", "residue number")] = atoms.residue_numbers.astype(np.int64)
-        return {variable: values[self.stored_atoms] for variable, values in known.items()}
+            coordinates[Variable("resname", ("atom",), "1", "residue name")] = atoms.residue_names
+            coordinates[Variable("resid", ("atom",), "1", "residue number")] = atoms.residue_numbers.astype(np.int64)
+        return {variable: values[self.stored_atoms] for variable, values in coordinates.items()}

@@ -1,4 +1,4 @@
-"""How much room a store takes, and whether its disk has that."""
+"""The size of a store, and the check that its disk has room for it."""
 
 import os
 import shutil
@@ -11,19 +11,25 @@ from mdflow.store.create import arrays_in
 from mdflow.store.schema import StoreSchema
 
 
-def store_bytes(contents: StoreSchema) -> int:
-    """With an estimate for the variables that are compressed. Coordinates are small beside them."""
-    each = (
-        layout.frame_bytes if v.compressed_bytes is None else v.compressed_bytes
-        for v, layout in contents.layouts.items()
+def store_bytes(schema: StoreSchema) -> int:
+    """Return the size of the finished store, using an estimate for compressed variables.
+
+    Coordinates are left out, since they are small beside the variables.
+    """
+    frame_bytes = (
+        layout.frame_bytes if variable.compressed_bytes is None else variable.compressed_bytes
+        for variable, layout in schema.layouts.items()
     )
-    return len(contents.frames) * sum(each)
+    return len(schema.frames) * sum(frame_bytes)
 
 
 def check_room(path: Path, needed: int, *, replacing: bool) -> None:
-    """Refuse a store that cannot be written, or cannot fit."""
+    """Raise `InputError` if `path` cannot be written, or if its disk has fewer than `needed` bytes free.
+
+    With `replacing`, the arrays that are at `path` now count as free space.
+    """
     with os_errors_as_input(path, "written"):
-        folder = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
+        folder = next(candidate for candidate in (path, *path.absolute().parents) if os.path.lexists(candidate))
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise InputError(
                 f"{path}: cannot be written: {folder} is {'read-only' if folder.is_dir() else 'no folder'}"

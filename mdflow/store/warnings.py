@@ -5,25 +5,28 @@ from typing import Any
 
 from mdflow.model.warnings import JobWarning, WarningCode
 
-_PHRASES_BEFORE_CODES: dict[str, WarningCode] = {
+_CODES_BY_PHRASE: dict[str, WarningCode] = {
     "may differ from the engine's": "unmodelled-steps",
     "missing from the pressure": "frozen-atoms",
 }
-"""Release 0.3.0 stored no codes. These are the warnings of its stores that `mdflow compare` acts on."""
+"""The phrases that identify the warnings on which `mdflow compare` acts, in stores of 0.3.0, which have no codes."""
 
 
 def warning_attributes(warnings: Iterable[JobWarning]) -> dict[str, list[str]]:
     """Return the root attributes that hold these warnings."""
     warnings = list(warnings)
-    return {"warnings": [each.message for each in warnings], "warning_codes": [each.code for each in warnings]}
+    return {
+        "warnings": [warning.message for warning in warnings],
+        "warning_codes": [warning.code for warning in warnings],
+    }
 
 
 def stored_warnings(attributes: Mapping[str, Any]) -> list[JobWarning]:
     """Return the warnings in a store's root attributes."""
     messages = attributes["warnings"]
-    codes = attributes.get("warning_codes") or map(_code_before_codes, messages)
+    codes = attributes.get("warning_codes") or map(_infer_code, messages)
     return [JobWarning(code, message) for code, message in zip(codes, messages, strict=True)]
 
 
-def _code_before_codes(message: str) -> WarningCode:
-    return next((code for phrase, code in _PHRASES_BEFORE_CODES.items() if phrase in message), "unknown")
+def _infer_code(message: str) -> WarningCode:
+    return next((code for phrase, code in _CODES_BY_PHRASE.items() if phrase in message), "unknown")

@@ -1,4 +1,4 @@
-"""The store: its layout, resuming it, and what may replace it."""
+"""Tests of the store's layout, of resuming it, and of what may replace it."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ import mdflow
 from mdflow.store import create
 from mdflow.store.lease import leased
 from mdflow.store.schema import FORMAT_VERSION
-from mdflow.store.write import record
+from mdflow.store.write import update_attributes
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, frames_of, write_trr
 
 JOB = demo(frames={"start": 1, "stop": 8}, forces={})
@@ -33,7 +33,7 @@ def store(finished, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_plain_xarray_opens_it(finished):
+def test_plain_xarray_opens_a_store(finished):
     dataset = xr.open_zarr(finished)
     assert {name: (array.dims, array.dtype.name) for name, array in dataset.data_vars.items()} == {
         "box": (("frame", "cell", "xyz"), "float64"),
@@ -68,10 +68,10 @@ def test_resume_evaluates_only_what_is_missing(finished, store, tmp_path):
     assert not leftover.exists()
 
 
-def test_a_resume_on_another_device_is_noted(store):
+def test_resuming_on_another_device_gives_a_warning(store):
     zarr.open_group(store, mode="r+")["done"][6] = False
     with leased(store) as lease:
-        record(lease, "devices", "an abacus")
+        update_attributes(lease, {"devices": ["an abacus"]})
     with pytest.warns(UserWarning, match="an abacus"):
         assert "an abacus" in mdflow.run(JOB, output=store, device="cpu").attrs["warnings"][0]
 
@@ -97,7 +97,7 @@ def test_a_changed_input_is_another_job(store, tmp_path):
         mdflow.run(JOB | {"trajectory": tmp_path / "traj.xtc"}, output=store)
 
 
-def test_overwrite_replaces_a_store_only_for_a_sound_job(store):
+def test_overwrite_replaces_a_store_only_if_the_new_job_is_valid(store):
     with pytest.raises(mdflow.InputError, match="twice the cutoff"):
         mdflow.run(JOB, output=store, overwrite=True, set="nonbonded.cutoff=2")
     assert "forces" in mdflow.open(store)
@@ -112,20 +112,20 @@ def test_overwrite_replaces_a_store_only_for_a_sound_job(store):
 
 @pytest.mark.parametrize("kind", ["file", "folder", "zarr", "some frames", "some variables"])
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_overwrite_spares_everything_else(kind, finished, tmp_path):
-    target = tmp_path / "precious"
+def test_overwrite_refuses_a_path_that_is_not_a_whole_store(kind, finished, tmp_path):
+    output = tmp_path / "precious"
     if kind == "file":
-        target.write_text("thesis")
+        output.write_text("thesis")
     elif kind == "folder":
-        shutil.copytree(DEMO, target)
+        shutil.copytree(DEMO, output)
     elif kind == "zarr":
-        zarr.create_group(target, attributes={"format_version": 1})
+        zarr.create_group(output, attributes={"format_version": 1})
     else:
         whole = mdflow.open(finished)
-        (whole.isel(frame=slice(3)) if kind == "some frames" else whole[["energy"]]).to_zarr(target)
+        (whole.isel(frame=slice(3)) if kind == "some frames" else whole[["energy"]]).to_zarr(output)
     before = sorted(tmp_path.rglob("*"))
     with pytest.raises(mdflow.InputError, match="precious: is not an mdflow store"):
-        mdflow.run(JOB, output=target, overwrite=True)
+        mdflow.run(JOB, output=output, overwrite=True)
     assert sorted(tmp_path.rglob("*")) == before
 
 
@@ -200,8 +200,8 @@ def test_a_store_of_the_first_release_resumes(tmp_path):
 
 
 def test_a_store_with_groups_opens_whole_and_resumes(tmp_path):
-    kept, folder = DATA / "stores" / "version-1-groups.zarr", DATA / "gromacs" / "coarse-grained"
-    old, store = mdflow.open(kept).load(), shutil.copytree(kept, tmp_path / "old.zarr")
+    reference, folder = DATA / "stores" / "version-1-groups.zarr", DATA / "gromacs" / "coarse-grained"
+    old, store = mdflow.open(reference).load(), shutil.copytree(reference, tmp_path / "old.zarr")
     lj = np.triu(old.interaction.sel(kind="lj")).sum(axis=(1, 2))
     np.testing.assert_allclose(lj, old.energy.sel(term="lj_sr"), rtol=1e-12)
     np.testing.assert_allclose(old.atom_energy.sum("atom"), old.potential, rtol=1e-12)
@@ -209,18 +209,18 @@ def test_a_store_with_groups_opens_whole_and_resumes(tmp_path):
         shutil.rmtree(store / name / "c")
     workflow = {"topology": folder / "topol.tpr", "trajectory": folder / "traj.trr", "energy": {}, "virial": {}}
     workflow |= {"per_atom": {}, "interactions": {"residues": "index 0:9"}}
-    with warnings.catch_warnings(action="ignore"):  # On another kind of device.
+    with warnings.catch_warnings(action="ignore"):  # The store may have been written on another kind of device.
         resumed = mdflow.run(workflow, output=store, precision="double")
     np.testing.assert_allclose(resumed.interaction, old.interaction, rtol=0, atol=1e-6)
 
 
-def test_a_store_from_the_future_is_refused(store):
+def test_a_store_of_a_newer_format_version_is_refused(store):
     zarr.open_group(store, mode="r+").attrs["format_version"] = FORMAT_VERSION + 1
     with pytest.raises(mdflow.InputError, match="upgrade mdflow"):
         mdflow.open(store)
 
 
-def test_names_of_files_and_replicas_across_chunks(tmp_path, monkeypatch):
+def test_file_and_replica_names_are_stored_across_coordinate_chunks(tmp_path, monkeypatch):
     monkeypatch.setattr(create, "_COORDINATE_CHUNK", 2)
     files = {"a": str(DEMO / "traj.xtc"), "b": str(shutil.copy(DEMO / "traj.xtc", tmp_path / "é.xtc"))}
     job = {"topology": DEMO / "topol.tpr", "replicas": files, "frames": {"stop": 3}, "energy": {}}
