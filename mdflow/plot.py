@@ -1,4 +1,7 @@
-"""Plots of a store's variables, as the report has them. Each returns its matplotlib Axes."""
+"""Plots of a store's variables, the same as those in the HTML report.
+
+Each function draws on the matplotlib Axes given as `ax`, or on a new figure, and returns the Axes.
+"""
 
 from mdflow.results.report.figures import interaction_map, profile, series
 

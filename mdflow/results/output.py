@@ -1,4 +1,4 @@
-"""A file that is made from a store. It appears whole or not at all, and replaces nothing that the store needs."""
+"""The safe writing of a file that is made from a store, such as a report or an exported table."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +11,11 @@ from mdflow.store.read import open_group
 
 
 def check_output(output: Path, store: Path) -> None:
-    """Before the work, which may be long."""
-    inputs = {(Path(found["file"]).name, found["bytes"]) for found in open_group(store).attrs["inputs"]}
+    """Raise `InputError` if `output` cannot be written, lies inside the store, or is one of the store's inputs.
+
+    Call this before the work, which may take long. An input is recognised by its name and size.
+    """
+    inputs = {(Path(entry["file"]).name, entry["bytes"]) for entry in open_group(store).attrs["inputs"]}
     with os_errors_as_input(output, "written"):
         if output.exists() and not output.is_file():
             raise InputError(f"{output}: cannot be written: it is there already, and is not a file")
@@ -24,9 +27,10 @@ def check_output(output: Path, store: Path) -> None:
 
 
 @contextmanager
-def replacing(output: Path) -> Iterator[TextIO]:
+def atomic_write(output: Path) -> Iterator[TextIO]:
+    """Open a temporary text file that replaces `output` when the `with` block ends without an error."""
     with os_errors_as_run_failure(output), TemporaryDirectory(prefix=".mdflow-", dir=output.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        temporary = Path(folder, "draft")
+        with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file
-        draft.replace(output)
+        temporary.replace(output)

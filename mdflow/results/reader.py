@@ -1,4 +1,4 @@
-"""A store's arrays, read in parts and without Dask."""
+"""The reading of parts of a store's arrays into NumPy, without the slow imports of Dask and xarray."""
 
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,15 @@ from mdflow.store.schema import DONE
 
 
 class StoreReader:
-    """Frames that are not `done` may hold anything, so a reader leaves them out."""
+    """An open store, with `done` saying which of its frames have been evaluated.
+
+    A store with no frame done is refused, and so is any unfinished store unless `partial` is true. Frames that are not
+    done may hold anything, so the caller must leave them out.
+    """
 
     def __init__(self, path: Path, *, partial: bool) -> None:
-        self.path, self.group = path, open_group(path)
+        self.path = path
+        self.group = open_group(path)
         self.done = self.read(DONE.name)
         if not self.done.any() or not (partial or self.done.all()):
             raise InputError(
@@ -23,7 +28,7 @@ class StoreReader:
             )
 
     def read(self, name: str, *indices: Any) -> NDArray[Any]:
-        """Each index picks along its own dimension."""
+        """Return part of an array, or all of it without `indices`. Each index selects along its own dimension."""
         with os_errors_as_input(self.path, "read"):
             try:
                 return self.group[name].oindex[indices]

@@ -1,4 +1,7 @@
-"""Means over frames, and their errors from blocks of every size (Flyvbjerg and Petersen's method) in one pass."""
+"""Means over frames and their standard errors, from blocks of 1, 2, 4, ... frames (Flyvbjerg and Petersen's method).
+
+The data is read once, in slices of frames.
+"""
 
 import warnings
 from typing import NamedTuple
@@ -7,80 +10,100 @@ import numpy as np
 import xarray as xr
 
 from mdflow.model.arrays import Bools, Reals
-from mdflow.results.frame_slices import checked, frame_slices, replicas
+from mdflow.results.frame_slices import check_variable, frame_slices, replica_ranges
 
-_FEWEST_BLOCKS = 12
-"""With five, half the series of 50 correlation times passed by chance, with errors 30% too small."""
-_FEWEST_FOR_A_GUESS = 4
-_SIGNIFICANT = 3.0
-"""Standard deviations by which longer blocks must scatter more, to rule out shorter ones."""
+_MIN_BLOCKS = 12
+"""The fewest blocks from which an error counts as converged.
+
+With five, half the series of 50 correlation times passed by chance, with errors 30% too small.
+"""
+_MIN_BLOCKS_UNCONVERGED = 4
+"""The fewest blocks from which an error that has not converged is estimated, apart from frames and whole replicas."""
+_SIGNIFICANT_DEVIATIONS = 3.0
+"""The number of standard deviations by which longer blocks must give a larger variance to rule out shorter ones."""
 
 
 class Average(NamedTuple):
+    """A variable's mean over frames and its standard error. Each field has the variable's other dimensions."""
+
     mean: xr.DataArray
     error: xr.DataArray
     converged: xr.DataArray
+    """Whether there were enough independent frames for the error to be trusted."""
     frames: xr.DataArray
-    """How many are not NaN."""
+    """The number of frames with a finite value, which are those in the mean."""
 
 
 def block_average(variable: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    average = blocked(checked(variable, "frame"))
+    """Return the mean and its standard error for `mdflow.block_average`, warning of NaN and of unconverged errors."""
+    average = average_with_error(check_variable(variable, "frame"))
     if missing := variable.size - int(average.frames.sum()):
         warnings.warn(f"{missing:,} of {variable.size:,} values are NaN, and are left out", stacklevel=3)
-    if rough := int((~average.converged & (average.frames > 0)).sum()):
-        which = f"{rough:,} of {average.error.size:,} errors" if average.error.ndim else "the error"
+    if unconverged := int((~average.converged & (average.frames > 0)).sum()):
+        which = f"{unconverged:,} of {average.error.size:,} errors" if average.error.ndim else "the error"
         warnings.warn(f"too few independent frames: {which} may be far too small; see error.converged", stacklevel=3)
     return average.mean, average.error.assign_coords(converged=average.converged.variable)
 
 
 def frame_mean(variable: xr.DataArray) -> xr.DataArray:
-    """The mean alone, which takes a fraction of the memory. Frames that are NaN are left out."""
+    """Return the mean over frames, leaving out values that are not finite.
+
+    This takes a fraction of the memory of `average_with_error`.
+    """
     total = count = np.zeros(())
     for _, values in frame_slices(variable):
-        known = np.isfinite(values)
-        total, count = total + values.sum(axis=0, where=known), count + known.sum(axis=0)
-    return _like_a_frame(variable, total / np.where(count, count, np.nan)).assign_attrs(variable.attrs)
+        finite = np.isfinite(values)
+        total, count = total + values.sum(axis=0, where=finite), count + finite.sum(axis=0)
+    return _with_labels(variable, total / np.where(count, count, np.nan)).assign_attrs(variable.attrs)
 
 
-def blocked(variable: xr.DataArray) -> Average:
-    runs = replicas(variable).values()
+def average_with_error(variable: xr.DataArray) -> Average:
+    """Return the mean over frames and its standard error, without warnings. No block spans two replicas."""
+    replicas = replica_ranges(variable).values()
     shape = tuple(size for dim, size in variable.sizes.items() if dim != "frame")
-    blocks = _Blocks(shape, max(map(len, runs)))
-    for run in runs:
-        for frames, values in frame_slices(variable, run):
-            blocks.add(values, ends_replica=frames.stop == run.stop)
+    blocks = _BlockSums(shape, max(map(len, replicas)))
+    for replica in replicas:
+        for frames, values in frame_slices(variable, replica):
+            blocks.add(values, ends_replica=frames.stop == replica.stop)
     with np.errstate(all="ignore"):
-        mean, error, converged = (_like_a_frame(variable, values) for values in blocks.estimate())
+        mean, error, converged = (_with_labels(variable, values) for values in blocks.estimate())
     units = {"units": variable.attrs["units"]} if "units" in variable.attrs else {}
     error.attrs = units | {"long_name": "standard error of the mean"}
-    return Average(mean.assign_attrs(variable.attrs), error, converged, _like_a_frame(variable, blocks.total[1]))
+    return Average(mean.assign_attrs(variable.attrs), error, converged, _with_labels(variable, blocks.total[1]))
 
 
-def _like_a_frame(variable: xr.DataArray, values: Reals | Bools) -> xr.DataArray:
-    coords = {name: each.variable for name, each in variable.coords.items() if "frame" not in each.dims}
+def _with_labels(variable: xr.DataArray, values: Reals | Bools) -> xr.DataArray:
+    """Return `values` as a DataArray with the variable's name, dimensions and coordinates, apart from `frame`."""
+    coords = {
+        name: coordinate.variable for name, coordinate in variable.coords.items() if "frame" not in coordinate.dims
+    }
     return xr.DataArray(values, coords, [dim for dim in variable.dims if dim != "frame"], variable.name)
 
 
-class _Blocks:
-    """Level k has blocks of 2^k frames, and the last has whole replicas.
+class _BlockSums:
+    """The running sums from which the variance of the mean follows for every length of block.
 
-    A block is its sum and its count of frames, so one that NaN or a replica's end has shortened just weighs less.
+    Level k has blocks of 2^k frames, and the last level has whole replicas. A block is kept as its sum and its count of
+    frames, so one that NaN or a replica's end has shortened just weighs less.
     """
 
-    def __init__(self, shape: tuple[int, ...], longest: int) -> None:
-        levels = (longest - 1).bit_length() + 1
+    def __init__(self, shape: tuple[int, ...], longest_replica: int) -> None:
+        levels = (longest_replica - 1).bit_length() + 1
         self.total = np.zeros((2, *shape))
+        """The sum of the values, measured from the origin, and the number of frames that it includes."""
         self._origin = np.full(shape, np.nan)
-        """The first value. Squares about zero would lose the scatter of a large energy."""
+        """The first finite value, subtracted from all. Squares about zero would lose the scatter of a large energy."""
         self._products = np.zeros((3, levels, *shape))
+        """The totals of sum * sum, sum * count and count * count over the blocks of each level."""
         self._unpaired = [np.empty((0, 2, *shape))] * levels
+        """The last block of each level, if it still waits for a neighbour to form a block of the next level."""
 
     def add(self, values: Reals, *, ends_replica: bool) -> None:
-        known = np.isfinite(values)
-        first = np.take_along_axis(values, known.argmax(axis=0, keepdims=True), axis=0)[0]
+        """Add the next frames of a replica, with `frame` as the first axis."""
+        finite = np.isfinite(values)
+        first = np.take_along_axis(values, finite.argmax(axis=0, keepdims=True), axis=0)[0]
         self._origin = np.where(np.isfinite(self._origin), self._origin, first)
-        blocks = np.stack([np.subtract(values, self._origin, np.zeros(values.shape), where=known), known], axis=1)
+        blocks = np.stack([np.subtract(values, self._origin, np.zeros(values.shape), where=finite), finite], axis=1)
         self.total += blocks.sum(axis=0)
         for level, unpaired in enumerate(self._unpaired):
             sums, counts = blocks[:, 0], blocks[:, 1]
@@ -95,25 +118,32 @@ class _Blocks:
             blocks = blocks[0:paired:2] + blocks[1:paired:2]
 
     def estimate(self) -> tuple[Reals, Reals, Bools]:
-        """The mean, its error, and whether some length of block meets all the tests."""
+        """Return the mean, its standard error, and whether that has converged.
+
+        The error is that of the shortest blocks that are long enough, lie on the plateau of the variance, and are
+        numerous enough. If there are none, it has not converged, and is the largest of the usable estimates.
+        """
         total, frames = self.total
-        squares, mixed, weights = self._products
-        mean, number = total / frames, frames**2 / weights
-        scatter = np.maximum(squares - 2 * mean * mixed + mean**2 * weights, 0)
-        variance = np.where(number > 1.2, scatter / (frames**2 - weights), np.nan)
+        squares, cross_products, weights = self._products
+        mean = total / frames
+        block_count = frames**2 / weights
+        scatter = np.maximum(squares - 2 * mean * cross_products + mean**2 * weights, 0)
+        variance = np.where(block_count > 1.2, scatter / (frames**2 - weights), np.nan)
 
         # Short blocks bias the variance, by about (correlation time / length), and long ones leave it noisy. This
         # length balances the two. Whole replicas are independent however short they are.
         inefficiency = np.where(variance[0] > 0, np.fmax.accumulate(variance) / variance[0], 0)
-        long_enough = (frames / number) ** 3 > 2 * frames * inefficiency**2
+        long_enough = (frames / block_count) ** 3 > 2 * frames * inefficiency**2
         long_enough[-1] = True
-        # That rule alone overlooks a slow drift under fast noise, and replicas that disagree.
-        at_least = variance / (1 + _SIGNIFICANT * np.sqrt(2 / (number - 1)))
-        level = variance >= np.fmax.accumulate(at_least[::-1])[::-1]
+        # That rule alone overlooks a slow drift under fast noise, and replicas that disagree. So also require that no
+        # longer blocks give a significantly larger variance.
+        lower_bound = variance / (1 + _SIGNIFICANT_DEVIATIONS * np.sqrt(2 / (block_count - 1)))
+        on_plateau = variance >= np.fmax.accumulate(lower_bound[::-1])[::-1]
 
-        sound = long_enough & level & (number >= _FEWEST_BLOCKS)
-        shortest = np.take_along_axis(variance, sound.argmax(axis=0, keepdims=True), axis=0)[0]
-        usable = number >= _FEWEST_FOR_A_GUESS
+        acceptable = long_enough & on_plateau & (block_count >= _MIN_BLOCKS)
+        shortest = np.take_along_axis(variance, acceptable.argmax(axis=0, keepdims=True), axis=0)[0]
+        usable = block_count >= _MIN_BLOCKS_UNCONVERGED
         usable[[0, -1]] = True
-        converged, guess = sound.any(axis=0), np.fmax.reduce(np.where(usable, variance, np.nan))
-        return self._origin + mean, np.sqrt(np.where(converged, shortest, guess)), converged
+        converged = acceptable.any(axis=0)
+        largest = np.fmax.reduce(np.where(usable, variance, np.nan))
+        return self._origin + mean, np.sqrt(np.where(converged, shortest, largest)), converged

@@ -1,4 +1,4 @@
-"""Means and errors, against processes whose errors are known."""
+"""Tests of `block_average` against random processes whose errors are known."""
 
 import tracemalloc
 
@@ -15,12 +15,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:too few independent frames")
 
 
 def correlated(frames, tau, series=200, seed=0):
-    """Stationary, of unit variance, with the autocorrelation exp(-lag / tau); and the exact error of its mean."""
-    keep, lags = np.exp(-1 / tau), np.arange(1, frames)
-    kicks = np.random.default_rng(seed).normal(size=(frames, series))
-    kicks[1:] *= np.sqrt(1 - keep**2)
-    error = np.sqrt((1 + 2 * ((1 - lags / frames) * keep**lags).sum()) / frames)
-    return xr.DataArray(lfilter([1], [1, -keep], kicks, axis=0), dims=("frame", "series")), error
+    """Return stationary series of unit variance and autocorrelation exp(-lag / tau), and the exact error of a mean."""
+    decay, lags = np.exp(-1 / tau), np.arange(1, frames)
+    noise = np.random.default_rng(seed).normal(size=(frames, series))
+    noise[1:] *= np.sqrt(1 - decay**2)
+    error = np.sqrt((1 + 2 * ((1 - lags / frames) * decay**lags).sum()) / frames)
+    return xr.DataArray(lfilter([1], [1, -decay], noise, axis=0), dims=("frame", "series")), error
 
 
 def in_replicas(*runs):
@@ -50,7 +50,7 @@ def test_a_drift_under_fast_noise_is_noticed():
     assert not mdflow.block_average(noise + np.linspace(0, 0.5, 10_000)[:, None])[1].converged.any()
 
 
-def test_one_frame_two_frames_and_a_constant():
+def test_one_frame_two_frames_and_a_constant_have_the_expected_errors():
     mean, error = mdflow.block_average(xr.DataArray([3.0], dims="frame"))
     assert (mean, np.isnan(error), error.converged) == (3, True, False)
     mean, error = mdflow.block_average(xr.DataArray([1, 3], dims="frame"))
@@ -115,6 +115,6 @@ def test_memory_does_not_grow_with_the_frames(monkeypatch):
         (in_replicas([1, 2], [3, 4]).isel(frame=[0, 2, 1, 3]), "must follow each other"),
     ],
 )
-def test_refusals(variable, cause):
+def test_an_unsuitable_variable_is_refused(variable, cause):
     with pytest.raises(mdflow.InputError, match=cause):
         mdflow.block_average(variable)

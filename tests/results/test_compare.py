@@ -1,4 +1,4 @@
-"""`mdflow compare` on the runs that data/edr/README.md describes."""
+"""Tests of `mdflow compare` on the runs that tests/data/edr/README.md describes."""
 
 import shutil
 import struct
@@ -23,12 +23,12 @@ RUNS = DATA / "edr"
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    """Evaluates each job once."""
+    """Return a function that gives the store of a trajectory, a topology and (table, key, value) overrides, cached."""
 
     @cache
-    def evaluated(trajectory, topology="run.tpr", *lines):
+    def evaluated(trajectory, topology="run.tpr", *overrides):
         keys = {"topology": RUNS / topology, "trajectory": RUNS / trajectory, "energy": {}, "pressure": {}}
-        for table, key, value in lines:
+        for table, key, value in overrides:
             keys.setdefault(table, {})[key] = list(value) if isinstance(value, tuple) else value
         job = job_of(keys, "mixed")
         values, _ = Pipeline(backend_for("cpu", "mixed"), job.plan).evaluate(job.schema.frames)
@@ -39,15 +39,16 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def edited(store, tmp_path):
-    """A copy of a store, with functions applied to its arrays and its root attributes."""
+    """Return a function that copies a store, and applies functions to the copy's arrays and root attributes."""
 
     def edit(trajectory, attributes=lambda _: None, **changes):
         path = shutil.copytree(store(trajectory), tmp_path / "edited.zarr", dirs_exist_ok=True)
         group = zarr.open_group(path, mode="r+", use_consolidated=False)
         for name, change in changes.items():
             group[name][:] = np.broadcast_to(change(group[name][:]), group[name].shape)
-        attributes(found := group.attrs.asdict())
-        group.attrs.update(found)
+        root_attributes = group.attrs.asdict()
+        attributes(root_attributes)
+        group.attrs.update(root_attributes)
         with warnings.catch_warnings(action="ignore"):
             zarr.consolidate_metadata(path)
         return path
@@ -55,50 +56,53 @@ def edited(store, tmp_path):
     return edit
 
 
-def verdicts(found):
-    return {row.name: "differs" if row.fault else row.cause for row in found.rows}
+def verdicts(comparison):
+    return {row.name: "differs" if row.fault else row.cause for row in comparison.rows}
 
 
-def test_reads_what_gmx_energy_prints():
+def test_read_edr_gives_what_gmx_energy_prints():
     edr, printed = read_edr(RUNS / "run.edr"), np.loadtxt(RUNS / "run.xvg")
     np.testing.assert_allclose(np.c_[edr.times, edr.columns["Potential"], edr.columns["Pressure"]], printed, atol=1e-9)
     assert edr.steps.tolist() == list(range(0, 201, 20))
-    assert (edr.double, edr.cut_short, read_edr(RUNS / "rerun-double.edr").double) == (False, False, True)
+    assert (edr.double, edr.truncated, read_edr(RUNS / "rerun-double.edr").double) == (False, False, True)
 
 
 def test_a_trr_agrees_in_energies_virial_and_pressure(store):
-    found = compare(store("run.trr"), RUNS / "run.edr")
-    assert found.agrees
-    assert (found.alignment.method, found.alignment.rows.tolist()) == ("step", [0, 5, 10])
-    assert {"bond", "potential", "virial + constraint_virial", "pressure"} <= set(verdicts(found))
-    assert not {"XTC rounding", "PME tuning"} & set(verdicts(found).values())
+    comparison = compare(store("run.trr"), RUNS / "run.edr")
+    assert comparison.agrees
+    assert (comparison.alignment.method, comparison.alignment.rows.tolist()) == ("step", [0, 5, 10])
+    assert {"bond", "potential", "virial + constraint_virial", "pressure"} <= set(verdicts(comparison))
+    assert not {"XTC rounding", "PME tuning"} & set(verdicts(comparison).values())
 
 
 def test_xtc_rounding_is_expected_against_the_run_and_not_against_a_rerun(store):
-    found = compare(store("run.xtc"), RUNS / "run.edr")
-    assert found.agrees
-    assert (found.alignment.frames.tolist(), found.alignment.rows.tolist()) == ([0, 2, 4, 6], [0, 3, 6, 9])
-    assert (verdicts(found)["bond"], verdicts(found)["pressure (estimate)"]) == ("XTC rounding", "no velocities")
+    comparison = compare(store("run.xtc"), RUNS / "run.edr")
+    assert comparison.agrees
+    assert (comparison.alignment.frames.tolist(), comparison.alignment.rows.tolist()) == ([0, 2, 4, 6], [0, 3, 6, 9])
+    assert (verdicts(comparison)["bond"], verdicts(comparison)["pressure (estimate)"]) == (
+        "XTC rounding",
+        "no velocities",
+    )
     assert not compare(store("run.xtc"), RUNS / "run.edr", rounding=0).agrees
     for name in "rerun.edr", "rerun-double.edr":
-        found = compare(store("run.xtc"), RUNS / name)
-        assert (found.agrees, len(found.alignment.frames)) == (True, 7)
-        assert max(row.allowed for row in found.rows) < 1
-        assert any("pressure are not compared" in note for note in found.notes)
+        comparison = compare(store("run.xtc"), RUNS / name)
+        assert (comparison.agrees, len(comparison.alignment.frames)) == (True, 7)
+        assert max(row.allowed for row in comparison.rows) < 1
+        assert any("pressure are not compared" in note for note in comparison.notes)
 
 
-def test_an_xtc_that_is_gone_has_the_usual_rounding(store, edited):
-    gone = edited("run.xtc", lambda attributes: attributes["inputs"][1].update(digest=""))
-    found, known = (compare(path, RUNS / "run.edr") for path in (gone, store("run.xtc")))
-    np.testing.assert_allclose([row.allowed for row in found.rows], [row.allowed for row in known.rows])
-    assert (len(found.notes), len(known.notes)) == (1, 0)
+def test_a_missing_xtc_is_taken_to_have_the_default_rounding(store, edited):
+    missing = edited("run.xtc", lambda attributes: attributes["inputs"][1].update(digest=""))
+    comparison, known = (compare(path, RUNS / "run.edr") for path in (missing, store("run.xtc")))
+    np.testing.assert_allclose([row.allowed for row in comparison.rows], [row.allowed for row in known.rows])
+    assert (len(comparison.notes), len(known.notes)) == (1, 0)
 
 
 @pytest.mark.parametrize("trajectory", ["tuned.trr", "tuned.xtc"])
-def test_a_tuned_run_is_judged_by_the_sum(store, trajectory):
-    found = compare(store(trajectory), RUNS / "tuned.edr")
-    assert found.agrees
-    rows = {row.name: row for row in found.rows}
+def test_a_run_with_pme_tuning_is_judged_by_the_sum_of_the_coulomb_terms(store, trajectory):
+    comparison = compare(store(trajectory), RUNS / "tuned.edr")
+    assert comparison.agrees
+    rows = {row.name: row for row in comparison.rows}
     assert rows["coulomb_sr"].cause == rows["coulomb_recip"].cause == "PME tuning"
     assert rows["coulomb_recip"].largest > 10 * rows["coulomb_sr + coulomb_recip"].largest
 
@@ -134,27 +138,29 @@ def test_a_bias_that_hides_in_each_frames_noise_shows_in_the_mean(edited):
     assert "on average" in row.fault
 
 
-def test_a_small_term_that_the_store_lacks_is_not_put_down_to_rounding(edited):
+def test_rounding_does_not_excuse_a_small_term_that_the_store_lacks(edited):
     lacking = edited("run.xtc", energy=lambda energy: energy * (np.arange(12) != 3))
     assert verdicts(compare(lacking, RUNS / "run.edr"))["improper"] == "differs"
 
 
-def test_an_ignored_bias_disagrees_and_an_unconverged_pressure_is_not_judged(store):
-    found = verdicts(compare(store("pulled.trr", "pulled.tpr", ("input", "ignore", ("pull",))), RUNS / "pulled.edr"))
-    assert [name for name, verdict in found.items() if verdict == "differs"] == ["COM Pull En.", "potential"]
-    assert found["pressure"] == "a warning"
+def test_an_ignored_pull_term_disagrees_and_a_pressure_with_a_warning_is_not_judged(store):
+    comparison = verdicts(
+        compare(store("pulled.trr", "pulled.tpr", ("input", "ignore", ("pull",))), RUNS / "pulled.edr")
+    )
+    assert [name for name, verdict in comparison.items() if verdict == "differs"] == ["COM Pull En.", "potential"]
+    assert comparison["pressure"] == "a warning"
 
 
 def test_the_virial_of_a_net_charge_is_expected(store):
-    found = compare(store("charged.trr", "charged.tpr"), RUNS / "charged.edr")
-    assert (found.agrees, verdicts(found)["pressure"]) == (True, "net charge")
-    assert "net charge of 4 e" in found.notes[0]
+    comparison = compare(store("charged.trr", "charged.tpr"), RUNS / "charged.edr")
+    assert (comparison.agrees, verdicts(comparison)["pressure"]) == (True, "net charge")
+    assert "net charge of 4 e" in comparison.notes[0]
 
 
 def test_a_wrong_pressure_and_a_nan_disagree(edited):
     assert not compare(edited("run.trr", pressure=lambda tensors: tensors + 20 * np.eye(3)), RUNS / "run.edr").agrees
-    found = compare(edited("run.trr", energy=lambda energy: energy * [[1], [np.nan], [1]]), RUNS / "run.edr")
-    assert found.rows[0].fault == "is not finite in 1 of 3 frames, first in frame 1"
+    comparison = compare(edited("run.trr", energy=lambda energy: energy * [[1], [np.nan], [1]]), RUNS / "run.edr")
+    assert comparison.rows[0].fault == "is not finite in 1 of 3 frames, first in frame 1"
 
 
 @pytest.mark.parametrize(
@@ -169,32 +175,32 @@ def test_a_wrong_pressure_and_a_nan_disagree(edited):
         ({"md_step": lambda _: -1, "time": lambda _: np.nan, "source_file": lambda _: "run.dcd"}, "order"),
     ],
 )
-def test_frames_line_up_by_the_clock_that_is_sound(edited, changes, method):
-    found = compare(edited("run.xtc", **changes), RUNS / "rerun.edr")
-    assert (found.agrees, found.alignment.method, len(found.alignment.frames)) == (True, method, 7)
+def test_frames_are_aligned_by_whichever_of_step_time_and_order_is_valid(edited, changes, method):
+    comparison = compare(edited("run.xtc", **changes), RUNS / "rerun.edr")
+    assert (comparison.agrees, comparison.alignment.method, len(comparison.alignment.frames)) == (True, method, 7)
 
 
-def test_repeated_frames_and_replicas(edited, tmp_path):
+def test_repeated_frames_and_replicas_are_aligned(edited, tmp_path):
     content = (RUNS / "rerun.edr").read_bytes()
     (twice := tmp_path / "twice.edr").write_bytes(content + content[content.index(struct.pack(">i", -7777777)) - 4 :])
     assert compare(edited("run.xtc"), twice).agrees
 
     restarted = {"md_step": lambda steps: steps[[3, 4, 5, 3, 4, 5, 6]], "time": lambda t: t[[3, 4, 5, 3, 4, 5, 6]]}
-    found = compare(edited("run.xtc", **restarted), RUNS / "rerun.edr")
-    assert (found.agrees, found.alignment.frames.tolist()) == (True, [3, 4, 5, 6])
+    comparison = compare(edited("run.xtc", **restarted), RUNS / "rerun.edr")
+    assert (comparison.agrees, comparison.alignment.frames.tolist()) == (True, [3, 4, 5, 6])
 
     def name(attributes):
         attributes["settings"]["replicas"] = {"a": [], "[b]": []}
 
     both = edited("run.xtc", name, replica=lambda _: np.array(3 * ["a"] + 4 * ["[b]"]), **restarted)
-    found = compare(both, RUNS / "rerun.edr")
-    assert (found.agrees, found.alignment.replica) == (True, "[b]")
+    comparison = compare(both, RUNS / "rerun.edr")
+    assert (comparison.agrees, comparison.alignment.replica) == (True, "[b]")
     assert not compare(both, RUNS / "rerun.edr", replica="a").agrees
     with pytest.raises(InputError, match=r"has no replica 'c'; it has a, \[b\]"):
         compare(both, RUNS / "rerun.edr", replica="c")
 
 
-def test_stores_that_cannot_be_compared(edited):
+def test_a_store_that_cannot_be_compared_is_refused(edited):
     with pytest.raises(InputError, match=r"no frame in common.* from step 0 to 200 .* from step 1 to 181"):
         compare(edited("run.xtc", md_step=lambda steps: steps + 1, time=lambda t: t + 0.002), RUNS / "run.edr")
     with pytest.raises(InputError, match="holds no energies"):
@@ -215,16 +221,15 @@ def test_stores_that_cannot_be_compared(edited):
         (lambda content: content[:3000] + b"\x7f" * 1000 + content[4000:], r"is damaged after \d frames"),
     ],
 )
-def test_files_that_are_no_energy_file(change, cause, tmp_path):
+def test_an_invalid_energy_file_is_refused(change, cause, tmp_path):
     (path := tmp_path / "bad.edr").write_bytes(change((RUNS / "run.edr").read_bytes()))
     with pytest.raises(InputError, match=f"bad.edr: {cause}"):
         read_edr(path)
 
 
 def test_the_command_gives_its_reasons_and_its_status(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "mdflow.execution.cluster.starting.importing", warnings.catch_warnings
-    )  # It freezes the collector.
+    # The real `importing` would freeze this process's garbage collector.
+    monkeypatch.setattr("mdflow.execution.cluster.starting.importing", warnings.catch_warnings)
     (running := tmp_path / "running.edr").write_bytes((RUNS / "tuned.edr").read_bytes()[:-50])
     result = CliRunner().invoke(command, [str(store("tuned.trr")), str(running)])
     assert result.exit_code == 0

@@ -1,4 +1,4 @@
-"""`mdflow export`, as pandas and NumPy read its files, against the store as xarray reads it."""
+"""Tests of `mdflow export`, which compare its files, read by pandas and NumPy, with the store as xarray reads it."""
 
 import re
 import shutil
@@ -21,7 +21,7 @@ GROUPS = ["<b>", "=1+1", 'a,"b', "two\nlines", "back\\Slash", "é水", "1", "1.0
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    """Random numbers, which need every digit, under the labels of a real job."""
+    """Return a store with the labels of a real job, filled with random numbers, which need every digit."""
     job = job_of(
         {
             "topology": RUNS / "run.tpr",
@@ -38,12 +38,14 @@ def store(tmp_path_factory):
         "mixed",
     )
     random = np.random.default_rng(0)
-    values = {each.name: random.normal(size=shape).astype(kind) for each, (shape, kind) in job.schema.layouts.items()}
+    values = {
+        variable.name: random.normal(size=shape).astype(kind) for variable, (shape, kind) in job.schema.layouts.items()
+    }
     return write_store(tmp_path_factory.mktemp("store") / "out.zarr", job, values, chunk_frames=4)
 
 
 @pytest.fixture(scope="module")
-def truth(store):
+def dataset(store):
     return xarray.open_zarr(store, chunks=None).load()
 
 
@@ -56,37 +58,37 @@ def table(store, tmp_path):
     return read
 
 
-def test_every_variable_comes_back_exactly(store, truth, tmp_path):
-    for name, variable in truth.variables.items():
+def test_every_variable_comes_back_exactly(store, dataset, tmp_path):
+    for name, variable in dataset.variables.items():
         values = variable.values.reshape(len(variable), -1)
         export(store, name, tmp_path / "out.csv")
-        found = pd.read_csv(tmp_path / "out.csv", dtype=object).iloc[:, -values.shape[1] :]
+        exported = pd.read_csv(tmp_path / "out.csv", dtype=object).iloc[:, -values.shape[1] :]
         if variable.dtype.kind in "bif":
-            np.testing.assert_array_equal(found.to_numpy().astype(float), values, err_msg=name)
+            np.testing.assert_array_equal(exported.to_numpy().astype(float), values, err_msg=name)
         else:
-            assert [text.removeprefix("'") for text in found.iloc[:, 0]] == values[:, 0].tolist()
+            assert [text.removeprefix("'") for text in exported.iloc[:, 0]] == values[:, 0].tolist()
         units = variable.attrs["units"]
-        assert all(column.startswith(name) and (units == "1" or column.endswith(f" ({units})")) for column in found)
+        assert all(column.startswith(name) and (units == "1" or column.endswith(f" ({units})")) for column in exported)
 
 
-def test_slabs_join_up(table, truth, monkeypatch):
+def test_a_table_read_in_several_slices_is_complete(table, dataset, monkeypatch):
     monkeypatch.setattr(exporting, "_SLICE_VALUES", 50)
-    found = table("energy")
-    assert list(found)[:3] == ["time (ps)", "replica", "energy[bond] (kJ/mol)"]
-    np.testing.assert_array_equal(found.drop(columns="replica").astype(float), np.c_[truth.time, truth.energy])
+    exported = table("energy")
+    assert list(exported)[:3] == ["time (ps)", "replica", "energy[bond] (kJ/mol)"]
+    np.testing.assert_array_equal(exported.drop(columns="replica").astype(float), np.c_[dataset.time, dataset.energy])
 
 
-def test_selections(table, truth):
-    found = table("interaction", 'group_a=a,"b', "group_b==1+1", "group_b=1.0", "kind=lj", "replica=b")
-    assert list(found)[2:] == ['interaction[a,"b][=1+1][lj] (kJ/mol)', 'interaction[a,"b][1.0][lj] (kJ/mol)']
-    expected = truth.interaction.sel(group_a='a,"b', group_b=["=1+1", "1.0"], kind="lj")[3:]
-    np.testing.assert_array_equal(found.iloc[:, 2:].astype(float), expected)
+def test_selections_pick_rows_and_columns_by_label(table, dataset):
+    exported = table("interaction", 'group_a=a,"b', "group_b==1+1", "group_b=1.0", "kind=lj", "replica=b")
+    assert list(exported)[2:] == ['interaction[a,"b][=1+1][lj] (kJ/mol)', 'interaction[a,"b][1.0][lj] (kJ/mol)']
+    expected = dataset.interaction.sel(group_a='a,"b', group_b=["=1+1", "1.0"], kind="lj")[3:]
+    np.testing.assert_array_equal(exported.iloc[:, 2:].astype(float), expected)
     np.testing.assert_array_equal(
-        table("forces", "atom=4", "frame=1").iloc[0, 2:].astype(float), truth.forces.sel(atom=4)[1]
+        table("forces", "atom=4", "frame=1").iloc[0, 2:].astype(float), dataset.forces.sel(atom=4)[1]
     )
     assert list(table("atom_energy", "atom_name=CA"))[2:] == ["atom_energy[4] (kJ/mol)"]
-    found = table("pressure_profile", "bin=0.166667", "i=x", "j=y", "time=0.2")
-    np.testing.assert_array_equal(found.iloc[:, 2].astype(float), truth.pressure_profile[[1, 4], 0, 0, 1])
+    exported = table("pressure_profile", "bin=0.166667", "i=x", "j=y", "time=0.2")
+    np.testing.assert_array_equal(exported.iloc[:, 2].astype(float), dataset.pressure_profile[[1, 4], 0, 0, 1])
 
 
 def test_no_cell_is_a_formula(table):
@@ -97,9 +99,9 @@ def test_no_cell_is_a_formula(table):
     ]
 
 
-def test_xvg(store, truth, tmp_path):
+def test_an_xvg_file_has_exact_values_and_escaped_legends(store, dataset, tmp_path):
     export(store, "interaction", path := tmp_path / "out.XVG", select=["group_b=rest", "kind=lj", "replica=b"])
-    expected = np.c_[truth.time, truth.interaction.sel(group_b="rest", kind="lj")][3:]
+    expected = np.c_[dataset.time, dataset.interaction.sel(group_b="rest", kind="lj")][3:]
     np.testing.assert_array_equal(np.loadtxt(path, comments=["#", "@"]), expected)
     text = path.read_text("ascii")
     assert '@ xaxis label "time (ps)"\n@ yaxis label "interaction (kJ/mol)"' in text
@@ -123,13 +125,13 @@ def test_xvg(store, truth, tmp_path):
         ("energy", "absent/out.csv", [], "absent/out.csv: cannot be written"),
     ],
 )
-def test_refusals(store, variable, output, select, cause, tmp_path):
+def test_a_bad_request_is_refused_and_writes_nothing(store, variable, output, select, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         export(store, variable, tmp_path / output, select=select)
     assert not list(tmp_path.iterdir())
 
 
-def test_too_many_columns_and_a_place_in_the_store_are_refused(store, tmp_path):
+def test_too_many_columns_and_an_output_inside_the_store_are_refused(store, tmp_path):
     with pytest.raises(InputError, match=r"1,170 columns \(130 atom x 3 i x 3 j\).* 1,000; pick some"):
         export(DATA / "stores" / "version-1-groups.zarr", "atom_virial", tmp_path / "out.xvg")
     with pytest.raises(InputError, match="inside the store"):

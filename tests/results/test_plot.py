@@ -1,4 +1,4 @@
-"""The public plots, by what they put on their axes."""
+"""Tests of the public plots, which check what each puts on its axes."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ def ax():
 
 
 def energy(values, **coords):
-    coords = {name: ("frame", each) for name, each in coords.items()}
+    coords = {name: ("frame", labels) for name, labels in coords.items()}
     return xr.DataArray(values, coords, "frame", attrs={"long_name": "energy", "units": "kJ/mol"})
 
 
@@ -42,17 +42,17 @@ def test_replicas_share_the_time_axis(ax):
     "coords",
     [{}, {"time": [np.nan] * 12}, {"time": [0, 1, 2] * 4}, {"time": [0] * 12, "replica": list("abcdefghijkl")}],
 )
-def test_frames_are_counted_where_times_do_not_serve(coords, ax):
+def test_frames_are_counted_where_times_are_unusable(coords, ax):
     plot.series(energy(np.ones(12), **coords), ax=ax)
     assert (ax.get_xlabel(), ax.lines[0].get_xdata().tolist()) == ("frame", list(range(12)))
 
 
 def test_the_profile_is_lateral_and_in_nm(ax):
     tensor = np.diag([100.0, 2, 4]) * np.array([1, 3])[:, None, None, None] * np.ones((4, 1, 1))
-    described = {"long_name": "pressure in slabs along x", "units": "bar"}
+    attributes = {"long_name": "pressure in slabs along x", "units": "bar"}
     ds = xr.Dataset(
         {
-            "pressure_profile": (("frame", "bin", "i", "j"), tensor, described),
+            "pressure_profile": (("frame", "bin", "i", "j"), tensor, attributes),
             "box": (("frame", "cell", "xyz"), [np.diag([8.0, 3, 3])] * 2),
         },
         {"bin": (np.arange(4) + 0.5) / 4, "i": list("xyz"), "j": list("xyz")},
@@ -82,6 +82,6 @@ def test_a_map_of_thousands_of_groups_keeps_a_lone_contact(ax):
         (plot.interaction_map, energy([1]), "no dimension 'group_a'"),
     ],
 )
-def test_refusals(draw, data, cause):
+def test_unsuitable_data_is_refused(draw, data, cause):
     with pytest.raises(mdflow.InputError, match=cause):
         draw(data)

@@ -1,4 +1,4 @@
-"""`mdflow report`, in this process."""
+"""Tests of `mdflow report`, which run the command in the test's own process."""
 
 import errno
 import re
@@ -21,6 +21,8 @@ NAMES = ["<b>", "=1+1", 'a,"b', "$x_$", "_a", "水é", "</svg><script>"]
 
 
 class Page(HTMLParser):
+    """The report of a store, written and then parsed into its tags, its links and the texts under each tag."""
+
     def __init__(self, store, output):
         super().__init__()
         app(["report", str(store), "-o", str(output)], standalone_mode=False)
@@ -49,7 +51,7 @@ def store(tmp_path_factory):
     )
     del workflow["trajectory"]
     mdflow.run(workflow, output=path, device="cpu")
-    zarr.open_group(path)["energy"][:, 1:] = 0  # Each other term would take a figure.
+    zarr.open_group(path)["energy"][:, 1:] = 0  # Each term that is not zero takes time to plot.
     return path
 
 
@@ -60,7 +62,7 @@ def page(store):
 
 @pytest.fixture(scope="module")
 def positions(tmp_path_factory):
-    """Two frames, a chunk each, of positions alone and with no box."""
+    """Return a store of positions alone, with two frames in a chunk each and no box."""
     folder = tmp_path_factory.mktemp("positions")
     trajectory = write_trr(folder / "traj.trr", np.random.default_rng(0).random((2, DEMO_ATOMS, 3)), np.zeros((3, 3)))
     workflow = {"topology": DEMO / "topol.tpr", "trajectory": trajectory, "positions": {}} | UNCHECKED
@@ -68,8 +70,8 @@ def positions(tmp_path_factory):
     return folder / "out.zarr"
 
 
-def only(name, kept, folder):
-    """A copy of a stored version, which claims to hold just these variables."""
+def copy_with_variables(name, kept, folder):
+    """Copy a reference store, and remove all its variables except `done`, `box` and those in `kept`."""
     path = Path(shutil.copytree(DATA / "stores" / name, folder / "out.zarr"))
     group = zarr.open_group(path, use_consolidated=False)
     for variable in set(group.attrs["shapes"]) - {"done", "box", *kept}:
@@ -111,8 +113,8 @@ def test_users_text_stays_text_and_nothing_is_fetched(page):
     assert all(link.startswith(("#", "data:")) for link in page.links)
 
 
-def test_forces_without_times_with_one_frame_done_and_with_none(tmp_path):
-    path = only("version-1.zarr", ["forces"], tmp_path)
+def test_a_store_without_times_is_reported_with_one_frame_done_and_with_none(tmp_path):
+    path = copy_with_variables("version-1.zarr", ["forces"], tmp_path)
     group = zarr.open_group(path)
     group["done"][1:], group["time"][:] = False, np.nan
     page = Page(path, tmp_path / "report.html")
@@ -126,14 +128,16 @@ def test_forces_without_times_with_one_frame_done_and_with_none(tmp_path):
     assert "svg" not in Page(path, tmp_path / "report.html").tags
 
 
-def test_an_unfinished_store_keeps_its_flags_described(store, tmp_path):
+def test_an_unfinished_store_keeps_its_variables_attributes_and_types(store, tmp_path):
     path = shutil.copytree(store, tmp_path / "out.zarr")
     zarr.open_group(path)["done"][0] = False
     partial, whole = mdflow.open(path, partial=True), mdflow.open(store)
-    assert all((partial[name].attrs, partial[name].dtype) == (each.attrs, each.dtype) for name, each in whole.items())
+    assert all(
+        (partial[name].attrs, partial[name].dtype) == (array.attrs, array.dtype) for name, array in whole.items()
+    )
 
 
-def test_positions_alone_and_a_flood_of_warnings(positions, tmp_path):
+def test_positions_are_only_listed_and_many_warnings_are_truncated(positions, tmp_path):
     path = shutil.copytree(positions, tmp_path / "out.zarr")
     zarr.open_group(path).attrs["warnings"] = ["x" * 5000] * 1000
     page = Page(path, tmp_path / "report.html")

@@ -1,4 +1,4 @@
-"""Which of a store's frames are which of an energy file's."""
+"""The matching of a store's frames with the rows of a GROMACS energy file."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -11,97 +11,122 @@ from mdflow.model.errors import InputError
 from mdflow.results.compare.edr import Edr
 from mdflow.results.reader import StoreReader
 
-_TIME_ERROR = 2.0**-22
-"""Relative. A trajectory's time is a float32, and a DCD's is a multiple of one."""
-_STEPS = 1 << 32
-"""XTC and TRR keep a step's low 32 bits."""
+_TIME_RTOL = 2.0**-22
+"""The relative tolerance for equal times. A trajectory's time is a float32, and a DCD's is a multiple of one."""
+_STEP_MODULUS = 1 << 32
+"""The modulus with which steps are compared, since XTC and TRR keep only a step's low 32 bits."""
 
 
 class Alignment(NamedTuple):
+    """The pairs of a store's frame and an energy file's row that describe the same configuration."""
+
     method: str
+    """What the frames were matched by: "step", "time" or "order"."""
     frames: Ints
-    """Of the store."""
+    """The indices of the matched frames in the store."""
     rows: Ints
-    """Of the energy file."""
+    """The index in the energy file of each matched frame."""
     replica: str = ""
+    """The replica that the frames belong to, or "" if the store has no replicas."""
 
 
 def align(store: StoreReader, edr: Edr, replica: str | None) -> Alignment:
-    """Where steps, times or replicas leave several ways, the one in which the potentials are closest."""
-    known = list(store.group.attrs["settings"].get("replicas", [""]))
-    if replica is not None and replica not in known:
-        raise InputError(f"{store.path}: has no replica '{replica}'; it has {', '.join(known) or 'none'}")
+    """Match the store's finished frames with the energy file's rows, or raise `InputError` if none match.
+
+    Without `replica`, every replica is tried. Of several possible alignments, the one in which the potential energies
+    are closest is returned.
+    """
+    replica_names = list(store.group.attrs["settings"].get("replicas", [""]))
+    if replica is not None and replica not in replica_names:
+        raise InputError(f"{store.path}: has no replica '{replica}'; it has {', '.join(replica_names) or 'none'}")
     steps, times, potential = store.read("md_step"), store.read("time"), store.read("potential")
-    replicas = store.read("replica") if any(known) else ""
-    chosen = {name: np.flatnonzero(replicas == name if name else np.ones_like(store.done)) for name in known}
-    ways = [
-        Alignment(method, frames[ours][done], rows[done], name)
-        for name, frames in chosen.items()
+    replicas = store.read("replica") if any(replica_names) else ""
+    frames_by_replica = {
+        name: np.flatnonzero(replicas == name if name else np.ones_like(store.done)) for name in replica_names
+    }
+    candidates = [
+        Alignment(method, frames[matched][done], rows[done], name)
+        for name, frames in frames_by_replica.items()
         if replica in (None, name) and len(frames)
-        for method, ours, rows, _ in _ways(steps[frames], times[frames], _places(store, frames, edr), edr)
-        if (done := store.done[frames[ours]]).any()
+        for method, matched, rows, _ in _candidates(
+            steps[frames], times[frames], _rows_by_order(store, frames, edr), edr
+        )
+        if (done := store.done[frames[matched]]).any()
     ]
-    if not ways:
+    if not candidates:
         done = store.done & (replicas == replica) if replica else store.done
         raise InputError(
-            f"{edr.path}: has no frame in common with {store.path}. It has {_span(edr.steps, edr.times)}, and the "
-            f"store has {_span(steps[done], times[done])}. gmx mdrun -rerun writes an .edr for the trajectory's frames"
+            f"{edr.path}: has no frame in common with {store.path}. It has {_describe_frames(edr.steps, edr.times)}, "
+            f"and the store has {_describe_frames(steps[done], times[done])}. "
+            "gmx mdrun -rerun writes an .edr for the trajectory's frames"
         )
 
-    def distance(way: Alignment) -> float:
-        return np.median(np.nan_to_num(np.abs(potential[way.frames] - edr.columns["Potential"][way.rows]), nan=1e300))
+    def potential_difference(candidate: Alignment) -> float:
+        differences = potential[candidate.frames] - edr.columns["Potential"][candidate.rows]
+        return np.median(np.nan_to_num(np.abs(differences), nan=1e300))
 
-    return min(ways, key=distance)
+    return min(candidates, key=potential_difference)
 
 
-def _ways(steps: Ints, times: Reals, places: Ints, edr: Edr) -> Iterator[Alignment]:
-    by_step = _joins("step", np.where(steps == -1, -1, steps % _STEPS), edr.steps % _STEPS)
+def _candidates(steps: Ints, times: Reals, rows_by_order: Ints, edr: Edr) -> Iterator[Alignment]:
+    """Yield the plausible alignments of one replica: by step if the times confirm it, or else by any method."""
+    by_step = _match_keys("step", np.where(steps == -1, -1, steps % _STEP_MODULUS), edr.steps % _STEP_MODULUS)
     _, frames, rows, _ = by_step[0]
-    # Nearly all runs have a step 0 at time 0, so one such frame proves nothing.
+    # Nearly all runs have a step 0 at time 0, so one matching frame proves nothing.
     if len(np.unique(steps[frames])) > 1 and _same_time(times[frames], edr.times[rows]).all():
         yield from by_step
         return
-    moments, ranks = np.unique(edr.times, return_inverse=True)
-    nearest = np.searchsorted((moments[1:] + moments[:-1]) / 2, times)
-    by_time = _joins("time", np.where(_same_time(times, moments[nearest]), nearest, -1), ranks)
-    ways = [*by_step, *by_time, Alignment("order", np.arange(len(places)), places)]
-    # A way that is a part of another would hide the frames that it leaves out.
-    pairs = [way.frames * len(edr.steps) + way.rows for way in ways]
-    for way, own in zip(ways, pairs, strict=True):
-        if not any(len(own) < len(other) and np.isin(own, other).all() for other in pairs):
-            yield way
+    edr_times, ranks = np.unique(edr.times, return_inverse=True)
+    nearest = np.searchsorted((edr_times[1:] + edr_times[:-1]) / 2, times)
+    by_time = _match_keys("time", np.where(_same_time(times, edr_times[nearest]), nearest, -1), ranks)
+    candidates = [*by_step, *by_time, Alignment("order", np.arange(len(rows_by_order)), rows_by_order)]
+    # Skip a candidate that is a subset of another, since it would hide the frames that it leaves out.
+    pairs = [candidate.frames * len(edr.steps) + candidate.rows for candidate in candidates]
+    for candidate, own_pairs in zip(candidates, pairs, strict=True):
+        if not any(len(own_pairs) < len(other) and np.isin(own_pairs, other).all() for other in pairs):
+            yield candidate
 
 
-def _joins(method: str, ours: Ints, theirs: Ints) -> list[Alignment]:
-    """Equal keys. The copies of a repeated one pair off in order, from the first or from the last."""
+def _match_keys(method: str, store_keys: Ints, edr_keys: Ints) -> list[Alignment]:
+    """Return two alignments that pair equal keys: repeats of a key pair off from the first, or from the last."""
 
-    def copies(keys: Ints, direction: int) -> Ints:
+    def numbered(keys: Ints, direction: int) -> Ints:
+        """Make the keys unique by putting the number of each repeat in the low bits."""
         order = np.argsort(keys[::direction], kind="stable")
-        ordered, counts = keys[::direction][order], np.empty(len(keys), np.int64)
+        ordered = keys[::direction][order]
+        counts = np.empty(len(keys), np.int64)
         counts[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
         return keys << 30 | counts[::direction]
 
     return [
-        Alignment(method, *np.intersect1d(copies(ours, way), copies(theirs, way), return_indices=True)[1:])
-        for way in (1, -1)
+        Alignment(
+            method,
+            *np.intersect1d(numbered(store_keys, direction), numbered(edr_keys, direction), return_indices=True)[1:],
+        )
+        for direction in (1, -1)
     ]
 
 
-def _places(store: StoreReader, frames: Ints, edr: Edr) -> Ints:
-    """The frames' places in their file, if its clock cannot be trusted and the energy file could be of just that."""
-    files, places = np.unique(store.read("source_file", frames)), store.read("source_frame", frames)
+def _rows_by_order(store: StoreReader, frames: Ints, edr: Edr) -> Ints:
+    """Return each frame's index in its trajectory file, to serve as its row, or nothing if order cannot be used.
+
+    Order is used only for a single file whose steps and times may be wrong (neither XTC nor TRR), and only if the
+    energy file's length fits it.
+    """
+    files, source_frames = np.unique(store.read("source_file", frames)), store.read("source_frame", frames)
     if len(files) > 1 or PurePath(files[0]).suffix.lower() in (".xtc", ".trr"):
-        return places[:0]
+        return source_frames[:0]
     # mdrun logs its last step, whether or not that has a frame.
-    spare, sliced = len(edr.steps) - 1 - places.max(), store.group.attrs["settings"]["frames"]
-    return places if spare in (0, 1) or (sliced and spare > 0) else places[:0]
+    extra_rows = len(edr.steps) - 1 - source_frames.max()
+    sliced = store.group.attrs["settings"]["frames"]
+    return source_frames if extra_rows in (0, 1) or (sliced and extra_rows > 0) else source_frames[:0]
 
 
-def _same_time(ours: Reals, theirs: Reals) -> Bools:
-    return np.isclose(ours, theirs, rtol=_TIME_ERROR, atol=1e-6)
+def _same_time(store_times: Reals, edr_times: Reals) -> Bools:
+    return np.isclose(store_times, edr_times, rtol=_TIME_RTOL, atol=1e-6)
 
 
-def _span(steps: Ints, times: Reals) -> str:
-    spans = [f"from step {steps.min()} to {steps.max()}"] if (steps != -1).any() else []
-    spans += [f"from {np.nanmin(times):.10g} to {np.nanmax(times):.10g} ps"] if np.isfinite(times).any() else []
-    return f"{len(steps):,} frames {' and '.join(spans) or 'without steps or times'}"
+def _describe_frames(steps: Ints, times: Reals) -> str:
+    ranges = [f"from step {steps.min()} to {steps.max()}"] if (steps != -1).any() else []
+    ranges += [f"from {np.nanmin(times):.10g} to {np.nanmax(times):.10g} ps"] if np.isfinite(times).any() else []
+    return f"{len(steps):,} frames {' and '.join(ranges) or 'without steps or times'}"

@@ -1,20 +1,36 @@
-"""The differences from GROMACS that are expected, by name."""
+"""The known causes of differences between mdflow and GROMACS, under the names that `mdflow compare` prints."""
 
-ARITHMETIC, ROUNDING, SUMS, BUFFER = "arithmetic", "XTC rounding", "float32 sums", "pair-list buffer"
-TUNING, SOLVER, NET_CHARGE = "PME tuning", "constraint solver", "net charge"
-ESTIMATE, INEXACT = "no velocities", "a warning"
+ARITHMETIC = "arithmetic"
+XTC_ROUNDING = "XTC rounding"
+FLOAT32_SUMS = "float32 sums"
+PAIR_LIST_BUFFER = "pair-list buffer"
+PME_TUNING = "PME tuning"
+CONSTRAINT_SOLVER = "constraint solver"
+NET_CHARGE = "net charge"
+NO_VELOCITIES = "no velocities"
+PRESSURE_WARNING = "a warning"
 
 EXPLANATIONS = {
-    ROUNDING: "the trajectory's rounded positions are not quite those that GROMACS had. That strains stiff bonds and "
-    "angles, which raises their energy, and adds noise to the other terms. A TRR gives a tighter check.",
-    SUMS: "GROMACS adds energies in float32, which loses digits as a system grows. mdflow adds them in float64.",
-    BUFFER: "a run keeps its pair list for many steps, and misses a few pairs that come within the cutoff meanwhile.",
-    TUNING: "the .edr has less energy on the mesh and more in real space. mdrun does that on a GPU, where it scales up "
-    "the Coulomb cutoff and the grid's spacing unless given -notunepme. Only the sum of the two is physical, so only "
-    "that is judged.",
-    SOLVER: "a run's LINCS or SHAKE stops before it has converged, and mdflow's solver does not.",
-    NET_CHARGE: "mdflow's virial of PME's neutralising background is the strain derivative of its energy, and "
-    "GROMACS's is not.",
-    ESTIMATE: "mdflow's pressure in such frames is right on average only, and a few frames make no average.",
-    INEXACT: "the store warns, below, that its pressure is not this run's.",
+    XTC_ROUNDING: (
+        "the trajectory's rounded positions are not quite those that GROMACS had. That strains stiff bonds and angles, "
+        "which raises their energy, and adds noise to the other terms. A TRR gives a tighter check."
+    ),
+    FLOAT32_SUMS: (
+        "GROMACS adds energies in float32, which loses digits as a system grows. mdflow adds them in float64."
+    ),
+    PAIR_LIST_BUFFER: (
+        "a run keeps its pair list for many steps, and misses a few pairs that come within the cutoff meanwhile."
+    ),
+    PME_TUNING: (
+        "the .edr has less energy on the mesh and more in real space. mdrun does that on a GPU, where it scales up the "
+        "Coulomb cutoff and the grid's spacing unless given -notunepme. Only the sum of the two is physical, so only "
+        "that is judged."
+    ),
+    CONSTRAINT_SOLVER: "a run's LINCS or SHAKE stops before it has converged, and mdflow's solver does not.",
+    NET_CHARGE: (
+        "mdflow's virial of PME's neutralising background is the strain derivative of its energy, and GROMACS's is not."
+    ),
+    NO_VELOCITIES: "mdflow's pressure in such frames is right on average only, and a few frames make no average.",
+    PRESSURE_WARNING: "the store warns, below, that its pressure is not this run's.",
 }
+"""The text printed for each cause. `ARITHMETIC` has none, since a difference within it counts as agreement."""

@@ -1,4 +1,7 @@
-"""A store against GROMACS's energy file, term by term."""
+"""The comparison of a store's energies and pressures with a GROMACS energy file, term by term.
+
+In this package, `ours` means mdflow's values and `theirs` means GROMACS's.
+"""
 
 import math
 from collections.abc import Iterator
@@ -12,67 +15,82 @@ from mdflow.model.errors import InputError
 from mdflow.model.units import MOLECULAR
 from mdflow.model.warnings import WarningCode
 from mdflow.results.compare.alignment import Alignment, align
-from mdflow.results.compare.causes import ESTIMATE, INEXACT, NET_CHARGE, TUNING
+from mdflow.results.compare.causes import NET_CHARGE, NO_VELOCITIES, PME_TUNING, PRESSURE_WARNING
 from mdflow.results.compare.edr import Edr, read_edr
 from mdflow.results.compare.names import GROMACS_NAMES
-from mdflow.results.compare.rounding import rounding_of
-from mdflow.results.compare.tolerances import DEVIATIONS, Allowance, Allowances, Conditions
+from mdflow.results.compare.rounding import coordinate_rounding
+from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowance, Allowances, Conditions
 from mdflow.results.compare.verdicts import Row, judge
 from mdflow.results.reader import StoreReader
 from mdflow.store.warnings import stored_warnings
 
-_ENERGY, _ANYTHING = "kJ/mol", Allowance(math.inf)
-_COULOMB = "coulomb_sr", "coulomb_recip"
+_ENERGY_UNITS = "kJ/mol"
+_UNLIMITED = Allowance(math.inf)
+_COULOMB_TERMS = "coulomb_sr", "coulomb_recip"
 _INEXACT_PRESSURE: set[WarningCode] = {"unmodelled-steps", "frozen-atoms"}
-"""The warnings that say that a store's pressure is not the engine's."""
+"""The warnings that say that a store's pressure may differ from the engine's."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of comparing a store with an energy file."""
+
     alignment: Alignment
     frames: int
-    """Of the store."""
+    """The number of frames in the store, whether matched or not."""
     rows: list[Row]
+    """The verdict on each quantity that was compared."""
     notes: list[str]
+    """Sentences for the user about what was assumed or left out."""
     warnings: list[str]
-    """The store's."""
+    """The warnings that the store holds."""
 
     @property
     def agrees(self) -> bool:
+        """Whether every difference is within what its known causes allow."""
         return not any(row.fault for row in self.rows)
 
 
 @np.errstate(all="ignore")
 def compare(
-    path: Path, log: Path, *, replica: str | None = None, rounding: float | None = None, partial: bool = False
+    path: Path, edr_path: Path, *, replica: str | None = None, rounding: float | None = None, partial: bool = False
 ) -> Comparison:
+    """Compare the store at `path` with a GROMACS energy file.
+
+    `replica` names the replica that the file belongs to, by default the closest. `rounding` is the spacing of the
+    trajectory's coordinates in nm, by default read from the XTC. `partial` accepts an unfinished store.
+    """
     if rounding is not None and not 0 <= rounding <= 0.1:
         raise InputError(f"--rounding is {rounding:g}, and must be from 0 to 0.1 nm")
     store = StoreReader(path, partial=partial)
     if "energy" not in store.group:
         raise InputError(f"{path}: holds no energies; run the job with --set 'energy={{}}' into a new store")
-    edr, notes = read_edr(log), list[str]()
+    edr = read_edr(edr_path)
+    notes: list[str] = []
     alignment = align(store, edr, replica)
-    if edr.cut_short:
+    if edr.truncated:
         notes.append("The .edr ends within a frame, as that of a running job does. That frame is left out.")
-    frames, edr = alignment.frames, edr.only(alignment.rows)
+    frames = alignment.frames
+    edr = edr.select_rows(alignment.rows)
     conditions = Conditions(
         energy={term: edr.term(term) for term in GROMACS_NAMES},
         box=store.read("box", frames),
-        rounding=rounding_of(store, frames, edr, notes) if rounding is None else np.full(len(frames), rounding),
+        rounding=coordinate_rounding(store, frames, edr, notes) if rounding is None else np.full(len(frames), rounding),
         nonbonded=store.group.attrs["settings"]["nonbonded"],
         double=edr.double,
         atoms=edr.degrees_of_freedom / 2,
         temperature=edr.temperature,
         dt=edr.dt,
     )
-    rows, mesh = _energies(store, alignment, edr, conditions)
-    rows += _pressures(store, alignment, edr, conditions, mesh, notes)
+    rows, tuning_error = _compare_energies(store, alignment, edr, conditions)
+    rows += _compare_pressures(store, alignment, edr, conditions, tuning_error, notes)
     return Comparison(alignment, len(store.done), rows, notes, store.group.attrs["warnings"])
 
 
-def _energies(store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions) -> tuple[list[Row], Reals]:
-    """Also returns what PME tuning allows in each frame."""
+def _compare_energies(
+    store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions
+) -> tuple[list[Row], Reals]:
+    """Return a row for each energy term and the potential, and the error that PME tuning allows in each frame."""
     frames, theirs = alignment.frames, conditions.energy
     ours = dict(zip(store.read("term").tolist(), store.read("energy", frames).T, strict=True))
     # Rounding does not explain a term that only one side has.
@@ -82,38 +100,55 @@ def _energies(store: StoreReader, alignment: Alignment, edr: Edr, conditions: Co
         if ours[term].any() or theirs[term].any()
     }
 
-    def total(name: str, terms: tuple[str, ...], extra: Allowances) -> Row:
-        mine, other = (np.sum([side[term] for term in terms], axis=0) for side in (ours, theirs))
-        return judge(name, _ENERGY, mine, other, frames, [*(each for term in terms for each in allowed[term]), *extra])
+    def judge_sum(name: str, terms: tuple[str, ...], extra: Allowances) -> Row:
+        our_sum, their_sum = (np.sum([side[term] for term in terms], axis=0) for side in (ours, theirs))
+        return judge(
+            name,
+            _ENERGY_UNITS,
+            our_sum,
+            their_sum,
+            frames,
+            [*(allowance for term in terms for allowance in allowed[term]), *extra],
+        )
 
-    mesh: Reals = np.zeros(len(frames))
-    sums = list[Row]()
+    tuning_error: Reals = np.zeros(len(frames))
+    sum_rows = list[Row]()
     if ours["coulomb_recip"].any() and theirs["coulomb_recip"].any():
-        moved = _moved_from_mesh(ours["coulomb_recip"] - theirs["coulomb_recip"], allowed["coulomb_recip"])
-        error = conditions.mesh_error(ours["coulomb_recip"], moved)
-        sums = [total("coulomb_sr + coulomb_recip", _COULOMB, [(TUNING, Allowance(error))])]
-        mesh = mesh if sums[0].fault else error
-    unjudged = [(TUNING, Allowance(np.where(mesh > 0, math.inf, 0)))]
-    rows = [*(total(term, (term,), unjudged if term in _COULOMB else []) for term in allowed), *sums]
+        tuned = _tuned_frames(ours["coulomb_recip"] - theirs["coulomb_recip"], allowed["coulomb_recip"])
+        error = conditions.mesh_error(ours["coulomb_recip"], tuned)
+        sum_rows = [judge_sum("coulomb_sr + coulomb_recip", _COULOMB_TERMS, [(PME_TUNING, Allowance(error))])]
+        tuning_error = tuning_error if sum_rows[0].fault else error
+    unjudged = [(PME_TUNING, Allowance(np.where(tuning_error > 0, math.inf, 0)))]
+    rows = [*(judge_sum(term, (term,), unjudged if term in _COULOMB_TERMS else []) for term in allowed), *sum_rows]
 
     for name in edr.other_terms:
-        row = judge(name, _ENERGY, np.zeros(len(frames)), edr.columns[name], frames, [])
+        row = judge(name, _ENERGY_UNITS, np.zeros(len(frames)), edr.columns[name], frames, [])
         rows.append(row._replace(fault=row.fault and "is in the .edr and not in the store, whose potential lacks it"))
-    everything = [*(each for causes in allowed.values() for each in causes), (TUNING, Allowance(mesh))]
+    all_allowances = [
+        *(allowance for causes in allowed.values() for allowance in causes),
+        (PME_TUNING, Allowance(tuning_error)),
+    ]
     potential = store.read("potential", frames)
-    return [*rows, judge("potential", _ENERGY, potential, edr.columns["Potential"], frames, everything)], mesh
+    return [
+        *rows,
+        judge("potential", _ENERGY_UNITS, potential, edr.columns["Potential"], frames, all_allowances),
+    ], tuning_error
 
 
-def _moved_from_mesh(excess: Reals, allowances: Allowances) -> Bools:
-    """Tuning only ever lengthens the cutoff, which lowers the mesh's energy."""
+def _tuned_frames(excess: Reals, allowances: Allowances) -> Bools:
+    """Return whether mdrun seems to have tuned PME in each frame, given mdflow's mesh energy minus GROMACS's.
+
+    Tuning only ever lengthens the cutoff, which lowers GROMACS's mesh energy.
+    """
     bias, noise = (sum(part) for part in zip(*(allowance for _, allowance in allowances), strict=True))
-    steady = excess.mean() > np.mean(bias) + DEVIATIONS * np.sqrt(np.sum(noise**2)) / len(excess)
-    return steady | (excess > bias + DEVIATIONS * noise)
+    tuned_on_average = excess.mean() > np.mean(bias) + MAX_DEVIATIONS * np.sqrt(np.sum(noise**2)) / len(excess)
+    return tuned_on_average | (excess > bias + MAX_DEVIATIONS * noise)
 
 
-def _pressures(
-    store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions, mesh: Reals, notes: list[str]
+def _compare_pressures(
+    store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions, tuning_error: Reals, notes: list[str]
 ) -> Iterator[Row]:
+    """Yield the rows for the virial and the pressure, or add a note about why they cannot be compared."""
     if "Pres-XX" not in edr.columns or not edr.degrees_of_freedom or "pressure" not in store.group:
         if "virial" in store.group:
             notes.append(
@@ -122,40 +157,55 @@ def _pressures(
                 else "The virial and pressure are not compared: only the .edr of a simulation has them whole."
             )
         return
-    frames, moving = alignment.frames, store.read("has_velocities", alignment.frames)
+    frames = alignment.frames
+    has_velocities = store.read("has_velocities", frames)
     pressure, theirs = store.read("pressure", frames).reshape(-1, 9), edr.tensor("Pres")
-    if not moving.all():
-        scalars = (values[~moving, ::4].mean(axis=1) for values in (pressure, theirs))
+    if not has_velocities.all():
+        scalars = (values[~has_velocities, ::4].mean(axis=1) for values in (pressure, theirs))
         yield judge(
-            "pressure (estimate)", "bar", next(scalars), next(scalars), frames[~moving], [(ESTIMATE, _ANYTHING)]
+            "pressure (estimate)",
+            "bar",
+            next(scalars),
+            next(scalars),
+            frames[~has_velocities],
+            [(NO_VELOCITIES, _UNLIMITED)],
         )
-    if not moving.any():
+    if not has_velocities.any():
         return
 
-    constraints = store.read("constraint_virial", frames[moving]).reshape(-1, 9)
-    virial = store.read("virial", frames[moving]).reshape(-1, 9) + constraints
-    logged, frames = -2 * edr.tensor("Vir")[moving], frames[moving]
-    energy = {term: values[moving] for term, values in conditions.energy.items()}
-    conditions = replace(conditions, energy=energy, box=conditions.box[moving])
-    bar = conditions.volume / MOLECULAR.pressure
-    allowed = conditions.virial_allowances(bar, constrained=bool(constraints.any()))
-    # The mesh's error goes with the spacing to the power of the order, and so responds to strain that much more.
-    allowed.append((TUNING, Allowance(mesh[moving] * conditions.nonbonded.get("pme_order", 0) / 3)))
+    constraints = store.read("constraint_virial", frames[has_velocities]).reshape(-1, 9)
+    virial = store.read("virial", frames[has_velocities]).reshape(-1, 9) + constraints
+    edr_virial = -2 * edr.tensor("Vir")[has_velocities]
+    frames = frames[has_velocities]
+    energy = {term: values[has_velocities] for term, values in conditions.energy.items()}
+    conditions = replace(conditions, energy=energy, box=conditions.box[has_velocities])
+    virial_per_bar = conditions.volume / MOLECULAR.pressure
+    allowed = conditions.virial_allowances(virial_per_bar, constrained=bool(constraints.any()))
+    # The mesh's error scales as spacing ** order, so its strain derivative along one axis is order / 3 times as large.
+    allowed.append((PME_TUNING, Allowance(tuning_error[has_velocities] * conditions.nonbonded.get("pme_order", 0) / 3)))
     if any(warning.code in _INEXACT_PRESSURE for warning in stored_warnings(store.group.attrs)):
-        allowed.append((INEXACT, _ANYTHING))
+        allowed.append((PRESSURE_WARNING, _UNLIMITED))
     if energy["coulomb_recip"].any() and "ewald_alpha" in conditions.nonbonded:
-        allowed += _net_charge(conditions, (virial - logged)[:, ::4].mean(axis=1), allowed, notes)
-    yield judge("virial + constraint_virial", _ENERGY, virial, logged, frames, allowed)
-    in_bar = [(cause, Allowance(each.bias / bar, each.noise / bar)) for cause, each in allowed]
-    yield judge("pressure", "bar", pressure[moving], theirs[moving], frames, in_bar)
+        allowed += _net_charge_allowances(conditions, (virial - edr_virial)[:, ::4].mean(axis=1), allowed, notes)
+    yield judge("virial + constraint_virial", _ENERGY_UNITS, virial, edr_virial, frames, allowed)
+    in_bar = [
+        (cause, Allowance(allowance.bias / virial_per_bar, allowance.noise / virial_per_bar))
+        for cause, allowance in allowed
+    ]
+    yield judge("pressure", "bar", pressure[has_velocities], theirs[has_velocities], frames, in_bar)
 
 
-def _net_charge(conditions: Conditions, excess: Reals, others: Allowances, notes: list[str]) -> Allowances:
-    """The store does not record the charge, so this takes a whole number that explains the diagonal's excess."""
-    unit = conditions.net_charge_excess()
-    slack = sum(allowance.bias + DEVIATIONS * allowance.noise for _, allowance in others)
-    charge = np.sqrt(np.median(excess / unit)).round()
-    if (np.abs(excess) <= slack).all() or not (np.abs(excess - charge**2 * unit) <= slack).all():
+def _net_charge_allowances(conditions: Conditions, excess: Reals, others: Allowances, notes: list[str]) -> Allowances:
+    """Return an allowance for a net charge, if one explains the `excess` of mdflow's diagonal virial over GROMACS's.
+
+    The store does not record the charge, so this fits a whole number. The result is empty if the `others` suffice.
+    """
+    excess_for_unit_charge = conditions.net_charge_excess()
+    tolerance = sum(allowance.bias + MAX_DEVIATIONS * allowance.noise for _, allowance in others)
+    charge = np.sqrt(np.median(excess / excess_for_unit_charge)).round()
+    if (np.abs(excess) <= tolerance).all() or not (
+        np.abs(excess - charge**2 * excess_for_unit_charge) <= tolerance
+    ).all():
         return []
     notes.append(f"The virial's diagonal differs as it would for a net charge of {charge:.0f} e, of either sign.")
-    return [(NET_CHARGE, Allowance(charge**2 * np.abs(unit)))]
+    return [(NET_CHARGE, Allowance(charge**2 * np.abs(excess_for_unit_charge)))]

@@ -1,4 +1,4 @@
-"""GROMACS's energy files."""
+"""The reader of GROMACS energy files (.edr)."""
 
 import io
 import struct
@@ -18,94 +18,114 @@ from mdflow.model.units import MOLECULAR
 from mdflow.results.compare.names import GROMACS_NAMES
 
 _NOT_ENERGIES = "D.R.Viol. (nm)", "Ori. R. RMSD", "Dih. Rest. Viol."
-_AXES = [i + j for i in "XYZ" for j in "XYZ"]
-_USUAL_TEMPERATURE, _MIN_TEMPERATURE, _USUAL_DT = 300.0, 10.0, 0.002
-_KIND, _MAGIC = "a GROMACS energy file", struct.pack(">2i", -55555, ENX_VERSION)
-_FRAME_MAGIC, _MAX_BLOCKS = struct.pack(">2i", -7777777, ENX_VERSION), 1 << 16
-# A frame's magic number with its version, and its counts of energies and of blocks, in single and in double precision.
-_HEADERS = struct.Struct(">4x8s36xi4xI"), struct.Struct(">8x8s36xi4xI")
-_BLOCK = struct.Struct(">4xI")  # Its count of parts, each of which has a header of the same size.
+"""The columns that come before the potential in the file, but are no part of it."""
+_COMPONENTS = [i + j for i in "XYZ" for j in "XYZ"]
+_DEFAULT_TEMPERATURE, _MIN_TEMPERATURE = 300.0, 10.0
+_DEFAULT_DT = 0.002
+_KIND = "a GROMACS energy file"
+_MAGIC = struct.pack(">2i", -55555, ENX_VERSION)
+_FRAME_MAGIC = struct.pack(">2i", -7777777, ENX_VERSION)
+_MAX_BLOCKS = 1 << 16
+_FRAME_HEADERS = struct.Struct(">4x8s36xi4xI"), struct.Struct(">8x8s36xi4xI")
+"""A frame's header in single and in double precision: magic number and version, and counts of energies and blocks."""
+_BLOCK_HEADER = struct.Struct(">4xI")
+"""A block's header, which gives its count of sub-blocks. Each of those has a header of the same size."""
 
 
 @dataclass(frozen=True)
 class Edr:
+    """The contents of an energy file, with one row for each step at which energies were written."""
+
     path: Path
     steps: Ints
     times: Reals
+    """The time of each row, in ps."""
     columns: dict[str, Reals]
-    """In the file's order, in which the parts of the potential come before it."""
+    """Each quantity's values by its GROMACS name, in the file's order: the potential's terms come before it."""
     double: bool
-    cut_short: bool
+    """Whether GROMACS wrote the file in double precision."""
+    truncated: bool
+    """Whether the file ends within a frame, as that of a running job may."""
     dt: float
+    """The time step in ps, from the first two rows, or 0.002 if they do not give it."""
 
-    def only(self, rows: Ints) -> "Edr":
+    def select_rows(self, rows: Ints) -> "Edr":
+        """Return a copy with only these rows."""
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, steps=self.steps[rows], times=self.times[rows], columns=columns)
 
     @property
     def temperature(self) -> float:
-        """In K. A rerun logs none."""
-        return float(np.fmax(np.median(self.columns.get("Temperature", _USUAL_TEMPERATURE)), _MIN_TEMPERATURE))
+        """The median temperature in K, but at least 10 K. It is 300 K for a file that has none, such as a rerun's."""
+        return float(np.fmax(np.median(self.columns.get("Temperature", _DEFAULT_TEMPERATURE)), _MIN_TEMPERATURE))
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Zero unless the atoms had velocities."""
+        """The number of degrees of freedom, from the kinetic energy. It is zero if the atoms had no velocities."""
         kinetic = np.nan_to_num(self.columns.get("Kinetic En.", 0.0))
         return float(2 * np.median(kinetic) / (MOLECULAR.boltzmann * self.temperature))
 
     @property
     def rerun(self) -> bool:
-        """A simulation logs its pressure, and so does a minimisation."""
+        """Whether `mdrun -rerun` wrote the file. Unlike a simulation or a minimisation, a rerun logs no pressure."""
         return "Pressure" not in self.columns
 
     @property
     def other_terms(self) -> list[str]:
-        """The parts of the potential for which mdflow has no label."""
-        names, known = list(self.columns), set(_NOT_ENERGIES).union(*GROMACS_NAMES.values())
+        """The names of the potential's terms that match none of mdflow's."""
+        names = list(self.columns)
+        known = set(_NOT_ENERGIES).union(*GROMACS_NAMES.values())
         return [name for name in names[: names.index("Potential")] if name not in known]
 
     def term(self, label: str) -> Reals:
+        """Return the sum of the columns that make up one of mdflow's terms, in kJ/mol. Absent ones count as 0."""
         return np.sum([self.columns.get(name, np.zeros(len(self.steps))) for name in GROMACS_NAMES[label]], axis=0)
 
     def tensor(self, name: str) -> Reals:
-        """(frame, 9)"""
-        return np.column_stack([self.columns[f"{name}-{axes}"] for axes in _AXES])
+        """Return the components of the tensor "Vir" or "Pres", with shape (row, 9)."""
+        return np.column_stack([self.columns[f"{name}-{axes}"] for axes in _COMPONENTS])
 
 
-class _Checked(EDRFile):
-    """pyedr allocates whatever a header claims, which in a damaged one can be all the memory."""
+class _CheckedEdrFile(EDRFile):
+    """A pyedr reader that checks the counts in each frame's header first.
+
+    pyedr allocates whatever a header claims, which for a damaged one can be all the memory.
+    """
 
     def do_eheader(self) -> None:
-        self.frame_start, content = self.data.get_position(), self.data.get_buffer()
+        self.frame_start = self.data.get_position()
+        content = self.data.get_buffer()
         try:
-            header = _HEADERS[_HEADERS[0].unpack_from(content, self.frame_start)[0] != _FRAME_MAGIC]
+            header = _FRAME_HEADERS[_FRAME_HEADERS[0].unpack_from(content, self.frame_start)[0] != _FRAME_MAGIC]
             magic, energies, blocks = header.unpack_from(content, self.frame_start)
             if magic != _FRAME_MAGIC or energies not in (0, self.nre) or blocks > _MAX_BLOCKS:
                 raise ValueError
-            place = self.frame_start + header.size
+            offset = self.frame_start + header.size
             for _ in range(blocks):
-                if (parts := _BLOCK.unpack_from(content, place)[0]) > _MAX_BLOCKS:
+                if (subblocks := _BLOCK_HEADER.unpack_from(content, offset)[0]) > _MAX_BLOCKS:
                     raise ValueError
-                place += _BLOCK.size * (1 + parts)
+                offset += _BLOCK_HEADER.size * (1 + subblocks)
         except struct.error:
             raise EOFError from None
         super().do_eheader()
 
 
 def read_edr(path: Path) -> Edr:
+    """Read a whole energy file, leaving out an incomplete last frame. Raise `InputError` if it is damaged."""
     with expecting(path, _KIND), reading_file(path), path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InputError(f"{path}: is not {_KIND}, or is of a version that pyedr does not know")
-        steps, times, values, double = array("q"), array("d"), array("d"), False
+        steps, times, values = array("q"), array("d"), array("d")
+        double = False
         try:
             with redirect_stdout(io.StringIO()):  # pyedr prints before it raises.
-                log: Any = _Checked(path)
-                for frame in log:
-                    if frame.ener:  # Others hold only blocks, such as restraints' distances.
+                reader: Any = _CheckedEdrFile(path)
+                for frame in reader:
+                    if frame.ener:  # The other frames hold only blocks, such as restraints' distances.
                         steps.append(frame.step)
                         times.append(frame.t)
                         values.extend([energy.e for energy in frame.ener])
-                        double = log.data.gmx_double
+                        double = reader.data.gmx_double
         except EOFError:
             pass
         except (ValueError, RuntimeError):
@@ -114,12 +134,16 @@ def read_edr(path: Path) -> Edr:
         raise InputError(f"{path}: holds no whole frame")
 
     columns: dict[str, Reals] = {}
-    for (name, _), column in zip(log.nms, np.frombuffer(values).reshape(len(steps), -1).T, strict=True):
+    for (name, _), column in zip(reader.nms, np.frombuffer(values).reshape(len(steps), -1).T, strict=True):
         # Older versions call both kinds of improper by one name.
         columns[name] = columns[name] + column if name in columns else column
-    needed = ["Potential", *(f"{name}-{axes}" for name in ("Vir", "Pres") for axes in _AXES if "Pres-XX" in columns)]
+    needed = [
+        "Potential",
+        *(f"{name}-{axes}" for name in ("Vir", "Pres") for axes in _COMPONENTS if "Pres-XX" in columns),
+    ]
     if missing := [name for name in needed if name not in columns]:
         raise InputError(f"{path}: is damaged: it has no '{missing[0]}'")
-    cut_short = log.frame_start < len(log.data.get_buffer())
-    dt = (times[1] - times[0]) / (steps[1] - steps[0]) if len(set(steps[:2])) == len(set(times[:2])) == 2 else _USUAL_DT
-    return Edr(path, np.array(steps), np.array(times), columns, double, cut_short, dt)
+    truncated = reader.frame_start < len(reader.data.get_buffer())
+    has_interval = len(set(steps[:2])) == len(set(times[:2])) == 2
+    dt = (times[1] - times[0]) / (steps[1] - steps[0]) if has_interval else _DEFAULT_DT
+    return Edr(path, np.array(steps), np.array(times), columns, double, truncated, dt)

@@ -1,4 +1,4 @@
-"""How much coarser mdflow's coordinates were than GROMACS's. A store does not record it, so this asks its inputs."""
+"""The rounding of the coordinates that mdflow read. A store does not record it, so it is read from the input files."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,48 +14,66 @@ from mdflow.model.errors import InputError
 from mdflow.results.compare.edr import Edr
 from mdflow.results.reader import StoreReader
 
-_USUAL = 0.001
+_DEFAULT_ROUNDING = 0.001
+"""The spacing of an XTC's coordinates at GROMACS's default precision, in nm."""
 
 
-def rounding_of(store: StoreReader, frames: Ints, edr: Edr, notes: list[str]) -> Reals:
-    """In nm, for each frame."""
-    attributes, files = store.group.attrs, store.read("source_file", frames)
-    folders, rounding, used = (Path(), store.path.parent, edr.path.parent), np.zeros(len(frames)), set(files.tolist())
-    xtcs = [each for each in attributes["inputs"] if each["file"] in used and each["file"].lower().endswith(".xtc")]
+def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[str]) -> Reals:
+    """Return the spacing of each frame's coordinates in nm, or 0 where GROMACS had the same coordinates.
+
+    Any assumption that this takes is appended to `notes`.
+    """
+    attributes = store.group.attrs
+    files = store.read("source_file", frames)
+    folders = Path(), store.path.parent, edr.path.parent
+    rounding = np.zeros(len(frames))
+    used_files = set(files.tolist())
+    xtcs = [
+        entry
+        for entry in attributes["inputs"]
+        if entry["file"] in used_files and entry["file"].lower().endswith(".xtc")
+    ]
     if xtcs and edr.rerun:
-        if not (attributes["settings"]["input"].get("rigid_water") or _has_sites(attributes["inputs"][0], folders)):
+        if not (
+            attributes["settings"]["input"].get("rigid_water") or _has_virtual_sites(attributes["inputs"][0], folders)
+        ):
             notes.append(
                 "The .edr is a rerun's, so both programs should have had the same positions. If it read a finer "
-                f"trajectory, or the system has virtual sites, give --rounding {_USUAL}."
+                f"trajectory, or the system has virtual sites, give --rounding {_DEFAULT_ROUNDING}."
             )
             return rounding
         notes.append("mdflow rebuilt virtual sites or waters, which the rerun took as the XTC had rounded them.")
-    paths = {each["file"]: _find(each, folders, sampled=True) for each in xtcs}
+    paths = {entry["file"]: _find_input(entry, folders, sampled=True) for entry in xtcs}
     for name, path in paths.items():
-        rounding[files == name] = _first_rounding(path) if path else _USUAL
+        rounding[files == name] = _first_frame_rounding(path) if path else _DEFAULT_ROUNDING
     if not all(paths.values()):
-        notes.append(f"An XTC was not found. It is taken to be rounded to {_USUAL} nm; if it is not, give --rounding.")
+        notes.append(
+            f"An XTC was not found. It is taken to be rounded to {_DEFAULT_ROUNDING} nm; if it is not, give --rounding."
+        )
     return rounding
 
 
-def _find(listed: dict[str, Any], folders: Sequence[Path], *, sampled: bool) -> Path | None:
-    """One of a store's `inputs`, unchanged. Its name is relative to a folder that the store does not know."""
-    name = Path(listed["file"])
+def _find_input(entry: dict[str, Any], folders: Sequence[Path], *, sampled: bool) -> Path | None:
+    """Return the path of one of a store's `inputs`, if one of the folders has it unchanged.
+
+    The stored name may be relative to a folder that the store does not record.
+    """
+    name = Path(entry["file"])
     for path in (folder / tail for folder in folders for tail in (name, name.name)):
         with suppress(InputError):
-            if fingerprint(path, sampled=sampled)["digest"] == listed["digest"]:
+            if fingerprint(path, sampled=sampled)["digest"] == entry["digest"]:
                 return path
     return None
 
 
-def _first_rounding(path: Path) -> float:
+def _first_frame_rounding(path: Path) -> float:
     with path.open("rb") as file:
         atoms = int.from_bytes(file.peek(8)[4:8])
         return next(xtc.scan(file, atoms)).rounding
 
 
-def _has_sites(topology: dict[str, Any], folders: Sequence[Path]) -> bool:
+def _has_virtual_sites(topology: dict[str, Any], folders: Sequence[Path]) -> bool:
     from mdflow.io.topology.tpr import read_tpr  # Slow to import, and only a rerun needs it.
 
-    path = _find(topology, folders, sampled=False) if topology["file"].lower().endswith(".tpr") else None
+    path = _find_input(topology, folders, sampled=False) if topology["file"].lower().endswith(".tpr") else None
     return bool(path and read_tpr(path).sites)

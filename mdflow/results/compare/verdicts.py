@@ -1,59 +1,72 @@
-"""Hold one quantity's differences against what its causes allow."""
+"""The verdict on one quantity: whether its known causes explain the difference between mdflow and GROMACS."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mdflow.model.arrays import Bools, Ints, Reals
-from mdflow.results.compare.causes import ARITHMETIC, BUFFER
-from mdflow.results.compare.tolerances import DEVIATIONS, Allowances
+from mdflow.results.compare.causes import ARITHMETIC, PAIR_LIST_BUFFER
+from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowances
 
 
 class Row(NamedTuple):
+    """The verdict on one quantity, which is one row of the table that `mdflow compare` prints."""
+
     name: str
     units: str
     ours: float
+    """mdflow's mean over the frames. For a tensor, it is the mean of the diagonal."""
     theirs: float
-    """Means over the frames; for a tensor, of its diagonal."""
+    """GROMACS's mean, taken in the same way."""
     largest: float
-    """The difference in the frame that comes closest to what it is allowed, or goes furthest beyond."""
+    """The absolute difference in the worst frame, which is the one that differs most relative to what is allowed."""
     allowed: float
+    """The difference allowed in the worst frame. It is infinite if the quantity is not judged."""
     cause: str = ""
-    """The main one of a difference that is expected."""
+    """The main cause of an expected difference. It is empty if there is a fault, or if arithmetic explains all."""
     fault: str = ""
-    """How it differs, if that is not expected."""
+    """The description of an unexpected difference, worded to follow the name. It is empty if there is none."""
 
 
 def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allowances: Allowances) -> Row:
-    """Values are (frame) or (frame, 9). The mean is judged too, since there the noise no longer hides a bias."""
+    """Compare mdflow's values with GROMACS's, in each frame and on average, against the sum of the allowances.
+
+    The values have shape (frame,) or (frame, 9), and `frames` gives their indices in the store, for messages. The mean
+    is judged too, since there the noise no longer hides a bias.
+    """
     ours, theirs = ours.reshape(len(frames), -1), theirs.reshape(len(frames), -1)
     finite = np.isfinite((ours - theirs).sum(axis=1))
-    count, differences = max(finite.sum(), 1), np.where(finite[:, None], ours - theirs, 0)
-    sizes, reach = np.abs(differences).max(axis=1), dict[str, Reals]()
+    count = max(finite.sum(), 1)
+    differences = np.where(finite[:, None], ours - theirs, 0)
+    sizes = np.abs(differences).max(axis=1)
+    allowed_by_cause: dict[str, Reals] = {}
     bias, variance = np.zeros(len(frames)), np.zeros(len(frames))
     for cause, allowance in allowances:
         bias, variance = bias + allowance.bias, variance + allowance.noise**2
-        reach[cause] = reach.get(cause, np.zeros(len(frames))) + allowance.bias + DEVIATIONS * allowance.noise
-    allowed = bias + DEVIATIONS * np.sqrt(variance)
+        so_far = allowed_by_cause.get(cause, np.zeros(len(frames)))
+        allowed_by_cause[cause] = so_far + allowance.bias + MAX_DEVIATIONS * allowance.noise
+    allowed = bias + MAX_DEVIATIONS * np.sqrt(variance)
     worst = np.nan_to_num(sizes / allowed).argmax() if np.isfinite(allowed).all() else sizes.argmax()
-    drift = np.abs(differences.sum(axis=0)).max() / count
-    allowed_drift = (bias[finite].sum() + DEVIATIONS * np.sqrt(variance[finite].sum())) / count
+    mean_difference = np.abs(differences.sum(axis=0)).max() / count
+    allowed_mean = (bias[finite].sum() + MAX_DEVIATIONS * np.sqrt(variance[finite].sum())) / count
 
     fault = ""
     if not finite.all():
-        fault = f"is not finite in {_count(~finite)}, first in frame {frames[finite.argmin()]}"
+        fault = f"is not finite in {_count_frames(~finite)}, first in frame {frames[finite.argmin()]}"
     elif (beyond := sizes > allowed).any():
-        fault = f"differs in {_count(beyond)}, first in frame {frames[beyond.argmax()]}"
-    elif drift > allowed_drift:
-        fault = f"differs by {drift:.3g} {units} on average, where {allowed_drift:.3g} is allowed"
+        fault = f"differs in {_count_frames(beyond)}, first in frame {frames[beyond.argmax()]}"
+    elif mean_difference > allowed_mean:
+        fault = f"differs by {mean_difference:.3g} {units} on average, where {allowed_mean:.3g} is allowed"
     # The buffer's allowance is a bound that runs stay far below, so it is named only where nothing else suffices.
-    if BUFFER in reach and (sizes <= allowed - reach[BUFFER]).all():
-        del reach[BUFFER]
-    expected = not fault and (sizes > reach.pop(ARITHMETIC, 0)).any()
-    cause = max(reach, key=lambda cause: reach[cause][worst], default="") if expected else ""
-    mine, other = (float(values[finite, ::4].mean()) if finite.any() else np.nan for values in (ours, theirs))
-    return Row(name, units, mine, other, sizes[worst] if finite.any() else np.nan, allowed[worst], cause, fault)
+    if PAIR_LIST_BUFFER in allowed_by_cause and (sizes <= allowed - allowed_by_cause[PAIR_LIST_BUFFER]).all():
+        del allowed_by_cause[PAIR_LIST_BUFFER]
+    expected = not fault and (sizes > allowed_by_cause.pop(ARITHMETIC, 0)).any()
+    cause = max(allowed_by_cause, key=lambda cause: allowed_by_cause[cause][worst], default="") if expected else ""
+    our_mean, their_mean = (float(values[finite, ::4].mean()) if finite.any() else np.nan for values in (ours, theirs))
+    return Row(
+        name, units, our_mean, their_mean, sizes[worst] if finite.any() else np.nan, allowed[worst], cause, fault
+    )
 
 
-def _count(flags: Bools) -> str:
+def _count_frames(flags: Bools) -> str:
     return f"{flags.sum():,} of {len(flags):,} frames"

@@ -1,4 +1,4 @@
-"""`--select DIM=LABEL`, as a mask along each dimension."""
+"""The option `--select DIM=LABEL` of `mdflow export`, which becomes a mask along each dimension."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -13,35 +13,39 @@ from mdflow.results.reader import StoreReader
 
 _SLICE_LENGTH = 1 << 16
 _MAX_LISTED = 20
-_RELATIVE_ERROR = {"time": 2.0**-23, "bin": 1e-5}
-"""A trajectory's time is a float32, and a slab's middle is shown to six digits."""
+_LABEL_RTOL = {"time": 2.0**-23, "bin": 1e-5}
+"""The relative tolerances for matching a label. A time is a float32, and a profile's `bin` is shown to six digits."""
 
 
 def _dims_of(store: StoreReader, name: str) -> tuple[str, ...]:
     return store.group[name].metadata.dimension_names
 
 
-def pick(store: StoreReader, variable: str, selections: Sequence[str]) -> dict[str, Bools]:
-    """Labels of one coordinate add up, and different coordinates narrow each other."""
+def selection_masks(store: StoreReader, variable: str, selections: Sequence[str]) -> dict[str, Bools]:
+    """Return a mask of the selected entries along each of a variable's dimensions, leaving out frames not done.
+
+    Each selection is "coordinate=label". An entry must match any one of the labels given for a coordinate, and must do
+    so for every coordinate that is given.
+    """
     dims = _dims_of(store, variable)
     masks = {dim: np.ones(size, bool) for dim, size in zip(dims, store.group[variable].shape, strict=True)}
-    along = {dim: dim for dim in dims} | {
+    dim_of_coordinate = {dim: dim for dim in dims} | {
         name: dim for name in store.group.attrs["coordinates"].split() if (dim := _dims_of(store, name)[0]) in dims
     }
-    chosen: dict[str, Bools] = {}
+    masks_by_coordinate: dict[str, Bools] = {}
     for selection in selections:
         name, equals, label = selection.partition("=")
-        if not equals or name not in along:
+        if not equals or name not in dim_of_coordinate:
             raise InputError(
                 f"{store.path}: --select '{selection}' is not DIM=LABEL for {variable}, whose DIM is one of "
-                f"{listing(name, list(along))}"
+                f"{format_choices(name, list(dim_of_coordinate))}"
             )
-        found = np.concatenate([_matches(name, slab, label) for slab in _slabs(store, name)])
-        if not found.any():
-            raise InputError(f"{store.path}: has no {name} '{label}'; {_offer(store, name, label)}")
-        chosen[name] = chosen.get(name, False) | found
-    for name, found in chosen.items():
-        masks[along[name]] &= found
+        matches = np.concatenate([_matches(name, values, label) for values in _coordinate_slices(store, name)])
+        if not matches.any():
+            raise InputError(f"{store.path}: has no {name} '{label}'; {_describe_labels(store, name, label)}")
+        masks_by_coordinate[name] = masks_by_coordinate.get(name, False) | matches
+    for name, matches in masks_by_coordinate.items():
+        masks[dim_of_coordinate[name]] &= matches
     if "frame" in masks:
         masks["frame"] &= store.done
     for dim, mask in masks.items():
@@ -51,14 +55,15 @@ def pick(store: StoreReader, variable: str, selections: Sequence[str]) -> dict[s
     return masks
 
 
-def listing(wanted: str, known: list[str]) -> str:
-    """What there is, for a refusal."""
+def format_choices(wanted: str, known: list[str]) -> str:
+    """List the `known` names for an error message, and suggest the one closest to `wanted`."""
     more = f" and {len(known) - _MAX_LISTED:,} more" if len(known) > _MAX_LISTED else ""
     hints = [f"; did you mean '{near}'?" for near in difflib.get_close_matches(wanted, known, 1) if near != wanted]
     return ", ".join(f"'{label}'" for label in known[:_MAX_LISTED]) + more + "".join(hints)
 
 
-def _slabs(store: StoreReader, name: str) -> Iterator[NDArray[Any]]:
+def _coordinate_slices(store: StoreReader, name: str) -> Iterator[NDArray[Any]]:
+    """Yield a coordinate's values in consecutive slices. Those of "frame" are the frames' indices."""
     count = len(store.done) if name == "frame" else store.group[name].shape[0]
     for start in range(0, count, _SLICE_LENGTH):
         stop = min(start + _SLICE_LENGTH, count)
@@ -66,19 +71,23 @@ def _slabs(store: StoreReader, name: str) -> Iterator[NDArray[Any]]:
 
 
 def _matches(name: str, values: NDArray[Any], label: str) -> Bools:
-    """The coordinate's type decides, so that a group may be called 1 or 1.0."""
+    """Return which values equal the label.
+
+    The coordinate's type decides whether the label is a number or text, so that a group may be called 1 or 1.0.
+    """
     if values.dtype.kind not in "if":
         return values.astype(object) == label
     try:
-        return np.isclose(values, float(label), rtol=_RELATIVE_ERROR.get(name, 0), atol=1e-12)
+        return np.isclose(values, float(label), rtol=_LABEL_RTOL.get(name, 0), atol=1e-12)
     except ValueError:
         return np.zeros(len(values), bool)
 
 
-def _offer(store: StoreReader, name: str, label: str) -> str:
-    first = next(_slabs(store, name))
+def _describe_labels(store: StoreReader, name: str, label: str) -> str:
+    """Say which labels a coordinate has, for the error message about a `label` that it lacks."""
+    first = next(_coordinate_slices(store, name))
     if first.dtype.kind not in "if":
-        known = dict.fromkeys(text for slab in _slabs(store, name) for text in slab.tolist() if text)
-        return f"it has {listing(label, list(known)) or 'none'}"
-    last = max(slab.max() for slab in _slabs(store, name))
+        known = dict.fromkeys(text for values in _coordinate_slices(store, name) for text in values.tolist() if text)
+        return f"it has {format_choices(label, list(known)) or 'none'}"
+    last = max(values.max() for values in _coordinate_slices(store, name))
     return f"it has {', '.join(f'{value:.7g}' for value in first[:3])} and so on, up to {last:.10g}"

@@ -1,4 +1,4 @@
-"""One variable of a store as a table: a row for each frame, and a column for each combination of its other labels."""
+"""The export of a variable as a table, with a row for each frame and a column for each combination of other labels."""
 
 import itertools
 import math
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from mdflow.model.arrays import Bools, Ints
 from mdflow.model.errors import InputError
-from mdflow.results.export.selection import listing, pick
+from mdflow.results.export.selection import format_choices, selection_masks
 from mdflow.results.export.writers import FORMATS, Table, spreadsheet_text
-from mdflow.results.output import check_output, replacing
+from mdflow.results.output import atomic_write, check_output
 from mdflow.results.reader import StoreReader
 
 _SLICE_VALUES, _SLICE_ROWS = 1 << 22, 1 << 14
@@ -22,63 +22,76 @@ _SLICE_VALUES, _SLICE_ROWS = 1 << 22, 1 << 14
 def export(
     path: Path, variable: str, output: Path, *, select: Sequence[str] = (), partial: bool = False
 ) -> tuple[int, int]:
-    """Returns how many rows and columns of values were written."""
-    if not (form := FORMATS.get(output.suffix.lower())):
+    """Write a variable of the store at `path` to a CSV or XVG file, and return its numbers of rows and value columns.
+
+    `select` holds "DIM=LABEL" selections, and `partial` accepts an unfinished store. A coordinate without the dimension
+    `frame` has a row for each of its entries.
+    """
+    if not (file_format := FORMATS.get(output.suffix.lower())):
         raise InputError(f"{output}: by its extension, not a format that mdflow exports ({', '.join(FORMATS)})")
     check_output(output, path)
     store = StoreReader(path, partial=partial)
-    if variable not in (known := list(dict.fromkeys([*store.group.attrs["shapes"], *store.group.array_keys()]))):
-        raise InputError(f"{path}: has no variable '{variable}'; it has {listing(variable, known)}")
-    array, masks = store.group[variable], pick(store, variable, select)
-    if array.dtype.kind not in "bif" and not form.holds_text:
+    known = list(dict.fromkeys([*store.group.attrs["shapes"], *store.group.array_keys()]))
+    if variable not in known:
+        raise InputError(f"{path}: has no variable '{variable}'; it has {format_choices(variable, known)}")
+    array = store.group[variable]
+    masks = selection_masks(store, variable, select)
+    if array.dtype.kind not in "bif" and not file_format.holds_text:
         raise InputError(f"{output}: cannot hold {variable}, which is text; export it to .csv")
 
     (dim, rows), *others = masks.items()
     columns = {other: np.flatnonzero(mask) for other, mask in others}
-    if (width := math.prod(map(len, columns.values()))) > form.most_columns:
+    if (width := math.prod(map(len, columns.values()))) > file_format.max_columns:
         sizes = " x ".join(f"{len(indices):,} {other}" for other, indices in columns.items())
         raise InputError(
             f"{output}: would have {width:,} columns ({sizes}), and the limit for {output.suffix} is "
-            f"{form.most_columns:,}; pick some with --select DIM=LABEL"
+            f"{file_format.max_columns:,}; pick some with --select DIM=LABEL"
         )
 
-    keys = _keys(store, variable, dim, rows, text=form.holds_text)
+    keys = _key_columns(store, variable, dim, rows, text=file_format.holds_text)
     labels = [[f"[{_label(value)}]" for value in store.read(*column).tolist()] for column in columns.items()]
     table = Table(
         title=array.attrs["long_name"],
         variable=variable,
-        units=_units(store, variable),
-        keys=[key + _units(store, key) if key in store.group else key for key in keys],
+        units=_units_suffix(store, variable),
+        keys=[key + _units_suffix(store, key) if key in store.group else key for key in keys],
         labels=map("".join, itertools.product(*labels)),
-        rows=_rows(store, keys, variable, rows, list(columns.values())),
+        rows=_read_rows(store, keys, variable, rows, list(columns.values())),
     )
-    with replacing(output) as file:
-        form.write(file, table)
+    with atomic_write(output) as file:
+        file_format.write(file, table)
     return int(rows.sum()), width
 
 
-def _keys(store: StoreReader, variable: str, dim: str, rows: Bools, *, text: bool) -> list[str]:
-    """The coordinates that tell the rows apart. A name that the store lacks stands for the row's index."""
+def _key_columns(store: StoreReader, variable: str, dim: str, rows: Bools, *, text: bool) -> list[str]:
+    """Return the names of the leading columns, which identify each row. `text` is whether the format can hold text.
+
+    A name that the store lacks ("frame" or "index") stands for the row's index.
+    """
     if dim != "frame":
         return [dim if dim != variable and (text or store.group[dim].dtype.kind in "if") else "index"]
-    timed, replicas = variable != "time", set[str]()
-    named = "replicas" in store.group.attrs["settings"] and variable != "replica"
-    for indices in _slabs(rows, _SLICE_ROWS):
-        timed = timed and bool(np.isfinite(store.read("time", indices)).all())
-        replicas.update(store.read("replica", indices).tolist() if named and not text else ())
+    has_times = variable != "time"
+    replicas: set[str] = set()
+    has_replicas = "replicas" in store.group.attrs["settings"] and variable != "replica"
+    for indices in _row_slices(rows, _SLICE_ROWS):
+        has_times = has_times and bool(np.isfinite(store.read("time", indices)).all())
+        replicas.update(store.read("replica", indices).tolist() if has_replicas and not text else ())
     # On one time axis, replicas would be drawn over each other as one line.
-    return ["time" if timed and len(replicas) < 2 else "frame", *(["replica"] if named and text else [])]
+    return ["time" if has_times and len(replicas) < 2 else "frame", *(["replica"] if has_replicas and text else [])]
 
 
-def _rows(store: StoreReader, keys: list[str], variable: str, rows: Bools, columns: list[Ints]) -> Iterator[list[Any]]:
-    for indices in _slabs(rows, min(_SLICE_ROWS, _SLICE_VALUES // math.prod(map(len, columns)))):
-        leading = [_cells(store.read(key, indices) if key in store.group else indices) for key in keys]
+def _read_rows(
+    store: StoreReader, keys: list[str], variable: str, rows: Bools, columns: list[Ints]
+) -> Iterator[list[Any]]:
+    for indices in _row_slices(rows, min(_SLICE_ROWS, _SLICE_VALUES // math.prod(map(len, columns)))):
+        key_cells = [_cells(store.read(key, indices) if key in store.group else indices) for key in keys]
         values = store.read(variable, indices, *columns).reshape(len(indices), -1)
-        for *cells, row in zip(*leading, values, strict=True):
+        for *cells, row in zip(*key_cells, values, strict=True):
             yield cells + _cells(row)
 
 
-def _slabs(rows: Bools, size: int) -> Iterator[Ints]:
+def _row_slices(rows: Bools, size: int) -> Iterator[Ints]:
+    """Yield the indices at which the mask `rows` is true, at most `size` at a time."""
     for start in range(0, len(rows), size):
         if len(indices := start + np.flatnonzero(rows[start : start + size])):
             yield indices
@@ -94,5 +107,5 @@ def _label(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _units(store: StoreReader, name: str) -> str:
+def _units_suffix(store: StoreReader, name: str) -> str:
     return "" if (units := store.group[name].attrs["units"]) == "1" else f" ({units})"

@@ -1,4 +1,4 @@
-"""A table as CSV or as XVG. Its users' text stays text in each."""
+"""The writers of CSV and XVG tables. They escape users' labels, so that none is read as a formula or as markup."""
 
 import csv
 import math
@@ -10,27 +10,29 @@ _MAX_GRACE_CHARACTERS = 80
 
 
 class Table(NamedTuple):
+    """The headers and rows of a table to be written."""
+
     title: str
     variable: str
     units: str
-    """As they follow a name."""
+    """The units as a suffix for a name, such as " (kJ/mol)", or "" for a pure number."""
     keys: list[str]
-    """The names of the columns that say which row this is."""
+    """The headers of the leading columns, which identify each row."""
     labels: Iterable[str]
-    """Of the other columns."""
+    """The label of each value column, such as "[x][y]"."""
     rows: Iterable[list[Any]]
-    """Keys, then values."""
+    """The cells of each row: first its keys, then its values."""
 
 
 def _write_csv(file: TextIO, table: Table) -> None:
-    """No header can be a formula, since each begins with a variable's name."""
+    """Write a table as CSV. Headers need no escaping against formulas, since each begins with a variable's name."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow([*table.keys, *(table.variable + label + table.units for label in table.labels)])
     writer.writerows(table.rows)
 
 
 def spreadsheet_text(text: str) -> str:
-    """A spreadsheet evaluates a cell that begins like a formula, even within quotes."""
+    """Put an apostrophe before text that begins like a formula, which a spreadsheet would evaluate even in quotes."""
     return f"'{text}" if re.match(r"\s*[-=+@]|[\t\r']", text) else text
 
 
@@ -43,22 +45,28 @@ def _write_xvg(file: TextIO, table: Table) -> None:
     for number, label in enumerate(table.labels):
         file.write(f"@ s{number} legend {_grace_text(label or table.variable)}\n")
     for row in table.rows:
-        # To Grace, nan and inf are errors in the file.
+        # Grace takes nan and inf for errors in the file, so such rows are commented out.
         file.write(f"{'' if all(map(math.isfinite, row)) else '# '}{' '.join(map(repr, row))}\n")
 
 
 def _grace_text(text: str) -> str:
-    """Grace's fonts end with Latin-1, a backslash begins its markup, and it draws `\\#{5c}` as that byte."""
-    shown = "".join(each if each.isprintable() and each <= "\xff" else ascii(each)[1:-1] for each in text)
+    """Return text as a quoted string for the plotting program Grace, escaped and shortened.
+
+    Grace's fonts end with Latin-1, a backslash begins its markup, and it draws `\\#{5c}` as that byte.
+    """
+    shown = "".join(char if char.isprintable() and char <= "\xff" else ascii(char)[1:-1] for char in text)
     if len(shown) > _MAX_GRACE_CHARACTERS:
         shown = f"{shown[: _MAX_GRACE_CHARACTERS // 2]}...{shown[3 - _MAX_GRACE_CHARACTERS // 2 :]}"
-    return '"' + re.sub(r'["\\\x80-\xff]', lambda found: f"\\#{{{ord(found[0]):02x}}}", shown) + '"'
+    return '"' + re.sub(r'["\\\x80-\xff]', lambda match: f"\\#{{{ord(match[0]):02x}}}", shown) + '"'
 
 
 class Format(NamedTuple):
+    """A file format for tables: its writer, its limit on value columns, and whether its cells can hold text."""
+
     write: Callable[[TextIO, Table], None]
-    most_columns: int
+    max_columns: int
     holds_text: bool
 
 
 FORMATS = {".csv": Format(_write_csv, 1_000_000, holds_text=True), ".xvg": Format(_write_xvg, 1_000, holds_text=False)}
+"""The formats that can be exported, by file extension."""

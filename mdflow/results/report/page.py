@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a store."""
+"""The HTML report of a store, which is one self-contained page made from the template report.html."""
 
 import json
 import math
@@ -14,9 +14,9 @@ import xarray as xr
 
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.version import VERSION
-from mdflow.results.frame_slices import decoding, replicas
-from mdflow.results.output import check_output, replacing
-from mdflow.results.report.sections import Row, sections
+from mdflow.results.frame_slices import replica_ranges, translate_read_errors
+from mdflow.results.output import atomic_write, check_output
+from mdflow.results.report.sections import MeanRow, sections
 from mdflow.store.read import open_dataset
 
 _STYLE = {
@@ -29,24 +29,25 @@ _STYLE = {
 
 
 def write_report(store: Path, output: Path) -> None:
-    if output.suffix.lower() not in (".html", ".htm"):  # That keeps a slip from replacing a trajectory.
+    """Write the report of a store to an HTML file. An unfinished store is shown as far as it is done."""
+    if output.suffix.lower() not in (".html", ".htm"):  # So that a typing slip cannot replace a trajectory.
         raise InputError(f"{output}: a report's name must end in .html")
     check_output(output, store)
-    with decoding(f"{store}:"):
+    with translate_read_errors(f"{store}:"):
         ds = open_dataset(store, partial=True).drop_vars("source_file")
     with error_context(store):
-        page = _page(store.name, ds)
-    with replacing(output) as file:
+        page = _render_page(store.name, ds)
+    with atomic_write(output) as file:
         file.write(page)
 
 
-def _page(name: str, ds: xr.Dataset) -> str:
-    with decoding("'done'"):
+def _render_page(name: str, ds: xr.Dataset) -> str:
+    with translate_read_errors("'done'"):
         ds.done.load()
     done = int(ds.done.sum())
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        found = list(sections(ds)) if done else []
+        page_sections = list(sections(ds)) if done else []
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     return template.render(
@@ -56,23 +57,23 @@ def _page(name: str, ds: xr.Dataset) -> str:
         frames=ds.sizes["frame"],
         times=(float(ds.time.min()), float(ds.time.max())) if ds.time.notnull().any() else None,
         time_unit=ds.time.units,
-        replicas=len(replicas(ds.done)),
-        unitless=any(item["file"].lower().endswith(".gsd") for item in ds.inputs),
-        sections=found,
-        rounded=_rounded,
+        replicas=len(replica_ranges(ds.done)),
+        unitless=any(entry["file"].lower().endswith(".gsd") for entry in ds.inputs),
+        sections=page_sections,
+        format_mean=_format_mean,
         variables=[
-            (key, f"{each.long_name} [{each.units}]; " + ", ".join(f"{dim} {n:,}" for dim, n in each.sizes.items()))
-            for key, each in sorted(ds.items())
+            (key, f"{array.long_name} [{array.units}]; " + ", ".join(f"{dim} {n:,}" for dim, n in array.sizes.items()))
+            for key, array in sorted(ds.items())
         ],
-        settings=list(_flat(ds.settings)),
-        inputs=[(item["file"], f"{item['bytes']:,} bytes") for item in ds.inputs],
+        settings=list(_flatten_settings(ds.settings)),
+        inputs=[(entry["file"], f"{entry['bytes']:,} bytes") for entry in ds.inputs],
         devices=ds.devices,
         warnings=ds.warnings,
     )
 
 
-def _rounded(row: Row) -> tuple[str, str]:
-    """The error to two digits, and the mean to the same place."""
+def _format_mean(row: MeanRow) -> tuple[str, str]:
+    """Return the mean and its error as text: the error to two digits, and the mean to the same decimal place."""
     if not math.isfinite(row.mean):
         return "no value", ""
     if not math.isfinite(row.error):
@@ -83,9 +84,10 @@ def _rounded(row: Row) -> tuple[str, str]:
     return f"{row.mean:z,.{places}f}", f"± {row.error:,.{places}f}"
 
 
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flatten_settings(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the dotted key and the text of every value in a nested table of settings."""
     for key, value in table.items():
         if isinstance(value, dict) and value:
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from _flatten_settings(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -11,17 +11,17 @@ from matplotlib.figure import Figure
 
 from mdflow.analyses import ANALYSES
 from mdflow.model.arrays import Reals
-from mdflow.results.frame_slices import frame_slices, replicas
+from mdflow.results.frame_slices import frame_slices, replica_ranges
 from mdflow.results.report import figures
 from mdflow.results.report.thinning import thinned
-from mdflow.results.statistics import blocked, frame_mean
+from mdflow.results.statistics import average_with_error, frame_mean
 
 _COMPONENTS = "xx", "yy", "zz", "xy", "xz", "yz"
 _THIRD, _HALF, _WIDE = (3.25, 2.1), (4.9, 2.5), (9.9, 2.9)
 """The width and height of figures in inches. The page is ten inches wide."""
 
 
-class Row(NamedTuple):
+class MeanRow(NamedTuple):
     """One line of a section's table of means."""
 
     name: str
@@ -39,13 +39,13 @@ class Section:
     title: str
     figures: list[str] = field(default_factory=list)
     """The figures as SVG text."""
-    rows: list[Row] = field(default_factory=list)
+    rows: list[MeanRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add_series(self, *variables: xr.DataArray) -> None:
         if not variables or variables[0].sizes["frame"] == 1:
             return
-        has_legend = len(replicas(variables[0])) > 1
+        has_legend = len(replica_ranges(variables[0])) > 1
         size = _WIDE if len(variables) == 1 else _HALF if len(variables) == 2 or has_legend else _THIRD
         self.figures += [_as_svg(figures.series, variable, size) for variable in variables]
 
@@ -57,10 +57,10 @@ class Section:
 
     def add_means(self, variable: xr.DataArray, names: Sequence[str] = ()) -> None:
         if variable.size:
-            columns: list[Any] = [column.values.reshape(-1).tolist() for column in blocked(variable)]
+            columns: list[Any] = [column.values.reshape(-1).tolist() for column in average_with_error(variable)]
             units = ["" if variable.units == "1" else variable.units] * len(columns[0])
             labels = names or variable[variable.dims[1]].values
-            self.rows += [Row(*row) for row in zip(labels, *columns, units, strict=True)]
+            self.rows += [MeanRow(*row) for row in zip(labels, *columns, units, strict=True)]
 
     def add_note(self, text: str) -> None:
         self.notes.append(text)
@@ -73,11 +73,11 @@ class Section:
         axes = dict(zip("xyz", np.eye(3), strict=True))
         weights = {"mean of the diagonal": np.eye(3) / 3}
         weights |= {part: np.outer(axes[part[0]], axes[part[1]]) for part in _COMPONENTS}
-        chosen = xr.DataArray(list(weights.values()), {"part": list(weights)}, ("part", "i", "j"))
-        return xr.dot(tensor, chosen).rename(tensor.name).assign_attrs(long_name=name, units=tensor.units)
+        weight_array = xr.DataArray(list(weights.values()), {"part": list(weights)}, ("part", "i", "j"))
+        return xr.dot(tensor, weight_array).rename(tensor.name).assign_attrs(long_name=name, units=tensor.units)
 
     def reduce_each_frame(self, variable: xr.DataArray, reduce: Callable[[Reals], Reals]) -> xr.DataArray:
-        values = np.concatenate([reduce(slab) for _, slab in frame_slices(variable)])
+        values = np.concatenate([reduce(loaded) for _, loaded in frame_slices(variable)])
         return xr.DataArray(values, variable["frame"].coords, ("frame", "part"))
 
     def frame_mean(self, variable: xr.DataArray) -> xr.DataArray:
@@ -89,9 +89,10 @@ class Section:
 
 def sections(ds: xr.Dataset) -> Iterator[Section]:
     """Yield the sections that have something to show, for a store in which at least one frame is done."""
-    authors = [(analysis.title, analysis.report) for name, analysis in ANALYSES.items() if name in ds.settings]
-    for title, report in (*authors, ("Box", _report_box)):
-        report(ds, section := Section(title))
+    builders = [(analysis.title, analysis.report) for name, analysis in ANALYSES.items() if name in ds.settings]
+    for title, report in (*builders, ("Box", _report_box)):
+        section = Section(title)
+        report(ds, section)
         if section.figures or section.rows:
             yield section
 

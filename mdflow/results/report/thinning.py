@@ -1,33 +1,36 @@
-"""Cut a long series down to the frames that a picture of it can show."""
+"""The thinning of a long series to the frames that a plot of it can show."""
 
 import math
 
 import numpy as np
 import xarray as xr
 
-from mdflow.results.frame_slices import frame_slices, replicas
+from mdflow.results.frame_slices import frame_slices, replica_ranges
 
-_STRETCHES = 600
-"""About one for each pixel."""
+_INTERVALS = 600
+"""The number of intervals into which a series is divided, which is about one for each pixel."""
 
 
 def thinned(variable: xr.DataArray) -> xr.DataArray:
-    """The frames where any entry is lowest, highest or first NaN in its stretch, loaded. `frame` numbers them."""
+    """Load only the frames at which some entry is lowest, highest or first NaN within its interval.
+
+    The first and last frames are kept too. The result's coordinate `frame` gives the frames' original numbers.
+    """
     variable = variable.transpose("frame", ...)
-    width = math.ceil(variable.sizes["frame"] / _STRETCHES)
-    runs = list(replicas(variable).values())
-    kept, values = [], []
-    for run in runs if len(runs) < _STRETCHES else [None]:
-        for frames, slab in frame_slices(variable, run):
-            flat = np.pad(slab.reshape(len(slab), -1), [(0, -len(slab) % width), (0, 0)], constant_values=np.nan)
-            stretches = flat.reshape(-1, width, flat.shape[1])
-            missing, starts = np.isnan(stretches), np.arange(0, len(flat), width)[:, None]
-            lowest = starts + np.where(missing, np.inf, stretches).argmin(axis=1)
-            highest = starts + np.where(missing, -np.inf, stretches).argmax(axis=1)
+    width = math.ceil(variable.sizes["frame"] / _INTERVALS)
+    replicas = list(replica_ranges(variable).values())
+    kept_frames, kept_values = [], []
+    for replica in replicas if len(replicas) < _INTERVALS else [None]:
+        for frames, loaded in frame_slices(variable, replica):
+            flat = np.pad(loaded.reshape(len(loaded), -1), [(0, -len(loaded) % width), (0, 0)], constant_values=np.nan)
+            intervals = flat.reshape(-1, width, flat.shape[1])
+            missing, starts = np.isnan(intervals), np.arange(0, len(flat), width)[:, None]
+            lowest = starts + np.where(missing, np.inf, intervals).argmin(axis=1)
+            highest = starts + np.where(missing, -np.inf, intervals).argmax(axis=1)
             gaps = (starts + missing.argmax(axis=1))[missing.any(axis=1)]
-            chosen = np.unique([0, *lowest.flat, *highest.flat, *gaps[gaps < len(slab)], len(slab) - 1])
-            kept.append(frames.start + chosen)
-            values.append(slab[chosen])
-    places = np.concatenate(kept)
-    numbers = variable["frame"].values[places] if "frame" in variable.coords else places
-    return variable.isel(frame=places).copy(deep=False, data=np.concatenate(values)).assign_coords(frame=numbers)
+            chosen = np.unique([0, *lowest.flat, *highest.flat, *gaps[gaps < len(loaded)], len(loaded) - 1])
+            kept_frames.append(frames.start + chosen)
+            kept_values.append(loaded[chosen])
+    indices = np.concatenate(kept_frames)
+    numbers = variable["frame"].values[indices] if "frame" in variable.coords else indices
+    return variable.isel(frame=indices).copy(deep=False, data=np.concatenate(kept_values)).assign_coords(frame=numbers)
