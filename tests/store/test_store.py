@@ -199,6 +199,25 @@ def test_a_store_of_the_first_release_resumes(tmp_path):
     np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
 
 
+def test_a_half_finished_store_of_the_first_release_resumes_without_redoing_its_finished_chunk(tmp_path):
+    store = shutil.copytree(DATA / "stores" / "version-1-unfinished.zarr", tmp_path / "old.zarr")
+    assert mdflow.open(store, partial=True).done.values.tolist() == [True, True, False, False]
+    first_chunk = [store / path for path in ("energy/c/0/0", "potential/c/0", "virial/c/0/0/0", "box/c/0/0/0")]
+    modified = [file.stat().st_mtime_ns for file in first_chunk]
+
+    workflow = {"topology": DEMO / "topol.tpr", "trajectory": DEMO / "traj.xtc", "energy": {}, "virial": {}}
+    options = {"set": "frames.stop=4", "precision": "double", "device": "cpu"}
+    with pytest.warns(UserWarning, match="releases that round differently"):
+        resumed = mdflow.run(workflow, output=store, **options)
+    fresh = mdflow.run(workflow, output=tmp_path / "fresh.zarr", **options)
+
+    assert [file.stat().st_mtime_ns for file in first_chunk] == modified
+    for name in ("energy", "potential", "virial", "box"):
+        xr.testing.assert_equal(resumed[name][2:].drop_vars("source_file"), fresh[name][2:].drop_vars("source_file"))
+        # The first chunk was evaluated by another release, and perhaps on another CPU, which may round differently.
+        np.testing.assert_allclose(resumed[name][:2], fresh[name][:2], rtol=0, atol=1e-6)
+
+
 def test_a_store_with_groups_opens_whole_and_resumes(tmp_path):
     reference, folder = DATA / "stores" / "version-1-groups.zarr", DATA / "gromacs" / "coarse-grained"
     old, store = mdflow.open(reference).load(), shutil.copytree(reference, tmp_path / "old.zarr")
