@@ -11,6 +11,7 @@ import pytest
 import zarr
 
 import mdflow
+from mdflow.analyses import ANALYSES
 from mdflow.cli.commands import app
 from mdflow.model.errors import RunError
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, write_trr
@@ -71,12 +72,14 @@ def positions(tmp_path_factory):
 
 
 def copy_with_variables(name, kept, folder):
-    """Copy a reference store, and remove all its variables except `done`, `box` and those in `kept`."""
+    """Copy a reference store with only `done`, `box`, and the variables and settings of the analyses in `kept`."""
     path = Path(shutil.copytree(DATA / "stores" / name, folder / "out.zarr"))
     group = zarr.open_group(path, use_consolidated=False)
     for variable in set(group.attrs["shapes"]) - {"done", "box", *kept}:
         del group[variable]
     group.attrs["shapes"] = {key: shape for key, shape in group.attrs["shapes"].items() if key in group}
+    removed = set(ANALYSES) - set(kept)
+    group.attrs["settings"] = {key: value for key, value in group.attrs["settings"].items() if key not in removed}
     with pytest.warns(UserWarning, match="Consolidated"):
         zarr.consolidate_metadata(path)
     return path
