@@ -29,15 +29,19 @@ ANALYSES: dict[str, type[Analysis]] = {
     "forces": Forces,
     "positions": Positions,
 }
-"""Each analysis by the name of its table. The report has its sections in this order."""
+"""The class of each analysis, by the name of its table. The report has its sections in this order."""
 
 
 def in_running_order(tables: Iterable[str]) -> tuple[str, ...]:
-    """Return the analyses among these tables and those whose outputs they require, each after all that it requires."""
+    """Return the names of the analyses that a workflow's tables turn on, in the order in which they must run.
+
+    An analysis whose output another one requires is included even without a table, and comes before that one.
+    """
     provider = {output: name for name, analysis in ANALYSES.items() for output in analysis.provides}
     asked = set(tables)
-    waiting, predecessors = [name for name in ANALYSES if name in asked], dict[str, list[str]]()
-    for name in waiting:
-        predecessors[name] = sorted({provider[each] for each in ANALYSES[name].requires if isinstance(each, str)})
-        waiting += [other for other in predecessors[name] if other not in waiting]
+    to_visit = [name for name in ANALYSES if name in asked]
+    predecessors: dict[str, list[str]] = {}
+    for name in to_visit:
+        predecessors[name] = sorted({provider[need] for need in ANALYSES[name].requires if isinstance(need, str)})
+        to_visit += [other for other in predecessors[name] if other not in to_visit]
     return tuple(TopologicalSorter(predecessors).static_order())

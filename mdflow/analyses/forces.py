@@ -21,13 +21,13 @@ class Forces(Analysis):
 
     @classmethod
     def report(cls, ds: Dataset, section: SectionBuilder) -> None:
-        sizes = section.reduce_each_frame(ds.forces, _typical_and_largest)
-        sizes = sizes.assign_coords(part=["root mean square", "largest"])
-        sizes.attrs = {"long_name": "force on an atom", "units": ds.forces.units}
-        section.add_series(*sizes.transpose("part", ...))
-        section.add_means(sizes)
+        magnitudes = section.reduce_each_frame(ds.forces, _rms_and_largest)
+        magnitudes = magnitudes.assign_coords(part=["root mean square", "largest"])
+        magnitudes.attrs = {"long_name": "force on an atom", "units": ds.forces.units}
+        section.add_series(*magnitudes.transpose("part", ...))
+        section.add_means(magnitudes)
 
 
-def _typical_and_largest(forces: Reals) -> Reals:
+def _rms_and_largest(forces: Reals) -> Reals:
     squares = (forces**2).sum(axis=2)
     return np.sqrt(np.stack([squares.mean(axis=1), squares.max(axis=1)], axis=1))

@@ -7,7 +7,7 @@ from mdflow.model.variable import Variable
 
 
 class PerAtom(Analysis):
-    """The atoms' shares, which add up to the potential energy and to the virial."""
+    """Each atom's share of the potential energy and of the virial. The shares add up to the frame's totals."""
 
     requires = frozenset({Need.ATOM_SHARES})
     title = "Energy by atom"

@@ -12,18 +12,22 @@ from mdflow.model.variable import Variable
 from mdflow.physics.geometry.cell import wrap
 from mdflow.physics.geometry.molecules import MakeWhole, Molecules, molecules_among
 
-_TREATMENTS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", "whole": "in whole molecules"}
+_PBC_DESCRIPTIONS = {"keep": "as in the trajectory", "wrap": "each atom in the cell", "whole": "in whole molecules"}
 
 
 class Positions(Analysis):
-    keys: ClassVar[validators.KeyTable] = {"pbc": validators.one_of(*_TREATMENTS)}
+    """The positions of the atoms, with the periodic boundaries treated as the key `pbc` says."""
+
+    keys: ClassVar[validators.KeyTable] = {"pbc": validators.one_of(*_PBC_DESCRIPTIONS)}
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = {"pbc": "keep"} | keys
         pbc = self.settings["pbc"]
-        self.variables = (Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_TREATMENTS[pbc]}"),)
+        self.variables = (
+            Variable("positions", ("frame", "atom", "xyz"), "nm", f"positions, {_PBC_DESCRIPTIONS[pbc]}"),
+        )
         self.requires = frozenset() if pbc == "keep" else frozenset({Need.BOX})
-        self._molecules = _molecules(setup) if pbc == "whole" else None
+        self._molecules = _complete_molecules(setup) if pbc == "whole" else None
         if self._molecules and setup.system.guessed:
             setup.warn(
                 "guessed-molecules",
@@ -33,18 +37,19 @@ class Positions(Analysis):
 
     def bind(self, backend: Backend) -> ComputeFn:
         if self._molecules:
-            whole = MakeWhole(backend, self._molecules)
-            return lambda batch: {"positions": whole(batch.coordinates, batch.box)}
+            make_whole = MakeWhole(backend, self._molecules)
+            return lambda batch: {"positions": make_whole(batch.coordinates, batch.box)}
         if self.settings["pbc"] == "wrap":
             return lambda batch: {"positions": wrap(backend.xp, batch.coordinates, batch.box, batch.real)}
         return lambda batch: {"positions": batch.coordinates}
 
 
-def _molecules(setup: AnalysisSetup) -> Molecules:
+def _complete_molecules(setup: AnalysisSetup) -> Molecules:
+    """Return the trajectory's molecules, or raise `InputError` if it holds only a part of one."""
     numbers, sizes = np.unique(setup.system.atoms.molecules, return_counts=True)
-    if (partial := sizes < np.bincount(setup.whole.atoms.molecules)[numbers]).any():
+    if (incomplete := sizes < np.bincount(setup.whole.atoms.molecules)[numbers]).any():
         raise InputError(
             f"{setup.origin}: 'positions.pbc': whole needs all of a molecule's atoms, and 'input.trajectory_atoms' "
-            f"leaves out some of molnum {numbers[partial][0]}; keep and wrap do without them"
+            f"leaves out some of molnum {numbers[incomplete][0]}; keep and wrap do without them"
         )
     return molecules_among(setup.whole, setup.present)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Need, SectionBuilder
 from mdflow.analyses.base.section import Dataset
-from mdflow.analyses.pressure import ESTIMATED
+from mdflow.analyses.pressure import ESTIMATE_NOTE
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
 from mdflow.model import validators
@@ -18,10 +18,15 @@ from mdflow.physics.geometry.box import volumes
 from mdflow.physics.geometry.slabs import Centre, Slabs
 
 _AXES = ("x", "y", "z")
-_CONTOUR = "on the Harasima contour the lateral components are meaningful, and the normal one is not"
+_CONTOUR_NOTE = "on the Harasima contour the lateral components are meaningful, and the normal one is not"
 
 
 class PressureProfile(Analysis):
+    """The pressure tensor in slabs along one axis, on the Harasima contour.
+
+    An atom's share of the virial and of the kinetic term counts in the slab that holds the atom.
+    """
+
     keys: ClassVar[validators.KeyTable] = {
         "axis": validators.one_of(*_AXES),
         "bins": validators.integer(1, 10_000),
@@ -32,11 +37,13 @@ class PressureProfile(Analysis):
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = {"axis": "z", "bins": 100} | keys
-        name = f"pressure in slabs along {self.settings['axis']}; use the lateral components only"
+        long_name = f"pressure in slabs along {self.settings['axis']}; use the lateral components only"
         self.variables = (
-            Variable("pressure_profile", ("frame", "bin", "i", "j"), "bar", name, f"{_CONTOUR}; {ESTIMATED}"),
+            Variable(
+                "pressure_profile", ("frame", "bin", "i", "j"), "bar", long_name, f"{_CONTOUR_NOTE}; {ESTIMATE_NOTE}"
+            ),
         )
-        self._centre = _centre(keys["center"], setup) if "center" in keys else None
+        self._centre = _select_centre(keys["center"], setup) if "center" in keys else None
         self._to_pressure = setup.units.pressure
 
     def identity(self) -> dict[str, Any]:
@@ -46,7 +53,8 @@ class PressureProfile(Analysis):
         return self.settings | {"center": " ".join(map(digest, groups))}
 
     def labels(self) -> dict[Variable, Any]:
-        bins, origin = self.settings["bins"], "the group's centre" if self._centre else "the origin"
+        bins = self.settings["bins"]
+        origin = "the group's centre" if self._centre else "the origin"
         middles = (np.arange(bins) + 0.5) / bins - (0.5 if self._centre else 0)
         return {Variable("bin", ("bin",), "1", f"middle of the slab, as a fraction of the cell from {origin}"): middles}
 
@@ -70,12 +78,13 @@ class PressureProfile(Analysis):
         section.add_comment(ds.pressure_profile)
 
 
-def _centre(selection: str, setup: AnalysisSetup) -> Centre:
+def _select_centre(selection: str, setup: AnalysisSetup) -> Centre:
+    """Return the group that the key `center` selects, whose centre of mass is kept in the middle of the profile."""
     atoms = setup.select("pressure_profile.center", selection)
     masses, molecules = setup.system.atoms.masses, setup.system.atoms.molecules
     if not masses[atoms].any():
         raise InputError(f"{setup.origin}: 'pressure_profile.center': the atoms of {selection!r} have no mass")
-    around = np.flatnonzero(np.isin(molecules, molecules[atoms]))
-    if np.count_nonzero(masses[around]) == np.count_nonzero(masses[atoms]):
+    molecule_atoms = np.flatnonzero(np.isin(molecules, molecules[atoms]))
+    if np.count_nonzero(masses[molecule_atoms]) == np.count_nonzero(masses[atoms]):
         return Centre(atoms, masses[atoms])
-    return Centre(around, masses[around], atoms, masses[atoms] / masses[atoms].sum())
+    return Centre(molecule_atoms, masses[molecule_atoms], atoms, masses[atoms] / masses[atoms].sum())

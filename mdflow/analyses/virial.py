@@ -7,7 +7,7 @@ from mdflow.model.variable import Variable
 
 
 class Virial(Analysis):
-    """The sum of `r_i f_j` over all interactions, without the constraints."""
+    """The virial tensor: the sum of `r_i f_j` over all interactions, without the constraints."""
 
     requires = frozenset({Need.VIRIAL})
     provides = frozenset({"virial"})

@@ -8,20 +8,20 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file and the cause."""
+    """An error in the user's input. The message names the file and the cause."""
 
     def __str__(self) -> str:
-        """One line of plain text, whatever it quotes from a damaged file."""
-        return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], super().__str__())
+        """Return the message as one line, with any control characters that it quotes from a damaged file escaped."""
+        return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], super().__str__())
 
 
 class RunError(RuntimeError):
-    """A run has failed through no fault of its input, and can be resumed."""
+    """A failure of a run that is not the fault of its input. The run can be resumed."""
 
 
 @contextmanager
 def os_errors_as_input(path: Path, purpose: str) -> Iterator[None]:
-    """Report what the operating system refuses as bad input."""
+    """Turn an `OSError` into an `InputError` which says that the path "cannot be {purpose}", such as "read"."""
     try:
         yield
     except OSError as error:
@@ -30,7 +30,7 @@ def os_errors_as_input(path: Path, purpose: str) -> Iterator[None]:
 
 @contextmanager
 def os_errors_as_run_failure(path: Path) -> Iterator[None]:
-    """Report what the operating system refuses in the middle of a run, such as more data for a full disk."""
+    """Turn an `OSError` from writing in the middle of a run, as to a full disk, into a `RunError`."""
     try:
         yield
     except OSError as error:
@@ -39,18 +39,18 @@ def os_errors_as_run_failure(path: Path) -> Iterator[None]:
 
 @contextmanager
 def reading_file(path: Path) -> Iterator[None]:
-    """Report a file that is missing, a folder, a pipe or unreadable as bad input."""
+    """Raise `InputError` if the path is not a regular file, or if reading it in this context raises `OSError`."""
     with os_errors_as_input(path, "read"):
         if (kind := stat.S_IFMT(path.stat().st_mode)) != stat.S_IFREG:
-            found = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe"}.get(kind, "a device")
-            raise InputError(f"{path}: cannot be read: it is {found}, and mdflow needs a file")
+            description = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a pipe"}.get(kind, "a device")
+            raise InputError(f"{path}: cannot be read: it is {description}, and mdflow needs a file")
         yield
 
 
 @contextmanager
-def error_context(culprit: object) -> Iterator[None]:
-    """Name the file for code that knows only the cause."""
+def error_context(context: object) -> Iterator[None]:
+    """Put `context`, such as a file's path, before the message of any `InputError` that is raised inside."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{culprit}: {error}") from None
+        raise InputError(f"{context}: {error}") from None

@@ -1,4 +1,4 @@
-"""Where frames lie in their files, and what they hold."""
+"""The records of where frames lie in their files, and of the arrays that are read from them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mdflow.model.arrays import Array, Reals
 
 MAX_COORDINATE = 1e9
-"""In nm. A coordinate or a box beyond this is damage, and float64 could not wrap it to any useful precision."""
+"""The limit on a coordinate or a box, in nm. A larger one is damage, and float64 could not wrap it precisely."""
 
 LOCATION = np.dtype(
     {
@@ -18,34 +18,37 @@ LOCATION = np.dtype(
         "formats": ["i4", "i8", "i8", "i8", "i8", "f8", "?", "?", "f4"],
     }
 )
+"""The record of one frame in a `FrameIndex`: its file's index in `FrameIndex.files`, and the fields of `Header`."""
 
 
 class Header(NamedTuple):
-    """One frame in its file: the fields of `LOCATION` that follow `file`."""
+    """The place and the properties of one frame in its file. These are the fields of `LOCATION` that follow `file`."""
 
     frame: int
+    """The frame's number in its file, from 0."""
     offset: int
+    """The byte at which the frame begins. This and `size` are 0 for GSD, which is read by frame number."""
     size: int
-    """Up to the end of the positions."""
+    """The number of bytes from `offset` to the end of the positions."""
     step: int
     time: float
     double: bool
-    """Whether the positions are float64."""
+    """Whether the positions are read as float64."""
     velocities: bool = False
-    """Whether the frame holds any."""
+    """Whether the frame holds velocities."""
     rounding: float = 0.0
-    """In nm, where the positions are compressed, as only XTC's are."""
+    """The step to which compressed positions are rounded, in nm, or 0 if they are not compressed. Only XTC's are."""
 
 
 @dataclass(frozen=True)
 class InputFile:
-    """An input file."""
+    """A file that the workflow names."""
 
     name: str
-    """As the user wrote it."""
+    """The file's name as the user wrote it."""
     path: Path
     replica: str = ""
-    """The one that a trajectory belongs to, where the workflow has several."""
+    """The name of the replica that a trajectory file belongs to, or an empty string if there are no replicas."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class FrameIndex:
 
     files: tuple[InputFile, ...]
     locations: NDArray[np.void]
+    """A record of the type `LOCATION` for each frame."""
 
     def __len__(self) -> int:
         return len(self.locations)
@@ -63,25 +67,28 @@ class FrameIndex:
 
     @property
     def compressed(self) -> bool:
-        """Whether all are, so that a device can decode them."""
+        """Whether all the frames are compressed, so that a device can decode them."""
         return bool(self.locations["rounding"].all())
 
     def describe(self, frame: int) -> str:
-        """Name a frame for a message."""
+        """Return the words that name a frame in a message: its file's path, and its number in that file."""
         location = self.locations[frame]
         return f"{self.files[location['file']].path}: frame {location['frame']}"
 
 
 @dataclass(frozen=True)
 class Frames:
-    """A batch."""
+    """The positions, boxes and velocities of a batch of frames, as they were read."""
 
     positions: Array
-    """(frame, atom, xyz), float32 unless the file holds more."""
+    """The positions: (frame, atom, xyz), in nm. They are float32 unless the file is more precise."""
     box: Reals
-    """(frame, cell, xyz), float64."""
+    """The cell vectors as rows: (frame, cell, xyz), in nm and float64. They are zeros in a frame without a box."""
     velocities: Reals | None = None
-    """Like the positions, and zero in a frame without them. None if they are not wanted, or no frame has any."""
+    """The velocities: (frame, atom, xyz), in nm/ps, and zeros in a frame without them.
+
+    This is None if they were not asked for, or if no frame has any.
+    """
 
     def __getitem__(self, frames: slice) -> "Frames":
         velocities = None if self.velocities is None else self.velocities[frames]

@@ -1,20 +1,23 @@
-"""How the work on a frame is split among tasks."""
+"""The records that say how the work on a frame is split among tasks."""
 
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
 Tiles: TypeAlias = tuple[int, int, int]
-"""Along each cell vector."""
+"""The number of tiles along each cell vector."""
 
 MAX_TILES, MAX_MOLECULE_CHUNKS = 4096, 1024
 
 
 class FrameSplit(NamedTuple):
+    """The split of a frame's work: its pairs into tiles of the cell, and its bonded terms into chunks of molecules."""
+
     tiles: Tiles = (1, 1, 1)
     molecule_chunks: int = 1
 
     @property
     def tile_count(self) -> int:
+        """The number of tiles in all."""
         return math.prod(self.tiles)
 
 
@@ -23,8 +26,10 @@ class Partition(NamedTuple):
 
     kind: Literal["all", "pairs", "bonded", "mesh"]
     number: int = 0
+    """The index of the tile or of the molecule chunk."""
 
 
 UNSPLIT = FrameSplit()
+"""The split that leaves a frame's work in one piece."""
 WHOLE_FRAME = Partition("all")
 """The only partition of a frame that is not split."""

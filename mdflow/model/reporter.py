@@ -1,15 +1,19 @@
-"""How a run speaks to its user."""
+"""The interface through which a run sends messages and progress to its user."""
 
 from typing import Protocol
 
 
 class Reporter(Protocol):
-    def note(self, message: str) -> None: ...
+    """The receiver of a run's messages and progress."""
+
+    def note(self, message: str) -> None:
+        """Tell the user something about the course of the run."""
 
     def show(self, title: str, lines: list[str]) -> None:
-        """What the user has asked to see."""
+        """Show a section of output that the user has asked for, such as a dry run's."""
 
-    def warn(self, message: str) -> None: ...
+    def warn(self, message: str) -> None:
+        """Show a warning."""
 
     def progress(self, done: int, total: int) -> None:
-        """In frames. The first call gives those that were done before this run."""
+        """Report how many of the frames are done. The first call gives the number that were done before this run."""

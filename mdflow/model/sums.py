@@ -1,4 +1,4 @@
-"""What is asked of a batch of frames, and what comes back."""
+"""The energies, forces and virials that a back end sums over a batch, and the flags that choose among them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from mdflow.model.forms import TERMS
 
 Precision: TypeAlias = Literal["mixed", "double"]
 REAL: dict[Precision, type[np.floating]] = {"mixed": np.float32, "double": np.float64}
+"""The floating-point type of each working precision."""
 
 
 class ComputeFlags(NamedTuple):
@@ -19,56 +20,58 @@ class ComputeFlags(NamedTuple):
     virial: bool = False
     forces: bool = False
     per_atom: bool = False
-    """Shares of the energy, and of the virial if that is wanted."""
+    """Whether to compute each atom's share of the energy and, if `virial` is set, of the virial."""
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Float64 totals over some of the interactions. Operators add to the arrays in place; unwanted ones are None."""
+    """The totals over some interactions, in float64. Operators add to them in place; those not computed are None."""
 
-    OF_ATOMS: ClassVar = ("forces", "atom_energy", "atom_virial")
+    PER_ATOM_FIELDS: ClassVar = ("forces", "atom_energy", "atom_virial")
 
     energy: Array
-    """(frame, term)"""
+    """The energy of each of `TERMS`: (frame, term), in kJ/mol."""
     virial: Array
-    """(frame, i, j)"""
+    """The virial, which is the sum of `r_i f_j`: (frame, i, j), in kJ/mol."""
     forces: Array
-    """(frame, atom, xyz)"""
+    """The force on each atom: (frame, atom, xyz), in kJ/mol/nm."""
     atom_energy: Array = None
-    """(frame, atom). Like the virial, an interaction's energy goes in equal shares to its atoms."""
+    """Each atom's share of the energy: (frame, atom), in kJ/mol. An interaction's atoms get equal shares."""
     atom_virial: Array = None
-    """(frame, atom, i, j)"""
+    """Each atom's share of the virial: (frame, atom, i, j), in kJ/mol. An interaction's atoms get equal shares."""
     by_group: Array = None
-    """(frame, row, column), for work with `Groups`."""
+    """The energies between groups, for a `TermSet` that has `groups`: (frame, row, column), in kJ/mol."""
 
     @classmethod
-    def zeros(cls, xp: Any, frames: int, atoms: int, wanted: ComputeFlags) -> "Sums":
+    def zeros(cls, xp: Any, frames: int, atoms: int, flags: ComputeFlags) -> "Sums":
+        """Return sums of zero in the array namespace `xp`: the energy, and the arrays that the flags ask for."""
         shapes = (len(TERMS),), (3, 3), (atoms, 3), (atoms,), (atoms, 3, 3)
-        needed = True, *wanted, wanted.per_atom and wanted.virial
+        needed = True, *flags, flags.per_atom and flags.virial
         return cls(*(xp.zeros((frames, *shape)) if need else None for shape, need in zip(shapes, needed, strict=True)))
 
     def map(self, function: Callable[[Array], Array]) -> "Sums":
+        """Return the sums with a function applied to each array that is not None."""
         return Sums(*(None if array is None else function(array) for array in vars(self).values()))
 
 
 class PartialSum(NamedTuple):
-    """What one task adds to an array of totals."""
+    """One partition's contribution to a named array of totals."""
 
     name: str
     values: Array
-    """(frame, ...)"""
+    """The values to add: (frame, ...)."""
     first: int = 0
     """The frame at which the values start."""
     atoms: Array = None
-    """If the second axis holds only some atoms: which, each once."""
+    """The distinct indices of the atoms along the second axis of `values`, if that holds only some atoms."""
     total: int = 0
-    """The atoms that the totals then have."""
+    """The number of atoms in the array of totals. It is used only if `atoms` is given."""
 
 
-def add_up(pieces: Iterable[PartialSum], frames: int, xp: Any = np) -> dict[str, Array]:
+def add_up(partial_sums: Iterable[PartialSum], frames: int, xp: Any = np) -> dict[str, Array]:
     """Add partial sums by name, in the order given. They must be arrays of the namespace `xp`."""
     totals: dict[str, Array] = {}
-    for name, values, first, atoms, total in pieces:
+    for name, values, first, atoms, total in partial_sums:
         if name not in totals:
             totals[name] = xp.zeros((frames, values.shape[1] if atoms is None else total, *values.shape[2:]))
         with np.errstate(all="ignore"):

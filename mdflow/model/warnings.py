@@ -37,6 +37,7 @@ WarningCode: TypeAlias = Literal[
     # For a warning in a store that was written without codes
     "unknown",
 ]
+"""The kind of a warning."""
 
 
 class JobWarning(NamedTuple):
@@ -47,11 +48,11 @@ class JobWarning(NamedTuple):
 
 
 Warn: TypeAlias = Callable[[WarningCode, str], None]
-"""A function that takes note of a warning, given its code and its message."""
+"""A function that records a warning, given its code and its message."""
 
 
 def first_of_each_code(warnings: Iterable[JobWarning]) -> list[JobWarning]:
-    """Return only the first warning with each code. That is how a fault of many frames is reported once."""
+    """Return only the first warning with each code, so that a fault of many frames is reported once."""
     firsts: dict[WarningCode, JobWarning] = {}
     for warning in warnings:
         firsts.setdefault(warning.code, warning)

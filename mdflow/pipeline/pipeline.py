@@ -46,7 +46,7 @@ _MAX_POTENTIAL = 100.0
 
 
 class Download(NamedTuple):
-    """A batch's variables and faults on their way to the host. They have arrived once its stream has been left."""
+    """A batch's variables and faults while they are copied to the host. Read them only after leaving the stream."""
 
     values: dict[str, Reals]
     faults: list[Fault]
@@ -72,19 +72,21 @@ class Pipeline:
         self.partitions = partitions_of(plan.summations, split)
         self.constraint_chunks = plan.constraint_chunks(split)
 
-        self._check = FrameChecker(backend, plan.checks)
+        self._check_frames = FrameChecker(backend, plan.checks)
         self._restore_water = plan.rigid_water and RigidWaterProjector(backend, plan.rigid_water)
         self._vacuum = None
         if plan.hamiltonian and not plan.hamiltonian.periodic:
-            self._vacuum = Vacuum(backend, plan.hamiltonian.cutoff, plan.precision, plan.gathering, self._check)
+            self._vacuum = Vacuum(backend, plan.hamiltonian.cutoff, plan.precision, plan.gathering, self._check_frames)
         self._force_field = plan.hamiltonian and ForceFieldEvaluator(backend, plan.hamiltonian, plan.wanted)
-        self._partitioners = [(each, Partitioner(backend, each, split, plan.molecules)) for each in plan.summations]
+        self._partitioners = [
+            (summation, Partitioner(backend, summation, split, plan.molecules)) for summation in plan.summations
+        ]
         self._points_of = {
             summation.name: analysis.bind_summation(backend, summation)
             for analysis in plan.analyses
             for summation in analysis.summations
         }
-        self._analyses = [analysis.bind(backend) for analysis in plan.analyses]
+        self._compute_functions = [analysis.bind(backend) for analysis in plan.analyses]
         self._stored_atoms = None if plan.stored_atoms is None else backend.xp.asarray(plan.stored_atoms)
         self._loaded: dict[Hashable, Any] = {}
         self._loading = threading.Lock()
@@ -94,11 +96,11 @@ class Pipeline:
     ) -> Iterator[tuple[slice, list[JobWarning]]]:
         """Evaluate some frames batch by batch, and pass each batch's variables to `write`, which stores them.
 
-        After each batch, this yields its place among the frames and its warnings.
+        After each batch, this yields the batch's slice of `index` and its warnings.
         """
-        for place, results in batcher(len(index), batch_frames, lambda place: self.evaluate(index[place])):
+        for frames, results in batcher(len(index), batch_frames, lambda frames: self.evaluate(index[frames])):
             write(results.values)
-            yield place, results.warnings
+            yield frames, results.warnings
 
     def evaluate(self, index: FrameIndex, frames: Frames | None = None) -> Results:
         """Take one batch through all the steps. Its frames are read from their files, unless they are given."""
@@ -138,7 +140,7 @@ class Pipeline:
         for analysis in plan.analyses:
             batch.faults += [f._replace(frames=xp.asarray(f.frames)) for f in analysis.check_frames(frames, index)]
         bond_box = plan.bond_box(periodic_box(backend, batch.coordinates, frames.box, plan.periodicity))
-        batch.faults += self._check(batch.coordinates, bond_box)
+        batch.faults += self._check_frames(batch.coordinates, bond_box)
 
         if self._restore_water:
             water_box = xp.asarray(fill_missing_boxes(bond_box))
@@ -154,7 +156,10 @@ class Pipeline:
 
     def load_partition(self, partition: Partition) -> Callable[[Batch], Iterator[PartialSum]]:
         """Step 3. Return the function that runs the back end's loops over one partition of every summation."""
-        loaded = self._load_once(partition, lambda: [(s, loader.load(partition)) for s, loader in self._partitioners])
+        loaded = self._load_once(
+            partition,
+            lambda: [(summation, partitioner.load(partition)) for summation, partitioner in self._partitioners],
+        )
 
         def partial_sums(batch: Batch) -> Iterator[PartialSum]:
             boxless = ~np.asarray(batch.host_box.any(axis=(1, 2)))
@@ -166,10 +171,10 @@ class Pipeline:
 
         return partial_sums
 
-    def complete_sums(self, batch: Batch, added: Mapping[str, Array]) -> None:
-        """Step 4. Hand the added partial sums to the batch, and add the terms of the force field that have no loop."""
+    def complete_sums(self, batch: Batch, totals: Mapping[str, Array]) -> None:
+        """Step 4. Put the added partial sums in the batch, and add the force field's terms that have no loop."""
         xp, frames = self.backend.xp, len(batch.host_box)
-        batch.sums = {summation.name: summation.extract(added, xp, frames) for summation, _ in self._partitioners}
+        batch.sums = {summation.name: summation.extract(totals, xp, frames) for summation, _ in self._partitioners}
         if self._force_field:
             batch.totals = self._force_field.complete(batch.frames, batch.sums.pop(self._force_field.summation.name))
 
@@ -178,20 +183,20 @@ class Pipeline:
 
         def load() -> list[ConstraintFn]:
             molecules, count = self.plan.molecules, self._split.molecule_chunks
-            chosen = None if chunk is None else molecule_chunks(molecules, count) == chunk
+            atom_mask = None if chunk is None else molecule_chunks(molecules, count) == chunk
             analyses = (analysis for analysis in self.plan.analyses if isinstance(analysis, SolvesConstraints))
-            return [analysis.bind_constraints(self.backend, chosen) for analysis in analyses]
+            return [analysis.bind_constraints(self.backend, atom_mask) for analysis in analyses]
 
         solvers = self._load_once(chunk, load)
-        return lambda batch: (piece for solve in solvers for piece in solve(batch))
+        return lambda batch: (partial_sum for solve in solvers for partial_sum in solve(batch))
 
     def compute(self, batch: Batch) -> Download:
         """Step 6. Run the analyses, and start to download the stored variables and the flags of the faults."""
         backend, plan = self.backend, self.plan
         if Need.ENERGY in plan.requires:
             batch.warn_if_above(backend.xp.sum(batch.totals.energy, axis=1), _MAX_POTENTIAL * plan.atoms)
-        for analysis in self._analyses:
-            batch.outputs |= analysis(batch)
+        for compute in self._compute_functions:
+            batch.outputs |= compute(batch)
         arrays = {v.name: self._as_stored(v, batch.outputs[v.name]) for v in plan.variables if v != BOX}
         # The arrays must outlive their copies, so the batch keeps them.
         batch.outputs |= arrays
@@ -202,15 +207,17 @@ class Pipeline:
 
     def check_results(self, download: Download, index: FrameIndex) -> Results:
         """Step 7. Refuse the frames that have failed a test, and make whatever has overflowed read NaN."""
-        values, overflowed = dict(download.values), np.zeros(len(index), bool)
+        values = dict(download.values)
+        overflowed = np.zeros(len(index), bool)
         for variable in self.plan.variables:
-            finite = np.isfinite(array := values[variable.name])
-            for place in variable.blank:
-                finite[:, place] = True
-            spoilt = ~finite.reshape(len(index), -1).all(axis=1)
-            if spoilt.any() and variable != BOX:
+            array = values[variable.name]
+            finite = np.isfinite(array)
+            for entry in variable.blank:
+                finite[:, entry] = True
+            not_finite = ~finite.reshape(len(index), -1).all(axis=1)
+            if not_finite.any() and variable != BOX:
                 values[variable.name] = np.where(np.isinf(array), np.nan, array)
-                overflowed |= spoilt
+                overflowed |= not_finite
         explained = np.any([fault.frames for fault in download.faults if fault.explains_nan], axis=0)
         faults = *download.faults, Fault(overflowed & ~explained, _OVERFLOW, "overflow")
         warnings = [warning for fault in faults if (warning := fault.report(index))]
@@ -222,12 +229,12 @@ class Pipeline:
         with np.errstate(all="ignore"), self.backend.stream():
             yield
 
-    def add_up(self, parts: Sequence[Callable[[Batch], Iterable[PartialSum]]], batch: Batch) -> dict[str, Array]:
+    def add_up(self, steps: Sequence[Callable[[Batch], Iterable[PartialSum]]], batch: Batch) -> dict[str, Array]:
         """Run the functions of step 3 or of step 5, and add their partial sums on the device, in order."""
-        pieces = (piece for part in parts for piece in part(batch))
-        if self.partitions == [WHOLE_FRAME] and len(parts) == 1:
-            return {piece.name: piece.values for piece in pieces}
-        return add_up(pieces, len(batch.host_box), self.backend.xp)
+        partial_sums = (partial_sum for step in steps for partial_sum in step(batch))
+        if self.partitions == [WHOLE_FRAME] and len(steps) == 1:
+            return {partial_sum.name: partial_sum.values for partial_sum in partial_sums}
+        return add_up(partial_sums, len(batch.host_box), self.backend.xp)
 
     def _load_once(self, key: Hashable, load: Callable[[], T]) -> T:
         """Load and cache constants. Call this outside a stream, so that all streams see the upload."""
@@ -237,7 +244,7 @@ class Pipeline:
             return self._loaded[key]
 
     def _as_stored(self, variable: Variable, array: Array) -> Array:
-        """Cut a variable that goes by atom down to the stored atoms, in working precision."""
+        """Cut a variable with an `atom` dimension down to the stored atoms, and cast it to working precision."""
         if "atom" not in variable.dims:
             return array
         xp, axis = self.backend.xp, variable.dims.index("atom")
@@ -247,7 +254,7 @@ class Pipeline:
 
 
 def _calibrated(backend: Backend, plan: Plan, split: FrameSplit) -> Plan:
-    """Let the analyses measure what they need on trial frames, each with a pipeline of its own."""
+    """Return the plan after its analyses have measured what they need on trial frames, in pipelines of their own."""
 
     def load(analyses: tuple[Analysis, ...]) -> Callable[[FrameIndex, Frames], dict[str, Reals]]:
         trial = Pipeline(backend, plan.for_probing(analyses), split)

@@ -22,23 +22,29 @@ from mdflow.physics.partition.summation import Summation
 from mdflow.pipeline.frame_checks import FrameChecks
 
 BOX = Variable("box", ("frame", "cell", "xyz"), "nm", "cell vectors")
+"""The variable for the box, which every job stores."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a job computes for each frame. It holds host arrays only, so that it can be sent to any worker."""
+    """The description of what a job computes for each frame.
+
+    A plan is sent to the workers, so its arrays are all on the host. `Pipeline` loads it on a device.
+    """
 
     atoms: int
-    """The number of atoms in a frame, which is that of the trajectory if it is stripped."""
+    """The number of atoms in a frame. For a stripped trajectory, it is less than the topology's."""
     precision: Precision
     reader: FrameReader
     periodicity: Periodicity
     molecules: Ints
     """The molecule of each atom."""
     rigid_water: RigidWater | None
+    """The waters whose rigid shape is restored, or None if `input.rigid_water` is off or there are none."""
     gathering: Gathering | None
-    """How molecules are brought together, in a job that takes the frames of a periodic run as a vacuum."""
+    """The plan for bringing molecules together, in a job that takes the frames of a periodic run as a vacuum."""
     hamiltonian: Hamiltonian | None
+    """The force field, or None if no analysis requires it. If no energy is required, it only rebuilds virtual sites."""
     analyses: tuple[Analysis, ...]
     """The analyses in the order in which they run."""
     stored_atoms: Ints | None
@@ -47,7 +53,7 @@ class Plan:
 
     @cached_property
     def requires(self) -> Requirements:
-        """All that the analyses require."""
+        """The union of the analyses' requirements."""
         return combined(analysis.requires for analysis in self.analyses)
 
     @cached_property
@@ -79,7 +85,10 @@ class Plan:
         return rows * (1200 if self.wanted.per_atom else 600 if in_float64 else 300)
 
     def constraint_chunks(self, split: FrameSplit) -> list[int | None]:
-        """Return the molecule chunks whose constraints are solved apart, or `[None]` if all are solved together."""
+        """Return the molecule chunks whose constraints are solved apart, or `[None]` if all are solved together.
+
+        The list is empty if no analysis solves constraints.
+        """
         if not any(isinstance(analysis, SolvesConstraints) for analysis in self.analyses):
             return []
         return list(range(split.molecule_chunks)) if split.molecule_chunks > 1 else [None]

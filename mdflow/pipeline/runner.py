@@ -23,7 +23,7 @@ from mdflow.pipeline.split_steps import HostArrays, HostBatch, SplitSteps, slice
 
 T = TypeVar("T")
 HostBatches: TypeAlias = list[tuple[slice, HostBatch]]
-"""The prepared batches of a split task, each with its place among the task's frames."""
+"""The prepared batches of a split task, each with its slice of the task's frames."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class WorkerJob:
     result_bytes: int
     """The bytes of output for each frame."""
     watchers: tuple[FileWatcher, ...]
-    """A watcher for each file of the trajectory."""
+    """A watcher for each file of the trajectory, which raises if the file changes during the run."""
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -50,11 +50,16 @@ class WorkerJob:
 
 
 class JobRunner:
-    """Runs a job's tasks on one device, in batches that fit its memory. Threads may share it."""
+    """A job loaded on one device, which runs its tasks in batches that fit in memory. Threads may share it."""
 
     def __init__(self, job: WorkerJob, host_memory: int, processes_on_gpu: int = 1) -> None:
-        """Load the job. All tasks that hold `task_slots` together take at most `host_memory` bytes, or run alone."""
-        self._job, backend = job, open_backend(job.device, job.plan.precision)
+        """Load the job on its device.
+
+        A task must hold the semaphore `task_slots` while it runs. That keeps the tasks within `host_memory` bytes
+        together, though one task is always let through.
+        """
+        self._job = job
+        backend = open_backend(job.device, job.plan.precision)
         self.description = f"{backend.describe()}, mdflow {VERSION}"
         self.batcher = AdaptiveBatcher(backend)
         self._frames_that_fit = backend.batch_bytes // processes_on_gpu // (job.plan.frame_bytes + 2 * job.result_bytes)
@@ -73,39 +78,43 @@ class JobRunner:
 
     def prepare(self, index: FrameIndex) -> HostBatches:
         """Read and prepare the frames of a split task."""
-        return list(self.batcher(len(index), self._batch_frames(index), lambda at: self._steps.prepare(index[at])))
+        return list(
+            self.batcher(len(index), self._batch_frames(index), lambda frames: self._steps.prepare(index[frames]))
+        )
 
     def sum_partition(self, batches: HostBatches, partition: Partition) -> list[PartialSum]:
         """Evaluate one partition of prepared frames."""
-        return _joined(self._map(batches, lambda batch, _: self._steps.sum_partition(batch, partition)))
+        return _join_batches(self._map(batches, lambda batch, _: self._steps.sum_partition(batch, partition)))
 
     def solve_constraints(self, batches: HostBatches, sums: HostArrays, chunk: int) -> list[PartialSum]:
         """Solve one molecule chunk's constraints in prepared frames."""
 
-        def solve(batch: HostBatch, at: slice) -> list[PartialSum]:
-            return self._steps.solve_constraints(batch, slice_frames(sums, at), chunk)
+        def solve(batch: HostBatch, frames: slice) -> list[PartialSum]:
+            return self._steps.solve_constraints(batch, slice_frames(sums, frames), chunk)
 
-        return _joined(self._map(batches, solve))
+        return _join_batches(self._map(batches, solve))
 
     def finish(
-        self, batches: HostBatches, sums: HostArrays, constrained: HostArrays, index: FrameIndex
+        self, batches: HostBatches, sums: HostArrays, constraint_sums: HostArrays, index: FrameIndex
     ) -> Iterator[tuple[slice, Results]]:
-        """Run the analyses on prepared frames, and yield each batch's place and results."""
+        """Run the analyses on prepared frames, and yield each batch's slice of the frames and its results."""
 
-        def finish(batch: HostBatch, at: slice) -> Results:
-            return self._steps.finish(batch, slice_frames(sums, at), slice_frames(constrained, at), index[at])
+        def finish(batch: HostBatch, frames: slice) -> Results:
+            return self._steps.finish(
+                batch, slice_frames(sums, frames), slice_frames(constraint_sums, frames), index[frames]
+            )
 
         return self._map(batches, finish)
 
     def _map(self, batches: HostBatches, step: Callable[[HostBatch, slice], T]) -> Iterator[tuple[slice, T]]:
-        """Apply a step to each batch, in pieces if another worker has prepared more frames than fit on this one."""
-        for place, batch in batches:
+        """Apply a step to each batch. A batch that another worker prepared is cut up if it does not fit on this one."""
+        for batch_slice, batch in batches:
 
-            def on_piece(piece: slice, first: int = place.start, batch: HostBatch = batch) -> tuple[slice, T]:
-                frames = slice(first + piece.start, first + piece.stop)
-                return frames, step(batch[piece], frames)
+            def run_on_part(part: slice, first: int = batch_slice.start, batch: HostBatch = batch) -> tuple[slice, T]:
+                frames = slice(first + part.start, first + part.stop)
+                return frames, step(batch[part], frames)
 
-            yield from (result for _, result in self.batcher(len(batch), len(batch), on_piece))
+            yield from (result for _, result in self.batcher(len(batch), len(batch), run_on_part))
 
     def _batch_frames(self, index: FrameIndex) -> int:
         job = self._job
@@ -113,6 +122,10 @@ class JobRunner:
         return batch_frames_for(job.device, *sizes, compressed=index.compressed)
 
 
-def _joined(batches: Iterator[tuple[slice, list[PartialSum]]]) -> list[PartialSum]:
+def _join_batches(batches: Iterator[tuple[slice, list[PartialSum]]]) -> list[PartialSum]:
     """Return the batches' partial sums as one list, with their frames counted from the task's first."""
-    return [piece._replace(first=place.start + piece.first) for place, pieces in batches for piece in pieces]
+    return [
+        partial_sum._replace(first=frames.start + partial_sum.first)
+        for frames, partial_sums in batches
+        for partial_sum in partial_sums
+    ]

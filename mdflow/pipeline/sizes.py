@@ -1,4 +1,9 @@
-"""How many frames make a chunk, which is a task, and a batch, which a device holds at once."""
+"""The numbers of frames in a chunk, a batch and a span.
+
+A chunk is the frames that are stored and marked as done together, usually by one Dask task. A batch is the frames that
+a thread has on the device at once. In a run with tiles or molecule chunks, a chunk is evaluated in spans, each of which
+has its own tasks.
+"""
 
 import math
 
@@ -6,54 +11,72 @@ from mdflow.backends.protocol import Device
 from mdflow.model.sums import ComputeFlags
 
 MAX_CHUNK_FRAMES = 1 << 20
+"""The limit on the frames in a chunk, whether mdflow or the user chooses the number."""
 
-# In atoms times frames. A chunk is at most some seconds of a thread's work, which is all that a stopped run loses.
-_CHUNK: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
-_CROWD = 192
-"""Beyond so many threads, chunks grow with the cluster, so that its scheduler gets no more tasks a second."""
-_BATCH: dict[Device, int] = {"cpu": 200_000, "gpu": 5_500_000}
-"""A GPU's fills a pinned buffer of 128 MiB with positions in float64."""
-_COMPRESSED_BATCH = 16_000_000
-"""The host needs 5 to 10 ms to launch a batch, in which an H100 evaluates up to 6 million. Frames that the GPU
-decodes take little of the host's memory, so they can come in larger batches."""
-_DECODED_TOGETHER = 8
-"""At least, memory permitting. Decoding is serial within a frame, and takes eight times as long as evaluating it."""
-_MAX_CHOSEN_FRAMES, _MAX_BATCH_FRAMES = 65536, 8192
-_BATCH_RESULT_BYTES = 64 << 20
-"""Each thread holds two batches' results on the host: one is written while the next is evaluated."""
-_SPAN_BYTES, _MAX_SPAN_FRAMES = 128 << 20, 64
-"""A split chunk's tasks hand each other so much. Tiles take their frames one by one."""
-_LAZY_TASKS = 512
+_CHUNK_ATOM_FRAMES: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
+"""The size of a chunk, in atoms times frames. It is some seconds of a thread's work, which a stopped run loses."""
+_LARGE_CLUSTER_THREADS = 192
+"""The number of threads beyond which chunks grow with the cluster, so that the scheduler's load stays the same."""
+_BATCH_ATOM_FRAMES: dict[Device, int] = {"cpu": 200_000, "gpu": 5_500_000}
+"""The size of a batch, in atoms times frames. On a GPU, its positions in float64 fill a pinned buffer of 128 MiB."""
+_COMPRESSED_BATCH_ATOM_FRAMES = 16_000_000
+"""The size of a batch that the GPU decodes, in atoms times frames.
+
+The host needs 5 to 10 ms to launch a batch, in which time an H100 evaluates up to 6 million atoms. Frames that the GPU
+decodes take little of the host's memory, so they can come in larger batches.
+"""
+_MIN_DECODED_FRAMES = 8
+"""The fewest frames that the GPU decodes together, if memory permits.
+
+Decoding is serial within a frame, and takes eight times as long as evaluating the frame.
+"""
+_MAX_DEFAULT_CHUNK_FRAMES, _MAX_BATCH_FRAMES = 65536, 8192
+_MAX_BATCH_RESULT_BYTES = 64 << 20
+"""The limit on a batch's results. A thread holds two on the host: one is written while the next is evaluated."""
+_MAX_SPAN_BYTES, _MAX_SPAN_FRAMES = 128 << 20, 64
+"""The limits on a span: the bytes that its tasks pass to each other, and its frames, which tiles take one by one."""
+_MIN_LAZY_TASKS = 512
+"""The fewest tasks that a lazy job is cut into, if it has enough frames."""
 
 
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
-    """Every thread gets the same number of chunks, so that none is idle at the end."""
-    most = min(max(_CHUNK[device] // atoms, 1), _MAX_CHOSEN_FRAMES) * math.ceil(threads / _CROWD)
-    most = min(most, MAX_CHUNK_FRAMES)
-    even = math.ceil(frames / (threads * math.ceil(frames / (threads * most))))
+    """Return the frames in a chunk, such that all threads get about as many chunks and none is idle at the end."""
+    max_frames = min(max(_CHUNK_ATOM_FRAMES[device] // atoms, 1), _MAX_DEFAULT_CHUNK_FRAMES) * math.ceil(
+        threads / _LARGE_CLUSTER_THREADS
+    )
+    max_frames = min(max_frames, MAX_CHUNK_FRAMES)
+    even = math.ceil(frames / (threads * math.ceil(frames / (threads * max_frames))))
     # Large arrays are stored in divisors of a chunk, and a prime would leave them a file for each frame.
     unit = 1 << max(even.bit_length() - 6, 0)
     return math.ceil(even / unit) * unit
 
 
 def batch_frames_for(
-    device: Device, atoms: int, room: int, result_bytes: int, chunk_frames: int, *, compressed: bool
+    device: Device, atoms: int, frames_that_fit: int, result_bytes: int, chunk_frames: int, *, compressed: bool
 ) -> int:
-    """`room` frames fit on the device. A chunk's batches are about equal, so that they can use the same buffers."""
-    budget = _BATCH[device]
+    """Return the frames in a batch. The batches of a chunk are about equal, so that they can use the same buffers.
+
+    `result_bytes` is the size of one frame's results, and `compressed` says whether the frames must be decoded.
+    """
+    budget = _BATCH_ATOM_FRAMES[device]
     if compressed and device == "gpu":
-        budget = max(_COMPRESSED_BATCH, _DECODED_TOGETHER * atoms)
-    most = max(min(budget // atoms, _MAX_BATCH_FRAMES, room, _BATCH_RESULT_BYTES // result_bytes), 1)
-    return math.ceil(chunk_frames / math.ceil(chunk_frames / most))
+        budget = max(_COMPRESSED_BATCH_ATOM_FRAMES, _MIN_DECODED_FRAMES * atoms)
+    max_frames = max(
+        min(budget // atoms, _MAX_BATCH_FRAMES, frames_that_fit, _MAX_BATCH_RESULT_BYTES // result_bytes), 1
+    )
+    return math.ceil(chunk_frames / math.ceil(chunk_frames / max_frames))
 
 
-def span_frames_for(device: Device, atoms: int, wanted: ComputeFlags, result_bytes: int) -> int:
-    """The frames that the tasks of a split chunk take at a time."""
-    handed = result_bytes + atoms * (36 + 3 * (24 * wanted.forces + 80 * wanted.per_atom))
-    return max(min(_BATCH[device] // atoms, _SPAN_BYTES // handed, _MAX_SPAN_FRAMES), 1)
+def span_frames_for(device: Device, atoms: int, flags: ComputeFlags, result_bytes: int) -> int:
+    """Return the frames in a span, which the tasks of a split chunk take at a time."""
+    bytes_per_frame = result_bytes + atoms * (36 + 3 * (24 * flags.forces + 80 * flags.per_atom))
+    return max(min(_BATCH_ATOM_FRAMES[device] // atoms, _MAX_SPAN_BYTES // bytes_per_frame, _MAX_SPAN_FRAMES), 1)
 
 
 def lazy_frames_for(device: Device, atoms: int, result_bytes: int, frames: int) -> int:
-    """Asking for one frame evaluates its whole task, so that is one batch at most, and a small part of the job."""
+    """Return the frames in a task of `mdflow.lazy`.
+
+    Asking for one frame evaluates its whole task, so a task is at most one batch, and a small part of the job.
+    """
     batch = batch_frames_for(device, atoms, frames, result_bytes, frames, compressed=False)
-    return max(min(batch, frames // _LAZY_TASKS), 1)
+    return max(min(batch, frames // _MIN_LAZY_TASKS), 1)

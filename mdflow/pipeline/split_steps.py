@@ -23,7 +23,7 @@ HostArrays: TypeAlias = Mapping[str, Reals]
 
 @dataclass(frozen=True)
 class HostBatch:
-    """A copy on the host of a prepared `Batch`. All tiles cut the same copy, so they agree on which owns an atom."""
+    """A copy on the host of a prepared `Batch`. All tiles read the same copy, so they agree on which owns an atom."""
 
     arrays: HostArrays
     has_velocities: Bools
@@ -73,13 +73,13 @@ class SplitSteps:
         with self._pipeline.stream():
             return self._download_all(solve(self._upload(prepared, sums)))
 
-    def finish(self, prepared: HostBatch, sums: HostArrays, constrained: HostArrays, index: FrameIndex) -> Results:
+    def finish(self, prepared: HostBatch, sums: HostArrays, constraint_sums: HostArrays, index: FrameIndex) -> Results:
         """Run the analyses. Constraints that are not split into chunks have no task, and are solved here."""
         pipeline = self._pipeline
         solvers = [pipeline.load_constraints(None)] if None in pipeline.constraint_chunks else []
         with pipeline.stream():
             batch = self._upload(prepared, sums)
-            batch.outputs |= {name: self._backend.xp.asarray(values) for name, values in constrained.items()}
+            batch.outputs |= {name: self._backend.xp.asarray(values) for name, values in constraint_sums.items()}
             batch.outputs |= pipeline.add_up(solvers, batch)
             download = pipeline.compute(batch)
         return pipeline.check_results(download, index)
@@ -110,5 +110,8 @@ class SplitSteps:
     def _download(self, array: Array) -> Array:
         return None if array is None else self._backend.download([array])[0]
 
-    def _download_all(self, pieces: Iterable[PartialSum]) -> list[PartialSum]:
-        return [each._replace(values=self._download(each.values), atoms=self._download(each.atoms)) for each in pieces]
+    def _download_all(self, partial_sums: Iterable[PartialSum]) -> list[PartialSum]:
+        return [
+            partial_sum._replace(values=self._download(partial_sum.values), atoms=self._download(partial_sum.atoms))
+            for partial_sum in partial_sums
+        ]

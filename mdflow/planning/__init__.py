@@ -1,1 +1,1 @@
-"""From what the user wrote to one checked, frozen `Job`."""
+"""The planning of a job, which checks a workflow against its input files and makes a `Job`. Start at `job.py`."""

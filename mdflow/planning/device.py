@@ -13,22 +13,26 @@ T = TypeVar("T")
 
 
 class PlanningDevice:
-    """The CPU or, where this process is about to run the job on it, the GPU. Either gives the same results.
+    """The device for planning: the GPU if this process is about to run the job on it, and otherwise the CPU.
 
-    Using the GPU spares such a job the second that Numba takes to load. It is opened on first need.
+    Both give the same results. Using the GPU saves such a job the second that Numba takes to load. The GPU is opened
+    when it is first needed.
     """
 
     def __init__(self, device: Device, precision: Precision) -> None:
         self._on_gpu, self._precision = device == "gpu", precision
 
-    def run(self, work: Callable[[Backend], T]) -> T:
-        """Do some work on the device. If the GPU is short of memory, which a worker would wait out, use the CPU."""
+    def run(self, function: Callable[[Backend], T]) -> T:
+        """Call a function with the device's back end. If the GPU fails, as when it is short of memory, use the CPU.
+
+        A worker would wait for memory to become free, so a shortage must not stop the planning.
+        """
         if self._on_gpu:
             try:
-                return work(self._gpu)
-            except (MemoryError, RuntimeError):  # CUDA's own errors are of the second kind.
+                return function(self._gpu)
+            except (MemoryError, RuntimeError):  # CUDA's own errors are RuntimeErrors.
                 self._on_gpu = False
-        return work(open_backend("cpu", self._precision))
+        return function(open_backend("cpu", self._precision))
 
     def read(self, reader: FrameReader, index: FrameIndex) -> Frames:
         """Read some frames to the host."""

@@ -1,4 +1,4 @@
-"""Settle which force field a job evaluates: the topology's, less what is ignored, under `[nonbonded]`."""
+"""The force field that a job evaluates: the topology's, with `[nonbonded]` and `input.ignore` applied."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
 from mdflow.model.warnings import Warn
 from mdflow.planning import nonbonded
 
-_READERS_KEYS = ("exclusions", "coulomb14_scale")
+_TOPOLOGY_READER_KEYS = ("exclusions", "coulomb14_scale")
 """The keys of `[nonbonded]` that a topology's reader applies."""
 
 
@@ -25,12 +25,17 @@ def resolve_force_field(
     settings: dict[str, Any],
     warn: Warn,
 ) -> ForceField:
-    """Return the force field in effect, and note its settings in `settings`."""
+    """Return the force field in effect, and record its settings in `settings`.
+
+    `path` is the topology's. `first_box` reads the trajectory's first box, and checks it if it is given a cutoff.
+    """
     tables, field = workflow.tables, system.force_field
-    settings["input"]["ignore"] = _ignored(path, system.unsupported, tables.get("input", {}).get("ignore", []), warn)
+    settings["input"]["ignore"] = _check_unsupported(
+        path, system.unsupported, tables.get("input", {}).get("ignore", []), warn
+    )
     assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
-    in_effect = _nonbonded(workflow, path, field, first_box, warn)
-    settings["nonbonded"] = nonbonded.as_recorded(in_effect)
+    in_effect = _resolve_nonbonded(workflow, path, field, first_box, warn)
+    settings["nonbonded"] = nonbonded.as_json(in_effect)
     if "exclusions" in tables.get("nonbonded", {}):
         settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
     if "coulomb14_scale" in tables.get("nonbonded", {}):
@@ -40,10 +45,13 @@ def resolve_force_field(
     return replace(field, nonbonded=in_effect)
 
 
-def _nonbonded(
+def _resolve_nonbonded(
     workflow: Workflow, path: Path, field: ForceField, first_box: Callable[..., Reals], warn: Warn
 ) -> Nonbonded:
-    keys = {key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key not in _READERS_KEYS}
+    """Return the nonbonded settings in effect, or raise `InputError` if some are missing or invalid."""
+    keys = {
+        key: value for key, value in workflow.tables.get("nonbonded", {}).items() if key not in _TOPOLOGY_READER_KEYS
+    }
     if missing := nonbonded.missing_keys(field, keys, first_box):
         flags = " ".join(f"--set nonbonded.{key}={value}" for key, value in missing.items())
         advice = (
@@ -53,33 +61,33 @@ def _nonbonded(
         )
         raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}")
 
-    culprit = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
-    with error_context(culprit):
+    context = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
+    with error_context(context):
         nonbonded.refuse_angstroms(field.nonbonded, keys)
-        in_effect = nonbonded.overridden(field.nonbonded, keys)
+        in_effect = nonbonded.apply_overrides(field.nonbonded, keys)
         if field.restraints and not in_effect.periodic:
             raise InputError("has position restraints, which mdflow evaluates only with a periodic method")
     if in_effect.method == "pme":
         box = None if any(in_effect.pme_grid) or in_effect.pme_points else first_box(in_effect.cutoff)
-        with error_context(culprit):
-            in_effect = nonbonded.with_grid(in_effect, box)
-    used = nonbonded.as_recorded(in_effect)
-    if idle := [key for key in keys if key not in used]:
+        with error_context(context):
+            in_effect = nonbonded.with_pme_grid(in_effect, box)
+    used = nonbonded.as_json(in_effect)
+    if unused := [key for key in keys if key not in used]:
         warn(
             "unused-keys",
-            f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(idle)}",
+            f"{workflow.origin}: the nonbonded method and modifier in effect make no use of {', '.join(unused)}",
         )
     return in_effect
 
 
-def _ignored(path: Path, found: Sequence[Unsupported], allowed: list[str], warn: Warn) -> list[str]:
-    """Refuse the physics that mdflow lacks, but for the biases that the user has chosen to leave out."""
-    keys = sorted({item.ignore for item in found if item.ignore})
-    if refused := [item for item in found if item.ignore not in allowed]:
+def _check_unsupported(path: Path, unsupported: Sequence[Unsupported], allowed: list[str], warn: Warn) -> list[str]:
+    """Refuse physics that mdflow lacks, unless `input.ignore` allows it, and return the names of what is ignored."""
+    keys = sorted({item.ignore for item in unsupported if item.ignore})
+    if refused := [item for item in unsupported if item.ignore not in allowed]:
         message = f"{path}: uses {'; '.join(item.feature for item in refused)}, which mdflow does not evaluate"
         if all(item.ignore for item in refused):
             message += f". To leave it out, add [input] ignore to the workflow: --set 'input.ignore={json.dumps(keys)}'"
         raise InputError(message)
-    for item in found:
+    for item in unsupported:
         warn("bias-ignored", f"{path.name}: the results leave out {item.feature}, as [input] ignore asks")
     return keys

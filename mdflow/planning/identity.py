@@ -11,9 +11,10 @@ from mdflow.pipeline.plan import Plan
 def job_identity(
     plan: Plan, setup: AnalysisSetup, analyses: Mapping[str, Analysis], settings: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return the identity apart from the input files' fingerprints. Each key names a difference for a message.
+    """Return the job's identity, apart from the input files' fingerprints.
 
-    An option that is off has no entry, so that a store from before the option existed still resumes.
+    The keys are worded for the message that says how two jobs differ. An option that is off has no entry, so that a
+    store from before the option existed still resumes.
     """
     locations = setup.frames.locations
     identity: dict[str, Any] = {

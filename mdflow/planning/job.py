@@ -31,14 +31,14 @@ from mdflow.pipeline.plan import Plan
 from mdflow.planning.device import PlanningDevice
 from mdflow.planning.force_field import resolve_force_field
 from mdflow.planning.frame_checks import check_some_frames, plan_frame_checks, refuse_coarse_mesh, warn_of_rounding
-from mdflow.planning.held_bonds import constraints_in
 from mdflow.planning.identity import job_identity
 from mdflow.planning.inputs import Inputs
+from mdflow.planning.rigid_bonds import infer_constraints
 from mdflow.planning.selections import Selections
 from mdflow.planning.stripped import stripped_system
 from mdflow.store.schema import StoreSchema
 
-_LARGEST_PLACEHOLDER = 1.0
+_MAX_PLACEHOLDER_BOX = 1.0
 """The thickness in nm up to which a box is a placeholder, across which no molecules are gathered."""
 
 
@@ -51,6 +51,7 @@ class Job:
     selections: tuple[str, ...]
     """A line of text for each selection, with its number of atoms."""
     first_box: Reals
+    """The box of the job's first frame: (cell, xyz), in nm."""
 
 
 def required_files(job: Job) -> dict[Path, int]:
@@ -60,7 +61,7 @@ def required_files(job: Job) -> dict[Path, int]:
 
 
 def plan_job(workflow: Workflow, precision: Precision, device: Device = "cpu") -> Job:
-    """Plan a workflow's job, or raise `InputError`. `device` is the one that may look at frames meanwhile."""
+    """Plan a workflow's job, or raise `InputError`. `device` decodes and tests the few frames that planning reads."""
     return _Planner(workflow, precision, PlanningDevice(device, precision)).plan()
 
 
@@ -68,11 +69,12 @@ class _Planner:
     """The steps of planning, which collect the settings in effect and the warnings as they go."""
 
     def __init__(self, workflow: Workflow, precision: Precision, device: PlanningDevice) -> None:
-        self._workflow, self._tables, self._precision, self._device = workflow, workflow.tables, precision, device
-        self._inputs = Inputs.of(workflow)
+        self._workflow, self._precision, self._device = workflow, precision, device
+        self._tables = workflow.tables
+        self._inputs = Inputs.from_workflow(workflow)
         self._warnings: list[JobWarning] = []
         self._settings: dict[str, Any] = {
-            **self._inputs.names(),
+            **self._inputs.as_settings(),
             "precision": precision,
             "frames": self._tables.get("frames", {}),
             "input": {"rigid_water": False} | self._tables.get("input", {}) | {"ignore": []},
@@ -83,16 +85,18 @@ class _Planner:
         setup, reader, selections = self._open_inputs()
         analyses = {name: ANALYSES[name](self._tables.get(name, {}), setup) for name in setup.analyses}
         self._settings |= {name: analysis.settings for name, analysis in analyses.items()}
-        plan = self._checked(self._plan_for(setup, reader, analyses), setup)
-        return Job(plan, self._schema(plan, setup, analyses), tuple(selections.listed), setup.first_frame.box[0])
+        plan = self._with_frame_checks(self._build_plan(setup, reader, analyses), setup)
+        return Job(plan, self._build_schema(plan, setup, analyses), tuple(selections.summary), setup.first_frame.box[0])
 
     def _warn(self, code: WarningCode, message: str) -> None:
         self._warnings.append(JobWarning(code, message))
 
     def _open_inputs(self) -> tuple[AnalysisSetup, FrameReader, Selections]:
         """Read the topology, settle its force field and constraints, and find the trajectory's frames."""
-        workflow, inputs, options = self._workflow, self._inputs, self._settings["input"]
-        path, needs_force_field = inputs.topology.path, Need.FORCE_FIELD in workflow.requires
+        workflow, inputs = self._workflow, self._inputs
+        options = self._settings["input"]
+        path = inputs.topology.path
+        needs_force_field = Need.FORCE_FIELD in workflow.requires
         whole = inputs.read_system(self._tables, force_field=needs_force_field or options["rigid_water"])
         selector = Selector(whole, path, inputs.index.path if inputs.index else None)
         select = Selections(workflow.origin, selector, len(whole.atoms), options.get("trajectory_atoms"))
@@ -106,12 +110,12 @@ class _Planner:
             whole = replace(whole, force_field=field)
         system = stripped_system(workflow, path, whole, select.present, self._warn) if select.stripped else whole
 
-        choice = FrameChoice(**self._settings["frames"])
-        frames = index_frames(inputs.trajectory, reader.file_atoms, choice, self._warn, read)
+        frame_range = FrameChoice(**self._settings["frames"])
+        frames = index_frames(inputs.trajectory, reader.file_atoms, frame_range, self._warn, read)
         first_frame = read(frames[:1])
         if (Need.ENERGY in workflow.requires or options["rigid_water"]) and not whole.constraints.known:
             with error_context(path):
-                options["constraints"] = constraints_in(frames, read, whole, select.present)
+                options["constraints"] = infer_constraints(frames, read, whole, select.present)
             whole = constrained(whole, options["constraints"], path)
             system = restricted(whole, select.present) if select.stripped else whole
 
@@ -133,8 +137,9 @@ class _Planner:
         )
         return setup, reader, select
 
-    def _plan_for(self, setup: AnalysisSetup, reader: FrameReader, analyses: Mapping[str, Analysis]) -> Plan:
-        system, requires, hamiltonian = setup.system, self._workflow.requires, None
+    def _build_plan(self, setup: AnalysisSetup, reader: FrameReader, analyses: Mapping[str, Analysis]) -> Plan:
+        system, requires = setup.system, self._workflow.requires
+        hamiltonian = None
         if Need.FORCE_FIELD in requires and (field := system.force_field):
             with error_context(setup.topology.path):
                 hamiltonian = plan_hamiltonian(field, self._precision) if Need.ENERGY in requires else plan_sites(field)
@@ -145,32 +150,32 @@ class _Planner:
             reader=reader,
             periodicity=system.periodicity,
             molecules=system.atoms.molecules,
-            rigid_water=self._rigid_water(setup) if self._settings["input"]["rigid_water"] else None,
-            gathering=self._gathering(setup) if hamiltonian else None,
+            rigid_water=self._plan_rigid_water(setup) if self._settings["input"]["rigid_water"] else None,
+            gathering=self._plan_gathering(setup) if hamiltonian else None,
             hamiltonian=hamiltonian,
             analyses=(*analyses.values(), *corrections),
             stored_atoms=None if len(setup.stored) == len(system.atoms) else setup.stored,
         )
 
-    def _rigid_water(self, setup: AnalysisSetup) -> RigidWater | None:
+    def _plan_rigid_water(self, setup: AnalysisSetup) -> RigidWater | None:
         if len(setup.system.constraints.waters):
             return plan_rigid_water(setup.system)
         cause = "has no [ settles ] or other rigid waters in use, so 'input.rigid_water' changes nothing"
         self._warn("no-rigid-water", f"{setup.topology.path.name}: {cause}")
         return None
 
-    def _gathering(self, setup: AnalysisSetup) -> Gathering | None:
+    def _plan_gathering(self, setup: AnalysisSetup) -> Gathering | None:
         """Plan to gather the molecules, if the workflow takes the frames of a periodic run as a vacuum.
 
         A topology whose own method is none was run in a vacuum, and a box in its trajectory means nothing.
         """
         asked_for_vacuum = self._tables.get("nonbonded", {}).get("method") == "none"
-        if asked_for_vacuum and setup.first_frame.box[0].diagonal().min() > _LARGEST_PLACEHOLDER:
+        if asked_for_vacuum and setup.first_frame.box[0].diagonal().min() > _MAX_PLACEHOLDER_BOX:
             return plan_gathering(molecules_among(setup.whole, setup.present), keep_contacts=True)
         return None
 
-    def _checked(self, plan: Plan, setup: AnalysisSetup) -> Plan:
-        """Give the plan its tests of frames, and find the faults that most frames share before a store is touched."""
+    def _with_frame_checks(self, plan: Plan, setup: AnalysisSetup) -> Plan:
+        """Add the checks of frames to the plan, and try a few frames, so that common faults show before a run."""
         plan.check_boxes(setup.frames, setup.first_frame.box)
         if setup.check_frames:
             plan = replace(plan, checks=plan_frame_checks(setup, plan))
@@ -180,7 +185,7 @@ class _Planner:
             refuse_coarse_mesh(setup.system.force_field.nonbonded, setup.frames, setup.first_frame.box[0])
         return plan
 
-    def _schema(self, plan: Plan, setup: AnalysisSetup, analyses: Mapping[str, Analysis]) -> StoreSchema:
+    def _build_schema(self, plan: Plan, setup: AnalysisSetup, analyses: Mapping[str, Analysis]) -> StoreSchema:
         listed_inputs, fingerprints = self._inputs.fingerprints()
         counts_steps = all(format_of(part.path).name == signatures.GSD for part in setup.frames.files)
         return StoreSchema(

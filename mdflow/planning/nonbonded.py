@@ -1,4 +1,4 @@
-"""`[nonbonded]` laid over a topology's own settings."""
+"""The nonbonded settings in effect: the topology's own, overridden by the keys of `[nonbonded]`."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,10 +13,10 @@ from mdflow.model.system import PME_ORDERS, ForceField, Nonbonded
 from mdflow.physics.forcefield.ewald import alpha_for, grid_for
 
 _MAX_MESH_POINTS, _MAX_AXIS_POINTS = 1 << 30, 1 << 14
-_MIN_POINTS = 6
+_MIN_AXIS_POINTS = 6
 _MIN_RTOL = 1e-16
 _MIN_SCREENING = 1.0
-"""Of alpha times the cutoff. Engines use 2 to 4.5, so an alpha in 1/angstrom gives at most 0.45."""
+"""The least value of alpha times the cutoff. Engines use 2 to 4.5, so an alpha in 1/angstrom gives at most 0.45."""
 _ALL_PAIRS: dict[str, Any] = {
     "method": "none",
     "cutoff": math.inf,
@@ -27,60 +27,72 @@ _ALL_PAIRS: dict[str, Any] = {
     "periodic": False,
     "strict_exclusions": True,
 }
+"""The settings of the method `none`: all pairs in a vacuum, without a cutoff."""
 
 
 def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable[[], Reals]) -> dict[str, Any]:
-    """Those that neither the topology nor the workflow gives, with values that would serve."""
-    own, missing = field.nonbonded, dict[str, Any]()
-    method = keys.get("method", own.method)
+    """Return the required keys that neither the topology nor the workflow gives, each with a value to suggest."""
+    original = field.nonbonded
+    missing: dict[str, Any] = {}
+    method = keys.get("method", original.method)
     if method is None:
         method = missing["method"] = "none" if not first_box().any() else "pme" if field.charges.any() else "cutoff"
     if method == "none":
         return missing
-    if "cutoff" not in keys and own.method in (None, "none"):
-        room = np.floor(5 * first_box().diagonal().min()) / 10
-        missing["cutoff"] = min(own.cutoff if own.method is None else 1.0, float(room) or math.inf)
-    if own.modifier_varies and "lj_modifier" not in keys:
+    if "cutoff" not in keys and original.method in (None, "none"):
+        max_cutoff = np.floor(5 * first_box().diagonal().min()) / 10
+        missing["cutoff"] = min(original.cutoff if original.method is None else 1.0, float(max_cutoff) or math.inf)
+    if original.modifier_varies and "lj_modifier" not in keys:
         missing["lj_modifier"] = "force-switch"
     modifier = keys.get("lj_modifier", missing.get("lj_modifier", ""))
-    if own.method is None and own.dispersion and modifier.endswith("switch") and "dispersion_correction" not in keys:
+    if (
+        original.method is None
+        and original.dispersion
+        and modifier.endswith("switch")
+        and "dispersion_correction" not in keys
+    ):
         missing["dispersion_correction"] = "false"  # The engine's default is for a plain cutoff.
-    if modifier.endswith("switch") and math.isnan(keys.get("lj_switch", own.lj_switch)):
-        reach = keys.get("lj_cutoff") or keys.get("cutoff") or missing.get("cutoff", own.lj_cutoff)
-        missing["lj_switch"] = round(max(reach - 0.2, 0.8 * reach), 2)
+    if modifier.endswith("switch") and math.isnan(keys.get("lj_switch", original.lj_switch)):
+        lj_cutoff = keys.get("lj_cutoff") or keys.get("cutoff") or missing.get("cutoff", original.lj_cutoff)
+        missing["lj_switch"] = round(max(lj_cutoff - 0.2, 0.8 * lj_cutoff), 2)
     return missing
 
 
-def refuse_angstroms(own: Nonbonded, keys: Mapping[str, Any]) -> None:
+def refuse_angstroms(original: Nonbonded, keys: Mapping[str, Any]) -> None:
     """Refuse PME settings that were copied from an engine which measures in angstroms."""
-    cutoff, alpha = keys.get("cutoff", own.cutoff), keys.get("ewald_alpha")
-    if keys.get("method", own.method) == "pme" and alpha and alpha * cutoff < _MIN_SCREENING:
+    cutoff, alpha = keys.get("cutoff", original.cutoff), keys.get("ewald_alpha")
+    if keys.get("method", original.method) == "pme" and alpha and alpha * cutoff < _MIN_SCREENING:
         raise InputError(
             f"'nonbonded.ewald_alpha' is {alpha:g} 1/nm, which leaves {math.erfc(alpha * cutoff):.0%} of each pair's "
             f"Coulomb energy to be cut off at {cutoff:g} nm. If it is in 1/angstrom, give {10 * alpha:g}"
         )
 
 
-def overridden(own: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
-    """A new cutoff keeps the Ewald tolerance and the grid, and takes along a Lennard-Jones cutoff that equalled it."""
-    if keys.get("method", own.method) == "none":
-        return replace(own, **_ALL_PAIRS)
+def apply_overrides(original: Nonbonded, keys: Mapping[str, Any]) -> Nonbonded:
+    """Return the topology's settings with the keys of `[nonbonded]` applied, or raise `InputError`.
+
+    A new cutoff also changes the Lennard-Jones cutoff if the two were equal. The Ewald tolerance and the grid stay.
+    """
+    if keys.get("method", original.method) == "none":
+        return replace(original, **_ALL_PAIRS)
     changes: dict[str, Any] = dict(keys) | ({"periodic": True} if "method" in keys else {})
-    cutoff = changes.get("cutoff", own.cutoff)
-    if own.lj_cutoff == own.cutoff:
+    cutoff = changes.get("cutoff", original.cutoff)
+    if original.lj_cutoff == original.cutoff:
         changes.setdefault("lj_cutoff", cutoff)
     if "ewald_alpha" in changes:
         changes["ewald_rtol"] = math.erfc(changes.pop("ewald_alpha") * cutoff)
     if "dispersion_correction" in changes:
-        changes["dispersion"] = own.dispersion or own.usual_dispersion if changes.pop("dispersion_correction") else None
+        changes["dispersion"] = (
+            original.dispersion or original.usual_dispersion if changes.pop("dispersion_correction") else None
+        )
     if changes.get("epsilon_rf") == 0:
         changes["epsilon_rf"] = math.inf
-    settings = replace(own, **changes)
-    _check(settings)
+    settings = replace(original, **changes)
+    _check_settings(settings)
     return settings
 
 
-def _check(settings: Nonbonded) -> None:
+def _check_settings(settings: Nonbonded) -> None:
     if not min(settings.cutoff, settings.lj_cutoff) >= 1e-3:
         raise InputError("the cutoffs must be at least 0.001 nm")
     if settings.lj_modifier.endswith("switch") and not 0 <= settings.lj_switch < settings.lj_cutoff:
@@ -103,13 +115,19 @@ def _check(settings: Nonbonded) -> None:
         )
 
 
-def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
-    """Check the PME grid. One that is missing is chosen for the box or, without a box, as the engine would."""
+def with_pme_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
+    """Return the settings with a PME grid, or raise `InputError` if the grid is too small or too large.
+
+    If a box is given, the grid is chosen for it. Otherwise the settings keep their grid or, if they have none, get the
+    one that the engine would choose.
+    """
     alpha = alpha_for(settings.ewald_rtol, settings.cutoff)
     if box is not None:
         settings = replace(settings, pme_grid=grid_for(box, alpha, settings.pme_order))
     elif settings.pme_points and not any(settings.pme_grid):
-        a, b, c = (max(math.ceil(alpha * points), _MIN_POINTS, settings.pme_order) for points in settings.pme_points)
+        a, b, c = (
+            max(math.ceil(alpha * points), _MIN_AXIS_POINTS, settings.pme_order) for points in settings.pme_points
+        )
         settings = replace(settings, pme_grid=(a, b, c))
     grid = settings.pme_grid
     if not settings.pme_order <= min(grid) <= max(grid) <= _MAX_AXIS_POINTS or math.prod(grid) > _MAX_MESH_POINTS:
@@ -120,17 +138,20 @@ def with_grid(settings: Nonbonded, box: Reals | None) -> Nonbonded:
     return settings
 
 
-def as_recorded(settings: Nonbonded) -> dict[str, Any]:
-    """The settings in effect, as JSON. A dielectric constant of 0 stands for infinity, as in GROMACS."""
+def as_json(settings: Nonbonded) -> dict[str, Any]:
+    """Return the settings that have an effect, as JSON. As in GROMACS, a dielectric constant of 0 means infinity."""
     record: dict[str, Any] = {key: 0.0 if value == math.inf else value for key, value in asdict(settings).items()}
     if settings.method == "none":
         return {key: record[key] for key in ("method", "epsilon_r")}
-    tail = record.pop("dispersion") or {}
-    record |= {"pme_grid": list(settings.pme_grid), "dispersion_correction": bool(tail)}
-    record |= {f"dispersion_{part}": included for part, included in tail.items() if part in ("repulsion", "virial")}
+    dispersion = record.pop("dispersion") or {}
+    record |= {"pme_grid": list(settings.pme_grid), "dispersion_correction": bool(dispersion)}
+    record |= {
+        f"dispersion_{part}": included for part, included in dispersion.items() if part in ("repulsion", "virial")
+    }
     if settings.method == "pme":
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
-    unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]  # Of the format.
+    # These fields describe the topology's format, and are not keys of `[nonbonded]`.
+    unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]
     unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
     unused += [] if settings.method == "pme" and not settings.net_charge_term else ["net_charge_term"]
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]

@@ -1,4 +1,4 @@
-"""What `--dry-run` says of a job."""
+"""The description of a job that `--dry-run` prints."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,16 +15,19 @@ from mdflow.store.space import store_bytes
 
 
 def preview(job: Job, output: Path | None, done: Bools | None, target: str) -> Iterator[tuple[str, list[str]]]:
-    """Titles, each with its lines."""
+    """Yield the sections of a dry run's output, each as a title and its lines.
+
+    `done` flags the finished frames of a store that would be resumed, and `target` says where the job would run.
+    """
     yield "Atoms in each selection", list(job.selections)
     for analysis in job.plan.analyses:
         yield from analysis.describe()
-    yield "Frames", list(_frames(job.schema.frames, job.schema.time_unit))
-    yield "Variables", list(_variables(job.schema))
-    yield "Dry run, which has written nothing", [*_outcome(job, output, done), f"It would run on {target}"]
+    yield "Frames", list(_frame_lines(job.schema.frames, job.schema.time_unit))
+    yield "Variables", list(_variable_lines(job.schema))
+    yield "Dry run, which has written nothing", [*_store_lines(job, output, done), f"It would run on {target}"]
 
 
-def _outcome(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]:
+def _store_lines(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]:
     yield f"The store takes about {decimal(store_bytes(job.schema))} for {len(job.schema.frames):,} frames"
     if output is None:
         yield "No output is named, so no disk is checked"
@@ -34,17 +37,17 @@ def _outcome(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]
         yield f"{output} fits on its disk, and would be {'replaced' if arrays_in(output) else 'created'}"
 
 
-def _frames(frames: FrameIndex, unit: str) -> Iterator[str]:
-    order = np.argsort(frames.locations["file"], kind="stable")
-    ends = np.searchsorted(frames.locations["file"][order], np.arange(1, len(frames.files)))
-    for source, times in zip(frames.files, np.split(frames.locations["time"][order], ends), strict=True):
+def _frame_lines(frames: FrameIndex, unit: str) -> Iterator[str]:
+    by_file = np.argsort(frames.locations["file"], kind="stable")
+    ends = np.searchsorted(frames.locations["file"][by_file], np.arange(1, len(frames.files)))
+    for source, times in zip(frames.files, np.split(frames.locations["time"][by_file], ends), strict=True):
         name = f"{source.name} (replica {source.replica})" if source.replica else source.name
-        timed = len(times) and not np.isnan(times).any()
-        yield f"{name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} {unit}" if timed else "")
+        has_times = len(times) and not np.isnan(times).any()
+        yield f"{name}: {len(times):,} frames" + (f", {times[0]:g} to {times[-1]:g} {unit}" if has_times else "")
 
 
-def _variables(contents: StoreSchema) -> Iterator[str]:
-    for variable, layout in contents.layouts.items():
+def _variable_lines(schema: StoreSchema) -> Iterator[str]:
+    for variable, layout in schema.layouts.items():
         shape = ", ".join(f"{dim} {size}" for dim, size in zip(variable.dims, layout.shape, strict=True))
         size = f"{decimal(layout.frame_bytes)} a frame"
         if variable.compressed_bytes is not None:

@@ -1,4 +1,4 @@
-"""What every analysis is built from: its base class, the needs that it can declare, and what it is handed."""
+"""The base class of the analyses, the needs that an analysis can declare, and the records that it receives."""
 
 from mdflow.analyses.base.analysis import Analysis, ComputeFn, ConstraintFn, FramesFn, Probe, SolvesConstraints
 from mdflow.analyses.base.batch import UNCHECKED, Batch, Fault

@@ -16,7 +16,7 @@ from mdflow.model.variable import Variable
 from mdflow.physics.partition.summation import Summation
 
 ComputeFn: TypeAlias = Callable[[Batch], dict[str, Array]]
-"""A function that computes an analysis's outputs for a batch, by name. Threads may share it."""
+"""A function that takes a batch and returns an analysis's outputs by name. Threads may call it at the same time."""
 FramesFn: TypeAlias = Callable[[Batch], DeviceFrames]
 """A function that returns the points and boxes on which a summation is evaluated."""
 ConstraintFn: TypeAlias = Callable[[Batch], Iterable[PartialSum]]
@@ -24,9 +24,10 @@ ConstraintFn: TypeAlias = Callable[[Batch], Iterable[PartialSum]]
 
 
 class Probe(NamedTuple):
-    """The means to evaluate trial frames on the job's device, before the job itself begins."""
+    """The functions with which an analysis evaluates trial frames on the job's device, before the job begins."""
 
     atoms: int
+    """The number of atoms in a frame."""
     read: Callable[[FrameIndex], Frames]
     """A function that reads frames to the host."""
     load: Callable[[tuple["Analysis", ...]], Callable[[FrameIndex, Frames], dict[str, Reals]]]
@@ -34,16 +35,17 @@ class Probe(NamedTuple):
 
 
 class Analysis:
-    """What one table of the workflow file computes.
+    """The base class of the analyses, each of which computes what one table of the workflow file asks for.
 
-    An instance is made on the client, from the table's keys. It holds host arrays only, so that it can be sent to any
-    worker, where `bind` puts it on the device. A subclass must give `variables` and `bind`; the rest is optional.
+    An instance is made on the Dask client from the table's keys, and is sent to the workers, so it must not hold device
+    arrays. On a worker, `bind` uploads what it needs. A subclass must define `variables` and `bind`; the rest is
+    optional.
     """
 
     keys: ClassVar[KeyTable] = {}
-    """The keys of its table, each with the validator of its value."""
+    """The keys of the analysis's table, each with the validator of its value."""
     requires: Requirements = frozenset()
-    """What it needs of the job.
+    """The data that the job must read or compute for this analysis.
 
     The class's value decides how the topology is read, and which other analyses run before this one. An instance may
     add needs that depend on its keys or its frames, but not the force field or other analyses' outputs.
@@ -51,36 +53,39 @@ class Analysis:
     provides: ClassVar[frozenset[str]] = frozenset()
     """The outputs that other analyses may require."""
     title: ClassVar[str] = ""
-    """The heading of its section in the report."""
+    """The heading of the analysis's section in the report."""
     variables: tuple[Variable, ...]
     """The outputs that are stored."""
     summations: tuple[Summation, ...] = ()
-    """Its own loops over pairs or bonded terms, whose results it finds in `Batch.sums`."""
+    """The analysis's own loops over pairs or bonded terms. The pipeline puts their results in `Batch.sums`."""
     extra_cost = 0
-    """The time that it adds to a frame, in evaluations of the whole force field. Chunks are shortened to match."""
+    """The time that the analysis adds to a frame, in evaluations of the force field. Chunks are shortened to match."""
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = keys
         """The keys in effect, as JSON for the store."""
 
     def bind(self, backend: Backend) -> ComputeFn:
-        """Upload the constants that it needs, and return the function that computes its outputs."""
+        """Upload the analysis's constants to the device, and return the function that computes its outputs."""
         raise NotImplementedError
 
     @classmethod
     def report(cls, ds: Dataset, section: SectionBuilder) -> None:
-        """Fill its section of the report from a store. A section that stays empty is left out."""
+        """Fill the analysis's section of the report from a store's dataset. An empty section is left out."""
 
     def identity(self) -> dict[str, Any]:
-        """Return what its results depend on, however the workflow spells it. A store resumes only if this is equal."""
+        """Return all that the results depend on, as JSON. A store is resumed only if this is unchanged.
+
+        Two spellings of the same thing, such as two selections of the same atoms, should give the same identity.
+        """
         return self.settings
 
     def labels(self) -> dict[Variable, Any]:
-        """Return the coordinates of the dimensions that it adds to the store."""
+        """Return the coordinates of the dimensions that the analysis adds to the store."""
         return {}
 
     def describe(self) -> Iterable[tuple[str, list[str]]]:
-        """Return what a dry run says about it: titles, each with its lines."""
+        """Return the sections that a dry run prints about the analysis, each as a title and its lines."""
         return ()
 
     def check_boxes(self, index: FrameIndex, box: Reals) -> None:
@@ -91,21 +96,21 @@ class Analysis:
         return ()
 
     def bind_summation(self, backend: Backend, summation: Summation) -> FramesFn:
-        """Return the function that gives one of its summations its points. By default they are the atoms."""
+        """Return the function that gives the points and boxes for one of `summations`. The default is the atoms."""
         return lambda batch: batch.frames
 
     def corrections(self, setup: AnalysisSetup) -> tuple["Analysis", ...]:
-        """Return further analyses that run after all others, and may replace their outputs."""
+        """Return further analyses that run after all the others, and may replace those others' outputs."""
         return ()
 
     def calibrated(self, probe: Probe) -> "Analysis":
-        """Return itself, or a copy that knows what it had to measure on the device before `bind`."""
+        """Return the analysis ready for `bind`: itself, or a copy that holds what it measured on trial frames."""
         return self
 
 
 @runtime_checkable
 class SolvesConstraints(Protocol):
-    """An analysis with a step that needs the total forces, and that can be split by molecule."""
+    """An analysis that solves constraints, which needs the total forces and can be split by molecule."""
 
-    def bind_constraints(self, backend: Backend, chosen: Bools | None) -> ConstraintFn:
-        """Return that step for the molecules whose atoms are flagged in `chosen`, or for all if that is None."""
+    def bind_constraints(self, backend: Backend, atom_mask: Bools | None) -> ConstraintFn:
+        """Return the function that solves the constraints of the atoms in `atom_mask`, or of all if it is None."""

@@ -12,7 +12,7 @@ from mdflow.model.sums import Sums
 from mdflow.model.warnings import JobWarning, WarningCode
 
 UNCHECKED = "add --set input.check_frames=false"
-"""The remedy that ends a refusal of frames which may be sound after all."""
+"""The advice that ends an error message about frames which look damaged, but may be sound."""
 _CLASH = "has an absurd energy, from atoms that overlap; if the simulation had no such clash, the frame is damaged"
 _GATHERED_INTO_CLASH = (
     "has molecules that overlap once its box has brought them together, so that box is a placeholder, or the frames "
@@ -22,17 +22,20 @@ _GATHERED_INTO_CLASH = (
 
 
 class Fault(NamedTuple):
-    """A test of a batch's frames, with what to tell the user about a frame that fails it.
+    """The outcome of one test of a batch's frames, with what to tell the user about a frame that fails it.
 
     The flags stay on the device until the batch's results are downloaded, so a test never makes the host wait.
     """
 
     frames: Array
-    """A flag for each frame, which is set if it fails. Where `cause` names an `{atom}`, it is that index plus 1."""
+    """A flag for each frame, which is nonzero if the frame fails.
+
+    If `cause` holds the placeholder `{atom}`, the flag is the index of the atom at fault plus 1.
+    """
     cause: str
     """The text that follows the frame's name in the message."""
     code: WarningCode | None = None
-    """The code of the warning that a failure gives. If there is none, a failure refuses the job."""
+    """The code of the warning that a failure gives, or None if a failure raises `InputError`."""
     explains_nan: bool = False
     """Whether a failure makes results read NaN, so that they need no warning of an overflow."""
 
@@ -65,34 +68,39 @@ class Batch:
     has_velocities: Bools
     """Whether each frame has velocities, on the host."""
     rounding: Reals
-    """The step to which each frame's file rounds coordinates, in nm and on the host, or 0 if it does not."""
+    """The step to which each frame's coordinates were rounded in the file, in nm, or 0 for none. It is on the host."""
     real: Any
     """The floating-point type of stored variables that have an atom dimension."""
     gathered: Array = None
-    """Whether molecules were moved to other images in each frame, or None in a job that gathers none."""
+    """Whether each frame had molecules moved to other periodic images, or None if `Plan.gathering` is None."""
     frames: DeviceFrames = field(init=False)
-    """The positions and boxes that the force field sees, if it is required.
+    """The positions and boxes on which the force field is evaluated. They are set only if it is required.
 
-    They are in working precision and near the box, with the virtual sites rebuilt. A vacuum has a large box here.
+    The positions are in working precision and near the box, with the virtual sites rebuilt. A system in a vacuum is
+    given a large box here.
     """
     totals: Sums = field(init=False)
-    """The sums of the whole force field, if any is required."""
+    """The energies, virial and forces of the whole force field. They are set only if it is required."""
     sums: dict[str, Sums] = field(default_factory=dict)
     """The results of the analyses' own summations, by the summation's name."""
     outputs: dict[str, Array] = field(default_factory=dict)
-    """What the analyses have computed, by name. Only the stored variables among these leave the device.
+    """The arrays that the analyses have computed, by name. Only the stored variables among them leave the device.
 
     An `atom` dimension may have all the atoms, or only those that are stored.
     """
     faults: list[Fault] = field(default_factory=list)
+    """The outcomes of the tests that have been made on the frames so far."""
 
     @property
     def positions(self) -> Array:
-        """The positions that the force field sees."""
+        """The positions on which the force field is evaluated: (frame, atom, xyz), in nm."""
         return self.frames.positions
 
     def warn_if_above(self, energies: Array, limit: float) -> None:
-        """Warn of a clash in the frames whose energy is above the limit. An overflow gets a warning of its own."""
+        """Warn of a clash in the frames whose energy is above the limit. An overflow gets a warning of its own.
+
+        If the frame's molecules were gathered, the clash is an error instead, since the box may have caused it.
+        """
         if self.gathered is not None:
             self.faults.append(Fault(~(energies <= limit) & self.gathered, _GATHERED_INTO_CLASH))
         self.faults.append(Fault((energies > limit) & (energies < math.inf), _CLASH, "clash"))

@@ -1,4 +1,4 @@
-"""What an analysis can require of a job."""
+"""The data that an analysis can require of a job."""
 
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -9,15 +9,15 @@ class Need(Enum):
     """Something that the pipeline reads or computes only if an analysis requires it."""
 
     IMAGES = auto()
-    """The periodic images of the frames that have a box. Fitted frames are then refused."""
+    """Distances between periodic images, in the frames that have a box. Fitted frames are then refused."""
     BOX = auto()
     """A usable box in every frame."""
     VELOCITIES = auto()
-    """`Batch.velocities`, in the frames that have any."""
+    """The velocities in `Batch.velocities`, for the frames that have any."""
     FORCE_FIELD = auto()
     """The topology's parameters, and `Batch.frames` with the virtual sites rebuilt."""
     ENERGY = auto()
-    """`Batch.totals` with the energy of each term. That takes every atom, so a stripped trajectory is refused."""
+    """The energy of each term in `Batch.totals`. It takes every atom, so a stripped trajectory is refused."""
     VIRIAL = auto()
     """The virial in `Batch.totals`."""
     FORCES = auto()
@@ -27,7 +27,7 @@ class Need(Enum):
 
 
 Requirements: TypeAlias = frozenset[Need | str]
-"""Needs, and the names of outputs that other analyses provide."""
+"""A set of needs, and of names of outputs that other analyses provide."""
 
 _IMPLIED = (
     (Need.ATOM_SHARES, Need.VIRIAL),
@@ -36,11 +36,11 @@ _IMPLIED = (
     (Need.ENERGY, Need.FORCE_FIELD),
     (Need.BOX, Need.IMAGES),
 )
-"""The first need of each pair brings the second. One pass in this order follows every chain."""
+"""Pairs of a need and another that it implies. One pass in this order follows every chain."""
 
 
 def combined(requirements: Iterable[Requirements]) -> Requirements:
-    """Return all that several analyses require, with the needs that those imply."""
+    """Return the union of several analyses' requirements, with the needs that they imply."""
     union: set[Need | str] = set().union(*requirements)
     for need, implied in _IMPLIED:
         if need in union:

@@ -1,7 +1,6 @@
-"""The tools with which an analysis describes its section of the HTML report.
+"""The interface through which an analysis fills its section of the HTML report.
 
-`mdflow.results.report` implements them. They are handed to the analysis, so that a run imports neither xarray nor
-matplotlib.
+`mdflow.results.report` implements it and hands it to the analysis, so that a run imports neither xarray nor matplotlib.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +15,7 @@ DataArray: TypeAlias = Any
 
 
 class SectionBuilder(Protocol):
-    """One section of the report. Its figures, rows of means and notes each appear in the order in which they come."""
+    """One section of the report. Its figures, rows of means and notes appear in the order in which they are added."""
 
     def add_series(self, *variables: DataArray) -> None:
         """Add a plot against time for each variable, side by side."""
@@ -24,25 +23,25 @@ class SectionBuilder(Protocol):
     def add_plot(
         self, kind: Literal["profile", "interaction_map", "by_atom"], data: Dataset | DataArray, *, wide: bool = True
     ) -> None:
-        """Add a plot of another kind, which takes the page's whole width or half of it."""
+        """Add a plot that is not a time series. It takes the page's whole width if `wide`, and half of it otherwise."""
 
     def add_means(self, variable: DataArray, names: Sequence[str] = ()) -> None:
         """Add a row with the mean and its error for each entry. The names default to the second dimension's labels."""
 
     def add_note(self, text: str) -> None:
-        """Add a sentence."""
+        """Add a note of plain text."""
 
     def add_comment(self, variable: DataArray) -> None:
-        """Add the variable's attribute `comment` as a sentence, if it has one."""
+        """Add the variable's attribute `comment` as a note, if it has one."""
 
     def components(self, tensor: DataArray, name: str) -> DataArray:
-        """Return a tensor's mean diagonal and its six components, along the dimension `part`."""
+        """Return the mean of a tensor's diagonal and then its six components, along the dimension `part`."""
 
     def reduce_each_frame(self, variable: DataArray, reduce: Callable[[Reals], Reals]) -> DataArray:
-        """Read a large variable once, and return the few numbers (frame, part) that `reduce` makes of its frames."""
+        """Reduce each frame of a large variable to a few numbers, (frame, part), in one pass over the store."""
 
     def frame_mean(self, variable: DataArray) -> DataArray:
         """Return a variable's mean over the frames."""
 
     def thinned(self, variable: DataArray) -> DataArray:
-        """Return the frames of a long series that a plot of it can show."""
+        """Return a long series cut down to the frames that a plot of it can show."""

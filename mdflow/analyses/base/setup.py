@@ -1,4 +1,4 @@
-"""What an analysis is told about its job while it is being planned."""
+"""The description of a job that an analysis receives while the job is being planned."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class AnalysisSetup:
     """The inputs of a job, opened and checked. It exists on the client only, so an analysis must not keep it."""
 
     origin: str
-    """The name of the workflow in messages."""
+    """The name by which messages refer to the workflow."""
     topology: InputFile
     system: System
     """The atoms that the trajectory holds, with the nonbonded settings and constraints in effect."""
@@ -28,6 +28,7 @@ class AnalysisSetup:
     """The atoms of `system` that make up the store's `atom` dimension."""
     precision: Precision
     frames: FrameIndex
+    """The frames that the job evaluates."""
     first_frame: Frames
     """The job's first frame on the host, with its atoms in the order of `system`. Its box has not been checked yet."""
     check_frames: bool
@@ -35,7 +36,7 @@ class AnalysisSetup:
     analyses: tuple[str, ...]
     """The names of all the job's analyses."""
     select: Callable[[str, str], Ints]
-    """A function that takes a key's name, for messages, and its selection, and returns those atoms of `system`."""
+    """A function `select(key, selection)` that returns indices of atoms in `system`. Messages name the `key`."""
     warn: Warn
 
     @property

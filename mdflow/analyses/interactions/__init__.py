@@ -8,11 +8,9 @@ from typing import Any, ClassVar, get_args
 import numpy as np
 
 from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Need, SectionBuilder
-from mdflow.analyses.base import Fault as Fault
-from mdflow.analyses.base.section import DataArray as DataArray
 from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.interactions import groups
-from mdflow.analyses.interactions.groups import Side, select_sides
+from mdflow.analyses.interactions.groups import MatrixSide, select_sides
 from mdflow.analyses.interactions.report import report_interactions
 from mdflow.backends.protocol import Backend
 from mdflow.io.fingerprint import digest
@@ -27,21 +25,26 @@ from mdflow.physics.geometry.cell import wrap
 from mdflow.physics.observables.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
 
 MAX_ENTRIES = 1 << 25
-"""Rows times columns. A frame's matrix then takes 1 GiB."""
+"""The limit on the matrix's rows times its columns. At this size, one frame's matrix takes 1 GiB."""
 
-_MEANINGS: dict[Electrostatics, str] = {
+_ELECTROSTATICS_DESCRIPTIONS: dict[Electrostatics, str] = {
     "ewald": "the share of coulomb_sr + coulomb_recip, which is the whole Ewald energy",
     "real-space": "the share of coulomb_sr, as in GROMACS's energygrps; with PME that is screened",
     "shifted": "f qi qj (1 - (r / cutoff)^2)^2 / (epsilon_r r) of the pairs that are not excluded, as in cpptraj's lie",
     "direct": "plain f qi qj / (epsilon_r r) of the pairs within the cutoff that are not excluded",
 }
 _MAX_REPULSION = 1000.0
-"""In kJ/mol for each atom of the rows. Lennard-Jones alone is high in ionic solids."""
-_MESHES_TO_A_FRAME = 6
-"""So many take about as long as a frame's whole energy, on either device."""
+"""The Lennard-Jones energy above which a frame has a clash, in kJ/mol for each atom of the rows.
+
+The limit is generous because Lennard-Jones alone is high in ionic solids.
+"""
+_MESHES_PER_FRAME_COST = 6
+"""The number of PME meshes that take about as long as a frame's whole energy, on either device."""
 
 
 class Interactions(Analysis):
+    """The nonbonded energy between each group of the rows and each group of the columns, by kind of interaction."""
+
     keys: ClassVar[validators.KeyTable] = {
         "electrostatics": validators.one_of(*get_args(Electrostatics)),
         **groups.KEYS,
@@ -53,21 +56,22 @@ class Interactions(Analysis):
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         field = setup.system.force_field
         assert field
-        electrostatics = _electrostatics(keys, field.nonbonded, setup)
+        electrostatics = _resolve_electrostatics(keys, field.nonbonded, setup)
         self.settings = keys | {"electrostatics": electrostatics}
-        self._rows, self._columns = rows, columns = _sides(keys, setup)
-        matrix = grouped(rows.of_atom, columns.of_atom, (len(rows.names), len(columns.names)))
-        self._plan, self._sites = decompose(field, matrix, electrostatics, setup.precision), bool(field.sites)
-        self.summations = tuple(self._plan.summations.values())
-        self._meshes = len(self._plan.mesh.sources) - 1 if self._plan.mesh else 0
-        self.extra_cost = self._meshes // _MESHES_TO_A_FRAME
+        self._rows, self._columns = rows, columns = _rows_and_columns(keys, setup)
+        matrix = grouped(rows.group_of_atom, columns.group_of_atom, (len(rows.names), len(columns.names)))
+        self._decomposition = decompose(field, matrix, electrostatics, setup.precision)
+        self._has_sites = bool(field.sites)
+        self.summations = tuple(self._decomposition.summations.values())
+        self._mesh_count = len(self._decomposition.mesh.sources) - 1 if self._decomposition.mesh else 0
+        self.extra_cost = self._mesh_count // _MESHES_PER_FRAME_COST
         self.variables = (
             Variable(
                 "interaction",
                 ("frame", "group_a", "group_b", "kind"),
                 "kJ/mol",
                 "nonbonded energy between groups",
-                f"coulomb is {_MEANINGS[electrostatics]}",
+                f"coulomb is {_ELECTROSTATICS_DESCRIPTIONS[electrostatics]}",
                 compressed_bytes=self._compressed_bytes(field.nonbonded, setup),
             ),
         )
@@ -75,7 +79,7 @@ class Interactions(Analysis):
     def identity(self) -> dict[str, Any]:
         sides = {"rows": self._rows, "columns": self._columns}
         return {"electrostatics": self.settings["electrostatics"]} | {
-            key: [hashlib.sha256(json.dumps(side.names).encode()).hexdigest(), digest(side.of_atom)]
+            key: [hashlib.sha256(json.dumps(side.names).encode()).hexdigest(), digest(side.group_of_atom)]
             for key, side in sides.items()
         }
 
@@ -88,12 +92,13 @@ class Interactions(Analysis):
 
     def describe(self) -> Iterator[tuple[str, list[str]]]:
         if self._rows is self._columns:
-            yield "Atoms in each group", self._rows.sizes()
+            yield "Atoms in each group", self._rows.describe_sizes()
         else:
-            yield "Atoms in each row", self._rows.sizes()
-            yield "Atoms in each column", self._columns.sizes()
-        if mesh := self._plan.mesh:
-            count, grid = self._meshes, " x ".join(map(str, mesh.shape))
+            yield "Atoms in each row", self._rows.describe_sizes()
+            yield "Atoms in each column", self._columns.describe_sizes()
+        if mesh := self._decomposition.mesh:
+            count = self._mesh_count
+            grid = " x ".join(map(str, mesh.shape))
             lines = [f"ewald takes {count:,} {'mesh' if count == 1 else 'meshes'} of {grid} points for each frame"]
             if self.extra_cost > 1:
                 lines.append(
@@ -104,14 +109,17 @@ class Interactions(Analysis):
             yield "Cost", lines
 
     def bind(self, backend: Backend) -> ComputeFn:
-        decomposer, most = Decomposer(backend, self._plan), _MAX_REPULSION * int((self._rows.of_atom >= 0).sum())
+        decomposer = Decomposer(backend, self._decomposition)
+        clash_limit = _MAX_REPULSION * int((self._rows.group_of_atom >= 0).sum())
 
         def compute(batch: Batch) -> dict[str, Array]:
             energies = decomposer(lambda summation: batch.sums[summation.name], batch.frames.host_box)
             batch.warn_if_above(
-                backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), most
+                backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), clash_limit
             )
-            return {"interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._sites else energies}
+            return {
+                "interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._has_sites else energies
+            }
 
         return compute
 
@@ -120,62 +128,70 @@ class Interactions(Analysis):
         report_interactions(ds, section)
 
     def _compressed_bytes(self, settings: Nonbonded, setup: AnalysisSetup) -> int:
-        """An estimate from the first frame: zeros take next to nothing, and other numbers hardly shrink."""
+        """Estimate the compressed size of a frame's matrix from the first frame.
+
+        Zeros take next to nothing, and other numbers hardly shrink, so this counts the groups that are in range.
+        """
         from scipy.sparse import coo_array  # Slow to import, and most jobs do without it.
 
-        first, reach = setup.first_frame, max(settings.cutoff, settings.lj_cutoff)
+        first = setup.first_frame
+        cutoff = max(settings.cutoff, settings.lj_cutoff)
         if settings.periodic:
-            check_boxes(setup.frames, first.box, reach)
+            check_boxes(setup.frames, first.box, cutoff)
         (positions,) = wrap(np, first.positions, first.box, np.float64) if settings.periodic else first.positions
         # About as many groups share a cube as lie within the cutoff, if the cube has the volume of the cutoff's sphere.
-        corners = (positions - positions.min(axis=0)) // (1.6 * reach)
+        corners = (positions - positions.min(axis=0)) // (1.6 * cutoff)
         cubes = np.unique(np.ravel_multi_index(corners.T.astype(int), (1 << 20,) * 3, "wrap"), return_inverse=True)[1]
         rows, columns = (
-            coo_array((np.ones(len(cubes)), (side.of_atom + 1, cubes))).tocsr()[1:]
+            coo_array((np.ones(len(cubes)), (side.group_of_atom + 1, cubes))).tocsr()[1:]
             for side in (self._rows, self._columns)
         )
-        near, entries = (rows @ columns.T).nnz, len(self._rows.names) * len(self._columns.names)
-        return 8 * (near + (entries if self._plan.mesh else near))
+        entries_in_range = (rows @ columns.T).nnz
+        entries = len(self._rows.names) * len(self._columns.names)
+        return 8 * (entries_in_range + (entries if self._decomposition.mesh else entries_in_range))
 
 
-def _electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: AnalysisSetup) -> Electrostatics:
+def _resolve_electrostatics(keys: dict[str, Any], settings: Nonbonded, setup: AnalysisSetup) -> Electrostatics:
     if settings.method == "pme" and "electrostatics" not in keys:
-        choices = "; ".join(f"{name} is {meaning}" for name, meaning in _MEANINGS.items() if name != "direct")
+        choices = "; ".join(
+            f"{name} is {meaning}" for name, meaning in _ELECTROSTATICS_DESCRIPTIONS.items() if name != "direct"
+        )
         raise InputError(
             f"{setup.origin}: {setup.topology.name} uses PME, so give 'interactions.electrostatics': {choices}. "
             "For a complex without its solvent, nonbonded.method = none gives the plain energy of all pairs"
         )
-    chosen: Electrostatics = keys.get("electrostatics", "real-space")
-    if chosen == "ewald" and setup.system is not setup.whole:
+    electrostatics: Electrostatics = keys.get("electrostatics", "real-space")
+    if electrostatics == "ewald" and setup.system is not setup.whole:
         raise InputError(
             f"{setup.origin}: 'interactions.electrostatics': ewald needs all the atoms, and 'input.trajectory_atoms' "
             "leaves some out. For a complex without its solvent, --set nonbonded.method=none gives the plain energy of "
             "all pairs; shifted and real-space do without the other atoms too"
         )
-    if chosen == "ewald" and settings.method != "pme":
+    if electrostatics == "ewald" and settings.method != "pme":
         setup.warn(
             "ewald-without-pme",
             f"{setup.topology.path.name}: does not use PME, so ewald interactions are the real-space ones",
         )
-    return chosen
+    return electrostatics
 
 
-def _sides(keys: dict[str, Any], setup: AnalysisSetup) -> tuple[Side, Side]:
+def _rows_and_columns(keys: dict[str, Any], setup: AnalysisSetup) -> tuple[MatrixSide, MatrixSide]:
+    """Select the groups of the rows and of the columns. Without `against`, both are the same object."""
     tables = {"interactions": keys} | ({"interactions.against": keys["against"]} if "against" in keys else {})
-    # Each name takes time to select, so too many are refused first.
-    named = [len(table.get("groups", ())) for table in tables.values()]
-    _check_size(named[0], named[-1], setup)
+    # Each selection takes time, so a matrix with too many named groups is refused before any is made.
+    named_counts = [len(table.get("groups", ())) for table in tables.values()]
+    _check_size(named_counts[0], named_counts[-1], setup)
     rows, *against = select_sides(tables, setup)
     if not rows.names:
         raise InputError(f"{setup.origin}: [interactions] has no group; give 'groups', 'residues' or both")
     if against:
-        columns = against[0].with_rest((rows.of_atom < 0) & (against[0].of_atom < 0))
+        columns = against[0].with_rest((rows.group_of_atom < 0) & (against[0].group_of_atom < 0))
         if not columns.names:
             raise InputError(
                 f"{setup.origin}: [interactions.against] has no group, and the rows leave no atom for rest"
             )
     else:
-        rows = columns = rows.with_rest(rows.of_atom < 0)
+        rows = columns = rows.with_rest(rows.group_of_atom < 0)
     _check_size(len(rows.names), len(columns.names), setup)
     return rows, columns
 

@@ -11,7 +11,7 @@ _LISTED_PAIRS, _DRAWN_PAIRS = 10, 3
 
 
 def report_interactions(ds: Dataset, section: SectionBuilder) -> None:
-    """Fill the section from a store."""
+    """Fill the report's section on the interactions from a store's dataset."""
     total = ds.interaction.sum("kind", skipna=False, keep_attrs=True)
     mean = section.frame_mean(total)
     section.add_plot("interaction_map", mean)

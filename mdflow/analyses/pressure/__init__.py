@@ -1,4 +1,4 @@
-"""`[pressure]`: the engine's own where a frame has velocities, and else an estimate."""
+"""`[pressure]`: the pressure tensor, as the engine computed it in frames with velocities, and estimated in the rest."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -16,7 +16,6 @@ from mdflow.analyses.base import (
     Need,
     SectionBuilder,
 )
-from mdflow.analyses.base.section import DataArray as DataArray
 from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.pressure.rounding_bias import RoundingCorrection
 from mdflow.analyses.pressure.tension import surface_tension
@@ -26,7 +25,6 @@ from mdflow.model import validators
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
-from mdflow.model.sums import ComputeFlags as ComputeFlags
 from mdflow.model.sums import PartialSum
 from mdflow.model.system import Dynamics
 from mdflow.model.variable import Variable
@@ -45,59 +43,78 @@ from mdflow.physics.constraints.motion import (
 from mdflow.physics.geometry.box import check_boxes, volumes
 from mdflow.physics.geometry.molecules import Unwrapper
 
-ESTIMATED = "in frames without velocities the pressure is an estimate that is right on average only"
-_UNMET = (
+ESTIMATE_NOTE = "in frames without velocities the pressure is an estimate that is right on average only"
+"""The caveat that goes with the pressure's variables in the store, and into a warning."""
+_UNMET_CONSTRAINTS = (
     "has constraints that no step can meet, from a clash, another run's TPR, or a rigid straight rod or flat sheet; "
     "the pressure reads NaN, in this frame and in any other"
 )
-_AT_REST = (
+_ZERO_VELOCITIES = (
     "has a block of velocities that are all zero, though its atoms are not frozen, so the file is damaged. If those "
     f"atoms really were at rest, {UNCHECKED}"
 )
-_TENSOR = ("frame", "i", "j")
-_SMALL_BODY = 5
-"""Atoms: a heavy one with its hydrogens."""
+_TENSOR_DIMS = ("frame", "i", "j")
+_MAX_SMALL_BODY_ATOMS = 5
+"""The size of the largest constrained body that counts as small: a heavy atom with its hydrogens."""
 
 
 class Pressure(Analysis):
+    """The pressure tensor `(2 kinetic_tensor + virial + constraint_virial) / volume`, and the surface tension.
+
+    In a frame with velocities, the kinetic tensor and the constraint virial come from repeating the engine's integrator
+    step. In a frame without them, they are estimated from the temperature and from the forces on each body, which is a
+    set of atoms that constraints join.
+
+    For a pressure profile, the output `motion_shares` has each atom's share of `2 kinetic_tensor + constraint_virial`.
+    """
+
     keys: ClassVar[validators.KeyTable] = {"temperature": validators.POSITIVE, "rounding_correction": validators.SWITCH}
     requires = frozenset({Need.VIRIAL, "virial"})
     provides = frozenset({"pressure", "surface_tension", "motion_shares"})
     title = "Pressure"
     variables = (
-        Variable("pressure", _TENSOR, "bar", "pressure tensor", ESTIMATED),
-        Variable("constraint_virial", _TENSOR, "kJ/mol", "virial of the constraints", ESTIMATED),
-        Variable("kinetic_tensor", _TENSOR, "kJ/mol", "kinetic energy tensor", ESTIMATED),
-        Variable("surface_tension", ("frame",), "bar nm", "surface tension along z, of all interfaces", ESTIMATED),
+        Variable("pressure", _TENSOR_DIMS, "bar", "pressure tensor", ESTIMATE_NOTE),
+        Variable("constraint_virial", _TENSOR_DIMS, "kJ/mol", "virial of the constraints", ESTIMATE_NOTE),
+        Variable("kinetic_tensor", _TENSOR_DIMS, "kJ/mol", "kinetic energy tensor", ESTIMATE_NOTE),
+        Variable("surface_tension", ("frame",), "bar nm", "surface tension along z, of all interfaces", ESTIMATE_NOTE),
         Variable("has_velocities", ("frame",), "1", "whether the pressure is from velocities", flag=True),
     )
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
-        dynamics, name, moving = setup.system.dynamics, setup.topology.path.name, setup.frames.locations["velocities"]
+        dynamics = setup.system.dynamics
+        name = setup.topology.path.name
+        has_velocities = setup.frames.locations["velocities"]
         if setup.system.force_field and not setup.system.force_field.nonbonded.periodic:
             raise InputError(f"{setup.topology.path}: its nonbonded method is not periodic, so there is no pressure")
-        if moving.any() and not dynamics:
+        if has_velocities.any() and not dynamics:
             setup.warn(
                 "unused-velocities",
                 f"{name}: holds no time step, so the trajectory's velocities go unused in the pressure",
             )
-            moving = np.zeros_like(moving)
-        self.step = _step(setup, dynamics) if dynamics and moving.any() else None
-        self.settings: dict[str, Any] = {} if moving.all() else {"temperature": _temperature(keys, setup, ~moving)}
-        self.bodies = None if moving.all() else _bodies(self.settings["temperature"], setup, ~moving)
+            has_velocities = np.zeros_like(has_velocities)
+        self.step = _plan_integrator_step(setup, dynamics) if dynamics and has_velocities.any() else None
+        """The integrator step for the frames with velocities, or None if there are none."""
+        self.settings: dict[str, Any] = (
+            {} if has_velocities.all() else {"temperature": _resolve_temperature(keys, setup, ~has_velocities)}
+        )
+        self.bodies = (
+            None if has_velocities.all() else _plan_estimate(self.settings["temperature"], setup, ~has_velocities)
+        )
+        """The constrained bodies for the frames without velocities, or None if there are none."""
         if setup.frames.locations["rounding"].any():
             self.settings["rounding_correction"] = keys.get("rounding_correction", True)
-        self._to_pressure, self._checks_velocities = setup.units.pressure, setup.check_frames
+        self._to_pressure = setup.units.pressure
+        self._checks_velocities = setup.check_frames
         self._constraints = setup.system.constraints
         self._per_atom = "pressure_profile" in setup.analyses
         if self.step:
             self.requires |= {Need.VELOCITIES, Need.FORCES}
         if self.bodies and self.bodies.largest > 1:
             self.requires |= {Need.FORCES}
-        self._freezes = bool(frozen_atoms(setup.system).any())
-        if self._freezes:
+        self._has_frozen_atoms = bool(frozen_atoms(setup.system).any())
+        if self._has_frozen_atoms:
             setup.warn("frozen-atoms", f"{name}: freezes atoms, and what holds them is missing from the pressure")
-        if self._per_atom and self.bodies and self.bodies.largest > _SMALL_BODY:
+        if self._per_atom and self.bodies and self.bodies.largest > _MAX_SMALL_BODY_ATOMS:
             setup.warn(
                 "large-bodies",
                 f"{name}: constraints join up to {self.bodies.largest} atoms into one body, "
@@ -105,8 +122,11 @@ class Pressure(Analysis):
             )
 
     def identity(self) -> dict[str, Any]:
-        """Only a correction that is made, and atoms that are frozen in an estimate, set a job apart."""
-        frozen = {"frozen atoms": "at rest"} if self._freezes and self.bodies else {}
+        """Return the settings that are in use, and a mark if frozen atoms enter an estimate.
+
+        A rounding correction that is turned off has no entry, just as if the frames needed none.
+        """
+        frozen = {"frozen atoms": "at rest"} if self._has_frozen_atoms and self.bodies else {}
         return {key: value for key, value in self.settings.items() if value} | frozen
 
     def corrections(self, setup: AnalysisSetup) -> tuple[Analysis, ...]:
@@ -114,51 +134,61 @@ class Pressure(Analysis):
 
     def check_frames(self, frames: Frames, index: FrameIndex) -> Iterator[Fault]:
         if self.step and frames.velocities is not None and self._checks_velocities:
-            flags, mobile = np.zeros(len(index), bool), self.step.mobile.ravel()
+            flags = np.zeros(len(index), bool)
+            mobile = self.step.mobile.ravel()
             for frame in np.flatnonzero(index.locations["velocities"]):
                 values = frames.velocities[frame].ravel()
                 flags[frame] = any(mobile[place].any() for place in holes(values)) and values.any()
-            yield Fault(flags, _AT_REST)
+            yield Fault(flags, _ZERO_VELOCITIES)
 
-    def bind_constraints(self, backend: Backend, chosen: Bools | None) -> ConstraintFn:
-        xp, step, bodies, atoms = backend.xp, self.step, self.bodies, None
-        if chosen is not None:
-            members = whole_bodies(self._constraints, chosen)
+    def bind_constraints(self, backend: Backend, atom_mask: Bools | None) -> ConstraintFn:
+        xp = backend.xp
+        step, bodies = self.step, self.bodies
+        atoms = None
+        if atom_mask is not None:
+            members = whole_bodies(self._constraints, atom_mask)
             if not len(members):
                 return lambda batch: ()
-            step, bodies, atoms = step and step.only(members), bodies and bodies.only(members), xp.asarray(members)
+            step = step and step.only(members)
+            bodies = bodies and bodies.only(members)
+            atoms = xp.asarray(members)
         integrate = step and StepIntegrator(backend, step, per_atom=self._per_atom)
         estimate = bodies and PositionEstimator(backend, bodies, per_atom=self._per_atom)
 
-        def pieces(batch: Batch) -> Iterator[PartialSum]:
+        def partial_sums(batch: Batch) -> Iterator[PartialSum]:
             positions, velocities, forces = (
                 array if array is None or atoms is None else xp.take(array, atoms, axis=1)
                 for array in (batch.positions, batch.velocities, batch.totals.forces)
             )
-            found = []
+            motions = []
             if integrate and batch.has_velocities.any():
-                found.append(integrate(positions, velocities, forces, batch.box))
+                motions.append(integrate(positions, velocities, forces, batch.box))
             if estimate and not batch.has_velocities.all():
-                found.append(estimate(positions, forces, batch.box))
-            kinetic, constraint, shares = found[0] if len(found) == 1 else _either(xp, batch.has_velocities, *found)
+                motions.append(estimate(positions, forces, batch.box))
+            kinetic, constraint, shares = (
+                motions[0] if len(motions) == 1 else _select_by_frame(xp, batch.has_velocities, *motions)
+            )
             yield PartialSum("kinetic_tensor", kinetic)
             yield PartialSum("constraint_virial", constraint)
             if self._per_atom:
                 shares = xp.broadcast_to(shares, (*positions.shape, 3))
                 yield PartialSum("motion_shares", shares, atoms=atoms, total=batch.positions.shape[1])
 
-        return pieces
+        return partial_sums
 
     def bind(self, backend: Backend) -> ComputeFn:
         xp = backend.xp
 
         def compute(batch: Batch) -> dict[str, Array]:
-            moving, virial = xp.asarray(batch.has_velocities), batch.totals.virial
+            has_velocities = xp.asarray(batch.has_velocities)
+            virial = batch.totals.virial
             kinetic, constraint = batch.outputs["kinetic_tensor"], batch.outputs["constraint_virial"]
             if self.step:
-                unmet = moving & xp.isnan(constraint[:, 0, 0])
+                unmet = has_velocities & xp.isnan(constraint[:, 0, 0])
                 batch.faults.append(
-                    Fault(unmet & xp.isfinite(virial[:, 0, 0]), _UNMET, "unmet-constraints", explains_nan=True)
+                    Fault(
+                        unmet & xp.isfinite(virial[:, 0, 0]), _UNMET_CONSTRAINTS, "unmet-constraints", explains_nan=True
+                    )
                 )
                 kinetic = xp.where(broadcast_frames(unmet, kinetic), xp.nan, kinetic)
             pressure = (2 * kinetic + virial + constraint) * broadcast_frames(
@@ -168,7 +198,7 @@ class Pressure(Analysis):
                 "pressure": pressure,
                 "kinetic_tensor": kinetic,
                 "surface_tension": surface_tension(pressure, batch.box),
-                "has_velocities": moving,
+                "has_velocities": has_velocities,
             }
 
         return compute
@@ -180,47 +210,51 @@ class Pressure(Analysis):
         section.add_series(components.isel(part=0, drop=True), tension)
         section.add_means(components)
         section.add_means(ds.surface_tension, ["surface tension"])
-        moving = int(section.reduce_each_frame(ds.has_velocities, lambda flags: flags[:, None]).sum())
+        with_velocities = int(section.reduce_each_frame(ds.has_velocities, lambda flags: flags[:, None]).sum())
         done = int(ds.done.sum())
-        section.add_note(f"{moving:,} of {done:,} frames took their pressure from velocities.")
-        if moving < done:
+        section.add_note(f"{with_velocities:,} of {done:,} frames took their pressure from velocities.")
+        if with_velocities < done:
             section.add_comment(ds.pressure)
         section.add_note("The surface tension is Lz (Pzz - (Pxx + Pyy) / 2), for all interfaces normal to z together.")
 
 
-def _either(xp: Any, moving: Bools, stepped: Motion, estimated: Motion) -> Motion:
-    flags, pairs = xp.asarray(moving), zip(stepped, estimated, strict=True)
+def _select_by_frame(xp: Any, has_velocities: Bools, stepped: Motion, estimated: Motion) -> Motion:
+    """Return `stepped` in the frames that have velocities, and `estimated` in the others."""
+    flags = xp.asarray(has_velocities)
+    pairs = zip(stepped, estimated, strict=True)
     return Motion(*(None if a is None else xp.where(broadcast_frames(flags, a), a, b) for a, b in pairs))
 
 
-def _step(setup: AnalysisSetup, dynamics: Dynamics) -> IntegratorStep:
+def _plan_integrator_step(setup: AnalysisSetup, dynamics: Dynamics) -> IntegratorStep:
+    """Plan the engine's step, and warn of frames at which the engine did something that mdflow does not repeat."""
     locations = setup.frames.locations
     if not dynamics.dt > 0:
         raise InputError(
             f"{setup.topology.path}: has a time step of {dynamics.dt:g} ps, so velocities give no pressure"
         )
     steps = locations["step"][locations["velocities"]]
-    for departure in dynamics.unmodelled_steps:
-        if affected := np.isin(steps % departure.interval, departure.phases).sum():
+    for unmodelled in dynamics.unmodelled_steps:
+        if affected := np.isin(steps % unmodelled.interval, unmodelled.phases).sum():
             setup.warn(
                 "unmodelled-steps",
-                f"{setup.topology.path.name}: uses {departure.feature}; mdflow does not reproduce that in a step, so "
+                f"{setup.topology.path.name}: uses {unmodelled.feature}; mdflow does not reproduce that in a step, so "
                 f"the pressure of {affected:,} of the frames may differ from the engine's",
             )
     return plan_step(setup.system, dynamics)
 
 
-def _temperature(keys: dict[str, Any], setup: AnalysisSetup, still: Bools) -> float:
+def _resolve_temperature(keys: dict[str, Any], setup: AnalysisSetup, lacks_velocities: Bools) -> float:
+    """Return the temperature for the estimate: the workflow's, or else the topology's if it has exactly one."""
     dynamics = setup.system.dynamics
-    own = sorted(set(dynamics.temperatures if dynamics else ()))
-    temperature = keys.get("temperature", own[0] if len(own) == 1 else 0)
+    ref_t = sorted(set(dynamics.temperatures if dynamics else ()))
+    temperature = keys.get("temperature", ref_t[0] if len(ref_t) == 1 else 0)
     if not temperature > 0:
-        found = f"has ref-t = {' '.join(f'{value:g}' for value in own)}" if own else "has no fixed ref-t"
+        reason = f"has ref-t = {' '.join(f'{value:g}' for value in ref_t)}" if ref_t else "has no fixed ref-t"
         if dynamics and dynamics.no_fixed_temperature:
-            found = f"uses {dynamics.no_fixed_temperature}, so it has no fixed temperature"
+            reason = f"uses {dynamics.no_fixed_temperature}, so it has no fixed temperature"
         cause = (
-            f"{setup.frames.describe(int(still.argmax()))} has no velocities, so its pressure needs one temperature, "
-            f"and {setup.topology.path} {found}"
+            f"{setup.frames.describe(int(lacks_velocities.argmax()))} has no velocities, "
+            f"so its pressure needs one temperature, and {setup.topology.path} {reason}"
             if dynamics
             else f"{setup.topology.path}: holds no time step or temperature, and the pressure needs one of them"
         )
@@ -229,28 +263,33 @@ def _temperature(keys: dict[str, Any], setup: AnalysisSetup, still: Bools) -> fl
     return temperature
 
 
-def _bodies(temperature: float, setup: AnalysisSetup, still: Bools) -> ConstrainedBodies:
+def _plan_estimate(temperature: float, setup: AnalysisSetup, lacks_velocities: Bools) -> ConstrainedBodies:
+    """Plan the bodies from which the pressure is estimated, and warn that it is an estimate."""
     dynamics = setup.system.dynamics
-    setup.warn("estimated-pressure", f"{still.sum():,} of {len(still):,} frames have no velocities: {ESTIMATED}")
+    setup.warn(
+        "estimated-pressure",
+        f"{lacks_velocities.sum():,} of {len(lacks_velocities):,} frames have no velocities: {ESTIMATE_NOTE}",
+    )
     if dynamics and not dynamics.checked:
-        doubt = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
+        caveat = "has not been checked against the engine" if dynamics.scheme else "assumes a temperature that it lacks"
         setup.warn(
             "unchecked-integrator",
-            f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {doubt}",
+            f"{setup.topology.path.name}: uses integrator = {dynamics.integrator}, where the estimate {caveat}",
         )
     bodies = plan_bodies(setup.system, setup.units.boltzmann * temperature)
-    _refuse_endless(bodies, setup)
+    _refuse_periodic_bodies(bodies, setup)
     return bodies
 
 
-def _refuse_endless(bodies: ConstrainedBodies, setup: AnalysisSetup) -> None:
+def _refuse_periodic_bodies(bodies: ConstrainedBodies, setup: AnalysisSetup) -> None:
+    """Raise `InputError` if constraints join a body to its own periodic image in the first frame."""
     pairs = setup.system.constraints.pairs
-    if bodies.largest > _SMALL_BODY:
+    if bodies.largest > _MAX_SMALL_BODY_ATOMS:
         first = setup.first_frame
         check_boxes(setup.frames, first.box, 0.0)
-        endless = Unwrapper(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
-        if endless.any():
+        crossing = Unwrapper(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
+        if crossing.any():
             raise InputError(
-                f"{setup.topology.path}: constraints join atom {pairs[endless.argmax(), 0]} to its own periodic image, "
-                "and such a body has no centre of mass; its pressure needs a trajectory with velocities"
+                f"{setup.topology.path}: constraints join atom {pairs[crossing.argmax(), 0]} to its own periodic "
+                "image, and such a body has no centre of mass; its pressure needs a trajectory with velocities"
             )

@@ -21,12 +21,13 @@ PartitionEvaluator: TypeAlias = Callable[[DeviceFrames, Bools], Iterable[Partial
 
 def partitions_of(summations: Sequence[Summation], split: FrameSplit) -> list[Partition]:
     """Return the partitions that have terms to evaluate. A job that is not split has `WHOLE_FRAME` alone."""
-    sets, partitions = [summation.terms for summation in summations], []
-    if any(terms.pairs for terms in sets):
+    term_sets = [summation.terms for summation in summations]
+    partitions = []
+    if any(terms.pairs for terms in term_sets):
         partitions += [Partition("pairs", tile) for tile in range(split.tile_count)]
-    if any(terms.bonded or terms.patches for terms in sets):
+    if any(terms.bonded or terms.patches for terms in term_sets):
         partitions += [Partition("bonded", chunk) for chunk in range(split.molecule_chunks)]
-    if any(terms.mesh for terms in sets):
+    if any(terms.mesh for terms in term_sets):
         partitions.append(Partition("mesh"))
     return partitions if partitions and split != UNSPLIT else [WHOLE_FRAME]
 
@@ -38,7 +39,7 @@ def molecule_chunks(molecules: Ints, count: int) -> Ints:
 
 
 class Partitioner:
-    """Loads the partitions of one summation on a device. Only one thread at a time may call it."""
+    """The loader of one summation's partitions on a device. Only one thread at a time may use it."""
 
     def __init__(self, backend: Backend, summation: Summation, split: FrameSplit, molecules: Ints) -> None:
         self._backend, self._summation, self._split, self._molecules = backend, summation, split, molecules
@@ -61,40 +62,41 @@ class Partitioner:
         return partial(self._tiler, tile=partition.number)
 
     def _load_terms(self, terms: TermSet, atoms: Ints | None = None) -> PartitionEvaluator:
-        """Load some of the summation's terms. If `atoms` are given, the terms number only those, from 0."""
+        """Load some of the summation's terms. If `atoms` is given, the terms' atom indices point into that array."""
         xp, summation = self._backend.xp, self._summation
-        chosen = None if atoms is None else xp.asarray(atoms)
+        device_atoms = None if atoms is None else xp.asarray(atoms)
         count = summation.atoms if atoms is None else len(atoms)
         evaluate = make_evaluator(self._backend, summation._replace(terms=terms, atoms=count))
 
         def partial_sums(frames: DeviceFrames, boxless: Bools) -> Iterator[PartialSum]:
-            if chosen is not None:
-                frames = frames._replace(positions=xp.take(frames.positions, chosen, axis=1))
-            return summation.pieces(evaluate(frames), atoms=chosen)
+            if device_atoms is not None:
+                frames = frames._replace(positions=xp.take(frames.positions, device_atoms, axis=1))
+            return summation.pieces(evaluate(frames), atoms=device_atoms)
 
         return partial_sums
 
     def _load_molecule_chunk(self, chunk: int) -> PartitionEvaluator | None:
         terms, molecules = self._summation.terms, self._molecules
-        chunks, used = molecule_chunks(molecules, self._split.molecule_chunks), np.zeros(len(molecules), bool)
+        chunks = molecule_chunks(molecules, self._split.molecule_chunks)
+        used = np.zeros(len(molecules), bool)
 
-        def claim(rows: Ints) -> Bools:
+        def select_terms(term_atoms: Ints) -> Bools:
             """Flag the terms of this chunk, and mark their atoms as used. Terms between molecules go to chunk 0."""
-            within = (molecules[rows] == molecules[rows[:, :1]]).all(axis=1)
-            kept = np.where(within, chunks[rows[:, 0]], 0) == chunk
-            used[rows[kept]] = True
+            in_one_molecule = (molecules[term_atoms] == molecules[term_atoms[:, :1]]).all(axis=1)
+            kept = np.where(in_one_molecule, chunks[term_atoms[:, 0]], 0) == chunk
+            used[term_atoms[kept]] = True
             return kept
 
-        bonded = [group.only(kept) for group in terms.bonded if (kept := claim(group.atoms)).any()]
+        bonded = [group.only(kept) for group in terms.bonded if (kept := select_terms(group.atoms)).any()]
         patches = None
-        if terms.patches and (kept := claim(terms.patches.atoms)).any():
+        if terms.patches and (kept := select_terms(terms.patches.atoms)).any():
             patches = CmapPatches(terms.patches.atoms[kept], terms.patches.grid[kept], terms.patches.coefficients)
         if not used.any():
             return None
-        local = np.cumsum(used, dtype=np.int32) - 1
+        local_index = np.cumsum(used, dtype=np.int32) - 1
         renumbered = TermSet(
-            bonded=tuple(replace(group, atoms=local[group.atoms]) for group in bonded),
-            patches=patches and replace(patches, atoms=local[patches.atoms]),
+            bonded=tuple(replace(group, atoms=local_index[group.atoms]) for group in bonded),
+            patches=patches and replace(patches, atoms=local_index[patches.atoms]),
             groups=terms.groups and terms.groups._replace(labels=terms.groups.labels[used]),
         )
         return self._load_terms(renumbered, np.flatnonzero(used).astype(np.int32))

@@ -23,19 +23,19 @@ class Summation(NamedTuple):
     """Whether the box is periodic. If it is not, it merely encloses the atoms."""
 
     def zeros(self, xp: Any, frames: int) -> Sums:
-        """Return sums of zero, with the arrays that are wanted."""
+        """Return sums of zero, with the arrays that this summation computes."""
         if self.terms.groups:
             return Sums(None, None, None, by_group=xp.zeros((frames, *self.terms.groups.shape)))
         return Sums.zeros(xp, frames, self.atoms, self.wanted)
 
     def pieces(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[PartialSum]:
-        """Yield one partition's sums as named partial sums.
+        """Yield one partition's sums as named partial sums, which begin at the frame `first`.
 
-        They begin at the frame `first`. If `atoms` are given, the arrays that go by atom hold only those.
+        If `atoms` is given, the arrays with an atom axis hold only the atoms with those indices.
         """
         for field, values in vars(sums).items():
             if values is not None:
-                rows = atoms if field in Sums.OF_ATOMS else None
+                rows = atoms if field in Sums.PER_ATOM_FIELDS else None
                 yield PartialSum(f"{self.name}.{field}", values, first, rows, self.atoms)
 
     def extract(self, totals: Mapping[str, Array], xp: Any, frames: int) -> Sums:
