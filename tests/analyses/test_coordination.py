@@ -51,8 +51,8 @@ def on_frames(tmp_path, positions, box):
     return {"trajectory": write_trr(tmp_path / "frames.trr", positions, box, real=">f8"), "frames": {}}
 
 
-def mended(frame):
-    """The peptide is smaller than half the box from one atom to the next."""
+def with_whole_peptide(frame):
+    """Return a frame's positions with the peptide made whole. Consecutive atoms are less than half a box apart."""
     positions, size = FRAMES.positions[frame].astype(float), len(select("protein"))
     steps = shortest(np.diff(positions[:size], axis=0), FRAMES.box[frame])
     positions[1:size] = positions[0] + steps.cumsum(axis=0)
@@ -71,7 +71,7 @@ def expected(keys, positions, box):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_other_programs_numbers(case, array_device, precision):
+def test_agrees_with_colvars_and_plumed(case, array_device, precision):
     folder = DATA / "coordination" / case
     given = workflow_in(folder)
     labels = {variable.name: values for variable, values in job_of(given).schema.labels.items()}
@@ -85,7 +85,7 @@ def test_other_programs_numbers(case, array_device, precision):
 
 @pytest.mark.parametrize("boxed", [True, False])
 def test_every_mode_against_brute_force_and_finite_differences(boxed, device, tmp_path):
-    positions, box, step = mended(0), FRAMES.box[0] * boxed, 1e-6
+    positions, box, step = with_whole_peptide(0), FRAMES.box[0] * boxed, 1e-6
     directions = np.random.default_rng(2).normal(size=(3, DEMO_ATOMS, 3))
     moved = positions + step * np.concatenate([0 * directions[:1], directions, -directions])
     found = results_of(workflow(on_frames(tmp_path, moved, box), **SLOPED), device).values
@@ -95,18 +95,18 @@ def test_every_mode_against_brute_force_and_finite_differences(boxed, device, tm
     np.testing.assert_allclose(np.einsum("dax,cax->dc", directions, gradients), slopes, rtol=2e-5)
 
 
-def test_centres_mend_their_molecules(device, tmp_path):
+def test_centres_make_their_molecules_whole(device, tmp_path):
     cells = np.random.default_rng(4).integers(-40, 40, (DEMO_ATOMS, 3))
-    frames = on_frames(tmp_path, [mended(0), mended(0) + cells @ FRAMES.box[0]], FRAMES.box[0])
+    frames = on_frames(tmp_path, [with_whole_peptide(0), with_whole_peptide(0) + cells @ FRAMES.box[0]], FRAMES.box[0])
     found = results_of(workflow(frames, **SLOPED), device, "mixed").values
     np.testing.assert_allclose(*found["coordination"], rtol=1e-6)
     np.testing.assert_allclose(*found["coordination_gradient"], rtol=0, atol=2e-3)
 
 
 @pytest.mark.parametrize("part", ["name CA", "protein and name O", "protein and name CB CG"])
-def test_a_stripped_molecule_is_mended_along_its_missing_atoms(part, tmp_path):
-    """Stretched, the chain is longer than half the box, so nearness to its first atom would not do."""
-    held, positions, box = f"({part}) or resname NA", 1.6 * mended(0), FRAMES.box[0]
+def test_a_stripped_molecule_is_made_whole_along_its_missing_atoms(part, tmp_path):
+    """The stretched chain is longer than half the box, so the images nearest to its first atom would be wrong."""
+    held, positions, box = f"({part}) or resname NA", 1.6 * with_whole_peptide(0), FRAMES.box[0]
     keys = {"group1": "resname NA", "group2": part, "r0": 1.0, "center2": True}
     chain = positions[select(part)] - positions[select(part)[0]]
     assert np.abs(shortest(chain, box) - chain).max() > 1
@@ -123,27 +123,27 @@ def test_a_long_gap_in_a_stripped_molecule_gets_a_warning(tmp_path):
     assert "gaps of up to 21 bonds" in warning
 
 
-def test_the_store(tmp_path):
+def test_the_store_holds_values_gradients_and_counts_for_each_atom(tmp_path):
     definitions = {"ions": IONS | {"per_atom": True}, "shared": SLOPED["shared"], "between": SLOPED["between"]}
     with warnings.catch_warnings(action="error"):
         ds = mdflow.run(workflow({"store": {"atoms": "resid 2:40"}}, **definitions), output=tmp_path / "out.zarr")
     assert ds.cv.values.tolist() == list(definitions)
     assert ds.ions_atom.values.tolist() == select("resname NA CL").tolist()
     assert (ds.coordination.dtype, ds.ions_per_atom.dtype, ds.coordination_gradient.dtype) == ("f8", "f4", "f4")
-    np.testing.assert_allclose(ds.ions_per_atom[1], expected(IONS, mended(1), FRAMES.box[1])[3], rtol=1e-5)
+    np.testing.assert_allclose(ds.ions_per_atom[1], expected(IONS, with_whole_peptide(1), FRAMES.box[1])[3], rtol=1e-5)
     everywhere = results_of(workflow(**definitions), "cpu", "mixed").values["coordination_gradient"]
     np.testing.assert_allclose(ds.coordination_gradient, everywhere[:, :, select("resid 2:40")], rtol=0, atol=1e-3)
     assert ds.coordination_gradient.isnull().all(["frame", "atom", "xyz"]).values.tolist() == [True, False, False]
     assert ds.settings["coordination"]["ions"]["m"] == 12
 
 
-def test_a_gradient_at_none_of_the_stored_atoms(device):
+def test_the_gradient_is_zero_if_no_stored_atom_is_in_a_group(device):
     given = workflow({"store": {"atoms": "protein"}}, ions=IONS | {"gradient": True})
     gradient = results_of(given, device).values["coordination_gradient"]
     np.testing.assert_array_equal(gradient, np.zeros((2, 1, len(select("protein")), 3)), strict=True)
 
 
-def test_the_same_bits_beside_other_work_and_in_any_batch(device, precision):
+def test_results_do_not_depend_on_other_analyses_or_on_the_batch(device, precision):
     tables = {"frames": {"stop": 5}}
     together = results_of(workflow(tables | {"energy": {}, "positions": {}}, **SLOPED), device, precision).values
     for place, (name, keys) in enumerate(SLOPED.items()):
@@ -152,7 +152,7 @@ def test_the_same_bits_beside_other_work_and_in_any_batch(device, precision):
             np.testing.assert_array_equal(alone[variable][0, 0], together[variable][3, place])
 
 
-def test_the_same_job_is_the_same_atoms_and_function(tmp_path):
+def test_a_store_resumes_only_with_the_same_atoms_and_switching_function(tmp_path):
     def run(**definitions):
         return mdflow.run(workflow(**definitions), output=tmp_path / "out.zarr", device="cpu")
 
@@ -176,7 +176,7 @@ def test_a_store_with_coordination_opens_whole_and_resumes(tmp_path):
     np.testing.assert_allclose(resumed.coordination_gradient, old.coordination_gradient, rtol=0, atol=1e-3)
 
 
-def test_a_topology_whose_physics_is_refused_serves(tmp_path):
+def test_a_topology_with_an_unsupported_force_field_can_be_used(tmp_path):
     topology = DATA / "tpr" / "free-energy-2026.tpr"
     positions = np.random.default_rng(0).uniform(0, 2, (1, len(read_topology(topology).atoms), 3))
     given = workflow(
@@ -187,7 +187,7 @@ def test_a_topology_whose_physics_is_refused_serves(tmp_path):
         job_of(given | {"energy": {}})
 
 
-def test_warnings():
+def test_a_rising_switch_and_guessed_molecules_get_warnings():
     given = workflow_in(DATA / "coordination" / "colvars-triclinic")
     assert not warnings_of(given)
     given["coordination"] = {"c": IONS | {"group1": "resid 1", "center1": True, "n": 12, "m": 6}}
@@ -232,7 +232,7 @@ def test_a_range_beyond_half_the_box_is_planned_as_all_pairs():
         ({name: IONS | {"per_atom": True} for name in ("a", "a_per")}, "both need a_per_atom"),
     ],
 )
-def test_bad_definitions(definitions, message):
+def test_bad_definitions_are_refused(definitions, message):
     with pytest.raises(mdflow.InputError, match=f"^workflow: .*{message}"):
         job_of(workflow(**definitions))
 

@@ -65,7 +65,7 @@ def test_entries_add_up_to_the_terms(case, device):
 
 
 def test_a_protein_against_its_own_residues(device):
-    """Only the charges of each pair of sets are left on, and the whole Coulomb energy is taken."""
+    """The reference is the whole Coulomb energy with all charges turned off but those of the groups in question."""
     system, frames = read_topology(DEMO / "topol.tpr"), frames_of(DEMO / "traj.xtc", atoms=DEMO_ATOMS, stop=1)
     field, residues = system.force_field, system.atoms.residues
 
@@ -82,7 +82,7 @@ def test_a_protein_against_its_own_residues(device):
 
 
 @pytest.mark.parametrize("electrostatics", ["real-space", "shifted", "direct"])
-def test_in_a_vacuum(electrostatics, device):
+def test_a_vacuum_gives_the_plain_coulomb_energy(electrostatics, device):
     keys = {"electrostatics": electrostatics, "residues": "protein", "against": {}}
     vacuum = {
         "frames": {"stop": 1},
@@ -180,7 +180,7 @@ def test_without_pme_real_space_is_the_default():
     assert "does not use PME" in ewald.warnings[0]
 
 
-def test_the_same_job_has_the_same_groups_in_the_same_order():
+def test_the_identity_depends_on_the_names_atoms_and_order_of_the_groups():
     def identity(**groups):
         return json.dumps(job_of(workflow({"electrostatics": "direct", "groups": groups})).schema.identity)
 
@@ -216,7 +216,7 @@ def test_a_clash_warns(device, tmp_path):
     assert [warning.code for warning in results.warnings] == ["overflow"]
 
 
-def test_atoms_shares_in_a_store(device, precision, tmp_path):
+def test_stored_atom_shares_add_up_to_the_totals(device, precision, tmp_path):
     job, options = demo(frames={"stop": 2}, per_atom={}), {"device": device, "precision": precision}
     every = mdflow.run(job, output=tmp_path / "all.zarr", **options)
     assert every.atom_virial.dims == ("frame", "atom", "i", "j")
@@ -229,7 +229,7 @@ def test_atoms_shares_in_a_store(device, precision, tmp_path):
     np.testing.assert_array_equal(some.atom_energy, every.atom_energy.sel(atom=some.atom))
 
 
-def test_the_fingerprint_runs_as_shipped(device, tmp_path):
+def test_the_fingerprint_example_runs_as_shipped(device, tmp_path):
     run = shell("run", DEMO.parent / "fingerprint" / "workflow.toml", "-o", tmp_path / "out.zarr", "--device", device)
     assert (run.returncode, run.stderr) == (0, "")
     assert "bytes a frame" in run.stdout

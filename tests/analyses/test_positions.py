@@ -32,7 +32,7 @@ def positions_of(case, trajectory, pbc, **keys):
 
 
 def scattered(frames, tmp_path, cells=50):
-    """The same frames, with each atom in some far image."""
+    """Move each atom to a random far image, and return the positions and the path of a TRR that holds them."""
     far = frames.positions + np.random.default_rng(4).integers(-cells, cells, frames.positions.shape) @ frames.box
     return far, write_trr(tmp_path / "far.trr", far, frames.box, real=">f8")
 
@@ -63,7 +63,7 @@ def test_wrap_rounds_to_the_stores_precision(real, precision, array_device, tmp_
 
 
 @pytest.mark.parametrize("case", ["all-bonds", "sites", "unconstrained"])
-def test_whole(case, array_device, tmp_path):
+def test_whole_gives_unbroken_molecules_with_their_centres_in_the_cell(case, array_device, tmp_path):
     system, frames = inputs_of(case)
     whole = results_of(positions_of(case, scattered(frames, tmp_path)[1], "whole"), array_device).values["positions"]
     assert_images(whole, frames.positions, frames.box, 1e-10)
@@ -99,7 +99,7 @@ def test_positions_need_no_force_field_and_keep_needs_no_box(tmp_path):
         job_of(workflow | {"positions": {"pbc": "whole"}})
 
 
-def test_stored_atoms(device, tmp_path):
+def test_only_the_selected_atoms_are_stored(device, tmp_path):
     (tmp_path / "index.ndx").write_text("[ my atoms ]\n200 3 1\n")
     workflow = demo(forces={}, positions={}, frames={"stop": 2}, index=tmp_path / "index.ndx")
     whole = mdflow.run(workflow, output=tmp_path / "all.zarr", device=device)
@@ -136,7 +136,7 @@ def test_rigid_water_restores_the_shape_and_its_sites(array_device, tmp_path):
 
 
 @pytest.mark.parametrize("hydrogen", [[0.3, 0.1, 0], [0, 0, 0]])
-def test_rigid_water_repairs_no_damage(hydrogen, array_device, tmp_path):
+def test_rigid_water_refuses_a_damaged_water(hydrogen, array_device, tmp_path):
     workflow = demo(input={"rigid_water": True, "check_frames": False})
     frames = frames_of(workflow["trajectory"], atoms=DEMO_ATOMS, stop=2)
     water = read_topology(workflow["topology"]).constraints.waters[5]
@@ -146,7 +146,7 @@ def test_rigid_water_repairs_no_damage(hydrogen, array_device, tmp_path):
         results_of(workflow | {"trajectory": path}, array_device, "mixed")
 
 
-def test_rigid_water_makes_another_job_only_if_there_is_some(monkeypatch):
+def test_rigid_water_changes_the_identity_only_if_there_are_rigid_waters(monkeypatch):
     plain, rigid = demo(), demo(input={"rigid_water": True})
     assert job_of(plain).schema.identity != job_of(rigid).schema.identity
     system = read_topology(plain["topology"])

@@ -21,6 +21,7 @@ from tests.helpers.support import (
     results_of,
     shell,
     shortest,
+    warnings_of,
     write_trr,
 )
 
@@ -38,7 +39,7 @@ def inputs_of(case):
 
 
 def rewritten(case, tmp_path, moving=(), **keys):
-    """The run with velocities in these frames only."""
+    """Return a workflow on a copy of the run that keeps velocities only in the frames `moving`."""
     _, frames = inputs_of(case)
     velocities = [v if frame in moving else None for frame, v in enumerate(frames.velocities)]
     path = write_trr(tmp_path / f"{len(moving)}.trr", frames.positions, frames.box, real=">f8", velocities=velocities)
@@ -46,7 +47,7 @@ def rewritten(case, tmp_path, moving=(), **keys):
 
 
 def whole_bodies(system, positions, box):
-    """Each atom's body, and the positions with each body mended by walking along its constraints."""
+    """Return each atom's body, and the positions with each body made whole by walking along its constraints."""
     pairs, atoms = all_pairs(system.constraints), len(positions)
     joined = np.zeros((atoms, atoms), bool)
     joined[tuple(pairs.T)] = joined[tuple(pairs.T[::-1])] = True
@@ -60,7 +61,7 @@ def whole_bodies(system, positions, box):
 
 
 def estimated_shares(system, positions, box, forces):
-    """Each atom's k T, and its term of the constraint virial."""
+    """Return each atom's share of its body's k T, and its term of the constraint virial."""
     (bodies, mended), masses = whole_bodies(system, positions, box), system.atoms.masses
     weights = (bodies[:, None] == bodies) * np.maximum(masses, 1e-30)
     weights /= weights.sum(axis=1, keepdims=True)
@@ -100,7 +101,7 @@ def test_estimate_follows_its_formula(case, array_device, tmp_path):
     assert not found["has_velocities"].any()
 
 
-def test_each_frame_is_read_for_what_it_holds_and_has_the_same_bits_in_any_batch(array_device, precision, tmp_path):
+def test_frames_with_and_without_velocities_have_the_same_bits_in_any_batch(array_device, precision, tmp_path):
     profile = {"pressure_profile": {"bins": 7, "center": "index 0:20"}}
     mixed, _ = results_of(rewritten("sites", tmp_path, (1,), **profile), array_device, precision)
     assert mixed["has_velocities"].tolist() == [False, True, False]
@@ -158,7 +159,7 @@ def test_a_run_without_a_fixed_temperature_needs_the_key(name, cause, tmp_path):
 @pytest.mark.parametrize(
     ("own", "used"), [((310.0,), 310), ((310.0, 310.0), 310), ((300.0, 310.0), None), ((0.0,), None), ((), None)]
 )
-def test_a_single_positive_ref_t_serves(own, used, tmp_path, monkeypatch):
+def test_a_single_positive_ref_t_is_the_default_temperature(own, used, tmp_path, monkeypatch):
     with_system(monkeypatch, "h-bonds", dynamics={"temperatures": own})
     assert job_of(rewritten("h-bonds", tmp_path)).schema.settings["pressure"] == {"temperature": 300}
     assert job_of(run_of("h-bonds")).schema.settings["pressure"] == {}
@@ -184,33 +185,33 @@ def test_a_body_that_goes_round_the_box_is_refused(tmp_path, monkeypatch):
 
 
 def test_warnings(tmp_path, monkeypatch):
-    def warnings_of(workflow):
+    def warning_text(workflow):
         return " | ".join(warnings_of(workflow))
 
     for case in ("h-bonds", "velocity-verlet", "rescaling", "extended"):
-        assert not warnings_of(run_of(case))
-    assert "freezes atoms" in warnings_of(run_of("frozen"))
+        assert not warning_text(run_of(case))
+    assert "freezes atoms" in warning_text(run_of("frozen"))
     # The rewritten frames are steps 0, 1 and 2, and the thermostat acts on step 1.
-    assert "tcoupl = v-rescale" in warnings_of(rewritten("rescaling", tmp_path, (0, 1, 2)))
-    off_beat = warnings_of(rewritten("rescaling", tmp_path, (0,)))
+    assert "tcoupl = v-rescale" in warning_text(rewritten("rescaling", tmp_path, (0, 1, 2)))
+    off_beat = warning_text(rewritten("rescaling", tmp_path, (0,)))
     assert "tcoupl" not in off_beat
     assert "2 of 3 frames have no velocities" in off_beat
-    assert "smear" in warnings_of(rewritten("all-bonds", tmp_path, pressure_profile={}))
-    assert "smear" not in warnings_of(rewritten("all-bonds", tmp_path))
-    assert "smear" not in warnings_of(rewritten("h-bonds", tmp_path, pressure_profile={}))
-    assert "smear" not in warnings_of(run_of("all-bonds", pressure_profile={}))
-    assert "integrator" not in warnings_of(rewritten("h-bonds", tmp_path))
+    assert "smear" in warning_text(rewritten("all-bonds", tmp_path, pressure_profile={}))
+    assert "smear" not in warning_text(rewritten("all-bonds", tmp_path))
+    assert "smear" not in warning_text(rewritten("h-bonds", tmp_path, pressure_profile={}))
+    assert "smear" not in warning_text(run_of("all-bonds", pressure_profile={}))
+    assert "integrator" not in warning_text(rewritten("h-bonds", tmp_path))
     for integrator, scheme in (("steep", None), ("sd", "leap-frog")):
         with_system(monkeypatch, "h-bonds", dynamics={"scheme": scheme, "integrator": integrator, "checked": False})
-        assert f"integrator = {integrator}" in warnings_of(rewritten("h-bonds", tmp_path))
+        assert f"integrator = {integrator}" in warning_text(rewritten("h-bonds", tmp_path))
 
 
-def test_a_shortened_key_is_spelt_out():
+def test_a_shortened_key_gets_a_suggestion():
     with pytest.raises(mdflow.InputError, match=r"did you mean 'pressure\.temperature'"):
         job_of(run_of("h-bonds", pressure={"temp": 300}))
 
 
-def test_the_store_says_what_the_estimate_is(device, tmp_path):
+def test_the_store_marks_the_pressure_as_an_estimate(device, tmp_path):
     inputs, store = demo(), tmp_path / "out.zarr"
     keys = ("--set", "pressure_profile.bins=5", "--set", "frames.stop=3", "--chunk-frames", 2, "--device", device)
     result = shell("run", inputs["topology"], inputs["trajectory"], "-o", store, *keys)

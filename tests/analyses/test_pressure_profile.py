@@ -12,7 +12,7 @@ from tests.physics.test_per_atom_shares import outer
 
 
 def stepped_shares(system, x, v, box, forces):
-    """A leap-frog step, with all constraints solved together by Newton's method."""
+    """Return the atoms' shares from a leap-frog step, with all constraints solved together by Newton's method."""
     pairs, m, dt = all_pairs(system.constraints), system.atoms.masses[:, None], system.dynamics.dt
     lengths = np.concatenate([system.constraints.lengths, system.constraints.water_lengths[:, [0, 0, 1]].ravel()])
     signs = np.eye(len(x))[pairs[:, 1]] - np.eye(len(x))[pairs[:, 0]]
@@ -62,7 +62,7 @@ def test_against_shares_binned_by_hand(case, moving, keys, array_device, tmp_pat
 
 
 @pytest.mark.parametrize("case", ["sites", "velocity-verlet", "frozen"])
-def test_its_mean_is_the_pressure(case, array_device):
+def test_the_mean_of_the_profile_is_the_pressure(case, array_device):
     found, _ = results_of(run_of(case, pressure_profile={}), array_device)
     np.testing.assert_allclose(found["pressure_profile"].mean(axis=1), found["pressure"], rtol=0, atol=1e-6)
 
@@ -82,7 +82,7 @@ def test_centred_slabs_are_labelled_from_the_centre():
     np.testing.assert_allclose(middles, [-0.375, -0.125, 0.125, 0.375])
 
 
-def test_the_centre_is_known_by_its_atoms():
+def test_the_identity_holds_the_atoms_of_the_centre_and_not_their_selection():
     same, spelt, other = (
         job_of(run_of("h-bonds", pressure_profile={"center": text})).schema.identity
         for text in ("index 0 1", "bynum 1:2", "index 0")

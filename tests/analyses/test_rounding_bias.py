@@ -60,7 +60,7 @@ def test_the_bias_goes_to_the_slabs_that_hold_the_atoms(device, tmp_path):
     assert left.std(axis=0).max() / np.sqrt(len(left)) < 1.5
 
 
-def test_only_the_pressure_changes_and_the_key_keeps_it(array_device):
+def test_the_correction_changes_only_the_pressure_and_can_be_turned_off(array_device):
     corrected, kept = (
         results_of(demo(pressure={"rounding_correction": flag}, frames={"stop": 2}), array_device, "mixed").values
         for flag in (True, False)
@@ -74,7 +74,7 @@ def test_only_the_pressure_changes_and_the_key_keeps_it(array_device):
 
 
 @pytest.mark.filterwarnings("ignore:.*no velocities")
-def test_the_same_bits_whatever_the_chunks_and_nearly_in_tiles(device, tmp_path):
+def test_the_bias_has_the_same_bits_in_any_chunks_and_is_close_in_tiles(device, tmp_path):
     workflow = demo(pressure_profile={"bins": 3}, frames={"stop": 4})
     first, second, tiled = (
         mdflow.run(workflow, output=tmp_path / f"{k}.zarr", device=device, **flags)

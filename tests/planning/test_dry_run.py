@@ -23,7 +23,7 @@ def free(monkeypatch):
     return (disk := SimpleNamespace(free=0))
 
 
-def test_it_describes_the_job_and_writes_nothing(tmp_path):
+def test_a_dry_run_describes_the_job_and_writes_nothing(tmp_path):
     keys = (
         "interactions = { electrostatics = 'ewald', residues = 'resid 1:13', groups = { '[b]salt' = 'resname NA CL' } }"
     )
@@ -45,7 +45,7 @@ def test_it_describes_the_job_and_writes_nothing(tmp_path):
         assert line in run.stdout
 
 
-def test_in_python_it_gives_the_store_s_outline(tmp_path, capsys):
+def test_a_dry_run_in_python_returns_the_outline_of_the_store(tmp_path, capsys):
     outline = mdflow.run(FORCES, dry_run=True)
     assert "No output is named" in capsys.readouterr().out
     real = mdflow.run(FORCES, output=tmp_path / "out.zarr", device="cpu")
@@ -55,7 +55,7 @@ def test_in_python_it_gives_the_store_s_outline(tmp_path, capsys):
     assert store_bytes(job_of(FORCES, "mixed").schema) == pytest.approx(on_disk, rel=0.15)
 
 
-def test_it_refuses_what_a_run_would_and_replaces_nothing(tmp_path, capsys):
+def test_a_dry_run_refuses_what_a_run_would_and_replaces_nothing(tmp_path, capsys):
     store = tmp_path / "out.zarr"
     mdflow.run(demo(frames={"stop": 2}), output=store, device="cpu")
     before = {file: status.st_mtime_ns for file, status in files_in(store).items()}
@@ -80,7 +80,7 @@ def test_a_store_that_cannot_fit_is_refused(dry_run, free, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_only_what_is_missing_needs_room(free, tmp_path):
+def test_only_the_missing_frames_need_disk_space(free, tmp_path):
     options = {"output": tmp_path / "out.zarr", "device": "cpu", "chunk_frames": 5}
     free.free = 600_000
     mdflow.run(FORCES, **options)

@@ -30,8 +30,8 @@ def test_a_vacuum_is_the_same_anywhere_and_in_any_box(device, tmp_path):
     assert_array_equal(results_of(workflow, device, "mixed", slice(1, 2)).values["forces"], values["forces"][1:2])
 
 
-def test_a_vacuum_has_no_range(device, tmp_path):
-    """Two ions, 300 nm apart."""
+def test_a_vacuum_has_no_cutoff(device, tmp_path):
+    """Two ions still interact when they are 300 nm apart."""
     positions = frames_of(DATA / "amber" / "opc" / "traj.nc", atoms=772, stop=1).positions
     workflow = workflow_in(DATA / "amber" / "opc") | {"nonbonded": {"method": "none"}}
     workflow["input"] = {"constraints": "none", "check_frames": False}  # The box has broken some molecules.
@@ -87,7 +87,7 @@ def test_the_chosen_grid_does_not_depend_on_the_chosen_frames(tmp_path):
     assert (whole["pme_grid"], whole["pme_order"]) == ([30, 30, 30], 5)
 
 
-def test_a_switch_needs_its_start():
+def test_a_switch_needs_a_valid_lj_switch():
     workflow = workflow_in(DATA / "amber" / "opc", nonbonded={"lj_modifier": "potential-switch"})
     with pytest.raises(InputError, match=r"records no nonbonded lj_switch.*--set nonbonded\.lj_switch=0\.56$"):
         job_of(workflow)
@@ -98,7 +98,7 @@ def test_a_switch_needs_its_start():
     assert "make no use of lj_switch, epsilon_rf" in warnings_of(workflow)[0]
 
 
-def test_a_vacuum_that_is_too_wide_for_mixed_precision(device, tmp_path):
+def test_a_vacuum_too_wide_for_mixed_precision_warns_or_is_refused(device, tmp_path):
     shift = np.zeros((3, 95, 3))
     molecules = read_topology(VACUUM / "system.prmtop").atoms.molecules
     shift[1, molecules == 1, 2], shift[2, molecules == 1, 2] = -100, -2000

@@ -21,8 +21,8 @@ from tests.helpers.support import (
 KEPT = "resid 2:7 or resname NA or resid 20:60"
 
 
-def both(tmp_path, kept=KEPT, topology=DEMO / "topol.tpr", trajectory=DEMO / "traj.xtc", **tables):
-    """The workflow on the whole trajectory, and on a stripped copy."""
+def whole_and_stripped(tmp_path, kept=KEPT, topology=DEMO / "topol.tpr", trajectory=DEMO / "traj.xtc", **tables):
+    """Return a workflow on the whole trajectory, and the same on a stripped copy."""
     system = read_topology(topology)
     frames, atoms = frames_of(trajectory, atoms=len(system.atoms), stop=2), Selector(system, topology, None)(kept)
     part = write_trr(tmp_path / "part.trr", frames.positions[:, atoms], frames.box, real=">f8")
@@ -32,9 +32,9 @@ def both(tmp_path, kept=KEPT, topology=DEMO / "topol.tpr", trajectory=DEMO / "tr
 
 @pytest.mark.parametrize("electrostatics", ["real-space", "shifted"])
 @pytest.mark.parametrize("rigid", [False, True])
-def test_interactions_and_their_rest(electrostatics, rigid, device, tmp_path):
+def test_interactions_match_the_whole_trajectory_with_rest_as_the_kept_atoms(electrostatics, rigid, device, tmp_path):
     keys = {"electrostatics": electrostatics, "residues": "resid 2:5"}
-    whole, part = both(tmp_path, interactions=keys, input={"rigid_water": rigid})
+    whole, part = whole_and_stripped(tmp_path, interactions=keys, input={"rigid_water": rigid})
     whole["interactions"] = keys | {"groups": {"others": f"({KEPT}) and not resid 2:5"}}
     order = [1, 2, 3, 4, 0]
     expected = results_of(whole, device).values["interaction"][:, order][:, :, order]
@@ -47,18 +47,22 @@ def test_sites_are_rebuilt_if_their_parents_are_there(device, tmp_path):
     system = read_topology(files["topology"])
     site, parent = system.sites[0].atoms[-1, :2]
     kept = f"molnum {system.atoms.molecules[site]}"
-    whole, part = both(tmp_path, kept, **files, interactions={"groups": {"a": kept}})
+    whole, part = whole_and_stripped(tmp_path, kept, **files, interactions={"groups": {"a": kept}})
     expected, found = (results_of(job, device).values["interaction"][:, 0, 0] for job in (whole, part))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-7)
     assert not warnings_of(part)
 
-    _, part = both(tmp_path, f"{kept} and not index {parent}", **files, interactions={"groups": {"a": f"index {site}"}})
+    _, part = whole_and_stripped(
+        tmp_path, f"{kept} and not index {parent}", **files, interactions={"groups": {"a": f"index {site}"}}
+    )
     assert "lacks parents of" in warnings_of(part)[0]
 
 
 @pytest.mark.parametrize("pbc", ["keep", "wrap", "whole"])
 def test_positions_keep_the_topology_s_numbers(pbc, tmp_path):
-    whole, part = both(tmp_path, "protein or resid 20:60", positions={"pbc": pbc}, store={"atoms": "resid 8 21"})
+    whole, part = whole_and_stripped(
+        tmp_path, "protein or resid 20:60", positions={"pbc": pbc}, store={"atoms": "resid 8 21"}
+    )
     expected, found = (
         mdflow.run(job, output=tmp_path / f"{n}.zarr", device="cpu") for n, job in enumerate((whole, part))
     )
@@ -81,23 +85,23 @@ def test_positions_keep_the_topology_s_numbers(pbc, tmp_path):
 )
 def test_what_needs_other_atoms_is_refused(kept, tables, cause, tmp_path):
     with pytest.raises(mdflow.InputError, match=cause):
-        job_of(both(tmp_path, kept, **tables)[1])
+        job_of(whole_and_stripped(tmp_path, kept, **tables)[1])
 
 
 def test_a_wrong_count_points_to_the_key(tmp_path):
-    _, part = both(tmp_path, "protein", positions={})
+    _, part = whole_and_stripped(tmp_path, "protein", positions={})
     for given in ({}, {"trajectory_atoms": "backbone"}):
         with pytest.raises(mdflow.InputError, match=r"part\.trr: frame 0 has 123 atoms.*trajectory_atoms"):
             job_of(part | {"input": given})
 
 
-def test_all_the_atoms_are_as_no_key(tmp_path):
-    whole, _ = both(tmp_path, energy={})
+def test_listing_all_the_atoms_is_the_same_job_as_omitting_the_key(tmp_path):
+    whole, _ = whole_and_stripped(tmp_path, energy={})
     assert job_of(whole | {"input": {"trajectory_atoms": "all"}}).schema.identity == job_of(whole).schema.identity
 
 
 def test_other_atoms_of_the_same_count_are_another_job(tmp_path):
-    _, part = both(tmp_path, "resid 20", positions={})
+    _, part = whole_and_stripped(tmp_path, "resid 20", positions={})
     other = part | {"input": {"trajectory_atoms": "resid 21"}}
     assert job_of(part).schema.identity != job_of(other).schema.identity
 

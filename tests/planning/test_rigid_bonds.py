@@ -13,13 +13,13 @@ from tests.io.topology.test_amber import AS_PRMTOP, WATER_RUN
 OPC, VACUUM = DATA / "amber" / "opc", DATA / "amber" / "vacuum"
 
 
-def found(workflow):
+def inferred_constraints(workflow):
     return job_of(workflow).schema.settings["input"]["constraints"]
 
 
 @pytest.mark.parametrize(("case", "choice"), [("opc", "h-bonds"), ("tip5p", "water"), ("vacuum", "none")])
-def test_sanders_runs(case, choice):
-    assert found(workflow_in(DATA / "amber" / case)) == choice
+def test_the_constraints_of_sander_runs_are_inferred(case, choice):
+    assert inferred_constraints(workflow_in(DATA / "amber" / case)) == choice
 
 
 def test_rigid_bonds_of_an_xtc_have_no_energy(device, tmp_path):
@@ -35,17 +35,22 @@ def test_rigid_bonds_of_an_xtc_have_no_energy(device, tmp_path):
     assert (term(springs, "bond") > term(given, "bond") + 15).all()
 
 
-def test_the_pressure_needs_no_key():
+def test_the_pressure_is_right_without_the_constraints_key():
     assert_allclose(*(results_of(job, "cpu").values["pressure"] for job in (AS_PRMTOP, WATER_RUN)), rtol=0, atol=1e-3)
 
 
-def test_springs_show_through_an_xtcs_rounding(tmp_path):
+def test_flexible_bonds_are_recognised_despite_xtc_rounding(tmp_path):
     frames = frames_of(VACUUM / "traj.nc", atoms=95)
-    assert found(workflow_in(VACUUM, trajectory=write_xtc(tmp_path / "a.xtc", frames.positions, frames.box))) == "none"
+    assert (
+        inferred_constraints(
+            workflow_in(VACUUM, trajectory=write_xtc(tmp_path / "a.xtc", frames.positions, frames.box))
+        )
+        == "none"
+    )
 
 
 @pytest.mark.parametrize("kind", ["coarse", "converted", "rigid, then flexible"])
-def test_frames_that_do_not_tell_are_refused(kind, tmp_path):
+def test_inconclusive_frames_are_refused(kind, tmp_path):
     frames = frames_of(OPC / "traj.nc", atoms=772)
     if kind == "coarse":
         path = write_xtc(tmp_path / "a.xtc", frames.positions, frames.box, precision=100)
@@ -58,4 +63,4 @@ def test_frames_that_do_not_tell_are_refused(kind, tmp_path):
         InputError, match=r"system\.prmtop: does not record .*a\.\w+ does not tell.*input\.constraints="
     ):
         job_of(workflow_in(OPC, trajectory=path))
-    assert found(workflow_in(OPC, trajectory=path, input={"constraints": "h-bonds"})) == "h-bonds"
+    assert inferred_constraints(workflow_in(OPC, trajectory=path, input={"constraints": "h-bonds"})) == "h-bonds"
