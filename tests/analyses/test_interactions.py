@@ -177,7 +177,7 @@ def test_without_pme_real_space_is_the_default():
         for keys in ({}, {"electrostatics": "ewald"})
     )
     assert (plain.settings["interactions"]["electrostatics"], plain.warnings) == ("real-space", ())
-    assert "does not use PME" in ewald.warnings[0]
+    assert "does not use PME" in ewald.warnings[0].message
 
 
 def test_the_identity_depends_on_the_names_atoms_and_order_of_the_groups():

@@ -116,14 +116,14 @@ def test_a_step_that_the_constraints_cannot_meet_reads_nan(array_device, tmp_pat
     system, frames = inputs_of("h-bonds")
     frames.velocities[0, system.constraints.waters[0, 1]] = frames.velocities[2, system.constraints.pairs[0, 1]] = 900
     path = write_trr(tmp_path / "wild.trr", frames.positions, frames.box, velocities=frames.velocities)
-    found, faults = results_of(run_of("h-bonds", trajectory=path, pressure_profile={}), array_device)
+    found, warnings = results_of(run_of("h-bonds", trajectory=path, pressure_profile={}), array_device)
     for name in ("pressure", "kinetic_tensor", "constraint_virial", "pressure_profile"):
         assert np.isnan(found[name][[0, 2]]).all()
         assert np.isfinite(found[name][1]).all()
     assert np.isfinite(found["virial"]).all()
-    ((cause, frame),) = faults.items()
-    assert "constraints" in cause
-    assert frame.endswith("wild.trr: frame 0")
+    ((code, message),) = warnings
+    assert code == "unmet-constraints"
+    assert "wild.trr: frame 0 has constraints" in message
 
 
 def test_a_velocity_that_is_not_finite_is_refused_only_where_it_is_used(tmp_path):
