@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mdflow.config.options import Options
+from mdflow.config.options import RunOptions
 from mdflow.model.paths import absolute_path
 
 if TYPE_CHECKING:
@@ -73,9 +73,19 @@ def run(
     from mdflow.store.create import in_memory
     from mdflow.store.read import as_dataset
 
-    cluster = scheduler, scheduler_file, dashboard_address
-    options = Options(
-        output, device, precision, workers, chunk_frames, overwrite, set, tiles, molecule_chunks, *cluster
+    options = RunOptions(
+        output=output,
+        device=device,
+        precision=precision,
+        workers=workers,
+        chunk_frames=chunk_frames,
+        overwrite=overwrite,
+        set=set,
+        tiles=tiles,
+        molecule_chunks=molecule_chunks,
+        scheduler=scheduler,
+        scheduler_file=scheduler_file,
+        dashboard_address=dashboard_address,
     )
     if dry_run:
         return as_dataset(in_memory(dry_run_workflow(workflow, options, _LibraryReporter())))
@@ -104,8 +114,8 @@ def lazy(
     """
     from mdflow.execution.lazy import lazy_dataset
 
-    flags = {"device": device, "precision": precision, "chunk_frames": chunk_frames, "set": set}
-    return lazy_dataset(workflow, flags, _LibraryReporter())
+    options = RunOptions(device=device, precision=precision, chunk_frames=chunk_frames, set=set)
+    return lazy_dataset(workflow, options, _LibraryReporter())
 
 
 def open_trajectory(
@@ -123,8 +133,8 @@ def open_trajectory(
     from mdflow.execution.lazy import lazy_dataset
 
     workflow: dict[str, Any] = {"topology": topology, "trajectory": trajectory, "positions": {}}
-    flags = {"device": "cpu", "precision": precision, "chunk_frames": chunk_frames, "set": set}
-    dataset = lazy_dataset(workflow, flags, _LibraryReporter()).drop_vars("done")
+    options = RunOptions(device="cpu", precision=precision, chunk_frames=chunk_frames, set=set)
+    dataset = lazy_dataset(workflow, options, _LibraryReporter()).drop_vars("done")
     return dataset.assign_coords(time=dataset.time.variable.chunk(dataset.chunksizes["frame"][0]))
 
 

@@ -11,7 +11,7 @@ from mdflow.cli.completion import PATH, completion, words
 from mdflow.cli.export import export
 from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
-from mdflow.config.options import Options
+from mdflow.config.options import DEVICES, PRECISIONS, RunOptions
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.paths import absolute_path
 from mdflow.model.version import VERSION
@@ -27,11 +27,9 @@ def app() -> None:
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
 @click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write.")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
+@click.option("--device", default="auto", **words(*DEVICES), help="auto takes every visible GPU, else the CPU.")
 @click.option(
-    "--device", default="auto", **words("auto", "cpu", "gpu"), help="auto takes every visible GPU, else the CPU."
-)
-@click.option(
-    "--precision", default="mixed", **words("mixed", "double"), help="mixed is float32 arithmetic with 64-bit sums."
+    "--precision", default="mixed", **words(*PRECISIONS), help="mixed is float32 arithmetic with 64-bit sums."
 )
 @click.option("--workers", type=int, metavar="N", help="Local Dask workers.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
@@ -52,7 +50,7 @@ def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
 
     from mdflow.execution.cluster.starting import importing, wake_gpu
 
-    options = Options(**flags)
+    options = RunOptions(**flags)
     reporter = None
 
     def advice(cause: str) -> str:

@@ -4,7 +4,6 @@ import operator
 import threading
 import uuid
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import dask
@@ -12,7 +11,7 @@ import dask.array
 import numpy as np
 import xarray
 
-from mdflow.config.flags import checked_flags
+from mdflow.config.options import RunOptions
 from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.target import open_cluster_target
@@ -60,11 +59,10 @@ class _Job:
         }
 
 
-def lazy_dataset(workflow: WorkflowSource, given: Mapping[str, Any], reporter: Reporter) -> xarray.Dataset:
-    flags = checked_flags(given)
-    loaded = load_workflow(workflow, flags["set"] or ())
-    with open_cluster_target(flags, reporter) as target:
-        job = plan_job(loaded, flags["precision"])
+def lazy_dataset(workflow: WorkflowSource, options: RunOptions, reporter: Reporter) -> xarray.Dataset:
+    loaded = load_workflow(workflow, options.set or ())
+    with open_cluster_target(options, reporter) as target:
+        job = plan_job(loaded, options.precision)
         target.require(required_files(job))
     contents, order = job.schema, worker_job_for(job, target.choice.device, target.choice.memory)
     for warning in contents.warnings:
@@ -73,7 +71,7 @@ def lazy_dataset(workflow: WorkflowSource, given: Mapping[str, Any], reporter: R
         reporter.warn(f"using the CPU: {target.choice.advice}")
 
     frames, token = contents.frames, uuid.uuid4().hex
-    size = flags["chunk_frames"] or lazy_frames_for(order.device, job.plan.atoms, order.result_bytes, len(frames))
+    size = options.chunk_frames or lazy_frames_for(order.device, job.plan.atoms, order.result_bytes, len(frames))
     layouts = {variable.name: layout for variable, layout in contents.layouts.items() if variable != DONE}
     shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()}, set())
     blocks = dask.array.blockwise(

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mdflow.backends.protocol import Device
-from mdflow.config.flags import checked_flags
-from mdflow.config.options import Options
+from mdflow.config.options import RunOptions
 from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.local import translate_scheduler_errors
 from mdflow.execution.cluster.target import ClusterTarget, open_cluster_target
@@ -36,7 +35,7 @@ class _Checked(NamedTuple):
     job: Job
     order: WorkerJob
     target: ClusterTarget
-    flags: dict[str, Any]
+    options: RunOptions
     output: Path | None
     done: Bools | None
     """None unless the output holds this job's store."""
@@ -45,7 +44,7 @@ class _Checked(NamedTuple):
     def where(self) -> str:
         split, parts = self.order.split, [self.target.description]
         if self.order.is_split and split.tile_count > 1:
-            chosen = "" if self.flags["tiles"] else ", since a whole frame's pairs would not fit in memory"
+            chosen = "" if self.options.tiles else ", since a whole frame's pairs would not fit in memory"
             parts.append(f"in tiles {','.join(map(str, split.tiles))}{chosen}")
         if self.order.is_split and split.molecule_chunks > 1:
             parts.append(f"in {split.molecule_chunks} molecule chunks")
@@ -58,30 +57,29 @@ class _Checked(NamedTuple):
 
 
 @contextmanager
-def _checked(workflow: WorkflowSource, options: Options, reporter: Reporter, *, rehearsal: bool) -> Iterator[_Checked]:
-    flags = checked_flags(vars(options))
-    loaded = load_workflow(workflow, flags["set"] or ())
-    output = loaded.output(flags["output"])
-    with open_cluster_target(flags, reporter) as target:
+def _checked(
+    workflow: WorkflowSource, options: RunOptions, reporter: Reporter, *, rehearsal: bool
+) -> Iterator[_Checked]:
+    loaded = load_workflow(workflow, options.set or ())
+    output = loaded.output(options.output)
+    with open_cluster_target(options, reporter) as target:
         if not (rehearsal or output):
             raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
         if output:
             check_free(output)
         planning_device: Device = "gpu" if target.gpu_is_here and not rehearsal else "cpu"
-        job, done = plan_job(loaded, flags["precision"], planning_device), None
-        if output and resumable(output, job.schema, overwrite=flags["overwrite"]):
+        job, done = plan_job(loaded, options.precision, planning_device), None
+        if output and resumable(output, job.schema, overwrite=options.overwrite):
             done, _ = completion(output)
         if missing := 1.0 if done is None else 1 - float(done.mean()):
             target.require(required_files(job))
         if output and missing:
             check_room(output, round(missing * store_bytes(job.schema)), replacing=done is None)
-        order = worker_job_for(
-            job, target.choice.device, target.choice.memory, flags["tiles"], flags["molecule_chunks"]
-        )
-        yield _Checked(job, order, target, flags, output, done)
+        order = worker_job_for(job, target.choice.device, target.choice.memory, options.tiles, options.molecule_chunks)
+        yield _Checked(job, order, target, options, output, done)
 
 
-def dry_run_workflow(workflow: WorkflowSource, options: Options, reporter: Reporter) -> StoreSchema:
+def dry_run_workflow(workflow: WorkflowSource, options: RunOptions, reporter: Reporter) -> StoreSchema:
     """Check all that a run checks, say what it would do, and write nothing."""
     with _checked(workflow, options, reporter, rehearsal=True) as run:
         for warning in run.job.schema.warnings:
@@ -92,7 +90,7 @@ def dry_run_workflow(workflow: WorkflowSource, options: Options, reporter: Repor
     return run.job.schema
 
 
-def run_workflow(workflow: WorkflowSource, options: Options, reporter: Reporter) -> Path:
+def run_workflow(workflow: WorkflowSource, options: RunOptions, reporter: Reporter) -> Path:
     """Return the finished store."""
     with _checked(workflow, options, reporter, rehearsal=False) as run:
         assert run.output
@@ -109,9 +107,9 @@ def run_workflow(workflow: WorkflowSource, options: Options, reporter: Reporter)
 
 def _open_store(run: _Checked, output: Path, reporter: Reporter) -> tuple[Bools, int]:
     """Which frames are done, and how many make a chunk. Another run may have had the store since it was checked."""
-    contents, plan, asked = run.job.schema, run.job.plan, run.flags["chunk_frames"]
+    contents, plan, asked = run.job.schema, run.job.plan, run.options.chunk_frames
     frames = len(contents.frames)
-    if not resumable(output, contents, overwrite=run.flags["overwrite"]):
+    if not resumable(output, contents, overwrite=run.options.overwrite):
         weight = plan.atoms * (1 + sum(analysis.extra_cost for analysis in plan.analyses))
         chosen = chunk_frames_for(run.order.device, weight, frames, run.target.worker_counts.threads)
         create(output, contents, min(asked or (min(chosen, run.span) if run.order.is_split else chosen), frames))

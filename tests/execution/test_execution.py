@@ -13,7 +13,7 @@ from distributed import Client
 
 import mdflow
 from mdflow.backends.cuda.driver import Gpus
-from mdflow.config.options import Options
+from mdflow.config.options import RunOptions
 from mdflow.execution.cluster import hardware
 from mdflow.execution.cluster import local as cluster
 from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_workers
@@ -108,7 +108,9 @@ def test_a_run_whose_workers_all_die_ends(frames_first, tmp_path, monkeypatch):
                 child.kill()
 
     with pytest.raises(RunError, match="all workers have died"):
-        run_workflow(demo(), Options(tmp_path / "out.zarr", "cpu", "mixed", 2, 1, False, ()), Killer())
+        run_workflow(
+            demo(), RunOptions(output=tmp_path / "out.zarr", device="cpu", workers=2, chunk_frames=1), Killer()
+        )
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity mask")

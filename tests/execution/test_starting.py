@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -10,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from mdflow.backends.cuda.driver import Gpus
-from mdflow.config.options import Options
+from mdflow.config.options import RunOptions
 from mdflow.execution.cluster import starting
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
@@ -43,7 +42,7 @@ def test_only_the_one_worker_makes_a_context(gpus, flags, opened, monkeypatch):
     monkeypatch.setattr(starting, "find_gpus", lambda: Gpus(gpus * ("a GPU",)))
     monkeypatch.setattr(starting, "open_context", lambda: contexts.append(True))
     monkeypatch.setattr(starting, "Thread", lambda target: SimpleNamespace(start=target))
-    starting.wake_gpu(replace(Options(None, "auto", "mixed", None, None, False, ()), **flags))
+    starting.wake_gpu(RunOptions(**flags))
     assert bool(contexts) == opened
 
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from threading import Thread
 
 from mdflow.backends.cuda.driver import find_gpus, open_context
-from mdflow.config.options import Options
+from mdflow.config.options import RunOptions
 
 
 @contextmanager
@@ -33,12 +33,12 @@ def works_inside(workers: int) -> bool:
     return workers == 1
 
 
-def wake_gpu(options: Options) -> None:
+def wake_gpu(options: RunOptions) -> None:
     """Let the driver start beside the imports, and make its context if this process is going to be the one worker."""
 
     def wake() -> None:
         if (gpus := len(find_gpus().names)) and works_inside(options.workers or gpus):
             open_context()
 
-    if options.device != "cpu" and not (options.scheduler or options.scheduler_file) and find_spec("cupy"):
+    if options.device != "cpu" and not options.names_scheduler and find_spec("cupy"):
         Thread(target=wake).start()

@@ -5,16 +5,16 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import dask
 from distributed import Client, default_client
 from distributed.utils import silence_logging_cmgr
 
+from mdflow.config.options import RunOptions
 from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_workers
 from mdflow.execution.cluster.local import Connection, check_address, local_cluster, translate_scheduler_errors
 from mdflow.execution.cluster.probe import RequiredFiles, check_installed, check_workers, choose_on_cluster
@@ -56,40 +56,40 @@ class ClusterTarget:
 
 
 @contextmanager
-def open_cluster_target(flags: Mapping[str, Any], reporter: Reporter) -> Iterator[ClusterTarget]:
+def open_cluster_target(options: RunOptions, reporter: Reporter) -> Iterator[ClusterTarget]:
     with ExitStack() as stack:
         client = _current()
-        if flags["scheduler"] or flags["scheduler_file"]:
+        if options.names_scheduler:
             stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
-            client = stack.enter_context(_connect(flags["scheduler"], flags["scheduler_file"]))
-        target = _running(client, flags, reporter) if client else _local(flags)
-        if flags["device"] == "gpu" and not target.choice.gpus:
+            client = stack.enter_context(_connect(options.scheduler, options.scheduler_file))
+        target = _running(client, options, reporter) if client else _local(options)
+        if options.device == "gpu" and not target.choice.gpus:
             absent = f"no NVIDIA GPU is visible{' to any worker of the cluster' if client else ''}; use --device cpu"
             raise InputError(f"--device gpu: {target.choice.advice or absent}")
         yield target
 
 
-def _local(flags: Mapping[str, Any]) -> ClusterTarget:
-    if flags["dashboard_address"]:
-        check_address(*flags["dashboard_address"])
+def _local(options: RunOptions) -> ClusterTarget:
+    if options.dashboard_address:
+        check_address(*options.dashboard_address)
     if dask.config.get("distributed.comm.require-encryption"):
         raise InputError(
             "Dask's configuration requires encryption, which the local cluster on loopback lacks; use --scheduler, "
             "or set DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=false"
         )
-    choice = choose_device(flags["device"])
-    specs = local_workers(choice, flags["workers"])
+    choice = choose_device(options.device)
+    specs = local_workers(choice, options.workers)
     threads, gpus = sum(spec.threads for spec in specs), choice.gpus[: len(specs)]
     worker_counts = WorkerCounts(threads, len(specs), math.ceil(len(specs) / len(gpus)) if gpus else 1)
     where = f"the CPU, with {threads} threads"
     if gpus:
         where = f"{f'{len(gpus)} GPUs' if gpus[1:] else 'the GPU'} ({', '.join(dict.fromkeys(gpus))})"
-    return ClusterTarget(choice, worker_counts, where, specs, flags["dashboard_address"])
+    return ClusterTarget(choice, worker_counts, where, specs, options.dashboard_address)
 
 
-def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> ClusterTarget:
+def _running(client: Client, options: RunOptions, reporter: Reporter) -> ClusterTarget:
     for flag in ("workers", "dashboard_address"):
-        if flags[flag] and (flags["scheduler"] or flags["scheduler_file"]):
+        if getattr(options, flag) and options.names_scheduler:
             reporter.warn(f"--{flag.replace('_', '-')} is for a local cluster, and changes nothing on a running one")
     slow = threading.Timer(_PATIENCE_SECONDS, reporter.note, ["Waiting for every worker of the cluster to answer"])
     with translate_scheduler_errors(client):
@@ -100,7 +100,7 @@ def _running(client: Client, flags: Mapping[str, Any], reporter: Reporter) -> Cl
             slow.cancel()
         if not client.nthreads():
             reporter.note(f"Waiting for a worker to join {client.scheduler.address}")
-        choice = choose_on_cluster(client, flags["device"])
+        choice = choose_on_cluster(client, options.device)
         threads = client.nthreads()
     hosts = [address.rpartition(":")[0] for address in threads]
     worker_counts = WorkerCounts(max(sum(threads.values()), 1), max(map(hosts.count, hosts), default=1), remote=True)
