@@ -86,8 +86,18 @@ def plugin_of(job: str) -> JobPlugin:
     return plugin
 
 
-def quiet(function: Callable[..., T]) -> Callable[..., T | Exception]:
-    """For a task. Errors are returned and passed on, and not raised, since Dask would log a traceback for them."""
+def return_errors(function: Callable[..., T]) -> Callable[..., T | Exception]:
+    """Make a task return an `InputError` or `RunError` instead of raising it, and pass on any error among its inputs.
+
+    The client raises the error when it fetches the chunk's result. A task that raised it would do worse in two ways:
+
+    - The worker would log a traceback for it, and for each task that finds its job stopped. Those fail after the job's
+      plugin has been removed, so a filter for the log would have to stay on the user's cluster for good.
+    - Dask would pickle the exceptions that led to it, even those behind `from None`. If one cannot be pickled, the
+      client gets a bare `Exception` in place of the error. The copy that is returned has only the type and the message.
+
+    Any other exception is a bug, and is raised with its traceback.
+    """
 
     @wraps(function)
     def task(*arguments: Any) -> T | Exception:

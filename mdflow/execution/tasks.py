@@ -16,7 +16,7 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
-from mdflow.execution.plugin import plugin_of, quiet
+from mdflow.execution.plugin import plugin_of, return_errors
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
 from mdflow.model.partition import Partition
@@ -73,7 +73,7 @@ def chunk_tasks(job: str, order: WorkerJob, chunk: range, locations: Locations, 
         yield from filter(None, (read, *partitions, totals, *solved, constrained, before))
 
 
-@quiet
+@return_errors
 def _evaluate(job: str, chunk: range, locations: Locations) -> ChunkOutcome:
     plugin, warnings = plugin_of(job), list[JobWarning]()
     runner, store_writer = plugin.load()
@@ -96,7 +96,7 @@ def _ended(store_writer: StoreWriter, chunk: range, outcome: ChunkOutcome) -> Ch
     return outcome
 
 
-@quiet
+@return_errors
 def _read(job: str, locations: Locations, before: ChunkOutcome) -> HostBatches:
     """It waits for the span before, so that a long chunk takes no more memory than a short one."""
     runner, _ = (plugin := plugin_of(job)).load()
@@ -104,26 +104,26 @@ def _read(job: str, locations: Locations, before: ChunkOutcome) -> HostBatches:
         return runner.prepare(FrameIndex(plugin.files, locations))
 
 
-@quiet
+@return_errors
 def _sum_partition(job: str, batches: HostBatches, partition: Partition) -> list[PartialSum]:
     runner, _ = plugin_of(job).load()
     with runner.task_slots:
         return runner.sum_partition(batches, partition)
 
 
-@quiet
+@return_errors
 def _reduce(frames: int, *partitions: list[PartialSum]) -> HostArrays:
     return add_up(chain(*partitions), frames)
 
 
-@quiet
+@return_errors
 def _constrain(job: str, batches: HostBatches, totals: HostArrays, number: int) -> list[PartialSum]:
     runner, _ = plugin_of(job).load()
     with runner.task_slots:
         return runner.solve_constraints(batches, totals, number)
 
 
-@quiet
+@return_errors
 def _finish(
     job: str,
     chunk: range,
