@@ -14,14 +14,21 @@ from mdflow.config.options import RunOptions
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Around the imports of the large libraries. Their objects live to the end, so no collection need visit them."""
+    """Speed up the imports of the large libraries that are made inside this block.
+
+    Garbage collection is paused, and the libraries' objects are then frozen: they live until the process ends, so no
+    collection needs to visit them.
+
+    CuPy is hidden meanwhile, because Zarr imports it wherever it is installed, for buffers that mdflow does not use,
+    and has no option to prevent that. The import takes about 0.17 s (CuPy 14), which is 7% of a start-up of 2.4 s.
+    A job on the CPU, and every command that only reads a store, would spend that time for nothing.
+    """
     gc.disable()
-    # Zarr imports CuPy wherever it is installed, for buffers that mdflow does not use.
-    hidden = sys.modules.setdefault("cupy", None) is None  # type: ignore[arg-type]
+    cupy_is_hidden = sys.modules.setdefault("cupy", None) is None  # type: ignore[arg-type]
     try:
         yield
     finally:
-        if hidden:
+        if cupy_is_hidden:
             del sys.modules["cupy"]
         gc.freeze()
         gc.enable()
