@@ -1,4 +1,7 @@
-"""Energies, pressures and forces from molecular dynamics trajectories. Only the names here are public."""
+"""Energies, pressures and forces from molecular dynamics trajectories.
+
+Only the names in `__all__` are public.
+"""
 
 from importlib import import_module
 from types import ModuleType
@@ -10,7 +13,7 @@ __all__ = ["InputError", "block_average", "kernels", "lazy", "open", "open_traje
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`kernels` and `plot` are imported on first use, since they bring NumPy and matplotlib."""
+    """Import `kernels` and `plot` on first use, because they import NumPy and matplotlib, which is slow."""
     if name not in ("kernels", "plot"):
         raise AttributeError(f"module 'mdflow' has no attribute {name!r}")
     return import_module(f"mdflow.{name}")

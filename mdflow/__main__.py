@@ -1,4 +1,4 @@
-"""`python -m mdflow`."""
+"""The entry point for `python -m mdflow`."""
 
 from mdflow.cli import main
 

@@ -1,4 +1,4 @@
-"""The Python interface. Heavy libraries are imported on first use."""
+"""The public Python functions. Each imports the large libraries when it is first called."""
 
 import os
 import warnings
@@ -13,8 +13,10 @@ if TYPE_CHECKING:
 
 
 class _LibraryReporter:
+    """A `Reporter` that sends notes and progress to the "mdflow" logger, and warnings to `warnings`."""
+
     def __init__(self) -> None:
-        import logging  # A tenth of the time of `mdflow --help`.
+        import logging  # Importing this at the top would add a tenth to the time of `mdflow --help`.
 
         self._logger = logging.getLogger("mdflow")
 
@@ -48,26 +50,41 @@ def run(
     scheduler_file: str | os.PathLike[str] | None = None,
     dashboard_address: str | None = None,
 ) -> "xarray.Dataset":
-    """Evaluate a workflow, or finish one that was stopped, and open its store.
+    """Evaluate a workflow, write the results to a Zarr store, and open that store.
 
-    Runs on the current Dask client if there is one, and else on a local cluster. Bad input raises `InputError`.
+    If the store holds an unfinished run of the same job, only the missing frames are evaluated. The job runs on the
+    cluster that `scheduler` or `scheduler_file` names. Without either, it uses the current Dask client, or starts a
+    local cluster if there is none. Warnings go through `warnings`, and notes to the logger "mdflow".
 
     Args:
-        workflow: A TOML file, or a mapping with the same keys, whose paths are relative to the working directory.
-        output: The Zarr store, in place of the workflow's `output`.
-        device: "cpu", "gpu", or "auto" for every visible GPU and else the CPU.
+        workflow: A TOML file, or a mapping with the same keys. Paths in a file are relative to its folder, and paths
+            in a mapping to the working directory.
+        output: The store to write. It overrides the workflow's `output`. Only a dry run may have neither.
+        device: "cpu", "gpu" or "auto". "auto" uses every visible GPU, or the CPU if there is no usable one.
         precision: "mixed" for float32 arithmetic with 64-bit sums, or "double".
-        workers: The size of the local cluster.
-        chunk_frames: Frames in a task. It does not change the results.
-        overwrite: Replace an existing mdflow store.
-        set: Lines of TOML to lay over the workflow, such as "frames.step = 10".
-        dry_run: Check everything, print the selections and the store's size, and write nothing. The result has the
-            store's shapes and labels, and no frame done.
-        tiles: Split each frame's pairs along the cell vectors, such as (2, 2, 1). Chosen if they would not fit.
-        molecule_chunks: Split the bonded terms and constraints into so many tasks of whole molecules.
-        scheduler: The address of a running Dask cluster.
-        scheduler_file: The file in which one has left its address.
-        dashboard_address: "HOST:PORT" for the local cluster's dashboard, which is else on a free port of loopback.
+        workers: The number of workers in the local cluster. The default is one per GPU, or one per 16 CPU cores.
+        chunk_frames: The number of frames in a chunk, which is the work of one task. It does not change the results.
+            By default it is chosen from the sizes of the job and the cluster. A resumed store keeps its own.
+        overwrite: Whether to replace an existing mdflow store, instead of resuming it.
+        set: One or more lines of TOML that add to or override the workflow, such as "frames.step = 10".
+        dry_run: Whether to only check the job and print its selections and the store's size. Nothing is written.
+        tiles: The number of tiles along each cell vector, such as (2, 2, 1) or "2,2,1". Each tile's pairs are a task
+            of their own. By default a frame is tiled only if its pairs would not fit in memory.
+        molecule_chunks: The number of tasks, each of whole molecules, among which to split a frame's bonded terms
+            and constraints.
+        scheduler: The address of a running Dask cluster's scheduler.
+        scheduler_file: The file to which a running Dask scheduler has written its address.
+        dashboard_address: The "HOST:PORT" of the local cluster's dashboard. The default is a free port on 127.0.0.1.
+
+    Returns:
+        The finished store, as `open` returns it. A dry run returns a Dataset with the store's shapes and labels, in
+        which no frame is done.
+
+    Raises:
+        InputError: If an argument, the workflow or an input file is bad, or if the store belongs to another job or
+            is in use by another run.
+        RuntimeError: If the run fails for another reason, such as a full disk or a lost scheduler. The finished
+            chunks are kept, and the same call without `overwrite` resumes the run.
     """
     from mdflow.execution.run import dry_run_workflow, run_workflow
     from mdflow.store.create import in_memory
@@ -93,7 +110,20 @@ def run(
 
 
 def open(store: str | os.PathLike[str], *, partial: bool = False) -> "xarray.Dataset":
-    """Open a store lazily. An unfinished one is refused unless `partial`; frames not yet done then read NaN."""
+    """Open a store of results. Its variables are read from disk only when they are used.
+
+    Args:
+        store: The path of a Zarr store that `run` or `mdflow run` has written.
+        partial: Whether to accept an unfinished store. Frames that are not done then read NaN, and the variable
+            `done` says which are.
+
+    Returns:
+        A Dataset of Dask arrays along the dimension `frame`. Each variable has its units in the attribute `units`.
+
+    Raises:
+        InputError: If the path is not an mdflow store that this release can read, or if the store is unfinished and
+            `partial` is false.
+    """
     from mdflow.store.read import open_dataset
 
     return open_dataset(absolute_path(store), partial=partial)
@@ -107,10 +137,24 @@ def lazy(
     chunk_frames: int | None = None,
     set: str | Sequence[str] = (),
 ) -> "xarray.Dataset":
-    """The Dataset that `run` would give, on Dask arrays. It writes nothing, and evaluates only what is computed.
+    """Return a workflow's results as Dask arrays, which evaluate frames only when they are computed.
 
-    Variables that are computed together share their work. The keywords are those of `run`; a frame is evaluated with
-    the others of its chunk, which by default is one frame in a job of less than 1,024.
+    Nothing is written. Variables that are computed together share their work.
+
+    Args:
+        workflow: A TOML file, or a mapping with the same keys, as for `run`.
+        device: "cpu", "gpu" or "auto", as for `run`.
+        precision: "mixed" for float32 arithmetic with 64-bit sums, or "double".
+        chunk_frames: The number of frames in a Dask chunk. Computing one frame evaluates its whole chunk. The
+            default is one frame for a job of fewer than 1,024 frames, and at most 1/512 of a longer job.
+        set: One or more lines of TOML that add to or override the workflow, such as "frames.step = 10".
+
+    Returns:
+        A Dataset with the variables, labels and values that `run` would give.
+
+    Raises:
+        InputError: If an argument, the workflow or an input file is bad. A damaged frame may raise it only when that
+            frame is computed.
     """
     from mdflow.execution.lazy import lazy_dataset
 
@@ -126,9 +170,20 @@ def open_trajectory(
     chunk_frames: int | None = None,
     set: str | Sequence[str] = (),
 ) -> "xarray.Dataset":
-    """A trajectory's `positions`, `box` and `time` on Dask arrays, in nm and ps. A list of parts is joined.
+    """Open a trajectory as Dask arrays, which read frames only when they are computed.
 
-    The keywords are those of `lazy`, such as set="positions.pbc = 'whole'" or set="store.atoms = 'protein'".
+    Args:
+        topology: The topology file, which gives the atoms and their labels. It needs no force field.
+        trajectory: A trajectory file, or a list of the parts of one run, which are joined.
+        precision: "mixed" for positions in float32, or "double" for float64.
+        chunk_frames: The number of frames in a Dask chunk, as for `lazy`.
+        set: One or more lines of a workflow in TOML, such as "positions.pbc = 'whole'" or "store.atoms = 'protein'".
+
+    Returns:
+        A Dataset with the variables `positions` and `box`, in nm, and the coordinate `time`, in ps.
+
+    Raises:
+        InputError: If an argument or a file is bad. A damaged frame may raise it only when that frame is computed.
     """
     from mdflow.execution.lazy import lazy_dataset
 
@@ -139,11 +194,21 @@ def open_trajectory(
 
 
 def block_average(variable: "xarray.DataArray") -> tuple["xarray.DataArray", "xarray.DataArray"]:
-    """A variable's mean over `frame`, and the standard error of that mean, allowing for correlation between frames.
+    """Return a variable's mean over frames and the standard error of that mean, by block averaging.
 
-    Both keep the other dimensions and the units. The length of the blocks is chosen for each entry, and no block spans
-    two replicas. NaN is left out, with a warning. Where there are too few independent frames, the error's coordinate
-    `converged` is false, with a warning: the true error may then be far larger. One frame has an error of NaN.
+    The error allows for correlation between frames. The block length is chosen for each element separately, and no
+    block spans two replicas. NaN values are left out, with a warning.
+
+    Args:
+        variable: A numeric variable with the dimension `frame`, such as `ds.potential`.
+
+    Returns:
+        The mean and its standard error. Both keep the variable's units and its other dimensions. The error has a
+        coordinate `converged`, which is false, with a warning, where there are too few independent frames: the true
+        error may then be far larger. The error of a single frame is NaN.
+
+    Raises:
+        InputError: If `variable` is not a DataArray of numbers with the dimension `frame`.
     """
     from mdflow.results import statistics
 

@@ -1,4 +1,7 @@
-"""Commands, flags and exit statuses. Each command imports what it needs, which keeps `--help` quick."""
+"""The `mdflow` command group, its `run` and `info` commands, and its exit statuses.
+
+Each command imports the large libraries only when it runs, which keeps `--help` quick.
+"""
 
 import sys
 from pathlib import Path
@@ -7,7 +10,7 @@ from typing import Any
 import click
 
 from mdflow.cli.compare import compare
-from mdflow.cli.completion import PATH, completion, words
+from mdflow.cli.completion import PATH, choice_settings, completion
 from mdflow.cli.export import export
 from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
@@ -27,15 +30,19 @@ def app() -> None:
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
 @click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write.")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
-@click.option("--device", default="auto", **words(*DEVICES), help="auto takes every visible GPU, else the CPU.")
 @click.option(
-    "--precision", default="mixed", **words(*PRECISIONS), help="mixed is float32 arithmetic with 64-bit sums."
+    "--device", default="auto", **choice_settings(*DEVICES), help="auto takes every visible GPU, else the CPU."
+)
+@click.option(
+    "--precision", default="mixed", **choice_settings(*PRECISIONS), help="mixed is float32 arithmetic with 64-bit sums."
 )
 @click.option("--workers", type=int, metavar="N", help="Local Dask workers.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
 @click.option("--scheduler-file", type=PATH, metavar="FILE", help="Use the Dask cluster that wrote this file.")
 @click.option(
-    "--dashboard-address", metavar="HOST:PORT", help="Of the local cluster. By default a free port of loopback."
+    "--dashboard-address",
+    metavar="HOST:PORT",
+    help="Where the local cluster serves its dashboard. By default a free port on 127.0.0.1.",
 )
 @click.option("--chunk-frames", type=int, metavar="N", help="Frames in a task.")
 @click.option("--tiles", metavar="X,Y,Z", help="Split each frame's pairs in space, a task for each tile.")
@@ -48,36 +55,37 @@ def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
     import logging
 
-    from mdflow.execution.cluster.starting import importing, wake_gpu
+    from mdflow.execution.cluster.starting import importing, start_gpu_driver
 
     options = RunOptions(**flags)
     reporter = None
 
-    def advice(cause: str) -> str:
-        replaced = options.overwrite and reporter and reporter.begun
-        return f"mdflow: {cause}; to resume, run the same command{' without --overwrite' if replaced else ''}"
+    def resume_advice(cause: str) -> str:
+        store_replaced = options.overwrite and reporter and reporter.has_started
+        return f"mdflow: {cause}; to resume, run the same command{' without --overwrite' if store_replaced else ''}"
 
-    stop_on_signals(lambda: advice("stopped"))
-    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # It reports the requests that a closing Dask abandons.
+    stop_on_signals(lambda: resume_advice("stopped"))
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # It logs the requests that Dask abandons on closing.
     try:
         if not dry_run:
-            wake_gpu(options)
+            start_gpu_driver(options)
         with importing():
             from mdflow.cli.progress import ConsoleReporter
             from mdflow.cli.tables import print_means
             from mdflow.execution.run import dry_run_workflow, run_workflow
 
         if dry_run:
-            dry_run_workflow(_workflow(files), options, ConsoleReporter())
+            dry_run_workflow(_workflow_source(files), options, ConsoleReporter())
             return
         with ConsoleReporter() as reporter:
-            store = run_workflow(_workflow(files), options, reporter)
+            store = run_workflow(_workflow_source(files), options, reporter)
     except (KeyboardInterrupt, RunError) as error:
-        sys.exit(advice(str(error) or "stopped"))
+        sys.exit(resume_advice(str(error) or "stopped"))
     print_means(store)
 
 
-def _workflow(files: tuple[str, ...]) -> str | dict[str, Any]:
+def _workflow_source(files: tuple[str, ...]) -> str | dict[str, Any]:
+    """Return the workflow file that the arguments name, or the default workflow for a topology and trajectory."""
     first, *rest = files
     if rest and Path(first).suffix.lower() == ".toml":
         raise InputError(f"{first}: a workflow names its own files, so {rest[0]} is one argument too many")
@@ -108,6 +116,7 @@ for command in compare, export, report, completion:
 
 
 def main() -> None:
+    """Run the command line. Bad input prints one line and exits with status 2, and a failed run with status 1."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="mdflow")

@@ -1,4 +1,4 @@
-"""`mdflow compare`."""
+"""The `mdflow compare` command, and the table that it prints."""
 
 import math
 import sys
@@ -15,14 +15,19 @@ if TYPE_CHECKING:
     from mdflow.results.compare.comparison import Comparison
     from mdflow.results.compare.verdicts import Row
 
-_DISAGREEMENT = 3
+_DISAGREEMENT_STATUS = 3
 
 
 @click.command()
 @click.argument("store", type=PATH, metavar="OUT.zarr")
 @click.argument("edr", type=PATH, metavar="ener.edr")
-@click.option("--replica", metavar="NAME", help="The one that the .edr is of. By default the closest.")
-@click.option("--rounding", type=float, metavar="NM", help="Of the trajectory's coordinates. By default an XTC's own.")
+@click.option("--replica", metavar="NAME", help="The replica that the .edr belongs to. By default the closest.")
+@click.option(
+    "--rounding",
+    type=float,
+    metavar="NM",
+    help="The spacing of the trajectory's rounded coordinates. By default an XTC's own.",
+)
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
 def compare(store: str, edr: str, **flags: Any) -> None:
     """Check a store term by term against GROMACS's energy file. The status is 3 if they disagree."""
@@ -31,35 +36,36 @@ def compare(store: str, edr: str, **flags: Any) -> None:
     with importing():
         from mdflow.results.compare.comparison import compare
 
-    found = compare(absolute_path(store), absolute_path(edr), **flags)
-    print(*_lines(found), sep="\n")
-    sys.exit(0 if found.agrees else _DISAGREEMENT)
+    comparison = compare(absolute_path(store), absolute_path(edr), **flags)
+    print(*_report_lines(comparison), sep="\n")
+    sys.exit(0 if comparison.agrees else _DISAGREEMENT_STATUS)
 
 
-def _lines(found: "Comparison") -> Iterator[str]:
+def _report_lines(comparison: "Comparison") -> Iterator[str]:
     from mdflow.results.compare.causes import EXPLANATIONS
 
-    method, frames, _, replica = found.alignment
+    method, frames, _, replica = comparison.alignment
     source = f", from the replica {replica!r}" if replica else ""
-    yield f"{len(frames):,} of the store's {found.frames:,} frames are in the .edr, lined up by {method}{source}\n"
+    matched = f"{len(frames):,} of the store's {comparison.frames:,} frames"
+    yield f"{matched} are in the .edr, lined up by {method}{source}\n"
     yield f"{'':<34}{'mean':^45}{'worst frame':>19}"
     yield f"{'':<34}{'mdflow':>16}{'GROMACS':>16}{'difference':>13}{'difference':>13}{'allowed':>10}"
-    for row in found.rows:
+    for row in comparison.rows:
         allowed = f"{row.allowed:.3g}" if math.isfinite(row.allowed) else "-"
         numbers = f"{row.ours:16.3f}{row.theirs:16.3f}{row.ours - row.theirs:13.4g}{row.largest:13.4g}{allowed:>10}"
         yield f"{row.name:<27}{row.units:<7}{numbers}  {_verdict(row)}"
-    causes = dict.fromkeys(row.cause for row in found.rows if row.cause)
+    causes = dict.fromkeys(row.cause for row in comparison.rows if row.cause)
     sections = {
         "Expected differences": [f"{cause}: {EXPLANATIONS[cause]}" for cause in causes],
-        "Notes": found.notes,
-        "The store's warnings": found.warnings,
-        "Disagreements": [f"{row.name} {row.fault}" for row in found.rows if row.fault],
+        "Notes": comparison.notes,
+        "The store's warnings": comparison.warnings,
+        "Disagreements": [f"{row.name} {row.fault}" for row in comparison.rows if row.fault],
     }
     for title, lines in sections.items():
         if lines:
             yield f"\n{title}"
             yield from (textwrap.fill(line, 112, initial_indent="  ", subsequent_indent="    ") for line in lines)
-    yield f"\nThe store and the .edr {'agree' if found.agrees else 'DISAGREE'}."
+    yield f"\nThe store and the .edr {'agree' if comparison.agrees else 'DISAGREE'}."
 
 
 def _verdict(row: "Row") -> str:

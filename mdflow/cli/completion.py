@@ -1,17 +1,21 @@
-"""What the shell offers for the command's words. Their checks stay with the code that uses them."""
+"""Shell completion: the `mdflow completion` command, and the option types that offer completions.
+
+These types only offer values. The code that uses a value checks it, so Python callers get the same errors.
+"""
 
 from typing import Any
 
 import click
 
 PATH = click.Path(readable=False)
+"""The type of an argument that completes to file names. The file need not exist."""
 
 
-def words(*choices: str) -> dict[str, Any]:
-    """The settings of an option that takes one of these."""
+def choice_settings(*choices: str) -> dict[str, Any]:
+    """Return the keywords for a `click.option` that lists these choices in its help and completes them."""
     return {
         "metavar": "|".join(choices),
-        "shell_complete": lambda _context, _option, begun: [word for word in choices if word.startswith(begun)],
+        "shell_complete": lambda _context, _option, prefix: [word for word in choices if word.startswith(prefix)],
     }
 
 
@@ -19,7 +23,7 @@ def words(*choices: str) -> dict[str, Any]:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print a script that completes mdflow's words in this shell.
+    """Print a script that completes mdflow's commands and flags in this shell.
 
     To use it: eval "$(mdflow completion bash)"
     """

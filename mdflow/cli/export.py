@@ -1,4 +1,4 @@
-"""`mdflow export`."""
+"""The `mdflow export` command."""
 
 import signal
 
@@ -21,6 +21,7 @@ def export(store: str, variable: str, output: str, select: tuple[str, ...], part
     with importing():
         from mdflow.results.export.table import export
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the draft is removed.
+    # Treat SIGTERM like Ctrl-C, so that the half-written file is removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     rows, columns = export(absolute_path(store), variable, absolute_path(output), select=select, partial=partial)
     print(f"Wrote {rows:,} x {columns:,} values of {variable} to {output}")

@@ -1,4 +1,4 @@
-"""`mdflow report`."""
+"""The `mdflow report` command."""
 
 import click
 

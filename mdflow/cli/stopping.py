@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM end a run in order if they can, and by force if its cluster does not answer."""
+"""The handling of Ctrl-C and SIGTERM during a run."""
 
 import os
 import signal
@@ -9,19 +9,23 @@ from collections.abc import Callable
 _GRACE_SECONDS = 15
 
 
-def stop_on_signals(last_words: Callable[[], str]) -> None:
-    """Force loses nothing: local workers end with their client, and so does its lease."""
+def stop_on_signals(exit_message: Callable[[], str]) -> None:
+    """Make SIGINT and SIGTERM raise `KeyboardInterrupt`, so that the run shuts down cleanly.
 
-    def force() -> None:
-        print(last_words(), file=sys.stderr, flush=True)
+    If that takes more than `_GRACE_SECONDS`, as when the cluster does not answer, the process prints `exit_message()`
+    and exits at once. That loses nothing: the local workers and the lease on the store end with the process.
+    """
+
+    def force_exit() -> None:
+        print(exit_message(), file=sys.stderr, flush=True)
         os._exit(1)
 
-    def stop(*_: object) -> None:
-        timer = threading.Timer(_GRACE_SECONDS, force)
+    def interrupt(*_: object) -> None:
+        timer = threading.Timer(_GRACE_SECONDS, force_exit)
         timer.daemon = True
         timer.start()
         raise KeyboardInterrupt
 
-    # A shell starts its background jobs with SIGINT ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    # SIGINT needs a handler too, because a shell starts its background jobs with that signal ignored.
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, interrupt)

@@ -1,4 +1,4 @@
-"""What a store holds, as plain text."""
+"""The plain-text summaries of a store that `mdflow run` and `mdflow info` print."""
 
 import math
 from pathlib import Path
@@ -11,25 +11,28 @@ from mdflow.store.read import describe, means
 
 
 def print_means(store: Path) -> None:
-    found = means(store, ["energy", "potential", "virial", "pressure", "coordination"])
-    description, rows = describe(store), list[tuple[str, Any, str]]()
-    unit = {name: variable["units"] for name, variable in description["variables"].items()}
-    if "energy" in found:
-        rows += [(term, value, unit["energy"]) for term, value in zip(TERMS, found["energy"], strict=True) if value]
-        rows.append(("potential", found["potential"], unit["potential"]))
+    """Print the means of a finished store's energies, virial, pressure and coordination, and the store's path."""
+    mean = means(store, ["energy", "potential", "virial", "pressure", "coordination"])
+    description = describe(store)
+    rows: list[tuple[str, Any, str]] = []
+    units_of = {name: variable["units"] for name, variable in description["variables"].items()}
+    if "energy" in mean:
+        rows += [(term, value, units_of["energy"]) for term, value in zip(TERMS, mean["energy"], strict=True) if value]
+        rows.append(("potential", mean["potential"], units_of["potential"]))
     for name in ("virial", "pressure"):
-        if name in found:
-            rows += [(f"{name} {2 * axis}", found[name][k, k], unit[name]) for k, axis in enumerate("xyz")]
-    texts = [(name, f"{value:.3f}", units) for name, value, units in rows]
-    if "coordination" in found:
+        if name in mean:
+            rows += [(f"{name} {2 * axis}", mean[name][k, k], units_of[name]) for k, axis in enumerate("xyz")]
+    cells = [(name, f"{value:.3f}", units) for name, value, units in rows]
+    if "coordination" in mean:
         names = description["settings"]["coordination"]
-        texts += [(name, f"{value:.6g}", "pairs") for name, value in zip(names, found["coordination"], strict=True)]
-    if texts:
-        print("\nMeans over all frames", *(f"{name:<22}{text:>16} {units}" for name, text, units in texts), sep="\n  ")
-    print(f"\nResults are in {store}", *_compressed(description), sep="\n  ")
+        cells += [(name, f"{value:.6g}", "pairs") for name, value in zip(names, mean["coordination"], strict=True)]
+    if cells:
+        print("\nMeans over all frames", *(f"{name:<22}{text:>16} {units}" for name, text, units in cells), sep="\n  ")
+    print(f"\nResults are in {store}", *_compression_lines(description), sep="\n  ")
 
 
-def _compressed(description: dict[str, Any]) -> list[str]:
+def _compression_lines(description: dict[str, Any]) -> list[str]:
+    """Return a line for each compressed variable, with its bytes per frame on disk and uncompressed."""
     return [
         f"{name} takes {variable['stored_bytes'] // description['frames_done']:,} bytes a frame, "
         f"and {math.prod(variable['shape'][1:]) * np.dtype(variable['dtype']).itemsize:,} uncompressed"
@@ -39,17 +42,18 @@ def _compressed(description: dict[str, Any]) -> list[str]:
 
 
 def print_description(store: str, description: dict[str, Any]) -> None:
+    """Print a store's progress, variables, inputs and settings, from the result of `describe`."""
     state = "complete" if description["complete"] else "unfinished; the same run command resumes it"
     print(f"{store}: {description['frames_done']:,} of {description['frames']:,} frames done ({state})")
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")
-    width = 2 + max(len(_shape(variable)) for variable in description["variables"].values())
+    shape_width = 2 + max(len(_shape_text(variable)) for variable in description["variables"].values())
     name_width = 2 + max(map(len, description["variables"]))
     sections = {
         "Variables": [
-            f"{name:<{name_width}}{_shape(variable):<{width}}{variable['units']:<11}{variable['long_name']}"
+            f"{name:<{name_width}}{_shape_text(variable):<{shape_width}}{variable['units']:<11}{variable['long_name']}"
             for name, variable in description["variables"].items()
         ],
-        "On disk": _compressed(description),
+        "On disk": _compression_lines(description),
         "Inputs": [f"{item['file']} ({item['bytes']:,} bytes)" for item in description["inputs"]],
         "Nonbonded": [f"{key} = {value}" for key, value in description["settings"].get("nonbonded", {}).items()],
         "Devices": description["devices"],
@@ -60,5 +64,5 @@ def print_description(store: str, description: dict[str, Any]) -> None:
             print(f"\n{title}", *lines, sep="\n  ")
 
 
-def _shape(variable: dict[str, Any]) -> str:
+def _shape_text(variable: dict[str, Any]) -> str:
     return ", ".join(f"{dim} {size}" for dim, size in zip(variable["dims"], variable["shape"], strict=True))

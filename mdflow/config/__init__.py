@@ -1,1 +1,1 @@
-"""What the user wrote: the workflow file and the options of a run, checked before any input is opened."""
+"""The user's workflow file and run options, which are checked before any input file is opened."""

@@ -1,4 +1,4 @@
-"""The keys of a workflow, and the values that each takes."""
+"""The keys of a workflow, the values that each accepts, and the check of a workflow against them."""
 
 import re
 from collections.abc import Mapping
@@ -14,9 +14,11 @@ from mdflow.model.errors import InputError
 from mdflow.model.system import CoulombModifier, LjModifier, Method
 from mdflow.model.validators import KeyTable, Validator
 
-_BARE = re.compile(r"[A-Za-z0-9_-]+")
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+"""A key that TOML can write without quotes."""
 
 _MAX_NAMES = {"interactions.groups": 100_000, "interactions.against.groups": 100_000, "coordination": 10_000}
+"""The most entries that these tables of user-chosen names may have."""
 
 _INPUT_KEYS: KeyTable = {
     "topology": validators.PATH,
@@ -66,39 +68,46 @@ def workflow_keys() -> KeyTable:
     return {**_INPUT_KEYS, **{name: analysis.keys for name, analysis in ANALYSES.items()}}
 
 
-def checked(value: Any, kind: Validator | KeyTable, key: str = "") -> Any:
-    """The value in plain types. `key` is its dotted name."""
-    if isinstance(kind, Validator):
-        return kind.checked(key, value)
+def validate(value: Any, schema: Validator | KeyTable, key: str = "") -> Any:
+    """Check a value or a nested table against its schema, and return it converted to plain types.
+
+    `key` is the value's dotted name, for the message of the `InputError` that a bad value or unknown key raises.
+    """
+    if isinstance(schema, Validator):
+        return schema.checked(key, value)
     if not isinstance(value, Mapping):
         raise InputError(f"'{key}' must be a table, [{key}] in a file or {key}={{}} in one line, not {value!r}")
     prefix = f"{key}." if key else ""
-    if validators.ANY_NAME in kind:
-        if len(value) > (most := _MAX_NAMES.get(key, len(value))):
-            raise InputError(f"[{key}] has {len(value):,} names, and mdflow takes at most {most:,}")
-        return {str(name): _named(item, kind[validators.ANY_NAME], prefix, str(name)) for name, item in value.items()}
+    if validators.ANY_NAME in schema:
+        if len(value) > (limit := _MAX_NAMES.get(key, len(value))):
+            raise InputError(f"[{key}] has {len(value):,} names, and mdflow takes at most {limit:,}")
+        return {
+            str(name): _validate_named_entry(item, schema[validators.ANY_NAME], prefix, str(name))
+            for name, item in value.items()
+        }
     for name in value:
-        if name not in kind:
-            raise InputError(f"unknown key '{prefix}{name}'; {_advice(str(name), kind, prefix)}")
-    return {name: checked(item, kind[name], prefix + name) for name, item in value.items()}
+        if name not in schema:
+            raise InputError(f"unknown key '{prefix}{name}'; {_unknown_key_hint(str(name), schema, prefix)}")
+    return {name: validate(item, schema[name], prefix + name) for name, item in value.items()}
 
 
-def _named(value: Any, kind: Validator | KeyTable, prefix: str, name: str) -> Any:
-    """An entry whose name the user has chosen. A message spells that as TOML does."""
-    if not isinstance(kind, Validator) and name in kind and not isinstance(value, Mapping):
+def _validate_named_entry(value: Any, schema: Validator | KeyTable, prefix: str, name: str) -> Any:
+    """Check a table entry whose name the user has chosen. Messages quote that name where TOML would."""
+    if not isinstance(schema, Validator) and name in schema and not isinstance(value, Mapping):
         raise InputError(
             f"'{prefix}{name}' belongs in a table with a name of your choice, [{prefix}{validators.ANY_NAME}]"
         )
-    return checked(value, kind, prefix + (name if _BARE.fullmatch(name) else f'"{name}"'))
+    return validate(value, schema, prefix + (name if _BARE_KEY.fullmatch(name) else f'"{name}"'))
 
 
-def _advice(name: str, table: KeyTable, prefix: str) -> str:
+def _unknown_key_hint(name: str, table: KeyTable, prefix: str) -> str:
+    """Suggest what an unknown key should have been: a key of another table, or a similar key of this one."""
     if prefix and name in workflow_keys():
         return f"'{name}' belongs at the top level, above the first [table]"
-    for other, keys in workflow_keys().items():
+    for table_name, keys in workflow_keys().items():
         if not isinstance(keys, Validator) and name in keys:
-            return f"did you mean '{other}.{name}'?"
-    spelt_out = [key for key in table if name and key.startswith(name.lower())]
-    if nearest := get_close_matches(name.lower(), list(table), n=1) or spelt_out:
+            return f"did you mean '{table_name}.{name}'?"
+    completions = [key for key in table if name and key.startswith(name.lower())]
+    if nearest := get_close_matches(name.lower(), list(table), n=1) or completions:
         return f"did you mean '{prefix}{nearest[0]}'?"
     return f"the known keys are {', '.join(table)}" if table else f"[{prefix[:-1]}] takes no keys"

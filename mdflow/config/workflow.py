@@ -1,4 +1,4 @@
-"""Read a workflow from a file or a mapping, and apply `--set`."""
+"""The loading of a workflow from a TOML file or a mapping, with the changes that `--set` makes."""
 
 import os
 import tomllib
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from mdflow.analyses import ANALYSES, in_running_order
 from mdflow.analyses.base import Requirements, combined
-from mdflow.config.schema import checked, workflow_keys
+from mdflow.config.schema import validate, workflow_keys
 from mdflow.io.topology import READERS
 from mdflow.io.trajectory.formats import FORMATS
 from mdflow.model.errors import InputError, error_context, reading_file
@@ -18,29 +18,34 @@ from mdflow.model.paths import absolute_path
 from mdflow.model.validators import PATH
 
 WorkflowSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+"""A workflow as the user gives it: the path of a TOML file, or a mapping with the same keys."""
 
-_LARGEST_FILE = 16 << 20
+_MAX_FILE_BYTES = 16 << 20
 _FILE_KEYS = "structure", "parameter_files", "index", "output"
+"""Optional top-level keys with paths. Written below `[replicas]` by mistake, they would pass for replicas."""
 
 
 @dataclass(frozen=True)
 class Workflow:
-    """Known keys with values of the right kind. No input file has been opened yet."""
+    """A workflow whose keys and values have been validated. None of its input files has been opened yet."""
 
     origin: str
-    """What to call it in a message."""
+    """The name of the workflow in messages: its path, or "workflow" for a mapping."""
     folder: Path
+    """The folder that its relative paths start from."""
     tables: dict[str, Any]
+    """The validated keys and tables, with every `--set` applied."""
 
     def source(self, name: str, replica: str = "") -> InputFile:
+        """Return the input file for a path that is written in the workflow."""
         # A name that is not UTF-8 still opens, but only text can be stored.
-        shown = os.fsencode(name).decode(errors="replace")
-        return InputFile(shown, absolute_path(name, self.folder), replica)
+        display_name = os.fsencode(name).decode(errors="replace")
+        return InputFile(display_name, absolute_path(name, self.folder), replica)
 
-    def output(self, flag: str | None) -> Path | None:
-        """The store, where the flag or the workflow names one."""
-        if flag:
-            return absolute_path(flag)
+    def output(self, override: str | None) -> Path | None:
+        """Return the store's path: `override` if it is given, or the workflow's `output`, or None."""
+        if override:
+            return absolute_path(override)
         return absolute_path(self.tables["output"], self.folder) if "output" in self.tables else None
 
     @property
@@ -50,31 +55,34 @@ class Workflow:
 
     @property
     def requires(self) -> Requirements:
-        """What those analyses require, as far as that is known before their inputs are opened."""
+        """The analyses' combined requirements, as far as they are known before the input files are opened."""
         return combined(ANALYSES[name].requires for name in self.analyses)
 
 
-def load_workflow(given: WorkflowSource, assignments: Iterable[str] = ()) -> Workflow:
-    if isinstance(given, Mapping):
-        origin, folder, tables = "workflow", Path(), dict(given)
+def load_workflow(source: WorkflowSource, assignments: Iterable[str] = ()) -> Workflow:
+    """Read and validate a workflow, and apply the `--set` assignments in order. Raise `InputError` if it is bad."""
+    if isinstance(source, Mapping):
+        origin, folder, tables = "workflow", Path(), dict(source)
     else:
-        origin = checked(given, PATH, "workflow")
-        folder, tables = absolute_path(origin).parent, _read(absolute_path(origin))
+        origin = validate(source, PATH, "workflow")
+        path = absolute_path(origin)
+        folder, tables = path.parent, _read_toml(path)
     with error_context(origin):
-        tables = checked(tables, workflow_keys())
+        tables = validate(tables, workflow_keys())
     for assignment in assignments:
         with error_context(f"--set {assignment}"):
-            tables = _merged(tables, checked(_parse_assignment(assignment), workflow_keys()))
+            tables = _merged(tables, validate(_parse_assignment(assignment), workflow_keys()))
 
     workflow = Workflow(origin, folder, tables)
     with error_context(origin):
-        _check_files(tables)
+        _check_input_keys(tables)
     if not workflow.analyses:
         raise InputError(f"{origin}: asks for nothing; add one of {', '.join(f'[{name}]' for name in ANALYSES)}")
     return workflow
 
 
-def _check_files(tables: dict[str, Any]) -> None:
+def _check_input_keys(tables: dict[str, Any]) -> None:
+    """Raise `InputError` unless the workflow names a topology, and either a trajectory or valid replicas."""
     for key in ("topology", "replicas" if "replicas" in tables else "trajectory"):
         if key not in tables:
             raise InputError(f"the key '{key}' is missing")
@@ -91,16 +99,17 @@ def _check_files(tables: dict[str, Any]) -> None:
 
 
 def _merged(old: Any, new: Any) -> Any:
+    """Return `old` overridden by `new`. Tables are merged key by key, and other values are replaced."""
     return old | {key: _merged(old.get(key, {}), value) for key, value in new.items()} if isinstance(new, dict) else new
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (*READERS, *FORMATS):
         raise InputError(f"{path}: is not a workflow file; give a workflow, or a topology and then a trajectory")
     with reading_file(path), path.open("rb") as file:
-        content = file.read(_LARGEST_FILE + 1)
-    if len(content) > _LARGEST_FILE:
-        raise InputError(f"{path}: is not a workflow file: it is larger than {_LARGEST_FILE >> 20} MiB")
+        content = file.read(_MAX_FILE_BYTES + 1)
+    if len(content) > _MAX_FILE_BYTES:
+        raise InputError(f"{path}: is not a workflow file: it is larger than {_MAX_FILE_BYTES >> 20} MiB")
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -110,12 +119,15 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _parse_assignment(assignment: str) -> dict[str, Any]:
-    """A line of TOML. A value that is not TOML is text, since a shell strips the quotes of `method="pme"`."""
+    """Parse one `--set KEY=VALUE` as a line of TOML.
+
+    A value that is not valid TOML is taken as text, because a shell strips the quotes of `method="pme"`.
+    """
     key, equals, value = assignment.partition("=")
-    lines = (
+    candidates = (
         [assignment] if value.lstrip().startswith(("[", "{", '"', "'")) else [assignment, f"{key}='{value.strip()}'"]
     )
-    for line in lines if equals else []:
+    for line in candidates if equals else []:
         try:
             return tomllib.loads(line)
         except (ValueError, RecursionError):

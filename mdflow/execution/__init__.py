@@ -1,1 +1,4 @@
-"""Spread a job's chunks over Dask workers. No other layer knows Dask."""
+"""The distribution of a job's chunks over Dask workers. `run.py` is the place to start reading.
+
+The layers below this one do not import Dask.
+"""

@@ -1,4 +1,7 @@
-"""A job as a Dataset of Dask arrays. One task evaluates a few frames, and each variable picks its part of that."""
+"""A job's results as a Dataset of Dask arrays.
+
+One task evaluates a chunk of frames for all variables, and each variable's array takes its values from that result.
+"""
 
 import operator
 import threading
@@ -29,29 +32,33 @@ from mdflow.store.read import as_dataset
 from mdflow.store.schema import DONE
 
 
-class _Job:
-    """Loads itself on the device in whichever process it is first used."""
+class _LazyJob:
+    """A job that loads itself on the device when it is first used in a process. It is pickled unloaded."""
 
     def __init__(
-        self, order: WorkerJob, files: tuple[InputFile, ...], dtypes: dict[str, Any], said: set[WarningCode]
+        self, worker_job: WorkerJob, files: tuple[InputFile, ...], dtypes: dict[str, Any], warned: set[WarningCode]
     ) -> None:
-        self._order, self._files, self._dtypes, self._said = order, files, dtypes, said
+        self._worker_job = worker_job
+        self._files = files
+        self._dtypes = dtypes
+        self._warned = warned
         self._runner: JobRunner | None = None
-        self._loading = threading.Lock()
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Job, (self._order, self._files, self._dtypes, self._said)
+        return _LazyJob, (self._worker_job, self._files, self._dtypes, self._warned)
 
     def evaluate(self, locations: Locations) -> dict[str, Any]:
-        with self._loading:
-            runner = self._runner = self._runner or JobRunner(self._order, host_memory() // 2)
+        """Return each variable's values for these frames. This object gives each kind of warning only once."""
+        with self._lock:
+            runner = self._runner = self._runner or JobRunner(self._worker_job, host_memory() // 2)
         batches: list[dict[str, Reals]] = []
         with runner.task_slots:
             outcomes = list(runner.evaluate_chunk(FrameIndex(self._files, locations), batches.append))
-        with self._loading:
-            for code, message in (warning for _, found in outcomes for warning in found):
-                if code not in self._said:
-                    self._said.add(code)
+        with self._lock:
+            for code, message in (warning for _, batch_warnings in outcomes for warning in batch_warnings):
+                if code not in self._warned:
+                    self._warned.add(code)
                     warnings.warn(message, stacklevel=1)
         return {
             name: np.concatenate([values[name] for values in batches]).astype(dtype, copy=False)
@@ -59,37 +66,43 @@ class _Job:
         }
 
 
-def lazy_dataset(workflow: WorkflowSource, options: RunOptions, reporter: Reporter) -> xarray.Dataset:
-    loaded = load_workflow(workflow, options.set or ())
+def lazy_dataset(source: WorkflowSource, options: RunOptions, reporter: Reporter) -> xarray.Dataset:
+    """Plan a workflow's job, and return its results as Dask arrays that have not been computed yet."""
+    workflow = load_workflow(source, options.set or ())
     with open_cluster_target(options, reporter) as target:
-        job = plan_job(loaded, options.precision)
-        target.require(required_files(job))
-    contents, order = job.schema, worker_job_for(job, target.choice.device, target.choice.memory)
-    for warning in contents.warnings:
+        job = plan_job(workflow, options.precision)
+        target.require_files(required_files(job))
+    schema = job.schema
+    worker_job = worker_job_for(job, target.device_info.device, target.device_info.memory)
+    for warning in schema.warnings:
         reporter.warn(warning.message)
-    if target.choice.advice:
-        reporter.warn(f"using the CPU: {target.choice.advice}")
+    if target.device_info.advice:
+        reporter.warn(f"using the CPU: {target.device_info.advice}")
 
-    frames, token = contents.frames, uuid.uuid4().hex
-    size = options.chunk_frames or lazy_frames_for(order.device, job.plan.atoms, order.result_bytes, len(frames))
-    layouts = {variable.name: layout for variable, layout in contents.layouts.items() if variable != DONE}
-    shared = _Job(order, frames.files, {name: layout.dtype for name, layout in layouts.items()}, set())
+    frames = schema.frames
+    token = uuid.uuid4().hex
+    chunk_frames = options.chunk_frames or lazy_frames_for(
+        worker_job.device, job.plan.atoms, worker_job.result_bytes, len(frames)
+    )
+    layouts = {variable.name: layout for variable, layout in schema.layouts.items() if variable != DONE}
+    lazy_job = _LazyJob(worker_job, frames.files, {name: layout.dtype for name, layout in layouts.items()}, set())
     blocks = dask.array.blockwise(
-        _Job.evaluate,
+        _LazyJob.evaluate,
         "f",
-        *(dask.delayed(shared, name=f"load-job-{token}", traverse=False), None),
-        *(dask.array.from_array(frames.locations, chunks=size, name=f"locate-frames-{token}"), "f"),
+        *(dask.delayed(lazy_job, name=f"load-job-{token}", traverse=False), None),
+        *(dask.array.from_array(frames.locations, chunks=chunk_frames, name=f"locate-frames-{token}"), "f"),
         name=f"evaluate-frames-{token}",
         meta=np.empty(0, object),
     )
-    arrays = {DONE.name: dask.array.ones(len(frames), dtype=bool, chunks=size)}
+    arrays = {DONE.name: dask.array.ones(len(frames), dtype=bool, chunks=chunk_frames)}
     for name, (shape, dtype) in layouts.items():
-        axes, meta = dict(zip("ijkl", shape[1:], strict=False)), np.empty(len(shape) * (0,), dtype)
+        axes = dict(zip("ijkl", shape[1:], strict=False))
+        meta = np.empty(len(shape) * (0,), dtype)
         arrays[name] = dask.array.blockwise(
             operator.getitem, ("f", *axes), blocks, "f", name, None, new_axes=axes, name=f"{name}-{token}", meta=meta
         )
 
-    # An empty store lends its labels and attributes, so that they cannot differ from a run's.
-    empty = as_dataset(in_memory(contents))
+    # The labels and attributes come from an empty store in memory, so that they cannot differ from a run's.
+    empty = as_dataset(in_memory(schema))
     empty["source_file"].variable.load(scheduler="synchronous")
     return empty.copy(data=arrays).drop_encoding()

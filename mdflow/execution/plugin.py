@@ -1,4 +1,4 @@
-"""What a worker keeps of a job between its tasks."""
+"""The state that a worker keeps between the tasks of a job, and the way that those tasks report errors."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from distributed import Worker, WorkerPlugin, get_worker
 
 from mdflow.execution.cluster.hardware import host_memory
-from mdflow.execution.cluster.probe import RequiredFiles, refuse_unfit
+from mdflow.execution.cluster.probe import RequiredFiles, check_worker
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import InputFile
 from mdflow.pipeline.runner import JobRunner, WorkerJob
@@ -18,71 +18,90 @@ from mdflow.store.write import StoreWriter
 
 T = TypeVar("T")
 
-_CLOSED = "a worker was closed before it had finished its chunk"
+_STOPPED_MESSAGE = "a worker was closed before it had finished its chunk"
 
 
 class WorkerCounts(NamedTuple):
-    """The workers that a job starts with."""
+    """The size and layout of the cluster when a job starts."""
 
     threads: int
+    """The threads of all workers together."""
     per_host: int = 1
+    """The most workers on one host, which divide its memory."""
     per_gpu: int = 1
+    """The most workers on one GPU, which divide its memory."""
     remote: bool = False
-    """Whether they may see other files and devices than the client."""
+    """Whether the workers belong to a running cluster, and so may see other files and devices than the client."""
 
 
 class JobPlugin(WorkerPlugin):
-    """Takes a job to every worker once, late ones included, and keeps it loaded on the device."""
+    """A Dask plugin that sends a job once to every worker, late ones included, and keeps it loaded on the device."""
 
     def __init__(
         self,
         name: str,
-        order: WorkerJob,
+        worker_job: WorkerJob,
         files: tuple[InputFile, ...],
-        needs: RequiredFiles,
+        required_files: RequiredFiles,
         lease: Lease,
         worker_counts: WorkerCounts,
     ):
-        self.name, self.order, self.files = name, order, files
-        self._needs, self._lease, self._crowd = needs, lease, worker_counts
+        self.name = name
+        self.worker_job = worker_job
+        self.files = files
+        self._required_files = required_files
+        self._lease = lease
+        self._worker_counts = worker_counts
 
     def setup(self, worker: Worker) -> None:
-        self._worker, self._stopped = worker, False
-        self._loading, self._reporting = threading.Lock(), threading.Lock()
+        self._worker = worker
+        self._stopped = False
+        self._load_lock = threading.Lock()
+        self._progress_lock = threading.Lock()
         self._loaded: tuple[JobRunner, StoreWriter] | None = None
-        self._news: dict[int, int] = {}
-        self._reported = 0.0
+        self._unsent_progress: dict[int, int] = {}
+        self._last_sent = 0.0
 
     def teardown(self, worker: Worker) -> None:
         self._stopped = True
 
     def load(self) -> tuple[JobRunner, StoreWriter]:
-        """In the first task and not in `setup`, which would hold up the worker's event loop."""
-        with self._loading:
+        """Return the job's runner and store writer, creating them on the first call.
+
+        Tasks call this, because loading in `setup` would block the worker's event loop.
+        """
+        with self._load_lock:
             if self._loaded is None:
-                if self._crowd.remote:
-                    refuse_unfit(self._needs, self.order.device, self._worker)
-                memory = host_memory(self._worker, self._crowd.per_host) // 2
-                self._loaded = JobRunner(self.order, memory, self._crowd.per_gpu), StoreWriter(self._lease)
+                if self._worker_counts.remote:
+                    check_worker(self._required_files, self.worker_job.device, self._worker)
+                memory = host_memory(self._worker, self._worker_counts.per_host) // 2
+                runner = JobRunner(self.worker_job, memory, self._worker_counts.per_gpu)
+                self._loaded = runner, StoreWriter(self._lease)
             return self._loaded
 
-    def check_open(self) -> None:
+    def check_not_stopped(self) -> None:
+        """Raise `RunError` if the job has been removed from this worker. Tasks call this before they write."""
         if self._stopped:
-            raise RunError(_CLOSED)
+            raise RunError(_STOPPED_MESSAGE)
 
-    def report(self, first: int, frames: int) -> None:
-        """Tell the client how far each chunk has come. Messages are rationed: they take time from feeding the GPU, and
-        one client hears them all."""
-        with self._reporting:
-            self._news[first] = frames
-            if time.monotonic() - self._reported > max(self._crowd.threads / 400, 0.25):
-                self._worker.log_event(self.name, list(self._news.items()))
-                self._news, self._reported = {}, time.monotonic()
+    def report_progress(self, chunk_start: int, frames: int) -> None:
+        """Record that the first `frames` frames of a chunk are evaluated, and tell the client from time to time.
+
+        Messages are rate-limited, more so on a large cluster: they take time from feeding the GPU, and one client
+        receives them all.
+        """
+        with self._progress_lock:
+            self._unsent_progress[chunk_start] = frames
+            if time.monotonic() - self._last_sent > max(self._worker_counts.threads / 400, 0.25):
+                self._worker.log_event(self.name, list(self._unsent_progress.items()))
+                self._unsent_progress = {}
+                self._last_sent = time.monotonic()
 
 
-def plugin_of(job: str) -> JobPlugin:
-    if not isinstance(plugin := get_worker().plugins.get(job), JobPlugin):
-        raise RunError(_CLOSED)
+def plugin_of(job_name: str) -> JobPlugin:
+    """Return a job's plugin on the worker that runs this task. Raise `RunError` if the job has been removed."""
+    if not isinstance(plugin := get_worker().plugins.get(job_name), JobPlugin):
+        raise RunError(_STOPPED_MESSAGE)
     return plugin
 
 

@@ -1,4 +1,4 @@
-"""Keep a bounded window of chunks in flight until all are done."""
+"""The client's loop, which submits a limited number of chunks at a time until all are done."""
 
 import hashlib
 import math
@@ -18,12 +18,14 @@ from mdflow.model.errors import RunError
 from mdflow.store.lease import Lease
 
 _POLL_SECONDS = 0.2
-_FETCH_SECONDS = _STOP_SECONDS = 5
+_FETCH_TIMEOUT_SECONDS = 5
+_STOP_TIMEOUT_SECONDS = 5
 _RECOUNT_SECONDS = 1
+"""The interval at which the cluster's threads are counted again, since workers may join and leave."""
 
 
-def job_name(lease: Lease) -> str:
-    """Runs on the same store share all but the last part."""
+def job_name_for(lease: Lease) -> str:
+    """Return the name of a run's worker plugin. Runs on the same store differ only in the part after the last dash."""
     return f"mdflow-{hashlib.sha256(os.fsencode(lease.store)).hexdigest()[:16]}-{lease.token}"
 
 
@@ -32,61 +34,73 @@ def evaluate_chunks(
     plugin: JobPlugin,
     locations: Locations,
     chunks: Iterable[range],
-    span: int,
-    tick: Callable[[int], None],
+    span_frames: int,
+    on_progress: Callable[[int], None],
 ) -> Generator[ChunkOutcome, None, None]:
-    """Yield each chunk's outcome. `tick` is called several times a second with the number of frames evaluated."""
-    name, waiting, ended = plugin.name, iter(chunks), SimpleQueue[Future]()
+    """Evaluate the chunks on the cluster, and yield each one's outcome as it finishes.
+
+    `locations` covers all frames of the job, and each chunk is a range in it. `on_progress` is called several times a
+    second with the number of frames evaluated so far. Closing the generator removes the job from the workers.
+    """
+    waiting = iter(chunks)
+    completed = SimpleQueue[Future]()
     running: dict[Future, range] = {}
-    begun: dict[int, int] = {}
-    finished, window, counted, ticked = 0, 0, -math.inf, -math.inf
+    progress: dict[int, int] = {}  # The frames evaluated so far in each running chunk, by the chunk's first frame.
+    finished_frames = window = 0
+    last_recount = last_report = -math.inf
 
-    def hear(event: tuple[float, Any]) -> None:
-        begun.update((first, frames) for first, frames in event[1] if first in begun)
+    def on_event(event: tuple[float, Any]) -> None:
+        progress.update((start, frames) for start, frames in event[1] if start in progress)
 
-    with _installed(client, plugin, hear, running):
+    with _plugin_installed(client, plugin, on_event, running):
         while True:
-            if time.monotonic() - counted > _RECOUNT_SECONDS:
-                window, counted = _window(client, len(plugin.order.partitions)), time.monotonic()
+            if time.monotonic() - last_recount > _RECOUNT_SECONDS:
+                window = _window_size(client, len(plugin.worker_job.partitions))
+                last_recount = time.monotonic()
             for chunk in islice(waiting, max(window - len(running), 0)):
-                begun[chunk.start], tasks = 0, list(chunk_tasks(name, plugin.order, chunk, locations, span))
+                progress[chunk.start] = 0
+                tasks = list(chunk_tasks(plugin.name, plugin.worker_job, chunk, locations, span_frames))
                 future = client.get({task.key: task for task in tasks}, tasks[-1].key, sync=False)
-                future.add_done_callback(ended.put)
+                future.add_done_callback(completed.put)
                 running[future] = chunk
-            if not running or time.monotonic() - ticked > _POLL_SECONDS / 2:
-                tick(finished + sum(begun.get(chunk.start, 0) for chunk in running.values()))
-                ticked = time.monotonic()
+            if not running or time.monotonic() - last_report > _POLL_SECONDS / 2:
+                on_progress(finished_frames + sum(progress.get(chunk.start, 0) for chunk in running.values()))
+                last_report = time.monotonic()
             if not running:
                 return
             try:
-                future = ended.get(timeout=_POLL_SECONDS)
+                future = completed.get(timeout=_POLL_SECONDS)
             except Empty:
                 continue
-            if (outcome := _outcome(future)) is None:
-                future.add_done_callback(ended.put)
+            if (outcome := _fetch_outcome(future)) is None:
+                future.add_done_callback(completed.put)
                 continue
             chunk = running.pop(future)
-            finished += len(chunk)
-            del begun[chunk.start]
+            finished_frames += len(chunk)
+            del progress[chunk.start]
             yield outcome
 
 
-def _window(client: Client, partitions: int) -> int:
-    """Two tasks for each thread that the cluster has now. A split chunk has steps of only one task too."""
+def _window_size(client: Client, partitions: int) -> int:
+    """Return the number of chunks to keep submitted, so that each thread of the cluster has about two tasks.
+
+    Split chunks get two extra, because some of their steps are a single task.
+    """
     threads = sum(client.nthreads().values())
     return 2 + math.ceil(2 * threads / partitions) if partitions > 1 else max(2 * threads, 2)
 
 
 @contextmanager
-def _installed(
-    client: Client, plugin: JobPlugin, hear: Callable[[Any], None], running: Iterable[Future]
+def _plugin_installed(
+    client: Client, plugin: JobPlugin, on_event: Callable[[Any], None], running: Iterable[Future]
 ) -> Iterator[None]:
+    """Install the job on all workers and subscribe to their progress events. Undo both on exit."""
     name = plugin.name
-    # A client that was killed has left its job on the workers, and on their GPUs.
+    # An earlier run on this store whose client was killed has left its job on the workers and their GPUs.
     for other in client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins)):
         if other.rpartition("-")[0] == name.rpartition("-")[0]:
-            _remove(client, other)
-    client.subscribe_topic(name, hear)
+            _remove_plugin(client, other)
+    client.subscribe_topic(name, on_event)
     try:
         try:
             client.register_plugin(plugin, name=name)
@@ -95,24 +109,27 @@ def _installed(
         yield
     finally:
         if client.status == "running":
-            # Without their plugin, tasks write nothing more. Give those that are writing the time to finish.
-            _remove(client, name)
+            # Without their plugin, tasks write nothing more. Wait for the writes that are under way.
+            _remove_plugin(client, name)
             client.unsubscribe_topic(name)
-            deadline = time.monotonic() + _STOP_SECONDS
+            deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
             while not all(future.done() for future in running) and client.nthreads() and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS / 4)
 
 
-def _remove(client: Client, name: str) -> None:
-    """Without waiting long for a worker that has died."""
+def _remove_plugin(client: Client, name: str) -> None:
+    """Remove a plugin from all workers, without waiting long for one that has died."""
     with suppress(OSError, ValueError):
-        client.sync(client.scheduler.unregister_worker_plugin, name=name, callback_timeout=_STOP_SECONDS)
+        client.sync(client.scheduler.unregister_worker_plugin, name=name, callback_timeout=_STOP_TIMEOUT_SECONDS)
 
 
-def _outcome(future: Future) -> ChunkOutcome | None:
-    """None if it died with its worker, and has to be computed again."""
+def _fetch_outcome(future: Future) -> ChunkOutcome | None:
+    """Return a finished chunk's outcome, or raise its error.
+
+    Return None if the outcome was lost with its worker, in which case Dask computes it again.
+    """
     try:
-        outcome = future.result(timeout=_FETCH_SECONDS)
+        outcome = future.result(timeout=_FETCH_TIMEOUT_SECONDS)
     except TimeoutError:
         if future.status == "error":
             raise

@@ -1,4 +1,4 @@
-"""Dask's dashboard, set up when it is first visited: importing Bokeh takes a fifth of a short run."""
+"""Dask's dashboard, set up on its first visit because importing Bokeh takes a fifth of a short run."""
 
 from importlib import import_module
 from typing import Any
@@ -8,18 +8,23 @@ from distributed.http.utils import get_handlers
 
 
 def serve_on_demand(scheduler: Any) -> None:
-    """For a scheduler in this process that was started with `dashboard=False`. Its web server already listens."""
+    """Make a scheduler's web server load the dashboard when its first request arrives.
+
+    The scheduler must be in this process and have been started with `dashboard=False`, which still starts the web
+    server. Dask has no public option for this, so the server's `find_handler` is replaced until that request. If
+    Bokeh is missing, the server shows Dask's page on how to install it.
+    """
     application = scheduler.http_application
 
-    def first_visit(request: Any, **options: Any) -> Any:
+    def set_up_and_find_handler(request: Any, **options: Any) -> Any:
         del application.find_handler
         try:
-            plots = import_module("distributed.dashboard.scheduler")
+            dashboard = import_module("distributed.dashboard.scheduler")
         except ImportError:
-            advice = get_handlers(scheduler, ["distributed.http.scheduler.missing_bokeh"])
-            application.add_application(RoutingApplication(advice))
+            handlers = get_handlers(scheduler, ["distributed.http.scheduler.missing_bokeh"])
+            application.add_application(RoutingApplication(handlers))
         else:
-            plots.connect(application, scheduler.http_server, scheduler, prefix="/")
+            dashboard.connect(application, scheduler.http_server, scheduler, prefix="/")
         return application.find_handler(request, **options)
 
-    application.find_handler = first_visit
+    application.find_handler = set_up_and_find_handler

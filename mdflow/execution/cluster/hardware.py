@@ -1,4 +1,4 @@
-"""Choose the device, and share the machine among the workers."""
+"""The choice between CPU and GPU, and the division of a machine's cores, GPUs and memory among workers."""
 
 import math
 import os
@@ -11,28 +11,34 @@ from mdflow.backends.cuda.driver import cupy_fault, find_gpus, usable_memory
 from mdflow.backends.protocol import Device
 
 _CPU_WORKER_THREADS = 16
-"""Kernels release the interpreter's lock, but the Python between them does not."""
+"""The most threads that a CPU worker gets by default. Kernels release the GIL, but the Python between them does not."""
 _GPU_WORKER_THREADS = 12
-"""Each reads a batch while the GPU runs those of the others. With XTC they mostly wait, so a core serves three."""
+"""The most threads that a GPU worker gets.
+
+Each thread reads a batch while the GPU evaluates the other threads' batches. With XTC files the threads mostly wait,
+so there are three for each core.
+"""
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """The hardware on which a machine would evaluate a job."""
+
     gpus: tuple[str, ...] = ()
-    """The names of those to use."""
+    """The model names of the GPUs to use, one for each. It is empty for a job on the CPU."""
     advice: str | None = None
-    """For a machine whose GPUs cannot be used."""
+    """Why the machine's GPUs cannot be used and what to install, if it has GPUs but no working CuPy."""
     memory: int = 0
-    """One GPU's, or the host's."""
+    """The usable memory of one GPU, or of the host for a job on the CPU, in bytes."""
 
     @property
     def device(self) -> Device:
         return "gpu" if self.gpus else "cpu"
 
 
-def choose_device(asked: str, worker: Worker | None = None) -> DeviceInfo:
-    """The GPUs, if they can be used and the CPU was not asked for."""
-    if asked == "cpu" or not (gpus := find_gpus()).names:
+def choose_device(requested: str, worker: Worker | None = None) -> DeviceInfo:
+    """Choose this machine's GPUs if they are usable and `requested` is not "cpu". Otherwise choose the CPU."""
+    if requested == "cpu" or not (gpus := find_gpus()).names:
         return DeviceInfo(memory=host_memory(worker))
     if fault := cupy_fault():
         advice = f"found {gpus.names[0]}, but no working CuPy ({fault}); install mdflow[{gpus.extra}]"
@@ -40,33 +46,42 @@ def choose_device(asked: str, worker: Worker | None = None) -> DeviceInfo:
     return DeviceInfo(gpus.names, memory=usable_memory())
 
 
-def host_memory(worker: Worker | None = None, sharing: int = 1) -> int:
-    """The limit that a worker was given, or else its share of the machine's or the control group's."""
-    return (worker and worker.memory_manager.memory_limit) or system.MEMORY_LIMIT // sharing
+def host_memory(worker: Worker | None = None, workers_on_host: int = 1) -> int:
+    """Return the bytes of host memory that a worker may use.
+
+    That is its Dask memory limit, or if it has none, an equal part of the machine's or control group's memory.
+    """
+    return (worker and worker.memory_manager.memory_limit) or system.MEMORY_LIMIT // workers_on_host
 
 
 @dataclass(frozen=True)
 class WorkerSpec:
+    """The threads and the GPU of one local worker."""
+
     threads: int
     gpu: str | None
-    """Its value of CUDA_VISIBLE_DEVICES."""
+    """The worker's value of CUDA_VISIBLE_DEVICES, or None for a CPU worker."""
 
 
 def available_cores() -> int:
-    """Those of the affinity mask, where the system has one."""
+    """Return the number of cores in this process's affinity mask, or in the machine if there are no masks."""
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
-def local_workers(choice: DeviceInfo, count: int | None) -> list[WorkerSpec]:
+def local_worker_specs(device_info: DeviceInfo, count: int | None) -> list[WorkerSpec]:
+    """Divide the cores evenly among `count` local workers, and assign the GPUs to them round-robin.
+
+    By default there is one worker per GPU, or one per `_CPU_WORKER_THREADS` cores.
+    """
     cores = available_cores()
-    count = count or len(choice.gpus) or math.ceil(cores / _CPU_WORKER_THREADS)
-    shares = [max(1, (cores + worker) // count) for worker in reversed(range(count))]
-    if choice.device == "cpu":
-        return [WorkerSpec(share, None) for share in shares]
+    count = count or len(device_info.gpus) or math.ceil(cores / _CPU_WORKER_THREADS)
+    core_counts = [max(1, (cores + worker) // count) for worker in reversed(range(count))]
+    if device_info.device == "cpu":
+        return [WorkerSpec(core_count, None) for core_count in core_counts]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else [str(number) for number in range(len(choice.gpus))]
+    gpu_ids = visible.split(",") if visible else [str(number) for number in range(len(device_info.gpus))]
     return [
-        WorkerSpec(min(3 * share, _GPU_WORKER_THREADS), names[worker % len(choice.gpus)].strip())
-        for worker, share in enumerate(shares)
+        WorkerSpec(min(3 * core_count, _GPU_WORKER_THREADS), gpu_ids[worker % len(device_info.gpus)].strip())
+        for worker, core_count in enumerate(core_counts)
     ]

@@ -1,7 +1,7 @@
 """A local Dask cluster that listens on loopback only.
 
-Workers outside this process are started as plain commands and not through multiprocessing, which would run the user's
-script again in each.
+A single worker runs in the client's process. Several workers are started as plain commands, because `multiprocessing`
+would run the user's script again in each.
 """
 
 import logging
@@ -22,37 +22,45 @@ from distributed.comm import CommClosedError
 
 from mdflow.execution.cluster.dashboard import serve_on_demand
 from mdflow.execution.cluster.hardware import WorkerSpec
-from mdflow.execution.cluster.starting import works_inside
+from mdflow.execution.cluster.starting import runs_in_process
 from mdflow.model.errors import InputError, RunError
 
 # Dask's defaults put HTTP servers on every interface, even when `host` is set.
-LOOPBACK: dict[str, Any] = {
+_LOOPBACK_OPTIONS: dict[str, Any] = {
     "host": "127.0.0.1",
     "protocol": "tcp",
     "dashboard_address": "127.0.0.1:0",
     "dashboard": False,
 }
 
-CONFIGURATION = {
-    # The sampling profiler takes the interpreter's lock from the threads that feed the GPU.
+DASK_CONFIG = {
+    # The sampling profiler takes the GIL from the threads that feed the GPU.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.diagnostics.nvml": False,
 }
+"""The Dask settings of every process in the local cluster."""
 
-_ONE_AT_A_TIME = threading.Lock()
-"""A local cluster takes all the cores, and changes Dask's settings and log levels for the whole process."""
-_RESTARTS = 3
-"""For each worker."""
+_CLUSTER_LOCK = threading.Lock()
+"""The lock that allows one local cluster at a time.
+
+A local cluster takes all the cores, and changes Dask's settings and log levels for the whole process.
+"""
+_MAX_RESTARTS = 3
+"""The number of times that each worker process is restarted."""
 
 
 def worker_options(threads: int) -> dict[str, Any]:
-    """The window of chunks bounds the data on a worker, so Dask's memory manager could only pause it in vain."""
-    return LOOPBACK | {"nthreads": threads, "memory_limit": 0}
+    """Return the keywords for a local `Worker`.
+
+    Dask's memory limit is off. The client already bounds the data on a worker by submitting few chunks at a time, so
+    pausing the worker would gain nothing.
+    """
+    return _LOOPBACK_OPTIONS | {"nthreads": threads, "memory_limit": 0}
 
 
-class _Process:
-    """A worker that is started again when it dies."""
+class _WorkerProcess:
+    """A worker in a child process, which can be restarted when it dies."""
 
     def __init__(self, scheduler: str, spec: WorkerSpec) -> None:
         self._environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -63,55 +71,63 @@ class _Process:
         self._start()
 
     def _start(self) -> None:
-        # In a session of its own, so that Ctrl-C reaches only the client, which then stops the workers in order.
+        # A separate session keeps Ctrl-C from the worker. The client receives it, and stops the workers cleanly.
         self.child = subprocess.Popen(
             self._command, stdin=subprocess.PIPE, env=self._environment, start_new_session=True
         )
 
     def keep_alive(self) -> bool:
-        if self.child.poll() is not None and self._restarts < _RESTARTS:
+        """Restart the process if it has died and has restarts left. Return whether it is running."""
+        if self.child.poll() is not None and self._restarts < _MAX_RESTARTS:
             self.child.communicate()
             self._restarts += 1
             self._start()
         return self.child.returncode is None
 
     def stop(self) -> None:
-        """No task is waited for: whatever it has half written belongs to a chunk that is not marked as done."""
+        """Kill the process without waiting for its tasks. What they have half written is not marked as done."""
         self.child.kill()
         self.child.communicate()
 
 
 @dataclass(frozen=True)
 class Connection:
-    client: Client
-    processes: tuple[_Process, ...] = ()
-    """The workers that mdflow has started."""
+    """A client that is connected to the job's cluster, with any worker processes that need watching."""
 
-    def check(self) -> int:
-        """Replace those that have died, and count those that live."""
+    client: Client
+    processes: tuple[_WorkerProcess, ...] = ()
+    """The worker processes that mdflow has started. A user's cluster or an in-process worker has none."""
+
+    def check_alive(self) -> int:
+        """Restart the worker processes that have died, and return the number that are running.
+
+        Raise `ConnectionError` if the client has lost its scheduler, and `RunError` if all processes are dead for good.
+        """
         if self.client.status != "running":
             raise ConnectionError
-        if not (alive := sum(process.keep_alive() for process in self.processes)) and self.processes:
+        alive = sum(process.keep_alive() for process in self.processes)
+        if self.processes and not alive:
             statuses = ", ".join(str(process.child.returncode) for process in self.processes)
             raise RunError(f"all workers have died again and again, lastly with exit statuses {statuses}")
         return alive
 
     @property
-    def dashboard(self) -> str:
+    def dashboard_link(self) -> str:
+        """The URL of the cluster's dashboard."""
         try:
             return self.client.dashboard_link
-        except KeyError:  # The user's pattern for it names a variable, such as JupyterHub's, that a batch job lacks.
+        except KeyError:  # The user's link template names a variable, such as JupyterHub's, that is not set here.
             with dask.config.set({"distributed.dashboard.link": "{scheme}://{host}:{port}/status"}):
                 return self.client.dashboard_link
 
-    def ready(self) -> bool:
-        """Else the first worker to start would take the others' chunks."""
-        return self.check() <= len(self.client.nthreads())
+    def all_workers_joined(self) -> bool:
+        """Return whether all worker processes have joined. Submitting earlier would overload the first to join."""
+        return self.check_alive() <= len(self.client.nthreads())
 
 
 @contextmanager
 def translate_scheduler_errors(client: Client) -> Iterator[None]:
-    """Report a scheduler that has gone. Dask then raises many kinds of error."""
+    """Turn the many kinds of error that Dask raises after losing its scheduler into one `RunError`."""
     address = client.scheduler.address
     try:
         yield
@@ -123,35 +139,39 @@ def translate_scheduler_errors(client: Client) -> Iterator[None]:
         raise RunError(f"lost the connection to the Dask scheduler {address}") from None
 
 
-def check_address(host: str, port: int) -> None:
-    """Dask would move a dashboard from a busy port to any other."""
+def check_dashboard_address(host: str, port: int) -> None:
+    """Raise `InputError` if the dashboard cannot listen at this address. Dask would move it to another port."""
     try:
         socket.create_server((host, port)).close()
     except (OSError, TypeError) as error:
         raise InputError(f"--dashboard-address {host}:{port}: cannot listen there: {error}") from None
 
 
-class _InnerWorker(Worker):
+class _InProcessWorker(Worker):
+    """A worker that runs in the client's process."""
+
     async def close(self, *arguments: Any, **options: Any) -> Any:
-        """Without waiting for a stopped task that is still compiling its kernels."""
+        """Close without waiting for running tasks, since a stopped task may still be compiling its kernels."""
         options["executor_wait"] = False
         return await super().close(*arguments, **options)
 
 
 @contextmanager
 def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] | None = None) -> Iterator[Connection]:
-    worker = {"cls": _InnerWorker, "options": worker_options(specs[0].threads)}
-    inside = {"worker": worker} if works_inside(len(specs)) else {}
-    served = {
-        "dashboard_address": "{}:{}".format(*dashboard) if dashboard else LOOPBACK["dashboard_address"],
+    """Start a scheduler and these workers, and stop them on exit. `dashboard` is the dashboard's host and port."""
+    worker = {"cls": _InProcessWorker, "options": worker_options(specs[0].threads)}
+    in_process_workers = {"worker": worker} if runs_in_process(len(specs)) else {}
+    ports = {
+        "dashboard_address": "{}:{}".format(*dashboard) if dashboard else _LOOPBACK_OPTIONS["dashboard_address"],
         "port": 0,
     }
-    scheduler = {"cls": Scheduler, "options": LOOPBACK | served}
-    with _ONE_AT_A_TIME, dask.config.set(CONFIGURATION), ExitStack() as stack:
-        cluster = stack.enter_context(SpecCluster(inside, scheduler, silence_logs=logging.CRITICAL))
+    scheduler = {"cls": Scheduler, "options": _LOOPBACK_OPTIONS | ports}
+    with _CLUSTER_LOCK, dask.config.set(DASK_CONFIG), ExitStack() as stack:
+        cluster = stack.enter_context(SpecCluster(in_process_workers, scheduler, silence_logs=logging.CRITICAL))
         serve_on_demand(cluster.scheduler)
-        client, processes = stack.enter_context(Client(cluster, set_as_default=False)), []
-        for spec in [] if inside else specs:
-            processes.append(_Process(cluster.scheduler_address, spec))
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        processes = []
+        for spec in [] if in_process_workers else specs:
+            processes.append(_WorkerProcess(cluster.scheduler_address, spec))
             stack.callback(processes[-1].stop)
         yield Connection(client, tuple(processes))

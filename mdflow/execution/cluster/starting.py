@@ -1,4 +1,7 @@
-"""Short cuts to a quick start and end. Only a program that owns its process may call `importing` or `wake_gpu`."""
+"""Ways to make a process start and exit sooner.
+
+`importing` and `start_gpu_driver` affect the whole process, so only mdflow's own commands and workers may call them.
+"""
 
 import atexit
 import gc
@@ -35,17 +38,21 @@ def importing() -> Iterator[None]:
         atexit.register(gc.freeze)
 
 
-def works_inside(workers: int) -> bool:
-    """Whether the client's process is itself the worker of a local cluster, which is the quickest to start."""
+def runs_in_process(workers: int) -> bool:
+    """Return whether a local cluster of this size runs its worker in the client's process, which starts fastest."""
     return workers == 1
 
 
-def wake_gpu(options: RunOptions) -> None:
-    """Let the driver start beside the imports, and make its context if this process is going to be the one worker."""
+def start_gpu_driver(options: RunOptions) -> None:
+    """Initialise the CUDA driver in a thread, so that this overlaps the imports, if the job may use a local GPU.
 
-    def wake() -> None:
-        if (gpus := len(find_gpus().names)) and works_inside(options.workers or gpus):
+    The thread also creates the CUDA context if this process is going to be the only worker.
+    """
+
+    def start() -> None:
+        gpu_count = len(find_gpus().names)
+        if gpu_count and runs_in_process(options.workers or gpu_count):
             open_context()
 
     if options.device != "cpu" and not options.names_scheduler and find_spec("cupy"):
-        Thread(target=wake).start()
+        Thread(target=start).start()

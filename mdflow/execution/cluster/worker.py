@@ -1,4 +1,7 @@
-"""A worker process of the local cluster. It lives until its standard input closes, so it never outlives its client."""
+"""The program of a local worker process, whose arguments are the scheduler's address and the number of threads.
+
+It exits when its standard input closes, so it never outlives its client.
+"""
 
 import asyncio
 import logging
@@ -12,8 +15,8 @@ with importing():
     import dask
     from distributed import Worker
 
-    import mdflow.execution.tasks  # noqa: F401  (Else it would come with the job, outside this block.)
-    from mdflow.execution.cluster.local import CONFIGURATION, worker_options
+    import mdflow.execution.tasks  # noqa: F401  (Imported now, while imports are fast, and not with the first task.)
+    from mdflow.execution.cluster.local import DASK_CONFIG, worker_options
 
 
 async def _serve(scheduler: str, threads: int) -> None:
@@ -29,5 +32,5 @@ def _exit_with_client() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_client, daemon=True).start()
     logging.disable(logging.ERROR)
-    with dask.config.set(CONFIGURATION):
+    with dask.config.set(DASK_CONFIG):
         asyncio.run(_serve(sys.argv[1], int(sys.argv[2])))
