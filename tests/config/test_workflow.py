@@ -1,4 +1,4 @@
-"""Workflow files, `--set`, and what is refused before any work."""
+"""The loading of workflow files, `--set`, and the mistakes that are refused before any frame is evaluated."""
 
 import math
 
@@ -11,7 +11,7 @@ from mdflow.io.topology import read_topology
 from mdflow.planning.job import plan_job
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, frames_of, write_trr
 
-PLAIN = 'topology = "a.tpr"\ntrajectory = "é.xtc"\n[energy]\n[frames]\nstop = 5\n'
+MINIMAL_WORKFLOW = 'topology = "a.tpr"\ntrajectory = "é.xtc"\n[energy]\n[frames]\nstop = 5\n'
 
 
 def load(tmp_path, content, *assignments):
@@ -25,16 +25,20 @@ def job(*assignments, **keys):
 
 
 def test_paths_are_relative_to_the_file(tmp_path):
-    workflow = load(tmp_path, PLAIN)
+    workflow = load(tmp_path, MINIMAL_WORKFLOW)
     assert workflow.source(workflow.tables["trajectory"][0]).path == tmp_path / "é.xtc"
 
 
-def test_a_file_saved_on_windows(tmp_path):
-    assert load(tmp_path, PLAIN.replace("\n", "\r\n").encode("utf-8-sig")) == load(tmp_path, PLAIN)
+def test_a_file_with_windows_line_endings_and_a_bom_is_read(tmp_path):
+    assert load(tmp_path, MINIMAL_WORKFLOW.replace("\n", "\r\n").encode("utf-8-sig")) == load(
+        tmp_path, MINIMAL_WORKFLOW
+    )
 
 
 def test_set_adds_to_the_file(tmp_path):
-    workflow = load(tmp_path, PLAIN, "frames.step=2", "forces={}", "nonbonded.method=cutoff", 'topology="b.tpr"')
+    workflow = load(
+        tmp_path, MINIMAL_WORKFLOW, "frames.step=2", "forces={}", "nonbonded.method=cutoff", 'topology="b.tpr"'
+    )
     assert workflow.analyses == ("energy", "forces")
     assert workflow.tables["frames"] == {"stop": 5, "step": 2}
     assert (workflow.tables["nonbonded"], workflow.tables["topology"]) == ({"method": "cutoff"}, "b.tpr")
@@ -43,31 +47,31 @@ def test_set_adds_to_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (PLAIN + "[nonbonded]\ncutof = 1", "did you mean 'nonbonded.cutoff'"),
-        (PLAIN + "[Virial]", "did you mean 'virial'"),
-        (PLAIN + 'output = "a.zarr"', "above the first"),
-        ("step = 2\n" + PLAIN, "did you mean 'frames.step'"),
-        (PLAIN + "step = 0", "'frames.step' must be a whole number other than 0"),
-        (PLAIN + "start = true", "'frames.start' must be a whole number"),
-        (PLAIN + "begin = nan", "'frames.begin' must be a number"),
-        (PLAIN + '[input]\nignore = ["free-energy"]', "must be one of pull"),
-        ("virial = true\n" + PLAIN, "'virial' must be a table"),
-        (PLAIN.replace("[energy]", ""), "asks for nothing"),
-        (PLAIN.replace('topology = "a.tpr"', ""), "'topology' is missing"),
-        (PLAIN + "[", "not valid TOML"),
-        (PLAIN.encode("utf-16"), "not UTF-8"),
+        (MINIMAL_WORKFLOW + "[nonbonded]\ncutof = 1", "did you mean 'nonbonded.cutoff'"),
+        (MINIMAL_WORKFLOW + "[Virial]", "did you mean 'virial'"),
+        (MINIMAL_WORKFLOW + 'output = "a.zarr"', "above the first"),
+        ("step = 2\n" + MINIMAL_WORKFLOW, "did you mean 'frames.step'"),
+        (MINIMAL_WORKFLOW + "step = 0", "'frames.step' must be a whole number other than 0"),
+        (MINIMAL_WORKFLOW + "start = true", "'frames.start' must be a whole number"),
+        (MINIMAL_WORKFLOW + "begin = nan", "'frames.begin' must be a number"),
+        (MINIMAL_WORKFLOW + '[input]\nignore = ["free-energy"]', "must be one of pull"),
+        ("virial = true\n" + MINIMAL_WORKFLOW, "'virial' must be a table"),
+        (MINIMAL_WORKFLOW.replace("[energy]", ""), "asks for nothing"),
+        (MINIMAL_WORKFLOW.replace('topology = "a.tpr"', ""), "'topology' is missing"),
+        (MINIMAL_WORKFLOW + "[", "not valid TOML"),
+        (MINIMAL_WORKFLOW.encode("utf-16"), "not UTF-8"),
     ],
     ids=range(13),
 )
-def test_faults_name_the_file_and_the_cause(content, cause, tmp_path):
+def test_errors_name_the_file_and_the_cause(content, cause, tmp_path):
     with pytest.raises(InputError, match=rf"job\.toml: .*{cause}"):
         load(tmp_path, content)
 
 
 @pytest.mark.parametrize("assignment", ["forces", "frames.stop=", "input.ignore=[pull]", "frames.stpo=1"])
-def test_a_bad_set_is_quoted(assignment, tmp_path):
+def test_the_error_for_a_bad_set_quotes_it(assignment, tmp_path):
     with pytest.raises(InputError) as refusal:
-        load(tmp_path, PLAIN, assignment)
+        load(tmp_path, MINIMAL_WORKFLOW, assignment)
     assert f"--set {assignment}:" in str(refusal.value)
 
 
@@ -87,7 +91,7 @@ def test_a_new_cutoff_keeps_the_ewald_tolerance():
         ({"ewald_alpha": 50}, "ewald_alpha"),
     ],
 )
-def test_nonbonded_settings_that_cannot_work(keys, cause):
+def test_impossible_nonbonded_settings_are_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         job(nonbonded=keys)
 

@@ -1,4 +1,4 @@
-"""Runs on Dask: the same bits however they are split, and good manners on the user's machine."""
+"""Runs on a local cluster: results that do not depend on chunks or workers, and the use of the user's machine."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ from mdflow.backends.cuda.driver import Gpus
 from mdflow.config.options import RunOptions
 from mdflow.execution.cluster import hardware
 from mdflow.execution.cluster import local as cluster
-from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_workers
+from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_worker_specs
 from mdflow.execution.cluster.local import local_cluster
 from mdflow.execution.run import run_workflow
 from mdflow.model.errors import RunError
@@ -25,14 +25,14 @@ from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, index
 SHORT = demo(frames={"stop": 2})
 
 
-def python(script, tmp_path, **environment):
+def run_script(script, tmp_path, **environment):
     path = tmp_path / "script.py"
     path.write_text(f"import mdflow\nfrom tests.helpers.support import demo\n{script}")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
     return subprocess.run([sys.executable, path], capture_output=True, text=True, env=environment, cwd=tmp_path)
 
 
-def test_same_bits_whatever_the_chunks_and_workers(device, precision, tmp_path):
+def test_results_do_not_depend_on_chunks_or_workers(device, precision, tmp_path):
     job = demo(frames={"stop": 11}, forces={})
     first, *others = (
         mdflow.run(job, output=tmp_path / str(chunk), device=device, precision=precision, chunk_frames=chunk, workers=n)
@@ -43,7 +43,7 @@ def test_same_bits_whatever_the_chunks_and_workers(device, precision, tmp_path):
 
 
 @pytest.mark.parametrize("case", ["sites-nested", "restraints-com"])
-def test_same_bits_with_sites_and_restraints(case, device, tmp_path):
+def test_results_with_sites_and_restraints_do_not_depend_on_chunks(case, device, tmp_path):
     folder = DATA / "gromacs" / case
     job = demo(topology=folder / "topol.tpr", trajectory=folder / "traj.trr", forces={})
     xr.testing.assert_identical(
@@ -65,11 +65,11 @@ def test_damage_mid_run_keeps_the_finished_chunks(device, tmp_path):
 
 def test_a_script_needs_no_main_guard(tmp_path):
     script = "print(mdflow.run(demo(frames={'stop': 4}), output='out.zarr', device='cpu', workers=2).sizes['frame'])"
-    result = python(script, tmp_path)
+    result = run_script(script, tmp_path)
     assert (result.stdout, result.stderr) == ("4\n", "")
 
 
-def test_inside_a_running_event_loop_as_in_jupyter(tmp_path):
+def test_a_run_works_inside_an_event_loop_as_in_jupyter(tmp_path):
     async def cell():
         return mdflow.run(SHORT, output=tmp_path / "out.zarr", device="cpu").done.values
 
@@ -78,14 +78,14 @@ def test_inside_a_running_event_loop_as_in_jupyter(tmp_path):
 
 def test_a_second_process_compiles_nothing(tmp_path):
     script = "mdflow.run(demo(frames={'stop': 1}, forces={}), output='out.zarr', device='cpu', overwrite=True)"
-    python(script, tmp_path).check_returncode()
-    log = python(script, tmp_path, NUMBA_DEBUG_CACHE="1").stdout
+    run_script(script, tmp_path).check_returncode()
+    log = run_script(script, tmp_path, NUMBA_DEBUG_CACHE="1").stdout
     assert "data loaded" in log
     assert "data saved" not in log
 
 
 def test_the_current_client_is_used_and_left_as_it_was(tmp_path):
-    with local_cluster([WorkerSpec(1, None)]) as own, Client(own.client.scheduler.address) as client:
+    with local_cluster([WorkerSpec(1, None)]) as connection, Client(connection.client.scheduler.address) as client:
         plugins = client.run(lambda dask_worker: sorted(dask_worker.plugins))
         assert mdflow.run(SHORT, output=tmp_path / "out.zarr", device="cpu", chunk_frames=1).done.all()
         assert client.run(lambda dask_worker: sorted(dask_worker.plugins)) == plugins
@@ -95,21 +95,21 @@ def test_the_current_client_is_used_and_left_as_it_was(tmp_path):
         )
 
 
-@pytest.mark.parametrize("frames_first", [0, 1])
-def test_a_run_whose_workers_all_die_ends(frames_first, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "_RESTARTS", 1 - frames_first)
+@pytest.mark.parametrize("frames_before_kill", [0, 1])
+def test_a_run_fails_when_all_its_workers_keep_dying(frames_before_kill, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_MAX_RESTARTS", 1 - frames_before_kill)
     before = set(psutil.Process().children())
 
-    class Killer:
+    class KillingReporter:
         note = warn = print
 
         def progress(self, done, total):
-            for child in set(psutil.Process().children()) - before if done >= frames_first else ():
+            for child in set(psutil.Process().children()) - before if done >= frames_before_kill else ():
                 child.kill()
 
     with pytest.raises(RunError, match="all workers have died"):
         run_workflow(
-            demo(), RunOptions(output=tmp_path / "out.zarr", device="cpu", workers=2, chunk_frames=1), Killer()
+            demo(), RunOptions(output=tmp_path / "out.zarr", device="cpu", workers=2, chunk_frames=1), KillingReporter()
         )
 
 
@@ -118,24 +118,24 @@ def test_cores_come_from_the_affinity_mask():
     mask = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(mask)})
     try:
-        assert local_workers(DeviceInfo(), None) == [WorkerSpec(1, None)]
+        assert local_worker_specs(DeviceInfo(), None) == [WorkerSpec(1, None)]
     finally:
         os.sched_setaffinity(0, mask)
 
 
-def test_workers_share_all_cores_and_take_the_visible_gpus_in_turn(monkeypatch):
+def test_workers_divide_the_cores_and_take_the_visible_gpus_round_robin(monkeypatch):
     monkeypatch.setattr(hardware, "available_cores", lambda: 40)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
-    assert [spec.threads for spec in local_workers(DeviceInfo(), None)] == [14, 13, 13]
-    assert [spec.gpu for spec in local_workers(DeviceInfo(("A", "B")), None)] == ["5", "2"]
-    assert [spec.gpu for spec in local_workers(DeviceInfo(("A", "B")), 3)] == ["5", "2", "5"]
+    assert [spec.threads for spec in local_worker_specs(DeviceInfo(), None)] == [14, 13, 13]
+    assert [spec.gpu for spec in local_worker_specs(DeviceInfo(("A", "B")), None)] == ["5", "2"]
+    assert [spec.gpu for spec in local_worker_specs(DeviceInfo(("A", "B")), 3)] == ["5", "2", "5"]
 
 
 def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
     monkeypatch.setattr(hardware, "find_gpus", lambda: Gpus(("Tesla V100",), "cuda12"))
     monkeypatch.setitem(sys.modules, "cupy", None)
-    choice = choose_device("auto")
-    assert choice.device == "cpu"
-    assert "mdflow[cuda12]" in choice.advice
+    device_info = choose_device("auto")
+    assert device_info.device == "cpu"
+    assert "mdflow[cuda12]" in device_info.advice
     with pytest.raises(mdflow.InputError, match=r"mdflow\[cuda12\]"):
         mdflow.run(SHORT, device="gpu", dry_run=True)

@@ -1,4 +1,4 @@
-"""Whatever happens to a run, its store ends with the bits of an undisturbed one."""
+"""Runs that are stopped, killed or short of resources. Each store must end up equal to an undisturbed run's."""
 
 import json
 import os
@@ -28,13 +28,15 @@ SPLIT = "--tiles", "2,1,1", "--molecule-chunks", 2
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    folder, known = tmp_path_factory.mktemp("undisturbed"), {}
+    folder, cache = tmp_path_factory.mktemp("undisturbed"), {}
 
     def dataset(device, split=False):
-        if (device, split) not in known:
-            keys = {"tiles": (2, 1, 1), "molecule_chunks": 2} if split else {}
-            known[device, split] = mdflow.run(long_job(folder), output=folder / f"{len(known)}", device=device, **keys)
-        return known[device, split]
+        if (device, split) not in cache:
+            options = {"tiles": (2, 1, 1), "molecule_chunks": 2} if split else {}
+            cache[device, split] = mdflow.run(
+                long_job(folder), output=folder / f"{len(cache)}", device=device, **options
+            )
+        return cache[device, split]
 
     return dataset
 
@@ -45,43 +47,43 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def words(tmp_path, store, device):
+def arguments(tmp_path, store, device):
     return "run", long_job(tmp_path), "-o", store, "--device", device, "--chunk-frames", CHUNK_FRAMES[device]
 
 
-def check_whole(store, expected):
+def check_complete(store, expected):
     xr.testing.assert_equal(mdflow.open(store), expected)
     assert not [*store.rglob("*.partial"), *store.glob(".*")]
 
 
-def check_resumes(words, store, expected):
+def check_resumes(arguments, store, expected):
     assert 0 < mdflow.open(store, partial=True).done.sum() < FRAMES
-    result = shell(*words)
+    result = shell(*arguments)
     assert (result.returncode, result.stderr, "Resuming" in result.stdout) == (0, "", True)
-    check_whole(store, expected)
+    check_complete(store, expected)
 
 
-def check_said(process, cause):
-    said = process.communicate()[1]
+def check_fails_with(process, cause):
+    stderr = process.communicate()[1]
     assert process.returncode == 1
-    assert re.fullmatch(f"mdflow: .*{cause}.*; to resume, run the same command\n", said)
+    assert re.fullmatch(f"mdflow: .*{cause}.*; to resume, run the same command\n", stderr)
 
 
 @pytest.mark.parametrize(("stop", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])
-def test_a_signal_stops_everything_and_says_how_to_resume(stop, workers, words, store, device, undisturbed):
-    with under_way([*words, "--workers", workers], store, start_new_session=True) as process:
+def test_a_signal_stops_everything_and_says_how_to_resume(stop, workers, arguments, store, device, undisturbed):
+    with under_way([*arguments, "--workers", workers], store, start_new_session=True) as process:
         children = process.children(recursive=True)
         os.killpg(process.pid, stop)
-        check_said(process, "stopped")
+        check_fails_with(process, "stopped")
     assert not alive(children)
     assert not list(store.glob(".*"))
-    check_resumes(words, store, undisturbed(device))
+    check_resumes(arguments, store, undisturbed(device))
 
 
 @pytest.mark.parametrize("split", [False, True], ids=["whole", "split"])
-def test_a_killed_worker_is_replaced_and_the_run_goes_on(split, words, store, device, undisturbed):
-    more = (*SPLIT, "--chunk-frames", 10) if split else ()
-    with under_way([*words, "--workers", 2, *more], store) as process:
+def test_a_killed_worker_is_replaced_and_the_run_goes_on(split, arguments, store, device, undisturbed):
+    split_flags = (*SPLIT, "--chunk-frames", 10) if split else ()
+    with under_way([*arguments, "--workers", 2, *split_flags], store) as process:
         victim, _ = process.children()
         victim.kill()
         wait_until(lambda: len(alive(process.children())) == 2 and not alive([victim]), process)
@@ -89,91 +91,91 @@ def test_a_killed_worker_is_replaced_and_the_run_goes_on(split, words, store, de
     xr.testing.assert_equal(mdflow.open(store), undisturbed(device, split))
 
 
-@pytest.mark.parametrize("whom", ["client", "all"])
-def test_after_kill_9_the_same_command_finishes(whom, words, store, device, undisturbed):
-    with under_way([*words, "--workers", 2], store) as process:
+@pytest.mark.parametrize("killed", ["client", "all"])
+def test_after_kill_9_the_same_command_finishes(killed, arguments, store, device, undisturbed):
+    with under_way([*arguments, "--workers", 2], store) as process:
         children = process.children()
-        for victim in [process, *children] if whom == "all" else [process]:
+        for victim in [process, *children] if killed == "all" else [process]:
             victim.kill()
         wait_until(lambda: not alive(children))
-        check_resumes(words, store, undisturbed(device))
+        check_resumes(arguments, store, undisturbed(device))
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="no limits on another process")
-def test_after_a_full_disk_the_same_command_finishes(words, store, device, undisturbed):
-    with under_way(words, store) as process:
+def test_after_a_full_disk_the_same_command_finishes(arguments, store, device, undisturbed):
+    with under_way(arguments, store) as process:
         process.rlimit(psutil.RLIMIT_FSIZE, (20_000, 20_000))
-        check_said(process, "out.zarr: cannot be written: File too large")
-    check_resumes(words, store, undisturbed(device))
+        check_fails_with(process, "out.zarr: cannot be written: File too large")
+    check_resumes(arguments, store, undisturbed(device))
 
 
-def test_a_second_run_is_refused(words, store, device, undisturbed):
-    with under_way(words, store) as first:
+def test_a_second_run_is_refused(arguments, store, device, undisturbed):
+    with under_way(arguments, store) as first:
         first.suspend()
         for flag in ("--overwrite", "--dry-run"):
-            second = shell(*words, flag)
+            second = shell(*arguments, flag)
             assert second.returncode == 2
             assert f"out.zarr: is in use by another run, process {first.pid} on {socket.gethostname()}" in second.stderr
         first.resume()
         assert (first.communicate()[1], first.returncode) == ("", 0)
-    check_whole(store, undisturbed(device))
+    check_complete(store, undisturbed(device))
 
 
-def test_a_run_that_wakes_after_a_minutes_silence_has_lost_the_store(words, store, device, tmp_path):
+def test_a_run_that_is_suspended_for_a_minute_loses_its_lease(arguments, store, device, tmp_path):
     other = demo(frames={"step": -1}, forces={})
-    with under_way(words, store) as sleeper:
-        sleeper.suspend()
+    with under_way(arguments, store) as suspended:
+        suspended.suspend()
         (file,) = store.glob(f"{lease.PREFIX}*")
         os.utime(file, 2 * (time.time() - 61,))
         expected = mdflow.run(other, output=store, device=device, overwrite=True, chunk_frames=1).load()
-        sleeper.resume()
-        check_said(sleeper, "out.zarr: this run has lost its lease")
-    check_whole(store, expected)
+        suspended.resume()
+        check_fails_with(suspended, "out.zarr: this run has lost its lease")
+    check_complete(store, expected)
 
 
 def test_a_changed_input_is_noticed(store, tmp_path):
-    trajectory, size = shutil.copy(DEMO / "traj.xtc", tmp_path / "traj.xtc"), CHUNK_FRAMES["cpu"]
-    words = "run", long_job(tmp_path, trajectory), "-o", store, "--device", "cpu", "--chunk-frames", size
-    with under_way(words, store):
+    trajectory, chunk_frames = shutil.copy(DEMO / "traj.xtc", tmp_path / "traj.xtc"), CHUNK_FRAMES["cpu"]
+    arguments = "run", long_job(tmp_path, trajectory), "-o", store, "--device", "cpu", "--chunk-frames", chunk_frames
+    with under_way(arguments, store):
         pass
     content = bytearray(original := trajectory.read_bytes())
     content[len(content) // 2] ^= 1
     trajectory.write_bytes(content)
-    result, done = shell(*words), chunks_done(store)
+    result, done = shell(*arguments), chunks_done(store)
     assert result.returncode == 2
     assert "differs in its trajectory" in result.stderr
     assert "traj.xtc is new or has changed" in result.stderr
     trajectory.write_bytes(original)
-    assert f"Resuming with {size * done} frames done" in shell(*words).stdout
+    assert f"Resuming with {chunk_frames * done} frames done" in shell(*arguments).stdout
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_only_loopback_listens(workers, words, store):
-    with under_way([*words, "--workers", workers, "--dashboard-address", ":0"], store) as process:
-        sockets = [each for member in (process, *process.children()) for each in member.net_connections()]
-    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+def test_the_local_cluster_listens_only_on_loopback(workers, arguments, store):
+    with under_way([*arguments, "--workers", workers, "--dashboard-address", ":0"], store) as process:
+        sockets = [connection for member in (process, *process.children()) for connection in member.net_connections()]
+    assert {connection.laddr.ip for connection in sockets if connection.status == "LISTEN"} == {"127.0.0.1"}
 
 
-def lease_of(store, silence=0, **holder):
+def write_lease(store, age_seconds=0, **holder):
     store.mkdir()
-    own = {"host": socket.gethostname(), "process": os.getpid(), "started": psutil.Process().create_time()}
-    (file := store / f"{lease.PREFIX}0").write_text(json.dumps(own | holder))
-    os.utime(file, 2 * (time.time() - silence,))
+    this_process = {"host": socket.gethostname(), "process": os.getpid(), "started": psutil.Process().create_time()}
+    (file := store / f"{lease.PREFIX}0").write_text(json.dumps(this_process | holder))
+    os.utime(file, 2 * (time.time() - age_seconds,))
 
 
-@pytest.mark.parametrize("holder", [{"host": "elsewhere", "silence": 61}, {"started": 0}], ids=str)
-def test_a_lease_ends_with_silence_or_with_its_process(holder, store):
-    lease_of(store, **holder)
+@pytest.mark.parametrize("holder", [{"host": "elsewhere", "age_seconds": 61}, {"started": 0}], ids=str)
+def test_a_lease_expires_without_a_heartbeat_or_when_its_process_ends(holder, store):
+    write_lease(store, **holder)
     assert mdflow.run(demo(frames={"stop": 1}), output=store, device="cpu").done.all()
 
 
-def test_a_process_on_another_host_holds_it_for_a_minute(store):
-    lease_of(store, 30, host="elsewhere", process=1 << 30)
+def test_a_recent_lease_from_another_host_is_respected(store):
+    write_lease(store, 30, host="elsewhere", process=1 << 30)
     with pytest.raises(mdflow.InputError, match=f"process {1 << 30} on elsewhere"):
         mdflow.run(demo(), output=store, device="cpu")
 
 
-def test_a_lease_that_a_crash_has_damaged(store):
+def test_a_recent_damaged_lease_is_respected(store):
     store.mkdir()
     (store / ".mdflow-lease-0").write_bytes(bytes(60))
     with pytest.raises(mdflow.InputError, match="is in use by another run"):
@@ -189,11 +191,11 @@ def test_the_heartbeat_keeps_a_lease(store, monkeypatch):
             lease.check_free(store)
 
 
-def test_of_runs_that_start_together_one_gets_the_lease(store):
-    together = Barrier(4)
+def test_only_one_of_several_simultaneous_runs_gets_the_lease(store):
+    barrier = Barrier(4)
 
     def contend(_):
-        together.wait()
+        barrier.wait()
         try:
             return stack.enter_context(lease.leased(store))
         except mdflow.InputError:
@@ -205,20 +207,20 @@ def test_of_runs_that_start_together_one_gets_the_lease(store):
 
 
 @pytest.mark.parametrize("split", [False, True], ids=["whole", "split"])
-def test_short_memory_means_smaller_batches(split, store, tmp_path, monkeypatch, caplog, undisturbed):
+def test_batches_shrink_when_memory_runs_short(split, store, tmp_path, monkeypatch, caplog, undisturbed):
     expected, read = undisturbed("cpu", split), Plan.read
 
-    def cramped(plan, index, backend=None):
+    def read_at_most_three_frames(plan, index, backend=None):
         if len(index) > 3:
             raise MemoryError
         return read(plan, index, backend)
 
-    monkeypatch.setattr(Plan, "read", cramped)
-    keys = {"tiles": (2, 1, 1), "molecule_chunks": 2} if split else {}
+    monkeypatch.setattr(Plan, "read", read_at_most_three_frames)
+    options = {"tiles": (2, 1, 1), "molecule_chunks": 2} if split else {}
     with caplog.at_level("INFO", "mdflow"):
-        mdflow.run(long_job(tmp_path), output=store, device="cpu", workers=1, **keys)
+        mdflow.run(long_job(tmp_path), output=store, device="cpu", workers=1, **options)
     assert "batches are smaller" in caplog.text
-    check_whole(store, expected)
+    check_complete(store, expected)
 
 
 def test_no_memory_for_one_frame_is_a_clear_error(store, monkeypatch):
@@ -229,23 +231,26 @@ def test_no_memory_for_one_frame_is_a_clear_error(store, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_a_gpu_that_fills_up(store, tmp_path, caplog, undisturbed, monkeypatch):
-    """Another program takes its memory once the batches have been sized, and leaves room for one group of meshes."""
+def test_batches_shrink_when_the_gpu_fills_up(store, tmp_path, caplog, undisturbed, monkeypatch):
+    """The limit imitates another program that takes the GPU's memory after the batches have been sized.
+
+    It leaves room for one group of meshes.
+    """
     import cupy
 
     expected, read, pool = undisturbed("gpu"), Plan.read, cupy.get_default_memory_pool()
 
-    def crowded(plan, index, backend=None):
+    def read_under_a_memory_limit(plan, index, backend=None):
         if backend and not pool.get_limit():
             pool.free_all_blocks()
             pool.set_limit(pool.total_bytes() + (64 << 20))
         return read(plan, index, backend)
 
-    monkeypatch.setattr(Plan, "read", crowded)
+    monkeypatch.setattr(Plan, "read", read_under_a_memory_limit)
     try:
         with caplog.at_level("INFO", "mdflow"):
             mdflow.run(long_job(tmp_path), output=store, device="gpu", workers=1, chunk_frames=100)
     finally:
         pool.set_limit(0)
     assert "batches are smaller" in caplog.text
-    check_whole(store, expected)
+    check_complete(store, expected)

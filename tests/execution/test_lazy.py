@@ -1,4 +1,4 @@
-"""`lazy`, `open_trajectory` and `[replicas]`."""
+"""The lazy Datasets of `lazy` and `open_trajectory`, and workflows with `[replicas]`."""
 
 import dask
 import numpy as np
@@ -14,12 +14,13 @@ from mdflow.pipeline.pipeline import Pipeline
 from tests.helpers.support import DEMO, DEMO_ATOMS, demo, frames_of, index, write_trr
 
 XTC = DEMO / "traj.xtc"
-MATRIX = {"residues": "protein", "electrostatics": "real-space"}
-JOB = demo(frames={"stop": 7}, forces={}, interactions=MATRIX, store={"atoms": "protein"})
+INTERACTIONS = {"residues": "protein", "electrostatics": "real-space"}
+JOB = demo(frames={"stop": 7}, forces={}, interactions=INTERACTIONS, store={"atoms": "protein"})
 
 
 @pytest.fixture
 def evaluated(monkeypatch):
+    """Return a list that collects the number of every frame that this process evaluates."""
     frames, evaluate = [], Pipeline.evaluate
 
     def counted(pipeline, batch):
@@ -31,7 +32,7 @@ def evaluated(monkeypatch):
 
 
 @pytest.mark.parametrize("chunk_frames", [None, 3])
-def test_it_is_the_dataset_of_a_run(chunk_frames, device, precision, tmp_path):
+def test_lazy_gives_the_same_dataset_as_run(chunk_frames, device, precision, tmp_path):
     stored = mdflow.run(JOB, output=tmp_path / "out.zarr", device=device, precision=precision)
     lazy = mdflow.lazy(JOB, device=device, precision=precision, chunk_frames=chunk_frames)
     assert all(dask.is_dask_collection(variable) for variable in lazy.values())
@@ -49,15 +50,15 @@ def test_only_the_frames_asked_for_are_evaluated_and_once_for_all_variables(eval
     assert sorted(evaluated[2:]) == [10, 11, 12]
 
 
-def test_it_runs_on_the_current_client(evaluated):
+def test_lazy_arrays_are_computed_on_the_current_client(evaluated):
     expected = mdflow.lazy(JOB, device="cpu").compute()
     evaluated.clear()
-    with local_cluster(2 * [WorkerSpec(1, None)]) as own, Client(own.client.scheduler.address):
+    with local_cluster(2 * [WorkerSpec(1, None)]) as connection, Client(connection.client.scheduler.address):
         xr.testing.assert_identical(mdflow.lazy(JOB, device="cpu").compute(), expected)
     assert not evaluated
 
 
-def test_damage_is_met_only_by_those_who_ask_for_it(tmp_path):
+def test_a_damaged_frame_raises_only_when_it_is_computed(tmp_path):
     content, start = bytearray(XTC.read_bytes()), index(XTC, atoms=DEMO_ATOMS).locations["offset"][49] + 1000
     content[start : start + 64] = bytes(range(64))
     (tmp_path / "traj.xtc").write_bytes(content)
@@ -67,65 +68,65 @@ def test_damage_is_met_only_by_those_who_ask_for_it(tmp_path):
         potential[49].compute()
 
 
-def test_a_trajectory_against_mdanalysis():
+def test_open_trajectory_agrees_with_mdanalysis():
     trajectory = mdflow.open_trajectory(DEMO / "topol.tpr", XTC)
     assert set(trajectory) == {"positions", "box"}
     assert all(dask.is_dask_collection(trajectory[name].data) for name in ("positions", "box", "time"))
     with XTCFile(str(XTC)) as file:
         for name, values in zip(("positions", "box", "md_step", "time"), zip(*file, strict=True), strict=False):
             np.testing.assert_array_equal(trajectory[name], values)
-    some = mdflow.open_trajectory(DEMO / "topol.tpr", [XTC], set=["store.atoms='protein'", "frames.step=-7"])
-    xr.testing.assert_equal(some.positions, trajectory.positions.sel(atom=some.atom)[::-7])
+    subset = mdflow.open_trajectory(DEMO / "topol.tpr", [XTC], set=["store.atoms='protein'", "frames.step=-7"])
+    xr.testing.assert_equal(subset.positions, trajectory.positions.sel(atom=subset.atom)[::-7])
 
 
 @pytest.fixture
 def parts(tmp_path):
-    """Frames 0 to 4, and 4 to 9."""
+    """Write two trajectory files that overlap by one frame: frames 0 to 4, and frames 4 to 9."""
     content, offsets = XTC.read_bytes(), index(XTC, atoms=DEMO_ATOMS).locations["offset"]
     (tmp_path / "1.xtc").write_bytes(content[: offsets[5]])
     (tmp_path / "2.xtc").write_bytes(content[offsets[4] : offsets[10]])
     return tmp_path / "1.xtc", tmp_path / "2.xtc"
 
 
-def replicated(replicas, **keys):
+def replica_workflow(replicas, **keys):
     return {"topology": DEMO / "topol.tpr", "replicas": replicas, "energy": {}} | keys
 
 
 @pytest.mark.filterwarnings("error")
 def test_each_replica_is_joined_and_sliced_by_itself(parts, tmp_path):
-    job = replicated({"z": parts, "early one": parts[0], "a": parts[1]}, frames={"step": 4})
-    found = mdflow.run(job, output=tmp_path / "out.zarr", device="cpu")
-    assert found.replica.values.tolist() == 3 * ["z"] + 2 * ["early one"] + 2 * ["a"]
-    assert found.source_frame.values.tolist() == [0, 4, 4, 0, 4, 0, 4]
-    plain = mdflow.lazy(demo(), device="cpu").potential[[0, 4, 8, 0, 4, 4, 8]].values
-    np.testing.assert_array_equal(found.potential, plain)
-    assert found.potential.groupby("replica").mean().sel(replica="a") == plain[5:].mean()
-    assert list(found.attrs["settings"]["replicas"]) == ["z", "early one", "a"]
+    job = replica_workflow({"z": parts, "early one": parts[0], "a": parts[1]}, frames={"step": 4})
+    dataset = mdflow.run(job, output=tmp_path / "out.zarr", device="cpu")
+    assert dataset.replica.values.tolist() == 3 * ["z"] + 2 * ["early one"] + 2 * ["a"]
+    assert dataset.source_frame.values.tolist() == [0, 4, 4, 0, 4, 0, 4]
+    expected = mdflow.lazy(demo(), device="cpu").potential[[0, 4, 8, 0, 4, 4, 8]].values
+    np.testing.assert_array_equal(dataset.potential, expected)
+    assert dataset.potential.groupby("replica").mean().sel(replica="a") == expected[5:].mean()
+    assert list(dataset.attrs["settings"]["replicas"]) == ["z", "early one", "a"]
 
-    renamed = replicated({"y": parts, "early one": parts[0], "a": parts[1]}, frames={"step": 4})
+    renamed = replica_workflow({"y": parts, "early one": parts[0], "a": parts[1]}, frames={"step": 4})
     with pytest.raises(mdflow.InputError, match="differs in its replicas"):
         mdflow.run(renamed, output=tmp_path / "out.zarr", device="cpu")
 
 
-def test_a_replica_without_chosen_frames(parts):
+def test_a_replica_without_selected_frames_gives_a_warning(parts):
     with pytest.warns(UserWarning, match="no frame of replica 'short'"):
-        found = mdflow.lazy(replicated({"short": parts[0], "long": XTC}, frames={"start": 48}), device="cpu")
-    assert found.replica.values.tolist() == ["long", "long"]
+        dataset = mdflow.lazy(replica_workflow({"short": parts[0], "long": XTC}, frames={"start": 48}), device="cpu")
+    assert dataset.replica.values.tolist() == ["long", "long"]
 
 
 @pytest.mark.parametrize(
     ("job", "message"),
     [
-        (replicated({"a": XTC}, trajectory=XTC), "both 'trajectory' and"),
-        (replicated({}), "needs a name and files"),
-        (replicated({"": XTC}), "needs a name and files"),
-        (replicated({"a": []}), "'replicas.a' must be a path"),
-        (replicated([XTC]), "'replicas' must be a table"),
-        (replicated({"a": XTC, "output": "out.zarr"}), "'output' cannot name a replica; it belongs at the top"),
-        (replicated({"a": XTC}, frames={"start": 50}), "selects no frame"),
+        (replica_workflow({"a": XTC}, trajectory=XTC), "both 'trajectory' and"),
+        (replica_workflow({}), "needs a name and files"),
+        (replica_workflow({"": XTC}), "needs a name and files"),
+        (replica_workflow({"a": []}), "'replicas.a' must be a path"),
+        (replica_workflow([XTC]), "'replicas' must be a table"),
+        (replica_workflow({"a": XTC, "output": "out.zarr"}), "'output' cannot name a replica; it belongs at the top"),
+        (replica_workflow({"a": XTC}, frames={"start": 50}), "selects no frame"),
     ],
 )
-def test_bad_replicas(job, message):
+def test_bad_replicas_are_refused(job, message):
     with pytest.raises(mdflow.InputError, match=message):
         mdflow.lazy(job, device="cpu")
 

@@ -1,4 +1,4 @@
-"""Tiles and molecule chunks as Dask tasks, and the planner that chooses tiles."""
+"""Runs whose frames are split into tiles and molecule chunks, and the automatic choice of tiles."""
 
 import tracemalloc
 
@@ -23,14 +23,14 @@ JOB = demo(frames={"stop": 7}, forces={})
 SPLIT = {"tiles": (2, 2, 1), "molecule_chunks": 3}
 
 
-def check_close(found, expected, rtol):
-    assert found.keys() == expected.keys()
+def check_close(actual, expected, rtol):
+    assert actual.keys() == expected.keys()
     for name, values in expected.items():
         allowed = rtol * float(np.abs(values.astype(float)).max())
-        np.testing.assert_allclose(found[name], values, rtol=0, atol=allowed, err_msg=name)
+        np.testing.assert_allclose(actual[name], values, rtol=0, atol=allowed, err_msg=name)
 
 
-def test_the_same_bits_whatever_the_chunks_spans_and_workers(device, tmp_path, monkeypatch):
+def test_results_do_not_depend_on_chunks_spans_or_workers(device, tmp_path, monkeypatch):
     first = mdflow.run(JOB, output=tmp_path / "first", device=device, workers=2, **SPLIT)
     monkeypatch.setattr(sizes, "_MAX_SPAN_FRAMES", 2)
     monkeypatch.setattr("mdflow.store.create._FILE_BYTES", 80_000)
@@ -40,11 +40,11 @@ def test_the_same_bits_whatever_the_chunks_spans_and_workers(device, tmp_path, m
     check_close(first, mdflow.run(JOB, output=tmp_path / "whole", device=device), 2e-5)
 
 
-def test_each_share_is_a_task_with_a_plain_name(tmp_path):
-    job, keys = rewritten("h-bonds", tmp_path, ()), {"device": "cpu", "precision": "double"}
-    whole = mdflow.run(job, output=tmp_path / "whole", **keys)
-    with local_cluster([WorkerSpec(2, None)]) as own, Client(own.client.scheduler.address) as client:
-        split = mdflow.run(job, output=tmp_path / "split", chunk_frames=1000, **keys, **SPLIT)
+def test_each_partition_is_a_task_with_a_plain_name(tmp_path):
+    job, options = rewritten("h-bonds", tmp_path, ()), {"device": "cpu", "precision": "double"}
+    whole = mdflow.run(job, output=tmp_path / "whole", **options)
+    with local_cluster([WorkerSpec(2, None)]) as connection, Client(connection.client.scheduler.address) as client:
+        split = mdflow.run(job, output=tmp_path / "split", chunk_frames=1000, **options, **SPLIT)
         counts = client.run_on_scheduler(
             lambda dask_scheduler: {name: p.state_counts["memory"] for name, p in dask_scheduler.task_prefixes.items()}
         )
@@ -61,7 +61,7 @@ def test_each_share_is_a_task_with_a_plain_name(tmp_path):
     check_close(split, whole, 1e-9)
 
 
-def test_a_job_with_nothing_to_split(tmp_path):
+def test_a_job_with_nothing_to_split_accepts_tiles(tmp_path):
     job = {"topology": JOB["topology"], "trajectory": JOB["trajectory"], "positions": {}}
     assert mdflow.run(job, output=tmp_path / "out.zarr", device="cpu", **SPLIT).done.all()
 
@@ -76,7 +76,7 @@ def test_bad_input_in_a_split_run_is_one_message(tmp_path):
 
 
 @pytest.mark.parametrize("tiles", ["2,2", "0,1,1", "2,2,x", "17,16,16", (2.0, 1, 1), 4, ""])
-def test_bad_tiles(tiles):
+def test_bad_tiles_are_refused(tiles):
     with pytest.raises(mdflow.InputError, match="'tiles' must be three positive whole numbers"):
         mdflow.run(JOB, tiles=tiles, dry_run=True)
 
@@ -93,20 +93,24 @@ def test_under_a_memory_cap_the_planner_picks_tiles(tmp_path, monkeypatch, caplo
     xr.testing.assert_equal(mdflow.lazy(job, device="cpu", precision="double"), capped)
 
 
-def test_the_planners_tiles_keep_within_the_room_that_the_whole_frame_exceeds():
-    count, box, room = 1_000_000, np.diag([32.0, 32.0, 32.0]), 75_000_000
+def test_the_chosen_tiles_fit_in_memory_where_the_whole_frame_does_not():
+    count, box, memory_limit = 1_000_000, np.diag([32.0, 32.0, 32.0]), 75_000_000
     backend, summation = backend_for("cpu"), charged(np.ones(count))
     frames = DeviceFrames(np.random.default_rng(1).uniform(0, 1, (1, count, 3)) @ box, box[None], box[None])
-    shape = planner._fitting(list(summation.terms.pairs), box, room)
+    shape = planner._fitting(list(summation.terms.pairs), box, memory_limit)
     tiler, whole = Tiler(backend, summation, shape), make_evaluator(backend, summation)
 
-    def peak(work):
-        work()
+    def peak_memory(function):
+        function()
         tracemalloc.start()
         try:
-            work()
+            function()
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert peak(lambda: list(tiler(frames, np.array([False]), 0))) < room < peak(lambda: whole(frames))
+    assert (
+        peak_memory(lambda: list(tiler(frames, np.array([False]), 0)))
+        < memory_limit
+        < peak_memory(lambda: whole(frames))
+    )

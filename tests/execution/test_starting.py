@@ -1,4 +1,4 @@
-"""What a run leaves out of its start-up."""
+"""The imports and other work that a run avoids in order to start quickly."""
 
 import subprocess
 import sys
@@ -19,8 +19,8 @@ from tests.helpers.support import DEMO
 def test_a_run_imports_only_what_it_needs(device, tmp_path):
     needless = {"bokeh", "MDAnalysis", "pandas", "rich.console", "xarray", "cupy" if device == "cpu" else "numba"}
     script = f"import sys, mdflow.cli as c; c.commands.app(standalone_mode=False); print({needless} & set(sys.modules))"
-    words = "run", DEMO / "workflow.toml", "-o", tmp_path / "out.zarr", "--device", device, "--set", "frames.stop=2"
-    assert subprocess.check_output([sys.executable, "-c", script, *words], text=True).endswith("\nset()\n")
+    arguments = "run", DEMO / "workflow.toml", "-o", tmp_path / "out.zarr", "--device", device, "--set", "frames.stop=2"
+    assert subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).endswith("\nset()\n")
 
 
 @pytest.mark.parametrize(
@@ -36,20 +36,20 @@ def test_a_run_imports_only_what_it_needs(device, tmp_path):
         (1, {"scheduler_file": "scheduler.json"}, False),
     ],
 )
-def test_only_the_one_worker_makes_a_context(gpus, flags, opened, monkeypatch):
+def test_the_client_creates_a_cuda_context_only_if_it_is_the_only_worker(gpus, flags, opened, monkeypatch):
     contexts = []
     monkeypatch.setattr(starting, "find_spec", bool)
     monkeypatch.setattr(starting, "find_gpus", lambda: Gpus(gpus * ("a GPU",)))
     monkeypatch.setattr(starting, "open_context", lambda: contexts.append(True))
     monkeypatch.setattr(starting, "Thread", lambda target: SimpleNamespace(start=target))
-    starting.wake_gpu(RunOptions(**flags))
+    starting.start_gpu_driver(RunOptions(**flags))
     assert bool(contexts) == opened
 
 
 def test_without_bokeh_the_dashboard_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed.dashboard.scheduler", None)
     with local_cluster([WorkerSpec(1, None)]) as connection:
-        page = HTTPConnection(urlsplit(connection.dashboard).netloc)
+        page = HTTPConnection(urlsplit(connection.dashboard_link).netloc)
         for _ in range(2):
             page.request("GET", "/status")
             assert b"Dask needs bokeh" in page.getresponse().read()

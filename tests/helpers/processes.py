@@ -1,4 +1,4 @@
-"""Runs and clusters as real processes, to be disturbed."""
+"""Helpers that start runs, schedulers and workers as real processes, which a test can then stop or kill."""
 
 import json
 import subprocess
@@ -11,12 +11,13 @@ import psutil
 from tests.helpers.support import DEMO, command
 
 FRAMES = 200
+"""The number of frames in `long_job`."""
 CHUNK_FRAMES = {"cpu": 4, "gpu": 1}
-"""Few enough that `long_job` lasts some seconds."""
+"""The chunk size for each device, small enough that `long_job` lasts some seconds."""
 
 
 def long_job(folder, trajectory=DEMO / "traj.xtc"):
-    """A workflow file whose many chunks take some seconds. A short cutoff makes the frames themselves cheap."""
+    """Write a workflow whose many chunks take some seconds, and return its path. A short cutoff keeps frames cheap."""
     replicas = "\n".join(f"run{n} = {json.dumps(str(trajectory))}" for n in range(4))
     text = f"topology = {json.dumps(str(DEMO / 'topol.tpr'))}\n[replicas]\n{replicas}\n[energy]\n[virial]\n[forces]\n"
     (path := folder / "job.toml").write_text(f"{text}[nonbonded]\ncutoff = 0.4\n")
@@ -24,6 +25,7 @@ def long_job(folder, trajectory=DEMO / "traj.xtc"):
 
 
 def wait_until(condition, process=None):
+    """Poll until the condition holds. Fail after five minutes, or if `process` exits first."""
     deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline
@@ -32,20 +34,24 @@ def wait_until(condition, process=None):
 
 
 def chunks_done(store):
+    """Return the number of chunks that are marked as done in a store."""
     return len(list((store / "done" / "c").glob("*[0-9]")))
 
 
 def alive(processes):
-    def lives(process):
+    """Return the processes that are still running and are not zombies."""
+
+    def is_alive(process):
         with suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
-    return [process for process in processes if lives(process)]
+    return [process for process in processes if is_alive(process)]
 
 
 @contextmanager
-def started(words, stderr=subprocess.PIPE, **options):
-    with psutil.Popen(words, stdout=subprocess.PIPE, stderr=stderr, text=True, **options) as process:
+def started(arguments, stderr=subprocess.PIPE, **options):
+    """Start a command and yield its process, which is killed on exit."""
+    with psutil.Popen(arguments, stdout=subprocess.PIPE, stderr=stderr, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -54,26 +60,28 @@ def started(words, stderr=subprocess.PIPE, **options):
 
 
 @contextmanager
-def under_way(words, store, command=command, **options):
-    """A run that has finished a chunk."""
+def under_way(arguments, store, command=command, **options):
+    """Start `mdflow` with these arguments, and yield its process once it has finished a chunk."""
     before = chunks_done(store)
-    with started(command(*words), **options) as process:
+    with started(command(*arguments), **options) as process:
         wait_until(lambda: chunks_done(store) > before, process)
         yield process
 
 
 @contextmanager
 def scheduler(folder):
-    """Gives the process and its scheduler file."""
-    file, local = folder / "scheduler.json", ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
-    words = sys.executable, "-m", "distributed.cli.dask_scheduler", *local, "--port", "0", "--no-dashboard"
-    # Its log would fill a pipe, and then stop it.
-    with started([*words, "--scheduler-file", file], subprocess.DEVNULL) as process:
+    """Start a Dask scheduler on loopback, and yield its process and its scheduler file."""
+    file = folder / "scheduler.json"
+    loopback = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
+    arguments = sys.executable, "-m", "distributed.cli.dask_scheduler", *loopback, "--port", "0", "--no-dashboard"
+    # The log is discarded, because it would fill a pipe and block the scheduler.
+    with started([*arguments, "--scheduler-file", file], subprocess.DEVNULL) as process:
         wait_until(lambda: file.exists() and file.stat().st_size, process)
         yield process, file
 
 
-def worker(file, *words, python=(sys.executable,), **options):
-    local = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--no-nanny"
+def worker(file, *arguments, python=(sys.executable,), **options):
+    """Return a context manager that runs a one-thread Dask worker for the scheduler in `file`."""
+    loopback = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--no-nanny"
     module = "-m", "distributed.cli.dask_worker"
-    return started([*python, *module, "--scheduler-file", file, *local, "--nthreads", "1", *words], **options)
+    return started([*python, *module, "--scheduler-file", file, *loopback, "--nthreads", "1", *arguments], **options)

@@ -1,4 +1,4 @@
-"""The command line, in processes of its own."""
+"""The `mdflow` command, run as a separate process."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from tests.helpers.support import DEMO, shell
 FILES = DEMO / "topol.tpr", DEMO / "traj.xtc"
 
 
-def test_run_and_info(tmp_path):
+def test_run_writes_a_store_that_info_describes(tmp_path):
     store = tmp_path / "[bold]é out.zarr"
     run = shell("run", *FILES, "-o", store.name, "--device", "cpu", "--set", "frames.stop=3", cwd=tmp_path)
     assert (run.returncode, run.stderr) == (0, "")
@@ -26,7 +26,7 @@ def test_run_and_info(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "cause"),
+    ("arguments", "cause"),
     [
         (["run", *FILES], "-o OUT.zarr"),
         (["run", FILES[0], "-o", "out.zarr"], "and then a trajectory"),
@@ -38,15 +38,15 @@ def test_run_and_info(tmp_path):
         (["info", DEMO], "not an mdflow store"),
     ],
 )
-def test_bad_input_gives_status_2_and_one_line(words, cause, tmp_path):
-    result = shell(*words, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+def test_bad_input_gives_status_2_and_one_line(arguments, cause, tmp_path):
+    result = shell(*arguments, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert result.returncode == 2
     (line,) = result.stderr.splitlines()
     assert cause in line
     assert not list(tmp_path.iterdir())
 
 
-def test_the_version_is_the_cited_one():
+def test_the_version_matches_the_citation_file():
     (cited,) = re.findall(r"^version: (.*)", (DEMO.parents[1] / "CITATION.cff").read_text(), re.MULTILINE)
     assert shell("--version").stdout == f"mdflow {cited}\n"
 
@@ -54,10 +54,14 @@ def test_the_version_is_the_cited_one():
 @pytest.mark.parametrize(
     ("line", "offered"), [("ru", "plain,run"), ("run --device g", "plain,gpu"), ("run top", "file,top")]
 )
-def test_completion(line, offered):
+def test_the_shell_completes_commands_choices_and_files(line, offered):
     assert "_MDFLOW_COMPLETE=bash_complete" in shell("completion", "bash").stdout
-    asked = {"_MDFLOW_COMPLETE": "bash_complete", "COMP_WORDS": f"mdflow {line}", "COMP_CWORD": str(len(line.split()))}
-    assert shell(env=os.environ | asked).stdout.split() == [offered]
+    request = {
+        "_MDFLOW_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"mdflow {line}",
+        "COMP_CWORD": str(len(line.split())),
+    }
+    assert shell(env=os.environ | request).stdout.split() == [offered]
 
 
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(tmp_path):
