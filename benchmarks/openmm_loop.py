@@ -9,7 +9,7 @@ import numpy as np
 import openmm
 from openmm_system import read_system
 
-from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import InputError
 from mdflow.model.frames import InputFile
@@ -29,7 +29,7 @@ def potentials(tpr: Path, xtc: Path, device: str) -> Iterator[float]:
     system, (platform, properties) = read_system(tpr), PLATFORMS[device]
     atoms = system.getNumParticles()
     # OpenMM's own reader would hold the whole trajectory in memory.
-    index = index_frames((InputFile(str(xtc), xtc),), atoms, FrameChoice(), print)
+    index = index_frames((InputFile(str(xtc), xtc),), atoms, FrameSelection(), print)
     system.setDefaultPeriodicBoxVectors(*reduced(read_frames(index[:1], atoms).box[0]))
     integrator = openmm.VerletIntegrator(0.001)
     context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName(platform), properties)

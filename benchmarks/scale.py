@@ -20,7 +20,7 @@ from timing import SAMPLING_SECONDS, BenchmarkError, measure, speed
 from trajectories import read_frames, write_repeated
 
 import mdflow
-from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.model.frames import InputFile
 
 
@@ -103,7 +103,7 @@ class Bench:
 def long_run(bench: Bench, workers: list[int]) -> None:
     """Measure when the first results come, and how the client's memory grows."""
     start = time.perf_counter()
-    index_frames((InputFile("", bench.trajectory),), int.from_bytes(bench.source[0][4:8]), FrameChoice(), print)
+    index_frames((InputFile("", bench.trajectory),), int.from_bytes(bench.source[0][4:8]), FrameSelection(), print)
     print(f"Indexing: {bench.frames / (time.perf_counter() - start):,.0f} frames/s")
     for count in workers:
         samples = bench.watch("--workers", count)

@@ -87,7 +87,7 @@ def run(
             chunks are kept, and the same call without `overwrite` resumes the run.
     """
     from mdflow.execution.run import dry_run_workflow, run_workflow
-    from mdflow.store.create import in_memory
+    from mdflow.store.create import create_in_memory
     from mdflow.store.read import as_dataset
 
     options = RunOptions(
@@ -105,7 +105,7 @@ def run(
         dashboard_address=dashboard_address,
     )
     if dry_run:
-        return as_dataset(in_memory(dry_run_workflow(workflow, options, _LibraryReporter())))
+        return as_dataset(create_in_memory(dry_run_workflow(workflow, options, _LibraryReporter())))
     return open(run_workflow(workflow, options, _LibraryReporter()))
 
 

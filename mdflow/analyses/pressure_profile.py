@@ -8,14 +8,14 @@ from mdflow.analyses.base import Analysis, AnalysisSetup, Batch, ComputeFn, Need
 from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.pressure import ESTIMATE_NOTE
 from mdflow.backends.protocol import Backend
-from mdflow.io.fingerprint import digest
+from mdflow.io.fingerprint import digest_integers
 from mdflow.model import validators
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.variable import Variable
 from mdflow.physics.algebra import broadcast_frames, symmetrised
 from mdflow.physics.geometry.box import volumes
-from mdflow.physics.geometry.slabs import Centre, Slabs
+from mdflow.physics.geometry.slabs import CentringGroup, Slabs
 
 _AXES = ("x", "y", "z")
 _CONTOUR_NOTE = "on the Harasima contour the lateral components are meaningful, and the normal one is not"
@@ -50,7 +50,7 @@ class PressureProfile(Analysis):
         if not (centre := self._centre):
             return self.settings
         groups = [centre.molecule_atoms] if centre.atoms is None else [centre.molecule_atoms, centre.atoms]
-        return self.settings | {"center": " ".join(map(digest, groups))}
+        return self.settings | {"center": " ".join(map(digest_integers, groups))}
 
     def labels(self) -> dict[Variable, Any]:
         bins = self.settings["bins"]
@@ -78,7 +78,7 @@ class PressureProfile(Analysis):
         section.add_comment(ds.pressure_profile)
 
 
-def _select_centre(selection: str, setup: AnalysisSetup) -> Centre:
+def _select_centre(selection: str, setup: AnalysisSetup) -> CentringGroup:
     """Return the group that the key `center` selects, whose centre of mass is kept in the middle of the profile."""
     atoms = setup.select("pressure_profile.center", selection)
     masses, molecules = setup.system.atoms.masses, setup.system.atoms.molecules
@@ -86,5 +86,5 @@ def _select_centre(selection: str, setup: AnalysisSetup) -> Centre:
         raise InputError(f"{setup.origin}: 'pressure_profile.center': the atoms of {selection!r} have no mass")
     molecule_atoms = np.flatnonzero(np.isin(molecules, molecules[atoms]))
     if np.count_nonzero(masses[molecule_atoms]) == np.count_nonzero(masses[atoms]):
-        return Centre(atoms, masses[atoms])
-    return Centre(molecule_atoms, masses[molecule_atoms], atoms, masses[atoms] / masses[atoms].sum())
+        return CentringGroup(atoms, masses[atoms])
+    return CentringGroup(molecule_atoms, masses[molecule_atoms], atoms, masses[atoms] / masses[atoms].sum())

@@ -115,10 +115,10 @@ class Backend(Protocol):
         `targets` has shape (row,) or (frame, row).
         """
 
-    def settler(self, waters: SettleWaters, atoms: int) -> SettleSolver:
+    def load_settle(self, waters: SettleWaters, atoms: int) -> SettleSolver:
         """Load a SETTLE solver for these waters, in a system of `atoms` atoms."""
 
-    def shaker(self, constraints: ShakeConstraints) -> ShakeSolver:
+    def load_shake(self, constraints: ShakeConstraints) -> ShakeSolver:
         """Load a SHAKE solver for these constraints."""
 
     def bond_scan(self, bonds: BondLimits) -> FrameScan:
@@ -138,7 +138,7 @@ class Backend(Protocol):
     def evaluate_bonded(self, group: Bonded, positions: Array, box: Array) -> Sums:
         """Return one bonded group's energy in float64, and its forces and per-atom shares in working precision."""
 
-    def load(self, terms: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
+    def load(self, terms: TermSet, atoms: int, compute_flags: ComputeFlags) -> list[Operator]:
         """Copy the terms to the device, and return the operators that together evaluate them."""
 
 

@@ -103,12 +103,12 @@ def info(store: str, as_json: bool) -> None:
 
     with importing():
         from mdflow.cli.tables import print_description
-        from mdflow.store.read import describe
+        from mdflow.store.read import describe_store
 
     if as_json:
-        print(json.dumps(describe(absolute_path(store)), indent=2))
+        print(json.dumps(describe_store(absolute_path(store)), indent=2))
     else:
-        print_description(store, describe(absolute_path(store)))
+        print_description(store, describe_store(absolute_path(store)))
 
 
 for command in compare, export, report, completion:

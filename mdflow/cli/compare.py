@@ -13,7 +13,7 @@ from mdflow.model.paths import absolute_path
 
 if TYPE_CHECKING:
     from mdflow.results.compare.comparison import Comparison
-    from mdflow.results.compare.verdicts import Row
+    from mdflow.results.compare.verdicts import ComparisonRow
 
 _DISAGREEMENT_STATUS = 3
 
@@ -68,7 +68,7 @@ def _report_lines(comparison: "Comparison") -> Iterator[str]:
     yield f"\nThe store and the .edr {'agree' if comparison.agrees else 'DISAGREE'}."
 
 
-def _verdict(row: "Row") -> str:
+def _verdict(row: "ComparisonRow") -> str:
     if row.fault:
         return "DIFFERS"
     return f"{'expected' if math.isfinite(row.allowed) else 'not judged'}: {row.cause}" if row.cause else "agrees"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from mdflow.model.forms import TERMS
-from mdflow.store.read import describe, means
+from mdflow.store.read import describe_store, frame_means
 
 
 def print_means(store: Path) -> None:
     """Print the means of a finished store's energies, virial, pressure and coordination, and the store's path."""
-    mean = means(store, ["energy", "potential", "virial", "pressure", "coordination"])
-    description = describe(store)
+    mean = frame_means(store, ["energy", "potential", "virial", "pressure", "coordination"])
+    description = describe_store(store)
     rows: list[tuple[str, Any, str]] = []
     units_of = {name: variable["units"] for name, variable in description["variables"].items()}
     if "energy" in mean:
@@ -42,7 +42,7 @@ def _compression_lines(description: dict[str, Any]) -> list[str]:
 
 
 def print_description(store: str, description: dict[str, Any]) -> None:
-    """Print a store's progress, variables, inputs and settings, from the result of `describe`."""
+    """Print a store's progress, variables, inputs and settings, from the result of `describe_store`."""
     state = "complete" if description["complete"] else "unfinished; the same run command resumes it"
     print(f"{store}: {description['frames_done']:,} of {description['frames']:,} frames done ({state})")
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")

@@ -70,8 +70,8 @@ class RunOptions:
     precision: Annotated["Precision", validators.one_of(*PRECISIONS)] = "mixed"
     workers: Annotated[int | None, validators.optional(validators.integer(1, _MAX_WORKERS))] = None
     chunk_frames: Annotated[int | None, validators.optional(validators.integer(1, _MAX_CHUNK_FRAMES))] = None
-    overwrite: Annotated[bool, validators.SWITCH] = False
-    set: Annotated[Sequence[str] | None, validators.optional(validators.some(validators.TEXT, 0))] = None
+    overwrite: Annotated[bool, validators.BOOLEAN] = False
+    set: Annotated[Sequence[str] | None, validators.optional(validators.list_of(validators.TEXT, 0))] = None
     tiles: Annotated[Tiles | None, validators.optional(_TILES)] = None
     molecule_chunks: Annotated[int | None, validators.optional(validators.integer(1, MAX_MOLECULE_CHUNKS))] = None
     scheduler: Annotated[str | None, validators.optional(_SCHEDULER)] = None

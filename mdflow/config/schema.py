@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from mdflow.analyses import ANALYSES
 from mdflow.io.topology import hoomd
-from mdflow.io.topology.constraints import CHOICES
+from mdflow.io.topology.constraints import CONSTRAINT_CHOICES
 from mdflow.io.topology.tpr import BIASES
 from mdflow.model import validators
 from mdflow.model.errors import InputError
@@ -23,9 +23,9 @@ _MAX_NAMES = {"interactions.groups": 100_000, "interactions.against.groups": 100
 _INPUT_KEYS: KeyTable = {
     "topology": validators.PATH,
     "structure": validators.PATH,
-    "parameter_files": validators.some(validators.PATH, least=1),
-    "trajectory": validators.some(validators.PATH, least=1),
-    "replicas": {validators.ANY_NAME: validators.some(validators.PATH, least=1)},
+    "parameter_files": validators.list_of(validators.PATH, least=1),
+    "trajectory": validators.list_of(validators.PATH, least=1),
+    "replicas": {validators.ANY_NAME: validators.list_of(validators.PATH, least=1)},
     "index": validators.PATH,
     "output": validators.PATH,
     "frames": {
@@ -37,11 +37,11 @@ _INPUT_KEYS: KeyTable = {
     },
     "input": {
         "trajectory_atoms": validators.TEXT,
-        "constraints": validators.one_of(*CHOICES),
-        "ignore": validators.some(validators.one_of(*BIASES, hoomd.CHARGES), least=0),
-        "rigid_water": validators.SWITCH,
-        "use_box": validators.SWITCH,
-        "check_frames": validators.SWITCH,
+        "constraints": validators.one_of(*CONSTRAINT_CHOICES),
+        "ignore": validators.list_of(validators.one_of(*BIASES, hoomd.CHARGES), least=0),
+        "rigid_water": validators.BOOLEAN,
+        "use_box": validators.BOOLEAN,
+        "check_frames": validators.BOOLEAN,
     },
     "nonbonded": {
         "method": validators.one_of(*get_args(Method)),
@@ -50,13 +50,13 @@ _INPUT_KEYS: KeyTable = {
         "lj_modifier": validators.one_of(*get_args(LjModifier)),
         "lj_switch": validators.NOT_NEGATIVE,
         "coulomb_modifier": validators.one_of(*get_args(CoulombModifier)),
-        "dispersion_correction": validators.SWITCH,
+        "dispersion_correction": validators.BOOLEAN,
         "ewald_alpha": validators.POSITIVE,
         "pme_grid": validators.GRID,
         "pme_order": validators.integer(4, 8),
         "epsilon_rf": validators.NOT_NEGATIVE,
         "coulomb14_scale": validators.NOT_NEGATIVE,
-        "exclusions": validators.some(validators.one_of(*hoomd.GROUPS), least=0),
+        "exclusions": validators.list_of(validators.one_of(*hoomd.GROUPS), least=0),
     },
     "parameters": hoomd.PARAMETERS,
     "store": {"atoms": validators.TEXT},

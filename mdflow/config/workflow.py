@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mdflow.analyses import ANALYSES, in_running_order
-from mdflow.analyses.base import Requirements, combined
+from mdflow.analyses.base import Requirements, combine_requirements
 from mdflow.config.schema import validate, workflow_keys
 from mdflow.io.topology import READERS
 from mdflow.io.trajectory.formats import FORMATS
@@ -56,7 +56,7 @@ class Workflow:
     @property
     def requires(self) -> Requirements:
         """The analyses' combined requirements, as far as they are known before the input files are opened."""
-        return combined(ANALYSES[name].requires for name in self.analyses)
+        return combine_requirements(ANALYSES[name].requires for name in self.analyses)
 
 
 def load_workflow(source: WorkflowSource, assignments: Iterable[str] = ()) -> Workflow:

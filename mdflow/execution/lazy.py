@@ -27,7 +27,7 @@ from mdflow.pipeline.runner import JobRunner, WorkerJob
 from mdflow.pipeline.sizes import lazy_frames_for
 from mdflow.planning.job import plan_job, required_files
 from mdflow.planning.tiles import worker_job_for
-from mdflow.store.create import in_memory
+from mdflow.store.create import create_in_memory
 from mdflow.store.read import as_dataset
 from mdflow.store.schema import DONE
 
@@ -103,6 +103,6 @@ def lazy_dataset(source: WorkflowSource, options: RunOptions, reporter: Reporter
         )
 
     # The labels and attributes come from an empty store in memory, so that they cannot differ from a run's.
-    empty = as_dataset(in_memory(schema))
+    empty = as_dataset(create_in_memory(schema))
     empty["source_file"].variable.load(scheduler="synchronous")
     return empty.copy(data=arrays).drop_encoding()

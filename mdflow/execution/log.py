@@ -49,7 +49,7 @@ class WarningLog:
             if all(known.code != warning.code for known in self._warnings):
                 self.warn(warning)
         if outcome.chunk_to_mark:
-            self._store_writer.mark(outcome.chunk_to_mark)
+            self._store_writer.mark_done(outcome.chunk_to_mark)
         if outcome.ran_short_of_memory and not self._memory_ran_short:
             self._memory_ran_short = True
             self.reporter.note("Memory ran short, so batches are smaller for a while. The results are the same")

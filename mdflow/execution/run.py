@@ -24,11 +24,11 @@ from mdflow.pipeline.sizes import chunk_frames_for, span_frames_for
 from mdflow.planning.job import Job, plan_job, required_files
 from mdflow.planning.preview import preview
 from mdflow.planning.tiles import worker_job_for
-from mdflow.store.create import create, prepare_resume, resumable
-from mdflow.store.lease import check_free, leased
-from mdflow.store.read import completion
+from mdflow.store.create import create_store, is_resumable, prepare_resume
+from mdflow.store.lease import check_not_leased, leased
+from mdflow.store.read import read_completion
 from mdflow.store.schema import StoreSchema
-from mdflow.store.space import check_room, store_bytes
+from mdflow.store.space import check_disk_space, store_bytes
 
 
 class _CheckedRun(NamedTuple):
@@ -59,7 +59,7 @@ class _CheckedRun(NamedTuple):
     def span_frames(self) -> int:
         """The number of frames that the tasks of a split chunk handle at a time."""
         plan = self.job.plan
-        return span_frames_for(self.worker_job.device, plan.atoms, plan.wanted, self.worker_job.result_bytes)
+        return span_frames_for(self.worker_job.device, plan.atoms, plan.compute_flags, self.worker_job.result_bytes)
 
 
 @contextmanager
@@ -73,17 +73,17 @@ def _check_run(
         if not (dry_run or output):
             raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
         if output:
-            check_free(output)
+            check_not_leased(output)
         planning_device: Device = "gpu" if target.gpu_is_in_process and not dry_run else "cpu"
         job = plan_job(workflow, options.precision, planning_device)
         done = None
-        if output and resumable(output, job.schema, overwrite=options.overwrite):
-            done, _ = completion(output)
+        if output and is_resumable(output, job.schema, overwrite=options.overwrite):
+            done, _ = read_completion(output)
         missing_fraction = 1.0 if done is None else 1 - float(done.mean())
         if missing_fraction:
             target.require_files(required_files(job))
         if output and missing_fraction:
-            check_room(output, round(missing_fraction * store_bytes(job.schema)), replacing=done is None)
+            check_disk_space(output, round(missing_fraction * store_bytes(job.schema)), replacing=done is None)
         worker_job = worker_job_for(
             job, target.device_info.device, target.device_info.memory, options.tiles, options.molecule_chunks
         )
@@ -124,14 +124,14 @@ def _create_or_resume_store(run: _CheckedRun, output: Path, reporter: Reporter) 
     schema, plan = run.job.schema, run.job.plan
     requested = run.options.chunk_frames
     frames = len(schema.frames)
-    if not resumable(output, schema, overwrite=run.options.overwrite):
+    if not is_resumable(output, schema, overwrite=run.options.overwrite):
         cost_per_frame = plan.atoms * (1 + sum(analysis.extra_cost for analysis in plan.analyses))
         chosen = chunk_frames_for(run.worker_job.device, cost_per_frame, frames, run.target.worker_counts.threads)
         if not requested and run.worker_job.is_split:
             chosen = min(chosen, run.span_frames)
-        create(output, schema, min(requested or chosen, frames))
+        create_store(output, schema, min(requested or chosen, frames))
     prepare_resume(output)
-    done, chunk_frames = completion(output)
+    done, chunk_frames = read_completion(output)
 
     reporter.note(f"{frames:,} frames of {plan.atoms:,} atoms, on {run.where}")
     if done.any():

@@ -118,7 +118,7 @@ def _mark_unless_warned(store_writer: StoreWriter, chunk: range, outcome: ChunkO
     """
     if outcome.warnings:
         return replace(outcome, chunk_to_mark=chunk)
-    store_writer.mark(chunk)
+    store_writer.mark_done(chunk)
     return outcome
 
 

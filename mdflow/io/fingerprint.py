@@ -63,6 +63,6 @@ class FileWatcher:
             return [os.pread(file.fileno(), count, offset) for offset in (self._size // 2, self._size - count)]
 
 
-def digest(integers: ArrayLike) -> str:
+def digest_integers(integers: ArrayLike) -> str:
     """Return the SHA-256 digest of an array of integers, such as atom indices, whatever its dtype."""
     return hashlib.sha256(np.array(integers, "<i8").data).hexdigest()

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-from mdflow.io.signatures import INDEX, expecting
+from mdflow.io.signatures import INDEX, expect_format
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, error_context, reading_file
 
@@ -26,7 +26,7 @@ class IndexFile:
     def __init__(self, path: Path):
         self.path = path
         with (
-            expecting(path, INDEX),
+            expect_format(path, INDEX),
             reading_file(path),
             path.open(encoding="utf-8-sig", errors="replace") as file,
             error_context(path),

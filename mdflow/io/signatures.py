@@ -45,7 +45,7 @@ _TEXT_SIGNATURES = {
 
 
 @contextmanager
-def expecting(path: Path, kind: str) -> Iterator[None]:
+def expect_format(path: Path, kind: str) -> Iterator[None]:
     """Wrap the reading of a file that should have the format `kind`.
 
     If the reader raises `InputError` and the file begins like another format, the error is replaced by one that names
@@ -60,7 +60,7 @@ def expecting(path: Path, kind: str) -> Iterator[None]:
         raise
 
 
-def unknown_extension(path: Path, role: str, known: Iterable[str]) -> InputError:
+def unknown_extension_error(path: Path, role: str, known: Iterable[str]) -> InputError:
     """Return the error for a file whose extension is not `known`. `role` is "topology" or "trajectory"."""
     detected = "".join(f"; it is {kind}" for kind in _detect_formats(path)[:1])
     return InputError(f"{path}: by its extension, not a {role} format that mdflow reads ({', '.join(known)}){detected}")

@@ -7,8 +7,8 @@ from mdflow.kernels import arguments
 from mdflow.kernels.frames import BackendFrames
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
-from mdflow.model.validators import SWITCH
-from mdflow.physics.observables.coordination import CoordinationCounter, plan_count, unsearchable_box
+from mdflow.model.validators import BOOLEAN
+from mdflow.physics.observables.coordination import CoordinationCounter, find_unsearchable_box, plan_coordination
 from mdflow.physics.observables.switching import KEYS, Switching
 from mdflow.physics.partition.summation import make_evaluator
 
@@ -82,7 +82,7 @@ def coordination(
     if keys["function"] == "step" and keys.get("n") == Switching.n:
         del keys["n"]
     switching = Switching.of(keys)
-    per_atom = arguments.validated("per_atom", per_atom, SWITCH)
+    per_atom = arguments.validated("per_atom", per_atom, BOOLEAN)
     with arguments.namespace(group1, group2, box) as xp:
         named = {"group1": group1} | ({} if group2 is None else {"group2": group2})
         groups = [arguments.vectors(xp, name, group) for name, group in named.items()]
@@ -105,11 +105,11 @@ def coordination(
 def _evaluate(xp: Any, switching: Switching, groups: list[Array], box: Array, per_atom: bool) -> list[Array]:
     """Return the fields of `Counts` for the points of all groups together, in the caller's axes."""
     points = xp.concat(groups, axis=-2)
-    wanted = (True, switching.gradient, per_atom)
+    compute_flags = (True, switching.gradient, per_atom)
     view = BackendFrames(xp, box, points)
     if not all(group.size for group in groups):
         shapes = points.shape[:-2], points.shape, points.shape[:-1]
-        return [xp.zeros(shape)[()] if want else None for shape, want in zip(shapes, wanted, strict=True)]
+        return [xp.zeros(shape)[()] if want else None for shape, want in zip(shapes, compute_flags, strict=True)]
     axes = None if view.rotation is None or switching.isotropic else view.backend.fetch(view.rotation).mT
     if axes is not None and axes.ndim == 3:
         # Each frame's box has its own rotation, which also applies to the three radii, so take the frames one by one.
@@ -117,13 +117,13 @@ def _evaluate(xp: Any, switching: Switching, groups: list[Array], box: Array, pe
         return [None if column[0] is None else xp.stack(column) for column in zip(*frames, strict=True)]
 
     first_size = groups[0].shape[-2]
-    plan = plan_count(switching, first_size, points.shape[-2] - first_size, per_point=per_atom, axes=axes)
+    plan = plan_coordination(switching, first_size, points.shape[-2] - first_size, per_point=per_atom, axes=axes)
     counter = CoordinationCounter(view.backend, plan)
     evaluate = make_evaluator(view.backend, plan.summation("kernel"))
 
     def on_batch(box: Array, points: Array) -> list[Array]:
         host_box = view.backend.fetch(box)
-        if fault := unsearchable_box(plan, host_box):
+        if fault := find_unsearchable_box(plan, host_box):
             raise InputError(f"a frame {fault[1]}")
         return [array for array in counter.counts(evaluate(counter.view(points, box, host_box))) if array is not None]
 

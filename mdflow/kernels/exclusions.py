@@ -49,11 +49,11 @@ class Exclusions(system.Exclusions):
             arguments.refuse_any("iblo14", ends, ends < offsets[:-1], "is negative, or less than the count before it")
             if int(offsets[-1]) != len(listed):
                 raise InputError(f"iblo14 counts {int(offsets[-1])} entries, but inb14 has {len(listed)}")
-            rows = exclusions.rows_of(xp, offsets)
+            rows = exclusions.csr_rows(xp, offsets)
             out_of_range = (partners < 0) | (partners >= atoms)
             arguments.refuse_any("inb14", listed, out_of_range, f"is out of range for atoms 1 to {atoms}")
             arguments.refuse_any("inb14", listed, partners == rows, "pairs an atom with itself")
-            table = exclusions.tabulate(xp, xp.concat([rows, partners]), xp.concat([partners, rows]), atoms)
+            table = exclusions.tabulate_exclusions(xp, xp.concat([rows, partners]), xp.concat([partners, rows]), atoms)
         return cls(table.offsets, table.indices)
 
     def localize(self, atoms: Array) -> "Exclusions":

@@ -15,7 +15,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.physics.algebra import matmul
 from mdflow.physics.geometry.box import NO_BOX
-from mdflow.physics.geometry.cell import face_normals_and_volume, upright
+from mdflow.physics.geometry.cell import face_normals_and_volume, rotate_to_triangular
 
 _MAX_SKEW = 8
 """The limit on the product of a box's lengths over its volume. A lattice's shortest vectors give at most 1.5."""
@@ -45,7 +45,7 @@ class BackendFrames:
             volume = abs(face_normals_and_volume(box_xp, box)[1][..., 0, 0])
             if (lengths.prod(axis=-1) > _MAX_SKEW * volume).any():
                 raise InputError("box is too skewed to find nearest images in; give its lattice by shorter vectors")
-            self.rotation, box = upright(xp, xp.asarray(box))
+            self.rotation, box = rotate_to_triangular(xp, xp.asarray(box))
         self._box = xp.asarray(box_xp.broadcast_to(box, (len(positions) if self._batched else 1, 3, 3)).copy())
         single = self.rotation is None and all(array.itemsize == 4 for array in (positions, *others))
         self._real = np.float32 if single else np.float64

@@ -79,7 +79,7 @@ def settle(
         waters = arguments.indices(xp, "waters", waters, old.shape[-2], 3, distinct=True)
         view = BackendFrames(xp, box, old, *unconstrained)
         if old.size and waters.size:
-            solve = view.backend.settler(SettleWaters(waters, d_oh, d_hh, m_o, m_h), old.shape[-2])
+            solve = view.backend.load_settle(SettleWaters(waters, d_oh, d_hh, m_o, m_h), old.shape[-2])
 
             def on_batch(box: Array, old: Array, new: Array, velocities: Array = None) -> list[Array]:
                 return [array for array in solve(old, new, box, velocities, time_step) if array is not None]

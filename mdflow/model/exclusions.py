@@ -9,12 +9,12 @@ from mdflow.model.arrays import Array
 from mdflow.model.system import Exclusions
 
 
-def rows_of(xp: Any, offsets: Array) -> Array:
+def csr_rows(xp: Any, offsets: Array) -> Array:
     """Return the row of each entry of a CSR table, given the table's row offsets."""
     return xp.searchsorted(offsets, xp.arange(int(offsets[-1]), dtype=offsets.dtype), side="right") - 1
 
 
-def tabulate(xp: Any, rows: Array, partners: Array, atoms: int) -> Exclusions:
+def tabulate_exclusions(xp: Any, rows: Array, partners: Array, atoms: int) -> Exclusions:
     """Build the table for `atoms` atoms from entries (rows[k], partners[k]), which may be unsorted and may repeat.
 
     The caller must list each pair in both directions.
@@ -27,7 +27,7 @@ def tabulate(xp: Any, rows: Array, partners: Array, atoms: int) -> Exclusions:
 
 def excluded_pairs(xp: Any, exclusions: Exclusions) -> Array:
     """Return each excluded pair once, with shape (pair, 2) and the lower index first."""
-    rows = xp.astype(rows_of(xp, exclusions.offsets), exclusions.indices.dtype)
+    rows = xp.astype(csr_rows(xp, exclusions.offsets), exclusions.indices.dtype)
     upper = rows < exclusions.indices
     return xp.stack([rows[upper], exclusions.indices[upper]], axis=1)
 
@@ -39,9 +39,9 @@ def localize(xp: Any, exclusions: Exclusions, atoms: Array) -> Exclusions:
     """
     starts = xp.take(exclusions.offsets, atoms)
     offsets = xp.cumulative_sum(xp.take(exclusions.offsets, atoms + 1) - starts, include_initial=True)
-    rows, order = rows_of(xp, offsets), xp.argsort(atoms)
+    rows, order = csr_rows(xp, offsets), xp.argsort(atoms)
     partners = xp.take(exclusions.indices, xp.arange(rows.shape[0]) + xp.take(starts - offsets[:-1], rows))
     # Look each partner up among the sorted atoms. One that is absent finds some other atom, and is dropped below.
     local = xp.take(order, xp.clip(xp.searchsorted(xp.take(atoms, order), partners, side="right") - 1, 0, None))
     kept = xp.take(atoms, local) == partners
-    return tabulate(xp, rows[kept], local[kept], atoms.shape[0])
+    return tabulate_exclusions(xp, rows[kept], local[kept], atoms.shape[0])

@@ -26,7 +26,7 @@ Periodicity: TypeAlias = Literal["xyz", "xy", "no", "screw"]
 SiteKind: TypeAlias = Literal["linear", "2fd", "3fd", "3fad", "3out", "4fdn", "local"]
 """The construction of a virtual site. `Sites` gives the formula of each."""
 
-HEAVIEST_HYDROGEN = 4.2
+MAX_HYDROGEN_MASS = 4.2
 """The largest mass that a hydrogen has after mass repartitioning, in amu."""
 WATER_MASSES = 17.5, 22.5
 """The lower and upper bounds on the mass of a water molecule of any isotopes, in amu."""

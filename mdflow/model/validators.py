@@ -66,7 +66,7 @@ def optional(validator: Validator) -> Validator:
     )
 
 
-def some(item_validator: Validator, least: int) -> Validator:
+def list_of(item_validator: Validator, least: int) -> Validator:
     """Return a validator for a list of at least `least` items. A single value stands for a list of one."""
 
     def items(value: Any) -> list[Any]:
@@ -85,7 +85,7 @@ INDEX = Validator("a whole number", lambda value: _is_number_in_range(value, Int
 STEP = Validator("a whole number other than 0", lambda value: INDEX.accepts(value) and value != 0, int)
 POSITIVE = Validator("a positive number", lambda value: _is_number_in_range(value, Real, 0) and value > 0, float)
 NOT_NEGATIVE = Validator("a number that is not negative", lambda value: _is_number_in_range(value, Real, 0), float)
-SWITCH = Validator("true or false", lambda value: isinstance(value, bool), bool)
+BOOLEAN = Validator("true or false", lambda value: isinstance(value, bool), bool)
 NUMBER = Validator("a number", lambda value: _is_number_in_range(value, Real, -sys.maxsize), float)
 GRID = Validator(
     "three positive whole numbers",

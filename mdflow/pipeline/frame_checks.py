@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mdflow.analyses.base import UNCHECKED, Fault
+from mdflow.analyses.base import SKIP_CHECKS_ADVICE, Fault
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.terms import BondLimits
@@ -17,17 +17,17 @@ _MISORDERED = (
     "has a bond at the atom with index {atom} that is far from any length that the topology allows, so its atoms are "
     "in another order than the topology's, or its molecules are broken and it has no box to mend them with. Use the "
     "topology that matches the file, or name the index group that it was written with as 'input.trajectory_atoms'. "
-    f"If the bond really is so strained, {UNCHECKED}"
+    f"If the bond really is so strained, {SKIP_CHECKS_ADVICE}"
 )
 _BROKEN_ACROSS = (
     "has a bond at the atom with index {atom} that its box cannot mend, so the frames have been fitted, which rotates "
     f"the atoms but not the box, or their atoms are in another order than the topology's. {_STILL_WORKS}. "
-    f"If the bond really is so strained, {UNCHECKED}"
+    f"If the bond really is so strained, {SKIP_CHECKS_ADVICE}"
 )
 FITTED = (
     "has atoms that clash across the faces of its box, so the frames have been fitted, which rotates the atoms but not "
     f"the box. {_STILL_WORKS}. A newly solvated system has such clashes too, until it is minimised. "
-    f"If the clashes are real, {UNCHECKED}"
+    f"If the clashes are real, {SKIP_CHECKS_ADVICE}"
 )
 
 

@@ -25,7 +25,7 @@ from mdflow.model.partition import UNSPLIT, WHOLE_FRAME, FrameSplit, Partition
 from mdflow.model.sums import REAL, PartialSum, add_up
 from mdflow.model.variable import Variable
 from mdflow.model.warnings import JobWarning, first_of_each_code
-from mdflow.physics.constraints.rigid_water import LARGEST_MOVE, RigidWaterProjector
+from mdflow.physics.constraints.rigid_water import MAX_ROUNDING_MOVE, RigidWaterProjector
 from mdflow.physics.forcefield.hamiltonian import ForceFieldEvaluator
 from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box
 from mdflow.physics.partition.partitions import Partitioner, molecule_chunks, partitions_of
@@ -38,7 +38,7 @@ T = TypeVar("T")
 
 _OVERFLOW = "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other"
 _DEFORMED = (
-    f"has a water that is more than {LARGEST_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
+    f"has a water that is more than {MAX_ROUNDING_MOVE:g} nm from its rigid shape, which 'input.rigid_water' does not "
     "repair; is the trajectory from this topology?"
 )
 _MAX_POTENTIAL = 100.0
@@ -77,7 +77,7 @@ class Pipeline:
         self._vacuum = None
         if plan.hamiltonian and not plan.hamiltonian.periodic:
             self._vacuum = Vacuum(backend, plan.hamiltonian.cutoff, plan.precision, plan.gathering, self._check_frames)
-        self._force_field = plan.hamiltonian and ForceFieldEvaluator(backend, plan.hamiltonian, plan.wanted)
+        self._force_field = plan.hamiltonian and ForceFieldEvaluator(backend, plan.hamiltonian, plan.compute_flags)
         self._partitioners = [
             (summation, Partitioner(backend, summation, split, plan.molecules)) for summation in plan.summations
         ]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdflow.analyses.base import Analysis, Need, Requirements, SolvesConstraints, combined
+from mdflow.analyses.base import Analysis, Need, Requirements, SolvesConstraints, combine_requirements
 from mdflow.backends.protocol import Backend
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Ints, Reals
@@ -14,7 +14,7 @@ from mdflow.model.partition import FrameSplit
 from mdflow.model.sums import ComputeFlags, Precision
 from mdflow.model.system import Periodicity
 from mdflow.model.variable import Variable
-from mdflow.physics.constraints.rigid_water import RigidWater
+from mdflow.physics.constraints.rigid_water import RigidWaterPlan
 from mdflow.physics.forcefield.hamiltonian import Hamiltonian
 from mdflow.physics.geometry.box import check_boxes, fill_missing_boxes
 from mdflow.physics.geometry.gathering import Gathering
@@ -39,7 +39,7 @@ class Plan:
     periodicity: Periodicity
     molecules: Ints
     """The molecule of each atom."""
-    rigid_water: RigidWater | None
+    rigid_water: RigidWaterPlan | None
     """The waters whose rigid shape is restored, or None if `input.rigid_water` is off or there are none."""
     gathering: Gathering | None
     """The plan for bringing molecules together, in a job that takes the frames of a periodic run as a vacuum."""
@@ -54,7 +54,7 @@ class Plan:
     @cached_property
     def requires(self) -> Requirements:
         """The union of the analyses' requirements."""
-        return combined(analysis.requires for analysis in self.analyses)
+        return combine_requirements(analysis.requires for analysis in self.analyses)
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
@@ -62,14 +62,14 @@ class Plan:
         return *(variable for analysis in self.analyses for variable in analysis.variables), BOX
 
     @property
-    def wanted(self) -> ComputeFlags:
+    def compute_flags(self) -> ComputeFlags:
         """The sums of the force field that are computed besides the energy."""
         return ComputeFlags(*(need in self.requires for need in (Need.VIRIAL, Need.FORCES, Need.ATOM_SHARES)))
 
     @property
     def summations(self) -> list[Summation]:
         """All the loops that tiles and molecule chunks can split: the force field's, and the analyses' own."""
-        of_force_field = [self.hamiltonian.summation(self.wanted)] if self.hamiltonian else []
+        of_force_field = [self.hamiltonian.summation(self.compute_flags)] if self.hamiltonian else []
         return of_force_field + [summation for analysis in self.analyses for summation in analysis.summations]
 
     @property
@@ -81,8 +81,8 @@ class Plan:
     def frame_bytes(self) -> int:
         """The device memory that a frame takes besides its variables, as measured on a protein in water."""
         rows = self.atoms + sum(len(values) for analysis in self.analyses for values in analysis.labels().values())
-        in_float64 = self.wanted.forces or self.rigid_water or self.gathering
-        return rows * (1200 if self.wanted.per_atom else 600 if in_float64 else 300)
+        in_float64 = self.compute_flags.forces or self.rigid_water or self.gathering
+        return rows * (1200 if self.compute_flags.per_atom else 600 if in_float64 else 300)
 
     def constraint_chunks(self, split: FrameSplit) -> list[int | None]:
         """Return the molecule chunks whose constraints are solved apart, or `[None]` if all are solved together.

@@ -8,7 +8,7 @@ from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.sums import Precision
 from mdflow.physics.algebra import broadcast_frames
-from mdflow.physics.geometry.box import bounds, enclosure, fill_missing_boxes
+from mdflow.physics.geometry.box import coordinate_bounds, enclosing_box, fill_missing_boxes
 from mdflow.physics.geometry.gathering import Gatherer, Gathering
 from mdflow.pipeline.frame_checks import FrameChecker
 
@@ -50,8 +50,8 @@ class Vacuum:
     def __call__(self, batch: Batch) -> DeviceFrames:
         backend, xp = self._backend, self._backend.xp
         positions = self._gathered(batch) if self._gather and batch.host_box.any() else batch.coordinates
-        low, high = bounds(backend, positions)
-        corner, host_box = enclosure(low - _MARGIN, high + _MARGIN, self._cutoff)
+        low, high = coordinate_bounds(backend, positions)
+        corner, host_box = enclosing_box(low - _MARGIN, high + _MARGIN, self._cutoff)
         inside, box = positions - xp.asarray(corner), xp.asarray(host_box)
         if self._precision == "mixed":
             centres = xp.max(xp.mean(inside, axis=1), axis=1)

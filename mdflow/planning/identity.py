@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mdflow.analyses.base import Analysis, AnalysisSetup
-from mdflow.io.fingerprint import digest
+from mdflow.io.fingerprint import digest_integers
 from mdflow.pipeline.plan import Plan
 
 
@@ -18,7 +18,7 @@ def job_identity(
     """
     locations = setup.frames.locations
     identity: dict[str, Any] = {
-        "frames": digest([locations["file"], locations["frame"]]),
+        "frames": digest_integers([locations["file"], locations["frame"]]),
         "analyses": {name: analysis.identity() for name, analysis in analyses.items()},
         "precision": plan.precision,
     }
@@ -31,9 +31,9 @@ def job_identity(
     if "constraints" in settings["input"]:
         identity["constraints"] = settings["input"]["constraints"]
     if setup.system is not setup.whole:
-        identity["trajectory atoms"] = digest(setup.present)
+        identity["trajectory atoms"] = digest_integers(setup.present)
     if plan.reader.order is not None:
-        identity["order of the trajectory's atoms"] = digest(plan.reader.order)
+        identity["order of the trajectory's atoms"] = digest_integers(plan.reader.order)
     if not plan.reader.use_box:
         identity["use of the box"] = False
     if plan.gathering:
@@ -43,5 +43,5 @@ def job_identity(
     if plan.rigid_water:
         identity["rigid water"] = True
     if plan.stored_atoms is not None and any("atom" in variable.dims for variable in plan.variables):
-        identity["stored atoms"] = digest(plan.stored_atoms)
+        identity["stored atoms"] = digest_integers(plan.stored_atoms)
     return identity

@@ -8,7 +8,7 @@ from mdflow.config.workflow import Workflow
 from mdflow.io.fingerprint import fingerprint
 from mdflow.io.topology import read_topology, reader_for
 from mdflow.io.topology.options import TopologyOptions
-from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import InputFile
@@ -73,7 +73,7 @@ class Inputs:
 
         If a cutoff is given, a box that cannot be used with it raises `InputError`.
         """
-        first = index_frames(self.trajectory[:1], atoms, FrameChoice(stop=1), lambda *_: None)
+        first = index_frames(self.trajectory[:1], atoms, FrameSelection(stop=1), lambda *_: None)
         box = read(first).box
         if cutoff is not None:
             check_boxes(first, box, cutoff)

@@ -14,19 +14,19 @@ from mdflow.backends.protocol import Device
 from mdflow.config.workflow import Workflow
 from mdflow.io import signatures
 from mdflow.io.selection import Selector
-from mdflow.io.topology.constraints import constrained
+from mdflow.io.topology.constraints import apply_constraints
 from mdflow.io.trajectory.formats import format_of
-from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import error_context
 from mdflow.model.sums import Precision
 from mdflow.model.warnings import JobWarning, WarningCode
-from mdflow.physics.constraints.rigid_water import RigidWater, plan_rigid_water
+from mdflow.physics.constraints.rigid_water import RigidWaterPlan, plan_rigid_water
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian, plan_sites
 from mdflow.physics.geometry.gathering import Gathering, plan_gathering
 from mdflow.physics.geometry.molecules import molecules_among
-from mdflow.physics.partition.subset import restricted
+from mdflow.physics.partition.subset import restrict_system
 from mdflow.pipeline.plan import Plan
 from mdflow.planning.device import PlanningDevice
 from mdflow.planning.force_field import resolve_force_field
@@ -110,14 +110,14 @@ class _Planner:
             whole = replace(whole, force_field=field)
         system = stripped_system(workflow, path, whole, select.present, self._warn) if select.stripped else whole
 
-        frame_range = FrameChoice(**self._settings["frames"])
+        frame_range = FrameSelection(**self._settings["frames"])
         frames = index_frames(inputs.trajectory, reader.file_atoms, frame_range, self._warn, read)
         first_frame = read(frames[:1])
         if (Need.ENERGY in workflow.requires or options["rigid_water"]) and not whole.constraints.known:
             with error_context(path):
                 options["constraints"] = infer_constraints(frames, read, whole, select.present)
-            whole = constrained(whole, options["constraints"], path)
-            system = restricted(whole, select.present) if select.stripped else whole
+            whole = apply_constraints(whole, options["constraints"], path)
+            system = restrict_system(whole, select.present) if select.stripped else whole
 
         store = self._settings["store"]
         setup = AnalysisSetup(
@@ -157,7 +157,7 @@ class _Planner:
             stored_atoms=None if len(setup.stored) == len(system.atoms) else setup.stored,
         )
 
-    def _plan_rigid_water(self, setup: AnalysisSetup) -> RigidWater | None:
+    def _plan_rigid_water(self, setup: AnalysisSetup) -> RigidWaterPlan | None:
         if len(setup.system.constraints.waters):
             return plan_rigid_water(setup.system)
         cause = "has no [ settles ] or other rigid waters in use, so 'input.rigid_water' changes nothing"

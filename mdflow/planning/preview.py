@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from mdflow.model.arrays import Bools
 from mdflow.model.frames import FrameIndex
 from mdflow.planning.job import Job
-from mdflow.store.create import arrays_in
+from mdflow.store.create import array_folders
 from mdflow.store.schema import StoreSchema
 from mdflow.store.space import store_bytes
 
@@ -34,7 +34,7 @@ def _store_lines(job: Job, output: Path | None, done: Bools | None) -> Iterator[
     elif done is not None:
         yield f"{output} fits on its disk, and would be resumed with {done.sum():,} frames done"
     else:
-        yield f"{output} fits on its disk, and would be {'replaced' if arrays_in(output) else 'created'}"
+        yield f"{output} fits on its disk, and would be {'replaced' if array_folders(output) else 'created'}"
 
 
 def _frame_lines(frames: FrameIndex, unit: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from mdflow.io.topology.constraints import CHOICES, bond_classes
+from mdflow.io.topology.constraints import CONSTRAINT_CHOICES, bond_classes
 from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
@@ -59,14 +59,14 @@ def infer_constraints(frames: FrameIndex, read: ReadFn, system: System, present:
         if verdicts[number]:
             noise = _median_deviation(measurements)
     # Each value of `input.constraints` makes one more class rigid than the value before it.
-    for count, setting in enumerate(CHOICES):
+    for count, setting in enumerate(CONSTRAINT_CHOICES):
         if all(rigid == (number < count) for number, rigid in verdicts.items()):
             return setting
     words = {True: "rigid", False: "flexible", None: "neither clearly rigid nor clearly flexible"}
     described = ", ".join(f"{_CLASS_NAMES[number]} are {words[rigid]}" for number, rigid in verdicts.items())
     raise InputError(
         f"does not record its constraints, and {frames.files[frames.locations['file'][0]].path} does not tell: "
-        f"{described}. Give the run's own as 'input.constraints' ({', '.join(CHOICES)}): "
+        f"{described}. Give the run's own as 'input.constraints' ({', '.join(CONSTRAINT_CHOICES)}): "
         "--set input.constraints=h-bonds"
     )
 

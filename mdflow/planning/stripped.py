@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from mdflow.analyses import ANALYSES
-from mdflow.analyses.base import Need, combined
+from mdflow.analyses.base import Need, combine_requirements
 from mdflow.config.workflow import Workflow
 from mdflow.model.arrays import Ints
 from mdflow.model.errors import InputError
 from mdflow.model.system import System
 from mdflow.model.warnings import Warn
-from mdflow.physics.partition.subset import restricted
+from mdflow.physics.partition.subset import restrict_system
 
 
 def stripped_system(workflow: Workflow, path: Path, whole: System, present: Ints, warn: Warn) -> System:
@@ -20,9 +20,11 @@ def stripped_system(workflow: Workflow, path: Path, whole: System, present: Ints
     An analysis that needs only certain atoms checks for those itself.
     """
     tables = workflow.tables
-    system = restricted(whole, present)
+    system = restrict_system(whole, present)
     asked = (name for name in workflow.analyses if name in tables)
-    if need_all_atoms := [f"[{name}]" for name in asked if Need.ENERGY in combined([ANALYSES[name].requires])]:
+    if need_all_atoms := [
+        f"[{name}]" for name in asked if Need.ENERGY in combine_requirements([ANALYSES[name].requires])
+    ]:
         raise InputError(
             f"{workflow.origin}: every atom is needed for {', '.join(need_all_atoms)}, and by "
             f"'input.trajectory_atoms' the trajectory holds {len(present):,} of the {len(whole.atoms):,} in {path}"

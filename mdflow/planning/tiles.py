@@ -9,7 +9,7 @@ from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.arrays import Reals
 from mdflow.model.partition import MAX_TILES, FrameSplit, Tiles
 from mdflow.model.terms import Pairs
-from mdflow.physics.partition.tiles import spans
+from mdflow.physics.partition.tiles import tile_spans
 from mdflow.pipeline.runner import WorkerJob
 from mdflow.planning.job import Job
 
@@ -45,7 +45,7 @@ def _fitting(passes: list[Pairs], box: Reals, max_bytes: int) -> Tiles:
 
     def tile_bytes(shape: Tiles) -> float:
         return _TILE_BYTES_PER_ATOM * max(
-            len(pairs.atoms) * float(spans(box, pairs.cutoff, shape).prod()) for pairs in passes
+            len(pairs.atoms) * float(tile_spans(box, pairs.cutoff, shape).prod()) for pairs in passes
         )
 
     shape = 1, 1, 1

@@ -29,7 +29,7 @@ _COORDINATE_CHUNK = 1 << 16
 """The largest number of values in one Zarr chunk of a coordinate."""
 
 
-def resumable(path: Path, schema: StoreSchema, *, overwrite: bool) -> bool:
+def is_resumable(path: Path, schema: StoreSchema, *, overwrite: bool) -> bool:
     """Return whether `path` holds a store of this same job, which the run should continue.
 
     False means that a new store is to be created. Raise `InputError` if the path holds something other than an mdflow
@@ -68,12 +68,12 @@ def prepare_resume(path: Path) -> None:
     with os_errors_as_input(path, "written"):
         (path / _DRAFT).mkdir(exist_ok=True)
         shutil.rmtree(path / _DRAFT)
-        inner = (leftover for array in arrays_in(path) for leftover in array.rglob("*.partial"))
+        inner = (leftover for array in array_folders(path) for leftover in array.rglob("*.partial"))
         for leftover in [*path.glob("zarr.*.partial"), *inner]:
             leftover.unlink(missing_ok=True)
 
 
-def create(path: Path, schema: StoreSchema, chunk_frames: int) -> None:
+def create_store(path: Path, schema: StoreSchema, chunk_frames: int) -> None:
     """Create a store with no frame done, in which one task writes each `chunk_frames` frames.
 
     Only the folder's Zarr arrays and metadata are replaced, since it may be a mount point or hold the user's notes. The
@@ -84,14 +84,14 @@ def create(path: Path, schema: StoreSchema, chunk_frames: int) -> None:
     with os_errors_as_input(path, "written"):
         _create_arrays(draft, schema, chunk_frames)
         (path / _METADATA).unlink(missing_ok=True)
-        for array in arrays_in(path):
+        for array in array_folders(path):
             array.rename(draft / f".old-{array.name}")
-        for entry in [*arrays_in(draft), draft / _METADATA]:
+        for entry in [*array_folders(draft), draft / _METADATA]:
             entry.rename(path / entry.name)
         shutil.rmtree(draft)
 
 
-def arrays_in(folder: Path) -> list[Path]:
+def array_folders(folder: Path) -> list[Path]:
     """Return the folders of the Zarr arrays that lie directly in `folder`."""
     nodes = folder.glob(f"[!.]*/{_METADATA}")
     return [node.parent for node in nodes if json.loads(node.read_bytes())["node_type"] == "array"]
@@ -139,7 +139,7 @@ def _create_arrays(path: Path | zarr.storage.MemoryStore, schema: StoreSchema, c
         zarr.consolidate_metadata(path)
 
 
-def in_memory(schema: StoreSchema) -> zarr.storage.MemoryStore:
+def create_in_memory(schema: StoreSchema) -> zarr.storage.MemoryStore:
     """Return a store in memory that has the job's attributes and coordinates, and no frame done."""
     _create_arrays(store := zarr.storage.MemoryStore(), schema, min(len(schema.frames), _COORDINATE_CHUNK))
     return store

@@ -80,7 +80,7 @@ def leased(store: Path) -> Iterator[Lease]:
             lease.file.unlink()
 
 
-def check_free(store: Path) -> None:
+def check_not_leased(store: Path) -> None:
     """Raise `InputError` if another run holds the lease on the store. Nothing is written."""
     with os_errors_as_input(store, "written"):
         if holders := _live_holders(list(store.glob(f"{PREFIX}*")), time.time()):

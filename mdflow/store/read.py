@@ -37,7 +37,7 @@ def open_group(path: Path) -> Any:
     return group
 
 
-def completion(path: Path) -> tuple[Bools, int]:
+def read_completion(path: Path) -> tuple[Bools, int]:
     """Return whether each frame is done, and the number of frames in a chunk."""
     return _read_done(path, open_group(path))
 
@@ -68,7 +68,7 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
     An unfinished store raises `InputError` unless `partial` is true. Frames that are not done then read NaN, or false
     in a boolean variable.
     """
-    done, _ = completion(path)
+    done, _ = read_completion(path)
     dataset = as_dataset(zarr.storage.LocalStore(path, read_only=True))
     if done.all():
         return dataset
@@ -83,7 +83,7 @@ def open_dataset(path: Path, *, partial: bool) -> "xarray.Dataset":
     return dataset.assign(masked | {DONE.name: mask})
 
 
-def describe(path: Path) -> dict[str, Any]:
+def describe_store(path: Path) -> dict[str, Any]:
     """Return the summary of a store that `mdflow info` prints: its progress, variables, settings and warnings."""
     group = open_group(path)
     done, chunk_frames = _read_done(path, group)
@@ -108,7 +108,7 @@ def describe(path: Path) -> dict[str, Any]:
     }
 
 
-def means(path: Path, names: Iterable[str]) -> dict[str, Reals]:
+def frame_means(path: Path, names: Iterable[str]) -> dict[str, Reals]:
     """Return the mean over all frames of each named variable that the store has, reading it in slices of frames."""
     group = open_group(path)
     return {

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from mdflow.model.errors import InputError, os_errors_as_input
-from mdflow.store.create import arrays_in
+from mdflow.store.create import array_folders
 from mdflow.store.schema import StoreSchema
 
 
@@ -23,7 +23,7 @@ def store_bytes(schema: StoreSchema) -> int:
     return len(schema.frames) * sum(frame_bytes)
 
 
-def check_room(path: Path, needed: int, *, replacing: bool) -> None:
+def check_disk_space(path: Path, needed: int, *, replacing: bool) -> None:
     """Raise `InputError` if `path` cannot be written, or if its disk has fewer than `needed` bytes free.
 
     With `replacing`, the arrays that are at `path` now count as free space.
@@ -36,7 +36,9 @@ def check_room(path: Path, needed: int, *, replacing: bool) -> None:
             )
         free = shutil.disk_usage(folder).free
         if replacing and needed > free:
-            free += sum(file.stat().st_size for array in arrays_in(path) for file in array.rglob("*") if file.is_file())
+            free += sum(
+                file.stat().st_size for array in array_folders(path) for file in array.rglob("*") if file.is_file()
+            )
     if needed > free:
         raise InputError(
             f"{path}: needs about {decimal(needed)}, and its disk has only {decimal(free)} of free space; choose "

@@ -75,7 +75,7 @@ class StoreWriter:
         with os_errors_as_run_failure(self._path):
             self.arrays[name][first : first + len(rows)] = rows
 
-    def mark(self, chunk: range) -> None:
+    def mark_done(self, chunk: range) -> None:
         """Mark a chunk's frames as done. Call this last, so that a marked chunk is always complete."""
         self.write(DONE.name, chunk.start, np.ones(len(chunk), bool))
 

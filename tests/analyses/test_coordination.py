@@ -39,7 +39,7 @@ MODES = {
     "inside": {"group1": "resid 3", "group2": "protein", "r0": 0.3, "center1": True},
     "between": {"group1": "resid 1:3", "group2": "resid 3:8", "r0": 0.7, "center1": True, "center2": True},
 }
-SLOPED = {name: keys | {"gradient": True} for name, keys in MODES.items()}
+WITH_GRADIENTS = {name: keys | {"gradient": True} for name, keys in MODES.items()}
 
 
 def workflow(tables=None, **definitions):
@@ -88,7 +88,7 @@ def test_every_mode_against_brute_force_and_finite_differences(boxed, device, tm
     positions, box, step = with_whole_peptide(0), FRAMES.box[0] * boxed, 1e-6
     directions = np.random.default_rng(2).normal(size=(3, DEMO_ATOMS, 3))
     moved = positions + step * np.concatenate([0 * directions[:1], directions, -directions])
-    found = results_of(workflow(on_frames(tmp_path, moved, box), **SLOPED), device).values
+    found = results_of(workflow(on_frames(tmp_path, moved, box), **WITH_GRADIENTS), device).values
     values, gradients = found["coordination"], found["coordination_gradient"][0]
     np.testing.assert_allclose(values[0], [expected(keys, positions, box)[0] for keys in MODES.values()], rtol=1e-11)
     slopes = (values[1:4] - values[4:]) / (2 * step)
@@ -98,7 +98,7 @@ def test_every_mode_against_brute_force_and_finite_differences(boxed, device, tm
 def test_centres_make_their_molecules_whole(device, tmp_path):
     cells = np.random.default_rng(4).integers(-40, 40, (DEMO_ATOMS, 3))
     frames = on_frames(tmp_path, [with_whole_peptide(0), with_whole_peptide(0) + cells @ FRAMES.box[0]], FRAMES.box[0])
-    found = results_of(workflow(frames, **SLOPED), device, "mixed").values
+    found = results_of(workflow(frames, **WITH_GRADIENTS), device, "mixed").values
     np.testing.assert_allclose(*found["coordination"], rtol=1e-6)
     np.testing.assert_allclose(*found["coordination_gradient"], rtol=0, atol=2e-3)
 
@@ -124,7 +124,11 @@ def test_a_long_gap_in_a_stripped_molecule_gets_a_warning(tmp_path):
 
 
 def test_the_store_holds_values_gradients_and_counts_for_each_atom(tmp_path):
-    definitions = {"ions": IONS | {"per_atom": True}, "shared": SLOPED["shared"], "between": SLOPED["between"]}
+    definitions = {
+        "ions": IONS | {"per_atom": True},
+        "shared": WITH_GRADIENTS["shared"],
+        "between": WITH_GRADIENTS["between"],
+    }
     with warnings.catch_warnings(action="error"):
         ds = mdflow.run(workflow({"store": {"atoms": "resid 2:40"}}, **definitions), output=tmp_path / "out.zarr")
     assert ds.cv.values.tolist() == list(definitions)
@@ -145,8 +149,10 @@ def test_the_gradient_is_zero_if_no_stored_atom_is_in_a_group(device):
 
 def test_results_do_not_depend_on_other_analyses_or_on_the_batch(device, precision):
     tables = {"frames": {"stop": 5}}
-    together = results_of(workflow(tables | {"energy": {}, "positions": {}}, **SLOPED), device, precision).values
-    for place, (name, keys) in enumerate(SLOPED.items()):
+    together = results_of(
+        workflow(tables | {"energy": {}, "positions": {}}, **WITH_GRADIENTS), device, precision
+    ).values
+    for place, (name, keys) in enumerate(WITH_GRADIENTS.items()):
         alone = results_of(workflow(tables, **{name: keys}), device, precision, slice(3, 4)).values
         for variable in ("coordination", "coordination_gradient"):
             np.testing.assert_array_equal(alone[variable][0, 0], together[variable][3, place])
@@ -171,7 +177,7 @@ def test_a_store_with_coordination_opens_whole_and_resumes(tmp_path):
     for name in ("done", "coordination", "coordination_gradient"):
         shutil.rmtree(store / name / "c")
     with warnings.catch_warnings(action="ignore"):  # On another kind of device.
-        resumed = mdflow.run(workflow(ions=IONS | {"per_atom": True}, inside=SLOPED["inside"]), output=store)
+        resumed = mdflow.run(workflow(ions=IONS | {"per_atom": True}, inside=WITH_GRADIENTS["inside"]), output=store)
     np.testing.assert_allclose(resumed.coordination, old.coordination, rtol=1e-5)
     np.testing.assert_allclose(resumed.coordination_gradient, old.coordination_gradient, rtol=0, atol=1e-3)
 

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 import mdflow
 from mdflow.io.topology import read_topology
-from mdflow.physics.constraints.solvers import all_pairs
+from mdflow.physics.constraints.solvers import constrained_pairs
 from mdflow.physics.geometry.molecules import spanning_forest
 from tests.data.tpr.generate import BOX, position
 from tests.helpers.support import (
@@ -48,7 +48,7 @@ def rewritten(case, tmp_path, moving=(), **keys):
 
 def whole_bodies(system, positions, box):
     """Return each atom's body, and the positions with each body made whole by walking along its constraints."""
-    pairs, atoms = all_pairs(system.constraints), len(positions)
+    pairs, atoms = constrained_pairs(system.constraints), len(positions)
     joined = np.zeros((atoms, atoms), bool)
     joined[tuple(pairs.T)] = joined[tuple(pairs.T[::-1])] = True
     bodies, mended = connected_components(joined)[1], positions.copy()
@@ -239,7 +239,7 @@ def test_frozen_atoms_have_no_thermal_motion_in_the_estimate(array_device, tmp_p
     system, frames = inputs_of("frozen")
     found = results_of(rewritten("frozen", tmp_path, forces={}), array_device).values
     frozen, masses = system.dynamics.frozen, system.atoms.masses
-    pairs = all_pairs(system.constraints)
+    pairs = constrained_pairs(system.constraints)
     bodies = spanning_forest(pairs[~frozen[pairs].all(axis=(1, 2))], len(masses)).trees
     free = [len(set(bodies) - set(bodies[frozen[:, axis]])) for axis in range(3)]
     assert max(free) < bodies.max() + 1

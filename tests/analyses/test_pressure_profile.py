@@ -5,7 +5,7 @@ import pytest
 
 import mdflow
 from mdflow.model.sums import ComputeFlags
-from mdflow.physics.constraints.solvers import all_pairs
+from mdflow.physics.constraints.solvers import constrained_pairs
 from tests.analyses.test_pressure import BAR, estimated_shares, inputs_of, rewritten, run_of
 from tests.helpers.support import DATA, UNCHECKED, evaluator, job_of, results_of, shortest, write_trr
 from tests.physics.test_per_atom_shares import outer
@@ -13,7 +13,7 @@ from tests.physics.test_per_atom_shares import outer
 
 def stepped_shares(system, x, v, box, forces):
     """Return the atoms' shares from a leap-frog step, with all constraints solved together by Newton's method."""
-    pairs, m, dt = all_pairs(system.constraints), system.atoms.masses[:, None], system.dynamics.dt
+    pairs, m, dt = constrained_pairs(system.constraints), system.atoms.masses[:, None], system.dynamics.dt
     lengths = np.concatenate([system.constraints.lengths, system.constraints.water_lengths[:, [0, 0, 1]].ravel()])
     signs = np.eye(len(x))[pairs[:, 1]] - np.eye(len(x))[pairs[:, 0]]
     bonds, free, multipliers = shortest(signs @ x, box), dt * (v + dt * forces / m), np.zeros(len(pairs))
@@ -41,7 +41,9 @@ def test_against_shares_binned_by_hand(case, moving, keys, array_device, tmp_pat
     system, frames = inputs_of(case)
     workflow = rewritten(case, tmp_path, (0, 1, 2) if moving else (), pressure_profile=keys)
     found, _ = results_of(workflow, array_device)
-    sums = evaluator(system.force_field, "cpu", wanted=ComputeFlags(True, True, True))(frames.positions, frames.box)
+    sums = evaluator(system.force_field, "cpu", compute_flags=ComputeFlags(True, True, True))(
+        frames.positions, frames.box
+    )
     bins, axis = keys.get("bins", 100), "xyz".index(keys.get("axis", "z"))
     for frame, (x, v, box) in enumerate(zip(frames.positions, frames.velocities, frames.box, strict=True)):
         forces = sums.forces[frame]

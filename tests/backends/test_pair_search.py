@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.physics.geometry.box import unusable_box
+from mdflow.physics.geometry.box import find_unusable_box
 from tests.helpers.support import SKEWED, evaluator, exclusions, force_field, nonbonded, shortest
 
 BOXES = {
@@ -48,7 +48,7 @@ def check_against_all_pairs(positions, box, device, excluded=(), cutoff=0.9, lat
 @pytest.mark.parametrize("name", BOXES)
 def test_boxes(name, device):
     box, rng = BOXES[name], np.random.default_rng(3)
-    assert unusable_box(box[None], 0.9) is None
+    assert find_unusable_box(box[None], 0.9) is None
     lattice = np.array([[1, 0, 0], [-2, 1, 0], [3, -1, 1]]) @ box if name == "not reduced" else box
     # Partners near in index, and far enough that no window of bits holds them.
     excluded = [(i, i + 1) for i in range(150)] + rng.integers(0, 203, (300, 2)).tolist()
@@ -115,6 +115,6 @@ def test_any_box(device, edges, tilts, count, cutoff):
     ],
 )
 def test_unusable_boxes(box, cause):
-    frame, message = unusable_box(np.array([SKEWED, box, box]), 0.9)
+    frame, message = find_unusable_box(np.array([SKEWED, box, box]), 0.9)
     assert frame == 1
     assert cause in message

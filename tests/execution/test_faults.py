@@ -188,7 +188,7 @@ def test_the_heartbeat_keeps_a_lease(store, monkeypatch):
         os.utime(held.file, (0, 0))
         wait_until(lambda: held.file.stat().st_mtime)
         with pytest.raises(mdflow.InputError, match="in use"):
-            lease.check_free(store)
+            lease.check_not_leased(store)
 
 
 def test_only_one_of_several_simultaneous_runs_gets_the_lease(store):

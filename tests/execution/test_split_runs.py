@@ -12,7 +12,7 @@ from mdflow.backends.protocol import DeviceFrames
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
 from mdflow.physics.partition.summation import make_evaluator
-from mdflow.physics.partition.tiles import Tiler
+from mdflow.physics.partition.tiles import TileEvaluator
 from mdflow.pipeline import sizes
 from mdflow.planning import tiles as planner
 from tests.analyses.test_pressure import rewritten
@@ -98,7 +98,7 @@ def test_the_chosen_tiles_fit_in_memory_where_the_whole_frame_does_not():
     backend, summation = backend_for("cpu"), charged(np.ones(count))
     frames = DeviceFrames(np.random.default_rng(1).uniform(0, 1, (1, count, 3)) @ box, box[None], box[None])
     shape = planner._fitting(list(summation.terms.pairs), box, memory_limit)
-    tiler, whole = Tiler(backend, summation, shape), make_evaluator(backend, summation)
+    tiler, whole = TileEvaluator(backend, summation, shape), make_evaluator(backend, summation)
 
     def peak_memory(function):
         function()

@@ -42,11 +42,11 @@ class StrictBackend:
     def download(self, arrays):
         return [np.from_dlpack(array) for array in arrays]
 
-    def settler(self, *arguments):
-        return adapted(self._cpu.settler(*arguments))
+    def load_settle(self, *arguments):
+        return adapted(self._cpu.load_settle(*arguments))
 
-    def shaker(self, *arguments):
-        return adapted(self._cpu.shaker(*arguments))
+    def load_shake(self, *arguments):
+        return adapted(self._cpu.load_shake(*arguments))
 
     def bond_scan(self, *arguments):
         return adapted(self._cpu.bond_scan(*arguments))

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdflow.backends.protocol import DeviceFrames, open_backend
 from mdflow.config.workflow import load_workflow
-from mdflow.io.trajectory.index import FrameChoice, index_frames
+from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.frames import InputFile
 from mdflow.model.sums import ComputeFlags
@@ -70,10 +70,10 @@ def force_field(atoms, **parts):
     return ForceField(**inert | parts)
 
 
-def evaluator(field, device, precision="double", wanted=EVERYTHING):
+def evaluator(field, device, precision="double", compute_flags=EVERYTHING):
     """Return a function from positions (frame, atom, xyz) and one box, or one for each frame, to `Sums` on the host."""
     backend = backend_for(device, precision)
-    evaluate = ForceFieldEvaluator(backend, plan_hamiltonian(field, precision), wanted)
+    evaluate = ForceFieldEvaluator(backend, plan_hamiltonian(field, precision), compute_flags)
     add = make_evaluator(backend, evaluate.summation)
 
     def run(positions, box):
@@ -118,7 +118,7 @@ def shortest(vectors, box, cells=2):
 def index(*paths, atoms, warn=print, **choice):
     """Return the `FrameIndex` of a trajectory with these parts. `warn` gets the text of each warning."""
     return index_frames(
-        tuple(InputFile(path.name, path) for path in paths), atoms, FrameChoice(**choice), lambda _, text: warn(text)
+        tuple(InputFile(path.name, path) for path in paths), atoms, FrameSelection(**choice), lambda _, text: warn(text)
     )
 
 

@@ -120,7 +120,7 @@ def test_on_array_api_strict():
     np.testing.assert_allclose(on_host(wrapped), loose @ np.linalg.inv(SKEWED) % 1 @ SKEWED, rtol=0, atol=1e-14)
     images = cell.list_images(xp, *cell.image_ranges(xp, cell.fractional(xp, wrapped, box), box, 0.8))
     np.testing.assert_equal(tuple(map(on_host, images)), images_by_brute_force(on_host(wrapped), SKEWED, 0.8))
-    _, upright = cell.upright(xp, xp.asarray(SKEWED @ Rotation.from_rotvec([1, 2, 3]).as_matrix()))
+    _, upright = cell.rotate_to_triangular(xp, xp.asarray(SKEWED @ Rotation.from_rotvec([1, 2, 3]).as_matrix()))
     np.testing.assert_allclose(on_host(upright), SKEWED, rtol=0, atol=1e-14)
 
     (pairs, _, _), chosen = random_lists(rng, 20), rng.permutation(20)[:12]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mdflow.model.system import Constraints
-from mdflow.physics.constraints.solvers import Constrainer, all_pairs, plan_solvers
+from mdflow.physics.constraints.solvers import Constrainer, constrained_pairs, plan_solvers
 from tests.helpers.support import backend_for, boxes_for, on_host
 
 RNG = np.random.default_rng(21)
@@ -57,7 +57,7 @@ def test_lengths_are_met_by_forces_along_the_bonds(example, array_device):
     arrays = np.array([positions, positions % 3]), free, boxes_for(free, BOX)
     moves, virial, shares = map(on_host, constrain(*map(backend.xp.asarray, arrays)))
 
-    every = all_pairs(constraints)
+    every = constrained_pairs(constraints)
     np.testing.assert_allclose(lengths(positions + moves, every), [lengths(positions, every)] * 2, rtol=3e-7)
     pulls = masses[:, None] * (moves - free)
     np.testing.assert_allclose(pulls.sum(axis=1), 0, atol=1e-12)

@@ -9,7 +9,12 @@ from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT, TERMS
 from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Bonded, Dispersion
-from mdflow.physics.observables.interactions import KINDS, Decomposer, decompose, grouped
+from mdflow.physics.observables.interactions import (
+    ENERGY_KINDS,
+    DecompositionEvaluator,
+    make_groups,
+    plan_decomposition,
+)
 from mdflow.physics.partition.summation import make_evaluator
 from tests.backends.test_pair_search import BOXES
 from tests.helpers.support import SKEWED, backend_for, boxes_for, evaluator, exclusions, force_field, on_host, shortest
@@ -45,8 +50,8 @@ def molecule(**settings):
 
 
 def matrices(field, rows, columns, electrostatics, positions, box, device, precision="double"):
-    groups, backend = grouped(rows, columns, (rows.max() + 1, columns.max() + 1)), backend_for(device, precision)
-    decomposer = Decomposer(backend, decompose(field, groups, electrostatics, precision))
+    groups, backend = make_groups(rows, columns, (rows.max() + 1, columns.max() + 1)), backend_for(device, precision)
+    decomposer = DecompositionEvaluator(backend, plan_decomposition(field, groups, electrostatics, precision))
     boxes = boxes_for(positions, box)
     resident = backend.xp.asarray(boxes)
     near = backend.wrap_and_cast(backend.upload(np.ascontiguousarray(positions)), resident)
@@ -60,9 +65,9 @@ def alone(field, atoms, electrostatics, positions, box):
     """Return the energies with only these atoms switched on, with shape (frame, kind)."""
     bonded = tuple(group.only(atoms[group.atoms].all(axis=1)) for group in field.bonded)
     field = replace(field, charges=field.charges * atoms, lj_types=np.where(atoms, field.lj_types, 2), bonded=bonded)
-    energy = evaluator(field, "cpu", wanted=ComputeFlags())(positions, box).energy
+    energy = evaluator(field, "cpu", compute_flags=ComputeFlags())(positions, box).energy
     energy[:, TERMS.index("coulomb_sr")] += (electrostatics == "ewald") * energy[:, TERMS.index("coulomb_recip")]
-    return energy[:, [TERMS.index(term) for term in KINDS.values()]]
+    return energy[:, [TERMS.index(term) for term in ENERGY_KINDS.values()]]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -118,7 +123,7 @@ def test_a_split_pass_finds_each_pair_once(name, in_rows, device):
 
 def test_rows_need_no_pair_of_other_atoms():
     rows, columns = LAYOUTS["one row"]
-    plan = decompose(molecule(method="pme"), grouped(rows, columns, (1, 3)), "ewald", "mixed")
+    plan = plan_decomposition(molecule(method="pme"), make_groups(rows, columns, (1, 3)), "ewald", "mixed")
     (pairs,) = plan.summations["coulomb"].terms.pairs
     assert (rows[pairs.atoms[pairs.split :]] == 0).all()
     assert (rows[pairs.atoms[: pairs.split]] < 0).all()
@@ -131,8 +136,8 @@ def test_rows_need_no_pair_of_other_atoms():
 )
 def test_meshes_follow_the_smaller_side(layout, meshes):
     rows, columns = LAYOUTS[layout]
-    groups = grouped(rows, columns, (rows.max() + 1, columns.max() + 1))
-    assert len(decompose(molecule(method="pme"), groups, "ewald", "mixed").mesh.sources) == meshes + 1
+    groups = make_groups(rows, columns, (rows.max() + 1, columns.max() + 1))
+    assert len(plan_decomposition(molecule(method="pme"), groups, "ewald", "mixed").mesh.sources) == meshes + 1
 
 
 @pytest.mark.parametrize("layout", ["square", "crossed"])

@@ -121,14 +121,16 @@ def test_a_frame_has_the_same_bits_in_any_batch(grid, device, precision):
             np.testing.assert_array_equal(getattr(apart, name), getattr(together, name)[frames])
 
 
-@pytest.mark.parametrize("wanted", [ComputeFlags(), ComputeFlags(virial=True), ComputeFlags(forces=True)], ids=str)
-def test_outputs_do_not_depend_on_what_else_is_asked(wanted, device):
+@pytest.mark.parametrize(
+    "compute_flags", [ComputeFlags(), ComputeFlags(virial=True), ComputeFlags(forces=True)], ids=str
+)
+def test_outputs_do_not_depend_on_what_else_is_asked(compute_flags, device):
     field = mixture(method="pme")
     some, everything = (
-        evaluator(field, device, wanted=wanted)(fluid(), SKEWED),
+        evaluator(field, device, compute_flags=compute_flags)(fluid(), SKEWED),
         evaluator(field, device)(fluid(), SKEWED),
     )
-    for name, asked in {"energy": True, "virial": wanted.virial, "forces": wanted.forces}.items():
+    for name, asked in {"energy": True, "virial": compute_flags.virial, "forces": compute_flags.forces}.items():
         if asked:
             np.testing.assert_allclose(getattr(some, name), getattr(everything, name), rtol=1e-12, atol=1e-8)
         else:
@@ -178,13 +180,13 @@ def test_coulomb_and_lennard_jones_together_are_their_sum(modifier, uncharged, d
     charges[:uncharged], types[[0, 50]] = 0, (0, 2)
     if uncharged:
         positions[:, 0] = positions[:, 50]
-    field, wanted = (
+    field, compute_flags = (
         replace(field, charges=charges, lj_types=types),
         ComputeFlags(virial=True, forces=True, per_atom=True),
     )
-    together = evaluator(field, device, precision, wanted)(positions, SKEWED)
+    together = evaluator(field, device, precision, compute_flags)(positions, SKEWED)
     halves = replace(field, charges=0 * charges), replace(field, lj_table=0 * LJ_TABLE)
-    apart = [evaluator(half, "cpu", "double", wanted)(positions, SKEWED) for half in halves]
+    apart = [evaluator(half, "cpu", "double", compute_flags)(positions, SKEWED) for half in halves]
     for name in ("energy", "virial", "forces", "atom_energy", "atom_virial"):
         expected = sum(getattr(sums, name) for sums in apart)
         # Float32 rounds positions by 1e-7 nm, and sums of terms that partly cancel.

@@ -29,7 +29,7 @@ def test_shares_add_up_to_the_totals(case, array_device):
     field = read_topology(DATA / "gromacs" / case / "topol.tpr").force_field
     frames = frames_of(DATA / "gromacs" / case / "traj.trr", atoms=len(field.charges))
     plain = evaluator(field, array_device)(frames.positions, frames.box)
-    sums = evaluator(field, array_device, wanted=ComputeFlags(True, True, True))(frames.positions, frames.box)
+    sums = evaluator(field, array_device, compute_flags=ComputeFlags(True, True, True))(frames.positions, frames.box)
     # The GPU rounds each of some thousand contributions to 2^-32.
     for found, expected in (
         (sums.energy, plain.energy),
@@ -75,7 +75,7 @@ def test_against_a_plain_ewald_sum(device, precision):
 def test_a_bonded_term_is_shared_equally(device):
     angle = Bonded("harmonic_angle", "angle", np.array([[5, 290, 2]]), np.array([[1.0, 300]]))
     positions = np.random.default_rng(3).random((2, 300, 3))
-    sums = evaluator(force_field(300, bonded=(angle,)), device, wanted=SHARES)(positions, SKEWED)
+    sums = evaluator(force_field(300, bonded=(angle,)), device, compute_flags=SHARES)(positions, SKEWED)
     thirds = np.isin(np.arange(300), angle.atoms) / 3
     np.testing.assert_allclose(sums.atom_energy, np.outer(sums.energy.sum(axis=1), thirds), rtol=1e-12)
     np.testing.assert_allclose(sums.atom_virial, sums.virial[:, None] * thirds[:, None, None], rtol=1e-12)
@@ -84,7 +84,7 @@ def test_a_bonded_term_is_shared_equally(device):
 def test_the_dispersion_correction_is_shared_equally(array_device):
     field = mixture(dispersion=Dispersion(repulsion=False, virial=True))
     tail, bare = (
-        evaluator(each, array_device, wanted=SHARES)(fluid(), SKEWED)
+        evaluator(each, array_device, compute_flags=SHARES)(fluid(), SKEWED)
         for each in (field, replace(field, nonbonded=replace(field.nonbonded, dispersion=None)))
     )
     expected = np.broadcast_to((tail.virial - bare.virial) / 64, (64, 3, 3))

@@ -39,7 +39,7 @@ def test_derivatives_with_a_site_built_on_the_site(kind, array_device):
     evaluate = evaluator(field, array_device)
     check_derivatives(evaluate, POSITIONS, SKEWED)
 
-    alone = evaluator(field, array_device, wanted=ComputeFlags(virial=True))(POSITIONS[None], SKEWED)
+    alone = evaluator(field, array_device, compute_flags=ComputeFlags(virial=True))(POSITIONS[None], SKEWED)
     np.testing.assert_array_equal(alone.virial, evaluate(POSITIONS[None], SKEWED).virial)
 
 

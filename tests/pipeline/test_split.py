@@ -10,10 +10,10 @@ from mdflow.model.sums import add_up
 from mdflow.physics.constraints import solvers as constraints
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian
 from mdflow.physics.partition.partitions import molecule_chunks
-from mdflow.physics.partition.tiles import Tiler, cut_tile
+from mdflow.physics.partition.tiles import TileEvaluator, cut_tile
 from mdflow.pipeline.pipeline import Pipeline
 from mdflow.pipeline.split_steps import SplitSteps
-from tests.analyses.test_coordination import FRAMES, IONS, SLOPED, on_frames
+from tests.analyses.test_coordination import FRAMES, IONS, WITH_GRADIENTS, on_frames
 from tests.analyses.test_pressure import rewritten
 from tests.backends.test_pair_search import BOXES
 from tests.helpers.peers import workflow_in
@@ -51,7 +51,7 @@ def check_tiles(positions, box, shape, device, excluded=(), lattice=None):
     charges = np.random.default_rng(count).uniform(0.5, 1, count)
     summation, boxes = charged(charges, excluded), backend.xp.asarray(box[None])
     frames = DeviceFrames(backend.wrap_and_cast(backend.xp.asarray(positions[None]), boxes), boxes, box[None])
-    tiler = Tiler(backend, summation, shape)
+    tiler = TileEvaluator(backend, summation, shape)
     partial_sums = [
         partial_sum._replace(
             values=on_host(partial_sum.values), atoms=None if partial_sum.atoms is None else on_host(partial_sum.atoms)
@@ -177,7 +177,7 @@ def test_interactions(keys, device):
 
 @pytest.mark.parametrize("boxed", [True, False])
 def test_coordination(boxed, device, tmp_path):
-    definitions = SLOPED | {"ions": IONS | {"function": "step", "per_atom": True}}
+    definitions = WITH_GRADIENTS | {"ions": IONS | {"function": "step", "per_atom": True}}
     check_split(demo(coordination=definitions, **on_frames(tmp_path, FRAMES.positions, FRAMES.box)), device)
     alone = {"topology": demo()["topology"], "coordination": definitions} | UNCHECKED
     check_split(alone | on_frames(tmp_path, FRAMES.positions, FRAMES.box * boxed), device)

@@ -11,7 +11,7 @@ from mdflow.model.frames import FrameIndex
 from mdflow.model.sums import Sums
 from mdflow.model.warnings import JobWarning, WarningCode
 
-UNCHECKED = "add --set input.check_frames=false"
+SKIP_CHECKS_ADVICE = "add --set input.check_frames=false"
 """The advice that ends an error message about frames which look damaged, but may be sound."""
 _CLASH = "has an absurd energy, from atoms that overlap; if the simulation had no such clash, the frame is damaged"
 GATHERED_INTO_CLASH = (

@@ -39,7 +39,7 @@ _IMPLIED = (
 """Pairs of a need and another that it implies. One pass in this order follows every chain."""
 
 
-def combined(requirements: Iterable[Requirements]) -> Requirements:
+def combine_requirements(requirements: Iterable[Requirements]) -> Requirements:
     """Return the union of several analyses' requirements, with the needs that they imply."""
     union: set[Need | str] = set().union(*requirements)
     for need, implied in _IMPLIED:

@@ -13,21 +13,21 @@ from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.coordination.members import Members, locator, select_members, spreader
 from mdflow.backends.images import images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
-from mdflow.io.fingerprint import digest
+from mdflow.io.fingerprint import digest_integers
 from mdflow.model import validators
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.sums import REAL
 from mdflow.model.variable import Variable
-from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box, refuse_box, unusable_box
+from mdflow.physics.geometry.box import fill_missing_boxes, find_unusable_box, periodic_box, raise_box_fault
 from mdflow.physics.observables import switching
 from mdflow.physics.observables.coordination import (
-    NO_SELVES,
+    NO_COMMON_ATOMS,
     CoordinationCounter,
     CoordinationSum,
-    plan_count,
-    unsearchable_box,
+    find_unsearchable_box,
+    plan_coordination,
 )
 from mdflow.physics.observables.switching import Switching
 from mdflow.physics.partition.summation import Summation
@@ -81,7 +81,7 @@ class Coordination(Analysis):
             "group1": validators.TEXT,
             "group2": validators.TEXT,
             **switching.KEYS,
-            **dict.fromkeys(_FLAG_DEFAULTS, validators.SWITCH),
+            **dict.fromkeys(_FLAG_DEFAULTS, validators.BOOLEAN),
         }
     }
     requires = frozenset({Need.IMAGES})
@@ -94,13 +94,13 @@ class Coordination(Analysis):
         self.summations = tuple(cv.summation for cv in definitions)
         self._stored_atoms, self._topology_indices = setup.stored, setup.present
         self.settings = {cv.name: cv.settings for cv in definitions}
-        self._with_per_atom = [cv for cv in definitions if cv.count.wanted.per_atom]
+        self._with_per_atom = [cv for cv in definitions if cv.count.compute_flags.per_atom]
         for name in (names := {cv.name for cv in self._with_per_atom}):
             if f"{name}_per" in names:
                 raise InputError(f"{setup.origin}: the coordinations {name} and {name}_per both need {name}_per_atom")
         self.variables = (
             Variable("coordination", ("frame", "cv"), "1", "coordination number"),
-            *([self._gradient_variable(setup)] if any(cv.count.wanted.forces for cv in definitions) else []),
+            *([self._gradient_variable(setup)] if any(cv.count.compute_flags.forces for cv in definitions) else []),
             *(cv.per_atom_variable for cv in self._with_per_atom),
         )
         self._periodicity = setup.system.periodicity
@@ -124,10 +124,10 @@ class Coordination(Analysis):
             )
 
     def _gradient_variable(self, setup: AnalysisSetup) -> Variable:
-        with_gradient = [cv for cv in self._definitions if cv.count.wanted.forces]
+        with_gradient = [cv for cv in self._definitions if cv.count.compute_flags.forces]
         nonzero_rows = sum(int(np.isin(group.atoms, setup.stored).sum()) for cv in with_gradient for group in cv.groups)
         sparse = nonzero_rows < _MAX_SPARSE_FRACTION * len(self._definitions) * len(setup.stored)
-        blank = tuple(number for number, cv in enumerate(self._definitions) if not cv.count.wanted.forces)
+        blank = tuple(number for number, cv in enumerate(self._definitions) if not cv.count.compute_flags.forces)
         return Variable(
             "coordination_gradient",
             ("frame", "cv", "atom", "xyz"),
@@ -142,7 +142,7 @@ class Coordination(Analysis):
         """Return each definition's settings, its atoms, and its place along the store's dimension `cv`."""
         return {
             cv.name: cv.settings
-            | {f"group{number}": digest(group.atoms) for number, group in enumerate(cv.groups, 1)}
+            | {f"group{number}": digest_integers(group.atoms) for number, group in enumerate(cv.groups, 1)}
             | {"place": place}
             | ({"centres": "gathered"} if any(group.is_gathered for group in cv.groups) else {})
             | ({"pbc": self._periodicity} if self._periodicity != "xyz" else {})
@@ -169,9 +169,9 @@ class Coordination(Analysis):
         yield "Coordination", lines
 
     def check_boxes(self, index: FrameIndex, box: Reals) -> None:
-        refuse_box(index, unusable_box(fill_missing_boxes(box, np.eye(3)), 0.0))
+        raise_box_fault(index, find_unusable_box(fill_missing_boxes(box, np.eye(3)), 0.0))
         for cv in self._definitions:
-            refuse_box(index, unsearchable_box(cv.count, fill_missing_boxes(box)))
+            raise_box_fault(index, find_unsearchable_box(cv.count, fill_missing_boxes(box)))
 
     def check_frames(self, frames: Frames, index: FrameIndex) -> Iterator[Fault]:
         yield Fault(frames.box.any(axis=(1, 2)) != self._has_box, _LOST_BOX if self._has_box else _GAINED_BOX)
@@ -193,7 +193,7 @@ class Coordination(Analysis):
             (
                 cv,
                 CoordinationCounter(backend, cv.count),
-                spreader(backend, cv.groups, self._stored_atoms) if cv.count.wanted.forces else None,
+                spreader(backend, cv.groups, self._stored_atoms) if cv.count.compute_flags.forces else None,
             )
             for cv in self._definitions
         ]
@@ -205,7 +205,7 @@ class Coordination(Analysis):
                 counts = counter.counts(batch.sums[cv.summation.name])
                 values.append(counts.value)
                 gradients.append(xp.astype(spread(counts.gradient), batch.real) if spread else None)
-                if cv.count.wanted.per_atom:
+                if cv.count.compute_flags.per_atom:
                     outputs[cv.per_atom_variable.name] = xp.astype(
                         counts.per_point[:, : cv.groups[0].points], batch.real
                     )
@@ -247,11 +247,13 @@ def _parse_definition(name: str, table: dict[str, Any], setup: AnalysisSetup) ->
         select_members(f"coordination.{name}.group{k}", keys[f"group{k}"], setup, centre=keys[f"center{k}"])
         for k in numbers
     )
-    selves = NO_SELVES
+    common_atoms = NO_COMMON_ATOMS
     if second and not (first.centre or second[0].centre):
-        selves = np.column_stack(np.intersect1d(first.atoms, second[0].atoms, return_indices=True)[1:])
+        common_atoms = np.column_stack(np.intersect1d(first.atoms, second[0].atoms, return_indices=True)[1:])
     second_points = second[0].points if second else 0
-    count = plan_count(function, first.points, second_points, per_point=keys["per_atom"], selves=selves)
+    count = plan_coordination(
+        function, first.points, second_points, per_point=keys["per_atom"], common_atoms=common_atoms
+    )
     group_settings = {key: value for key, value in keys.items() if key not in switching.KEYS}
     return _Definition(name, group_settings | function.settings, groups, count)
 

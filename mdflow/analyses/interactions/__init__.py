@@ -13,16 +13,22 @@ from mdflow.analyses.interactions import groups
 from mdflow.analyses.interactions.groups import MatrixSide, select_sides
 from mdflow.analyses.interactions.report import report_interactions
 from mdflow.backends.protocol import Backend
-from mdflow.io.fingerprint import digest
+from mdflow.io.fingerprint import digest_integers
 from mdflow.model import validators
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.system import Nonbonded
 from mdflow.model.variable import Variable
-from mdflow.physics.forcefield.hamiltonian import unless_misplaced
+from mdflow.physics.forcefield.hamiltonian import nan_in_undefined_frames
 from mdflow.physics.geometry.box import check_boxes
 from mdflow.physics.geometry.cell import wrap
-from mdflow.physics.observables.interactions import KINDS, Decomposer, Electrostatics, decompose, grouped
+from mdflow.physics.observables.interactions import (
+    ENERGY_KINDS,
+    DecompositionEvaluator,
+    Electrostatics,
+    make_groups,
+    plan_decomposition,
+)
 
 MAX_ENTRIES = 1 << 25
 """The limit on the matrix's rows times its columns. At this size, one frame's matrix takes 1 GiB."""
@@ -59,8 +65,8 @@ class Interactions(Analysis):
         electrostatics = _resolve_electrostatics(keys, field.nonbonded, setup)
         self.settings = keys | {"electrostatics": electrostatics}
         self._rows, self._columns = rows, columns = _rows_and_columns(keys, setup)
-        matrix = grouped(rows.group_of_atom, columns.group_of_atom, (len(rows.names), len(columns.names)))
-        self._decomposition = decompose(field, matrix, electrostatics, setup.precision)
+        matrix = make_groups(rows.group_of_atom, columns.group_of_atom, (len(rows.names), len(columns.names)))
+        self._decomposition = plan_decomposition(field, matrix, electrostatics, setup.precision)
         self._has_sites = bool(field.sites)
         self.summations = tuple(self._decomposition.summations.values())
         self._mesh_count = len(self._decomposition.mesh.sources) - 1 if self._decomposition.mesh else 0
@@ -79,7 +85,7 @@ class Interactions(Analysis):
     def identity(self) -> dict[str, Any]:
         sides = {"rows": self._rows, "columns": self._columns}
         return {"electrostatics": self.settings["electrostatics"]} | {
-            key: [hashlib.sha256(json.dumps(side.names).encode()).hexdigest(), digest(side.group_of_atom)]
+            key: [hashlib.sha256(json.dumps(side.names).encode()).hexdigest(), digest_integers(side.group_of_atom)]
             for key, side in sides.items()
         }
 
@@ -87,7 +93,7 @@ class Interactions(Analysis):
         return {
             Variable("group_a", ("group_a",), "1", "group of the row"): np.array(self._rows.names, object),
             Variable("group_b", ("group_b",), "1", "group of the column"): np.array(self._columns.names, object),
-            Variable("kind", ("kind",), "1", "kind of interaction"): np.array(list(KINDS)),
+            Variable("kind", ("kind",), "1", "kind of interaction"): np.array(list(ENERGY_KINDS)),
         }
 
     def describe(self) -> Iterator[tuple[str, list[str]]]:
@@ -109,16 +115,19 @@ class Interactions(Analysis):
             yield "Cost", lines
 
     def bind(self, backend: Backend) -> ComputeFn:
-        decomposer = Decomposer(backend, self._decomposition)
+        decomposer = DecompositionEvaluator(backend, self._decomposition)
         clash_limit = _MAX_REPULSION * int((self._rows.group_of_atom >= 0).sum())
 
         def compute(batch: Batch) -> dict[str, Array]:
             energies = decomposer(lambda summation: batch.sums[summation.name], batch.frames.host_box)
             batch.warn_if_above(
-                backend.xp.sum(backend.xp.sum(energies[..., list(KINDS).index("lj")], axis=2), axis=1), clash_limit
+                backend.xp.sum(backend.xp.sum(energies[..., list(ENERGY_KINDS).index("lj")], axis=2), axis=1),
+                clash_limit,
             )
             return {
-                "interaction": unless_misplaced(backend.xp, batch.positions, energies) if self._has_sites else energies
+                "interaction": nan_in_undefined_frames(backend.xp, batch.positions, energies)
+                if self._has_sites
+                else energies
             }
 
         return compute

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mdflow.analyses.base import (
-    UNCHECKED,
+    SKIP_CHECKS_ADVICE,
     Analysis,
     AnalysisSetup,
     Batch,
@@ -20,7 +20,7 @@ from mdflow.analyses.base.section import Dataset
 from mdflow.analyses.pressure.rounding_bias import RoundingCorrection
 from mdflow.analyses.pressure.tension import surface_tension
 from mdflow.backends.protocol import Backend, open_backend
-from mdflow.io.trajectory.binary import holes
+from mdflow.io.trajectory.binary import zero_runs
 from mdflow.model import validators
 from mdflow.model.arrays import Array, Bools
 from mdflow.model.errors import InputError
@@ -32,13 +32,13 @@ from mdflow.physics.algebra import broadcast_frames
 from mdflow.physics.constraints.motion import (
     ConstrainedBodies,
     IntegratorStep,
-    Motion,
+    MotionTerms,
     PositionEstimator,
     StepIntegrator,
+    atoms_of_bodies,
     frozen_atoms,
     plan_bodies,
     plan_step,
-    whole_bodies,
 )
 from mdflow.physics.geometry.box import check_boxes, volumes
 from mdflow.physics.geometry.molecules import Unwrapper
@@ -51,7 +51,7 @@ _UNMET_CONSTRAINTS = (
 )
 _ZERO_VELOCITIES = (
     "has a block of velocities that are all zero, though its atoms are not frozen, so the file is damaged. If those "
-    f"atoms really were at rest, {UNCHECKED}"
+    f"atoms really were at rest, {SKIP_CHECKS_ADVICE}"
 )
 _TENSOR_DIMS = ("frame", "i", "j")
 _MAX_SMALL_BODY_ATOMS = 5
@@ -68,7 +68,10 @@ class Pressure(Analysis):
     For a pressure profile, the output `motion_shares` has each atom's share of `2 kinetic_tensor + constraint_virial`.
     """
 
-    keys: ClassVar[validators.KeyTable] = {"temperature": validators.POSITIVE, "rounding_correction": validators.SWITCH}
+    keys: ClassVar[validators.KeyTable] = {
+        "temperature": validators.POSITIVE,
+        "rounding_correction": validators.BOOLEAN,
+    }
     requires = frozenset({Need.VIRIAL, "virial"})
     provides = frozenset({"pressure", "surface_tension", "motion_shares"})
     title = "Pressure"
@@ -138,7 +141,7 @@ class Pressure(Analysis):
             mobile = self.step.mobile.ravel()
             for frame in np.flatnonzero(index.locations["velocities"]):
                 values = frames.velocities[frame].ravel()
-                flags[frame] = any(mobile[place].any() for place in holes(values)) and values.any()
+                flags[frame] = any(mobile[place].any() for place in zero_runs(values)) and values.any()
             yield Fault(flags, _ZERO_VELOCITIES)
 
     def bind_constraints(self, backend: Backend, atom_mask: Bools | None) -> ConstraintFn:
@@ -146,7 +149,7 @@ class Pressure(Analysis):
         step, bodies = self.step, self.bodies
         atoms = None
         if atom_mask is not None:
-            members = whole_bodies(self._constraints, atom_mask)
+            members = atoms_of_bodies(self._constraints, atom_mask)
             if not len(members):
                 return lambda batch: ()
             step = step and step.only(members)
@@ -218,11 +221,11 @@ class Pressure(Analysis):
         section.add_note("The surface tension is Lz (Pzz - (Pxx + Pyy) / 2), for all interfaces normal to z together.")
 
 
-def _select_by_frame(xp: Any, has_velocities: Bools, stepped: Motion, estimated: Motion) -> Motion:
+def _select_by_frame(xp: Any, has_velocities: Bools, stepped: MotionTerms, estimated: MotionTerms) -> MotionTerms:
     """Return `stepped` in the frames that have velocities, and `estimated` in the others."""
     flags = xp.asarray(has_velocities)
     pairs = zip(stepped, estimated, strict=True)
-    return Motion(*(None if a is None else xp.where(broadcast_frames(flags, a), a, b) for a, b in pairs))
+    return MotionTerms(*(None if a is None else xp.where(broadcast_frames(flags, a), a, b) for a, b in pairs))
 
 
 def _plan_integrator_step(setup: AnalysisSetup, dynamics: Dynamics) -> IntegratorStep:
@@ -287,7 +290,9 @@ def _refuse_periodic_bodies(bodies: ConstrainedBodies, setup: AnalysisSetup) -> 
     if bodies.largest > _MAX_SMALL_BODY_ATOMS:
         first = setup.first_frame
         check_boxes(setup.frames, first.box, 0.0)
-        crossing = Unwrapper(open_backend("cpu", "double"), bodies.forest).torn(pairs, first.positions, first.box)[0]
+        crossing = Unwrapper(open_backend("cpu", "double"), bodies.forest).crossing_links(
+            pairs, first.positions, first.box
+        )[0]
         if crossing.any():
             raise InputError(
                 f"{setup.topology.path}: constraints join atom {pairs[crossing.argmax(), 0]} to its own periodic "

@@ -29,8 +29,8 @@ class Backend:
     sum_by = staticmethod(scatter.sum_by)
     bond_scan = staticmethod(frame_checks.bond_scan)
     contact_scan = staticmethod(frame_checks.contact_scan)
-    settler = staticmethod(settle.settler)
-    shaker = staticmethod(shake.shaker)
+    load_settle = staticmethod(settle.load_settle)
+    load_shake = staticmethod(shake.load_shake)
     unpack_xtc = staticmethod(xtc.unpack)
 
     def __init__(self, precision: Precision) -> None:
@@ -75,7 +75,7 @@ class Backend:
         bonded_operator(group)(DeviceFrames(positions, box, box), sums)
         return replace(sums.map(lambda array: array.astype(self._real, copy=False)), energy=sums.energy)
 
-    def load(self, terms: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
+    def load(self, terms: TermSet, atoms: int, compute_flags: ComputeFlags) -> list[Operator]:
         operators = [bonded_operator(group, terms.groups) for group in terms.bonded]
         operators += [pair_operator(pairs, self._real, terms.groups) for pairs in terms.pairs]
         if terms.patches:

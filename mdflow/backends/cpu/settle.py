@@ -18,7 +18,7 @@ _FLAT = 1e-8
 """The squared sine below which a water's old atoms span no plane."""
 
 
-def settler(waters: SettleWaters, atoms: int) -> SettleSolver:
+def load_settle(waters: SettleWaters, atoms: int) -> SettleSolver:
     """Load a SETTLE solver for these waters, in a system of `atoms` atoms."""
     members = np.array(waters.atoms, np.int32, order="C")
 

@@ -9,7 +9,7 @@ from mdflow.model.arrays import Ints, Reals
 from mdflow.model.terms import ShakeConstraints
 
 
-def shaker(constraints: ShakeConstraints) -> ShakeSolver:
+def load_shake(constraints: ShakeConstraints) -> ShakeSolver:
     """Load a SHAKE solver for these constraints."""
     pairs, starts = (np.array(array, np.int32, order="C") for array in (constraints.pairs, constraints.starts))
     table = np.column_stack([constraints.lengths**2, constraints.mobilities]).copy()

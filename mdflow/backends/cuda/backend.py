@@ -62,8 +62,8 @@ class Backend:
     sum_by = staticmethod(scatter.sum_by)
     bond_scan = staticmethod(frame_checks.bond_scan)
     contact_scan = staticmethod(frame_checks.contact_scan)
-    settler = staticmethod(settle.settler)
-    shaker = staticmethod(shake.shaker)
+    load_settle = staticmethod(settle.load_settle)
+    load_shake = staticmethod(shake.load_shake)
 
     def __init__(self, precision: Precision) -> None:
         self._real = REAL[precision]
@@ -142,12 +142,12 @@ class Backend:
         stage(Batch(DeviceFrames(positions, box, None), sums, ComputeFlags()))
         return sums
 
-    def load(self, terms: TermSet, atoms: int, wanted: ComputeFlags) -> list[Operator]:
+    def load(self, terms: TermSet, atoms: int, compute_flags: ComputeFlags) -> list[Operator]:
         groups, bonded = terms.groups, bonded_stage
         if groups:
             labels, places = (cupy.asarray(table, np.int32, "C") for table in groups[:2])
             groups, bonded = Groups(labels, places, groups.shape), by_group_stage
-        elif wanted.per_atom:
+        elif compute_flags.per_atom:
             bonded = partial(by_atom_stage, atoms=atoms, overwrite=False)
         stages: list[Stage] = [bonded(group, self._real) for group in terms.bonded]
         passes = passes_for(terms.pairs, self._real, by_group=bool(groups))
@@ -158,7 +158,7 @@ class Backend:
             stages.append(MeshStage(terms.mesh, self._real))
 
         def add(frames: DeviceFrames, sums: Sums) -> None:
-            batch = Batch(frames, sums, wanted, groups)
+            batch = Batch(frames, sums, compute_flags, groups)
             for stage in stages:
                 stage(batch)
             batch.finish()

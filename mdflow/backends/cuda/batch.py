@@ -25,19 +25,21 @@ COMPONENTS = 7
 class Batch:
     """The frames, the `Sums` and the temporary fixed-point sums of one evaluation.
 
-    `wanted` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU.
+    `compute_flags` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU.
     `argument` is the struct `Batch` of batch.cuh.
     """
 
-    def __init__(self, frames: DeviceFrames, sums: Sums, wanted: ComputeFlags, groups: Groups | None = None) -> None:
+    def __init__(
+        self, frames: DeviceFrames, sums: Sums, compute_flags: ComputeFlags, groups: Groups | None = None
+    ) -> None:
         positions, box, self.host_box = frames
         self.frames, self.atoms, _ = positions.shape
-        self.sums, self.wanted, self.groups = sums, wanted, groups
+        self.sums, self.compute_flags, self.groups = sums, compute_flags, groups
         self.real = positions.dtype.type
-        self._components = COMPONENTS if wanted.virial else 1
+        self._components = COMPONENTS if compute_flags.virial else 1
         self._fixed_sums = [
             cupy.zeros((self.frames, self.atoms, count + 1), np.int64) if needed else None
-            for count, needed in ((3, wanted.forces), (self._components, wanted.per_atom))
+            for count, needed in ((3, compute_flags.forces), (self._components, compute_flags.per_atom))
         ]
         self._group_matrix = wide_sums(self.frames, *groups.shape) if groups else None
         labels, places, shape = groups or (None, None, (0, 0))
@@ -55,7 +57,7 @@ class Batch:
 
     def kernels(self, file: str, **options: object) -> Kernels:
         """Return a CUDA file's variant for this batch's precision and wanted sums, which `options` may override."""
-        flags = {name.upper(): value for name, value in self.wanted._asdict().items()}
+        flags = {name.upper(): value for name, value in self.compute_flags._asdict().items()}
         return Kernels(file, REAL=C_TYPES[self.real], **flags | options)
 
     @contextmanager
@@ -77,10 +79,10 @@ class Batch:
     def finish(self) -> None:
         """Add the fixed-point forces, per-atom shares and group matrix to `sums`, after the last stage."""
         totals, sums = self.kernels("totals.cu"), self.sums
-        if self.wanted.forces:
+        if self.compute_flags.forces:
             totals.launch("add_forces", 3 * self.atoms, self.frames, self.argument, sums.forces)
-        if self.wanted.per_atom:
-            entries = self.atoms * (9 if self.wanted.virial else 1)
+        if self.compute_flags.per_atom:
+            entries = self.atoms * (9 if self.compute_flags.virial else 1)
             totals.launch("add_shares", entries, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
         if self.groups:
             totals.launch("add_group_matrix", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)

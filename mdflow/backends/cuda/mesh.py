@@ -49,9 +49,9 @@ class MeshStage:
         links = cupy.empty((min(self._stack, meshes), self._sources[1], 4), self._real)
         cubes = struct(heads, links, *self._cubes, self._sources[1])
         threads = -(-math.prod(self._shape) // _POINTS_PER_THREAD)
-        gathers = COMPONENTS if batch.wanted.per_atom else int(batch.wanted.forces or bool(batch.groups))
+        gathers = COMPONENTS if batch.compute_flags.per_atom else int(batch.compute_flags.forces or bool(batch.groups))
         wave_shape = (*density.shape[:3], self._shape[2] // 2 + 1)
-        weighted = cupy.zeros(wave_shape, f"c{2 * density.itemsize}") if batch.wanted.per_atom else None
+        weighted = cupy.zeros(wave_shape, f"c{2 * density.itemsize}") if batch.compute_flags.per_atom else None
         with batch.partials("coulomb_recip", threads // 2 + 1) as partials:
             for first in range(0, meshes, self._stack):
                 size = min(self._stack, meshes - first)

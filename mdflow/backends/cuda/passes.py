@@ -9,7 +9,7 @@ import numpy as np
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.potentials import KernelPotential, kernel_potential
 from mdflow.model.arrays import Ints
-from mdflow.model.exclusions import rows_of, tabulate
+from mdflow.model.exclusions import csr_rows, tabulate_exclusions
 from mdflow.model.system import Exclusions
 from mdflow.model.terms import Coulomb, LennardJones, Pairs
 
@@ -66,8 +66,8 @@ def _join_passes(coulomb: Pairs, lennard_jones: Pairs, atoms: Ints, real: type[n
 def _merge_exclusions(tables: Sequence[Exclusions], places: Sequence[Ints], atoms: int) -> Exclusions:
     """Return the union of tables of exclusions. `places` gives the new index of each table's atoms."""
     entries = [
-        place[np.stack([rows_of(np, table.offsets), table.indices])]
+        place[np.stack([csr_rows(np, table.offsets), table.indices])]
         for table, place in zip(tables, places, strict=True)
     ]
     rows, partners = np.hstack(entries)
-    return tabulate(np, rows, partners, atoms)
+    return tabulate_exclusions(np, rows, partners, atoms)

@@ -14,7 +14,7 @@ _WATERS_PER_THREAD = 4
 """The waters that one thread solves, over which the cost of a warp's final sum is spread."""
 
 
-def settler(waters: SettleWaters, atoms: int) -> SettleSolver:
+def load_settle(waters: SettleWaters, atoms: int) -> SettleSolver:
     """Load a SETTLE solver for these waters, in a system of `atoms` atoms."""
     members = cupy.asarray(waters.atoms, np.int32, "C")
     is_other = cupy.ones(atoms, bool)

@@ -10,7 +10,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.terms import ShakeConstraints
 
 
-def shaker(constraints: ShakeConstraints) -> ShakeSolver:
+def load_shake(constraints: ShakeConstraints) -> ShakeSolver:
     """Load a SHAKE solver for these constraints."""
     pairs, starts = (cupy.asarray(array, np.int32, "C") for array in (constraints.pairs, constraints.starts))
     lengths, mobilities, tolerances = (

@@ -27,7 +27,7 @@ from mdflow.io import signatures
 from mdflow.io.topology.amber import read_prmtop
 from mdflow.io.topology.assembly import split_repeated_residues
 from mdflow.io.topology.charmm import read_psf
-from mdflow.io.topology.constraints import constrained
+from mdflow.io.topology.constraints import apply_constraints
 from mdflow.io.topology.hoomd import read_gsd
 from mdflow.io.topology.openmm import read_xml
 from mdflow.io.topology.options import TopologyOptions
@@ -66,7 +66,7 @@ _NO_OPTIONS = TopologyOptions()
 def reader_for(path: Path) -> Reader:
     """Return the reader for the file's extension, in any letter case."""
     if path.suffix.lower() not in READERS:
-        raise signatures.unknown_extension(path, "topology", READERS)
+        raise signatures.unknown_extension_error(path, "topology", READERS)
     return READERS[path.suffix.lower()]
 
 
@@ -80,11 +80,13 @@ def read_topology(path: Path, options: TopologyOptions = _NO_OPTIONS) -> System:
         if key not in reader.keys:
             formats = " or ".join(suffix for suffix, other in READERS.items() if key in other.keys)
             raise InputError(f"{path}: takes no '{key}', which is only for a topology in {formats}")
-    with signatures.expecting(path, reader.name), np.errstate(all="ignore"):
+    with signatures.expect_format(path, reader.name), np.errstate(all="ignore"):
         system = reader.read(path, options)
     if options.structure:
         system = _with_names_from(system, path, options.structure)
-    return constrained(system, options.constraints, path) if options.constraints and system.force_field else system
+    return (
+        apply_constraints(system, options.constraints, path) if options.constraints and system.force_field else system
+    )
 
 
 def _with_names_from(system: System, path: Path, structure: Path) -> System:

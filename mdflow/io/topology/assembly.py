@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mdflow.io.topology.limits import check_atom_count, fits_float32
 from mdflow.model.arrays import Array, Ints, Reals, Texts
 from mdflow.model.errors import InputError
-from mdflow.model.exclusions import tabulate
+from mdflow.model.exclusions import tabulate_exclusions
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.system import (
     Atoms,
@@ -191,7 +191,7 @@ def lj_coefficients(epsilon: ArrayLike, sigma: ArrayLike) -> Reals:
 def build_exclusions(pairs: Ints, atom_count: int) -> Exclusions:
     """Build the symmetric exclusion table from pairs of shape (pair, 2), dropping any atom's pair with itself."""
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    return tabulate(np, pairs.ravel(), pairs[:, ::-1].ravel(), atom_count)
+    return tabulate_exclusions(np, pairs.ravel(), pairs[:, ::-1].ravel(), atom_count)
 
 
 def find_pairs(listed: Ints, wanted: Ints) -> Ints:

@@ -9,11 +9,11 @@ import numpy as np
 from mdflow.io.topology.assembly import NO_PAIRS, find_pairs
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, error_context
-from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, Bonded, Constraints, System
+from mdflow.model.system import MAX_HYDROGEN_MASS, WATER_MASSES, Bonded, Constraints, System
 from mdflow.physics.constraints.solvers import WATER_SIDES
 from mdflow.physics.geometry.molecules import spanning_forest
 
-CHOICES = ("none", "water", "h-bonds", "all-bonds")
+CONSTRAINT_CHOICES = ("none", "water", "h-bonds", "all-bonds")
 """The values of `input.constraints`. Each constrains one more of the `bond_classes` than the one before it."""
 
 
@@ -26,7 +26,7 @@ def find_waters(links: Ints, masses: Reals) -> Ints:
     members = np.flatnonzero(np.bincount(molecules)[molecules] == 3)
     triples = members[np.lexsort((-masses[members], molecules[members]))].reshape(-1, 3).astype(np.int32)
     total = masses[triples].sum(axis=1)
-    light = masses[triples[:, 1]] < HEAVIEST_HYDROGEN
+    light = masses[triples[:, 1]] < MAX_HYDROGEN_MASS
     return triples[light & (WATER_MASSES[0] < total) & (total < WATER_MASSES[1])]
 
 
@@ -70,7 +70,7 @@ def bond_classes(system: System) -> list[tuple[Ints, Reals]]:
     assert system.force_field
     bonded, atoms = system.force_field.bonded, system.atoms
     bonds = find_group(bonded, "harmonic_bond", "bond")
-    hydrogen = np.where(atoms.atomic_numbers > 0, atoms.atomic_numbers == 1, atoms.masses < HEAVIEST_HYDROGEN)
+    hydrogen = np.where(atoms.atomic_numbers > 0, atoms.atomic_numbers == 1, atoms.masses < MAX_HYDROGEN_MASS)
     waters = find_waters(bonds.atoms, atoms.masses)
     to_hydrogen = hydrogen[bonds.atoms].any(axis=1)
     not_water = ~np.isin(bonds.atoms, waters).any(axis=1)
@@ -83,7 +83,7 @@ def bond_classes(system: System) -> list[tuple[Ints, Reals]]:
     ]
 
 
-def constrained(system: System, choice: str, path: Path) -> System:
+def apply_constraints(system: System, choice: str, path: Path) -> System:
     """Return the system with the bonds that `choice` names constrained to their rest lengths.
 
     As in the engines, constrained bonds and fully constrained angles then have no energy. `path` is for error messages.
@@ -93,7 +93,7 @@ def constrained(system: System, choice: str, path: Path) -> System:
     pairs, lengths = NO_PAIRS, np.empty(0)
     if choice != "none":
         with error_context(path):
-            waters, *others = bond_classes(system)[: CHOICES.index(choice)]
+            waters, *others = bond_classes(system)[: CONSTRAINT_CHOICES.index(choice)]
         pairs, lengths = map(np.concatenate, zip(*others, waters, strict=True))
         bonds = find_group(bonded, "harmonic_bond", "bond").atoms
         # A water's bonds to its extra points have no energy either.

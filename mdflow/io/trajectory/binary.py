@@ -166,7 +166,7 @@ def check_finite(vectors: Reals, locations: NDArray[np.void], what: str = "coord
         raise BadFrame(locations["frame"][frame], cause)
 
 
-def holes(rows: Reals) -> Iterator[tuple[Any, ...]]:
+def zero_runs(rows: Reals) -> Iterator[tuple[Any, ...]]:
     """Yield an index into `rows` for each long run of zeros along the last axis, as a lost disk block leaves.
 
     For speed, only every `_MIN_ZERO_RUN`-th value is tested. The values between two of them are read if both are zero.
@@ -180,7 +180,7 @@ def holes(rows: Reals) -> Iterator[tuple[Any, ...]]:
 
 def check_zeroed_blocks(positions: Reals, locations: NDArray[np.void]) -> None:
     """Raise `BadFrame` for a frame with a long run of zeros, in a format that stores x, y and z side by side."""
-    for frame, _ in holes(positions.reshape(len(positions), -1)):
+    for frame, _ in zero_runs(positions.reshape(len(positions), -1)):
         raise BadFrame(locations["frame"][frame], ZEROED_BLOCK)
 
 

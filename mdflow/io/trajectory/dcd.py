@@ -163,7 +163,7 @@ def _check_zeroed_blocks(file: BufferedReader, layout: _Layout, locations: NDArr
     A sheet or a lattice may really have many zeros along one axis, but does not get them from one frame to the next. So
     a run counts as damage if the frame before has no zero there.
     """
-    for row, places in groupby(binary.holes(axes), itemgetter(0)):
+    for row, places in groupby(binary.zero_runs(axes), itemgetter(0)):
         if frame := locations["frame"][row]:
             earlier = os.pread(file.fileno(), layout.frame.itemsize, locations["offset"][row] - layout.frame.itemsize)
             (before,) = np.frombuffer(earlier, layout.frame)["axes"]["values"]

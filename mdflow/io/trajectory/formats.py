@@ -50,7 +50,7 @@ FORMATS = {
 def format_of(path: Path) -> Format:
     """Return the format that the file's extension names, in any letter case. Raise `InputError` if there is none."""
     if path.suffix.lower() not in FORMATS:
-        raise signatures.unknown_extension(path, "trajectory", FORMATS)
+        raise signatures.unknown_extension_error(path, "trajectory", FORMATS)
     return FORMATS[path.suffix.lower()]
 
 

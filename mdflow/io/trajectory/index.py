@@ -24,7 +24,7 @@ _FRAMES_TO_ORDER = 2
 
 
 @dataclass(frozen=True)
-class FrameChoice:
+class FrameSelection:
     """A selection of frames: first the times from `begin` to `end` in ps, both included, and then a Python slice."""
 
     start: int | None = None
@@ -47,7 +47,7 @@ class FrameChoice:
 
 
 def index_frames(
-    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Warn, read: ReadFn | None = None
+    files: tuple[InputFile, ...], atoms: int, choice: FrameSelection, warn: Warn, read: ReadFn | None = None
 ) -> FrameIndex:
     """Return the index of the selected frames. Each replica's parts are joined, and its frames selected, separately.
 
@@ -70,7 +70,7 @@ def index_frames(
 
 
 def _index_replica(
-    files: tuple[InputFile, ...], atoms: int, choice: FrameChoice, warn: Warn, read: ReadFn
+    files: tuple[InputFile, ...], atoms: int, choice: FrameSelection, warn: Warn, read: ReadFn
 ) -> NDArray[np.void]:
     """Return the locations of the selected frames of one replica."""
     parts = [Part(source, number, atoms) for number, source in enumerate(files)]
@@ -87,7 +87,7 @@ def _index_replica(
     return locations
 
 
-def _scan_and_join(parts: list[Part], read: ReadFn, choice: FrameChoice) -> tuple[Joined, Ints]:
+def _scan_and_join(parts: list[Part], read: ReadFn, choice: FrameSelection) -> tuple[Joined, Ints]:
     """Scan and join the parts until they give all the frames that the selection needs.
 
     Return the joined frames, and the indices of those that are in the selected range of times.
@@ -116,7 +116,7 @@ def _scan_and_join(parts: list[Part], read: ReadFn, choice: FrameChoice) -> tupl
                     to_scan -= part.scanned - already_scanned if part.finished else to_scan
 
 
-def _in_range(parts: list[Part], locations: NDArray[np.void], choice: FrameChoice) -> tuple[Ints, InputError | None]:
+def _in_range(parts: list[Part], locations: NDArray[np.void], choice: FrameSelection) -> tuple[Ints, InputError | None]:
     """Return the indices of the frames in the selected range of times, and an error or None.
 
     The indices stop at the first frame that has no time, and the error is for that frame.

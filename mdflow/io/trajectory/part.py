@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mdflow.io.signatures import expecting
+from mdflow.io.signatures import expect_format
 from mdflow.io.trajectory.binary import CutShort
 from mdflow.io.trajectory.clock import Clock, overwritten_frames
 from mdflow.io.trajectory.formats import format_of, opened
@@ -97,7 +97,7 @@ class Part:
         Any part but the first may have no frame, as when its run was stopped soon after a restart.
         """
         path = self.source.path
-        with expecting(path, self.format.name), opened(path) as (file, file_format):
+        with expect_format(path, self.format.name), opened(path) as (file, file_format):
             block, problem = None, "holds no frame with positions"
             try:
                 for block in file_format.locate(file, self._atoms):

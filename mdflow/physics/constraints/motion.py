@@ -9,12 +9,12 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Ints, Reals
 from mdflow.model.system import Constraints, Dynamics, Scheme, System
 from mdflow.physics.algebra import ordered_sum, outer, symmetrised
-from mdflow.physics.constraints.solvers import Constrainer, all_pairs, plan_solvers
+from mdflow.physics.constraints.solvers import Constrainer, constrained_pairs, plan_solvers
 from mdflow.physics.geometry.molecules import CentresOfMass, SpanningForest, Unwrapper, mass_shares, spanning_forest
 from mdflow.physics.partition.subset import constraints_among, renumbering
 
 
-class Motion(NamedTuple):
+class MotionTerms(NamedTuple):
     """The contributions of motion and constraints to the pressure of each frame, in kJ/mol."""
 
     kinetic: Array
@@ -74,7 +74,7 @@ class StepIntegrator:
         solvers = plan_solvers(step.constraints, step.masses, mobilities)
         self._constrain = Constrainer(backend, solvers, len(step.masses), per_atom=per_atom)
 
-    def __call__(self, positions: Array, velocities: Array, forces: Array, box: Array) -> Motion:
+    def __call__(self, positions: Array, velocities: Array, forces: Array, box: Array) -> MotionTerms:
         xp, dt = self._xp, self._dt
         velocities = velocities * self._mobile
         free_moves = dt * (velocities + forces * self._kick_per_force)
@@ -85,7 +85,7 @@ class StepIntegrator:
             twice_kinetic = (twice_kinetic + outer(self._masses * next_velocities, next_velocities)) / 2
         scale = 1 / (dt * self._kick_time)
         shares = twice_kinetic + scale * atom_virial if self._per_atom else None
-        return Motion(ordered_sum(twice_kinetic) / 2, scale * virial, shares)
+        return MotionTerms(ordered_sum(twice_kinetic) / 2, scale * virial, shares)
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,9 @@ class ConstrainedBodies:
         return ConstrainedBodies(forest, self.masses[atoms], self.mobile[atoms], self.thermal_energy)
 
 
-def whole_bodies(constraints: Constraints, chosen: Bools) -> Ints:
+def atoms_of_bodies(constraints: Constraints, chosen: Bools) -> Ints:
     """Return the indices of all atoms of the bodies whose first atom the mask `chosen` selects."""
-    trees = spanning_forest(all_pairs(constraints), len(chosen)).trees
+    trees = spanning_forest(constrained_pairs(constraints), len(chosen)).trees
     return np.flatnonzero(chosen[np.unique(trees, return_index=True)[1]][trees])
 
 
@@ -142,7 +142,7 @@ def frozen_atoms(system: System) -> Bools:
 def plan_bodies(system: System, thermal_energy: float) -> ConstrainedBodies:
     """Return the system's bodies. A constraint between two immobile atoms exerts no force, and so joins nothing."""
     mobile = _mobile_axes(system)
-    pairs = all_pairs(system.constraints)
+    pairs = constrained_pairs(system.constraints)
     moving = np.asarray(mobile.any(axis=1))
     forest = spanning_forest(pairs[moving[pairs[:, 0]] | moving[pairs[:, 1]]], len(mobile))
     return ConstrainedBodies(forest, system.atoms.masses, mobile, thermal_energy)
@@ -170,12 +170,12 @@ class PositionEstimator:
         shares = mass_shares(bodies.masses, trees)[:, None] * ~pinned[trees]
         self._thermal = xp.asarray(shares[:, None] * thermal) if per_atom else None
 
-    def __call__(self, positions: Array, forces: Array, box: Array) -> Motion:
+    def __call__(self, positions: Array, forces: Array, box: Array) -> MotionTerms:
         """Return the estimate for a batch. The forces are used only if there are constraints."""
         zeros = self._xp.zeros(box.shape)
         if not self._has_constraints:
-            return Motion(self._kinetic + zeros, zeros, self._thermal)
+            return MotionTerms(self._kinetic + zeros, zeros, self._thermal)
         offsets = self._unwrapper.offsets(positions, box)
         atom_virials = outer(self._centres(offsets) - offsets, forces)
         shares = atom_virials + self._thermal if self._per_atom else None
-        return Motion(self._kinetic + zeros, symmetrised(ordered_sum(atom_virials)), shares)
+        return MotionTerms(self._kinetic + zeros, symmetrised(ordered_sum(atom_virials)), shares)

@@ -21,13 +21,13 @@ _GROUP_SIZE = 128
 _TOLERANCES = np.repeat([1e-12, 1e-6], [5_000, 15_000])
 
 
-def all_pairs(constraints: Constraints) -> Ints:
+def constrained_pairs(constraints: Constraints) -> Ints:
     """Return the atoms of every constraint, followed by the three sides of each rigid water, with shape (pair, 2)."""
     return np.concatenate([constraints.pairs, constraints.waters[:, WATER_SIDES].reshape(-1, 2)])
 
 
-def all_lengths(constraints: Constraints) -> Reals:
-    """Return the constrained length of each of `all_pairs`, in nm."""
+def constrained_lengths(constraints: Constraints) -> Reals:
+    """Return the constrained length of each of `constrained_pairs`, in nm."""
     return np.concatenate([constraints.lengths, constraints.water_lengths[:, [0, 0, 1]].ravel()])
 
 
@@ -63,7 +63,7 @@ def plan_solvers(constraints: Constraints, masses: Reals, mobilities: Reals) -> 
     uses = np.bincount(np.concatenate([constraints.pairs.ravel(), waters.ravel()]), minlength=len(masses))
     alone = (uses[waters] == 1).all(axis=1)
     coupled = replace(constraints, waters=waters[~alone], water_lengths=sides[~alone])
-    pairs, lengths = all_pairs(coupled), all_lengths(coupled)
+    pairs, lengths = constrained_pairs(coupled), constrained_lengths(coupled)
     moving = mobilities[pairs].any(axis=1)
     network = _network(pairs[moving], lengths[moving], mobilities) if moving.any() else None
     return Solvers(kinds_of_water(waters[alone], sides[alone], masses), network)
@@ -123,10 +123,10 @@ class Constrainer:
         xp = backend.xp
         self._backend, self._atom_count, self._per_atom = backend, atoms, per_atom
         self._waters = [
-            (backend.settler(kind, atoms), _device_columns(xp, kind.atoms), kind.m_h) for kind in solvers.waters
+            (backend.load_settle(kind, atoms), _device_columns(xp, kind.atoms), kind.m_h) for kind in solvers.waters
         ]
         self._network = solvers.network and (
-            backend.shaker(solvers.network),
+            backend.load_shake(solvers.network),
             _device_columns(xp, solvers.network.pairs),
         )
 

@@ -24,10 +24,12 @@ class AnalyticCorrection(NamedTuple):
     virial_volume: float = 0.0
 
 
-def correction_operator(backend: Backend, corrections: Sequence[AnalyticCorrection], wanted: ComputeFlags) -> Operator:
+def correction_operator(
+    backend: Backend, corrections: Sequence[AnalyticCorrection], compute_flags: ComputeFlags
+) -> Operator:
     """Return an operator that adds the corrections to the sums of a batch."""
     xp = backend.xp
-    shares = [xp.asarray(correction.shares) for correction in corrections if wanted.per_atom]
+    shares = [xp.asarray(correction.shares) for correction in corrections if compute_flags.per_atom]
     identity = xp.eye(3)
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
@@ -38,9 +40,9 @@ def correction_operator(backend: Backend, corrections: Sequence[AnalyticCorrecti
         for correction, energy in zip(corrections, energies, strict=True):
             by_term[:, TERMS.index(correction.term)] += energy
         sums.energy[...] += xp.asarray(by_term)
-        if wanted.virial:
+        if compute_flags.virial:
             sums.virial[...] += xp.asarray(np.multiply.outer(sum(virials), np.eye(3)))
-        if wanted.per_atom:
+        if compute_flags.per_atom:
             energy, virial = (
                 sum(xp.asarray(total[:, None]) * share for total, share in zip(totals, shares, strict=True))
                 for totals in (energies, virials)

@@ -37,12 +37,12 @@ class Hamiltonian:
     restraints: Restraints | None = None
     corrections: tuple[AnalyticCorrection, ...] = ()
 
-    def summation(self, wanted: ComputeFlags) -> Summation:
+    def summation(self, compute_flags: ComputeFlags) -> Summation:
         """Return the summation of `terms`, with the sums that are wanted and any others that those depend on."""
         # Spreading the force of a site that is not a weighted mean of its parents changes the virial.
         nonlinear_sites = any(sites.kind != "linear" for sites in self.sites)
-        virial = wanted.virial or wanted.per_atom
-        needed = ComputeFlags(virial, wanted.forces or (virial and nonlinear_sites), wanted.per_atom)
+        virial = compute_flags.virial or compute_flags.per_atom
+        needed = ComputeFlags(virial, compute_flags.forces or (virial and nonlinear_sites), compute_flags.per_atom)
         return Summation("force field", self.terms, self.atoms, needed, self.periodic)
 
 
@@ -82,15 +82,15 @@ class ForceFieldEvaluator:
     Call `place_sites`, evaluate `summation` whole or in partitions, and pass its sums to `complete`.
     """
 
-    def __init__(self, backend: Backend, hamiltonian: Hamiltonian, wanted: ComputeFlags) -> None:
+    def __init__(self, backend: Backend, hamiltonian: Hamiltonian, compute_flags: ComputeFlags) -> None:
         self._xp = backend.xp
-        self.summation = hamiltonian.summation(wanted)
+        self.summation = hamiltonian.summation(compute_flags)
         self._sites = [SiteGroup(backend, sites, hamiltonian.atoms) for sites in hamiltonian.sites]
         self._operators = []
         if hamiltonian.restraints:
             self._operators.append(restraint_operator(backend, hamiltonian.restraints))
         if hamiltonian.corrections:
-            self._operators.append(correction_operator(backend, hamiltonian.corrections, self.summation.wanted))
+            self._operators.append(correction_operator(backend, hamiltonian.corrections, self.summation.compute_flags))
 
     def place_sites(self, frames: DeviceFrames) -> DeviceFrames:
         """Return the frames with each virtual site rebuilt from its parents."""
@@ -105,10 +105,10 @@ class ForceFieldEvaluator:
         if sums.forces is not None:
             for sites in reversed(self._sites):
                 sites.spread(frames.positions, frames.box, sums)
-        return sums.map(partial(unless_misplaced, self._xp, frames.positions)) if self._sites else sums
+        return sums.map(partial(nan_in_undefined_frames, self._xp, frames.positions)) if self._sites else sums
 
 
-def unless_misplaced(xp: Any, positions: Array, values: Array) -> Array:
+def nan_in_undefined_frames(xp: Any, positions: Array, values: Array) -> Array:
     """Return `values` with NaN in each frame whose positions are not all finite.
 
     A virtual site has no defined position if its parents coincide, and the pair search would not notice.

@@ -36,14 +36,14 @@ class Enclosure(NamedTuple):
     box: Reals
 
 
-def bounds(backend: Backend, positions: Array) -> tuple[Reals, Reals]:
+def coordinate_bounds(backend: Backend, positions: Array) -> tuple[Reals, Reals]:
     """Return each frame's lowest and highest coordinates, as two host arrays with shape (frame, xyz)."""
     xp = backend.xp
     low, high = backend.fetch(xp.stack([xp.min(positions, axis=1), xp.max(positions, axis=1)])).astype(float)
     return low, high
 
 
-def enclosure(low: Reals, high: Reals, cutoff: float | Reals) -> Enclosure:
+def enclosing_box(low: Reals, high: Reals, cutoff: float | Reals) -> Enclosure:
     """Return the `Enclosure` of frames whose coordinates lie between `low` and `high`."""
     edges = 2 * (high - low + cutoff)
     edges = np.maximum(edges, edges.max(axis=1, keepdims=True) / _MAX_ASPECT)
@@ -63,7 +63,7 @@ def periodic_box(backend: Backend | None, positions: Array, box: Reals, periodic
     """
     if periodicity != "xy":
         return np.zeros_like(box) if periodicity == "no" else box
-    low, high = bounds(backend, positions) if backend else (positions.min(axis=1), positions.max(axis=1))
+    low, high = coordinate_bounds(backend, positions) if backend else (positions.min(axis=1), positions.max(axis=1))
     tall = box.copy()
     tall[:, 2, :2], tall[:, 2, 2] = 0, (box[:, 2, 2] + 2 * (high - low)[:, 2]) * box.any(axis=(1, 2))
     return tall
@@ -76,17 +76,17 @@ def has_no_box(box: Reals) -> Bools:
 
 def check_boxes(frames: FrameIndex, box: Reals, cutoff: float) -> None:
     """Raise `InputError` for the first frame whose box cannot be used with this cutoff."""
-    refuse_box(frames, unusable_box(box, cutoff))
+    raise_box_fault(frames, find_unusable_box(box, cutoff))
 
 
-def refuse_box(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
+def raise_box_fault(frames: FrameIndex, fault: tuple[int, str] | None) -> None:
     """Raise `InputError` that names the frame, if there is a fault: a frame's index in the batch, and a reason."""
     if fault:
         raise InputError(f"{frames.describe(fault[0])} {fault[1]}")
 
 
 @np.errstate(all="ignore")
-def unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
+def find_unusable_box(box: Reals, cutoff: float) -> tuple[int, str] | None:
     """Return the index of the first frame whose box cannot be used, and the reason, or None if all can.
 
     Give a cutoff of 0 for work without pairs.

@@ -63,7 +63,7 @@ def list_images(xp: Any, lowest: Array, counts: Array) -> tuple[Array, Array]:
     return xp.take(source, moved), xp.take(shift, moved, axis=0)
 
 
-def upright(xp: Any, box: Array) -> tuple[Array, Array]:
+def rotate_to_triangular(xp: Any, box: Array) -> tuple[Array, Array]:
     """Return the rotation that makes each box lower triangular, applied from the right, and the rotated box.
 
     The rotated box has a positive diagonal, and spans the rotated lattice.

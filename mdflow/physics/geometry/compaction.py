@@ -11,7 +11,7 @@ import numpy as np
 
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Reals
-from mdflow.physics.geometry.box import bounds, enclosure, has_no_box
+from mdflow.physics.geometry.box import coordinate_bounds, enclosing_box, has_no_box
 
 _WIDE_RADII = 128
 """The length, in switching radii, beyond which a box is wide. Float32 rounds such a length to 1e-5 of a radius."""
@@ -31,15 +31,15 @@ def compact_frames(
     if not wide.any():
         return points, box, host_box
     relative = backend.nearest_image(xp.astype(points, xp.float64) - points[:, :1, :], box)
-    low, high = bounds(backend, relative)
+    low, high = coordinate_bounds(backend, relative)
     # If the box exceeds the points' extent by this reach, no image is both within the cutoff and nearer than its point.
     reach = np.minimum(cutoff, np.linalg.norm(high - low, axis=1, keepdims=True))
     isolated = (wide & (high - low + reach < heights).all(axis=1)) | has_no_box(host_box)
     sparse = isolated & ((high - low).max(axis=1) > _WIDE_RADII * radius) & math.isfinite(cutoff)
     if sparse.any():
         relative = relative - _excess_gaps(xp, relative, cutoff, sparse)
-        low, high = bounds(backend, relative)
-    small_box = enclosure(low, high, reach + radius)
+        low, high = coordinate_bounds(backend, relative)
+    small_box = enclosing_box(low, high, reach + radius)
     isolated = isolated[:, None, None]
     host_box = np.where(isolated, small_box.box, host_box)
     points = xp.where(xp.asarray(isolated), relative - xp.asarray(small_box.corner), points)

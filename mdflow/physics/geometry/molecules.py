@@ -93,7 +93,7 @@ class Unwrapper:
             offsets = offsets + xp.take(offsets, jump, axis=1)
         return offsets
 
-    def torn(self, links: Ints, positions: Array, box: Array) -> Array:
+    def crossing_links(self, links: Ints, positions: Array, box: Array) -> Array:
         """Return whether each link still crosses the box after unwrapping, with shape (frame, link).
 
         One link must do so in a ring that goes round the box, as in a periodic molecule.

@@ -9,7 +9,7 @@ from mdflow.physics.algebra import dot, ordered_sum
 from mdflow.physics.geometry.cell import face_normals_and_volume
 
 
-class Centre(NamedTuple):
+class CentringGroup(NamedTuple):
     """A group of atoms whose centre of mass is held in the middle of the cell.
 
     The circular mean of the group's whole molecules locates the group. The circular mean of the group alone would not:
@@ -29,10 +29,10 @@ class Centre(NamedTuple):
 class Slabs:
     """The assignment of atoms to `count` equal slabs along the cell vector `axis`, on a device."""
 
-    def __init__(self, backend: Backend, axis: int, count: int, centre: Centre | None) -> None:
+    def __init__(self, backend: Backend, axis: int, count: int, centre: CentringGroup | None) -> None:
         xp = self._xp = backend.xp
         self._axis, self._count = axis, count
-        self._centre = centre and Centre._make(None if array is None else xp.asarray(array) for array in centre)
+        self._centre = centre and CentringGroup._make(None if array is None else xp.asarray(array) for array in centre)
 
     def of_atoms(self, positions: Array, box: Array) -> Array:
         """Return the slab that each atom lies in, as (frame, atom)."""
@@ -46,7 +46,7 @@ class Slabs:
         slabs = xp.floor((fractions - xp.floor(fractions)) * self._count)
         return xp.astype(xp.where(slabs < self._count, slabs, self._count - 1.0), xp.int32)
 
-    def _fractional_centre(self, centre: Centre, fractions: Array) -> Array:
+    def _fractional_centre(self, centre: CentringGroup, fractions: Array) -> Array:
         """Return the fractional coordinate of the group's centre of mass, with shape (frame, 1)."""
         xp = self._xp
         angles = math.tau * xp.take(fractions, centre.molecule_atoms, axis=1)

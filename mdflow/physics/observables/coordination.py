@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.backends.images import MAX_ROWS, images_to_try
 from mdflow.backends.protocol import Backend, DeviceFrames
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.exclusions import tabulate
+from mdflow.model.exclusions import tabulate_exclusions
 from mdflow.model.sums import ComputeFlags, Sums
 from mdflow.model.terms import Pairs, TermSet
 from mdflow.physics.algebra import matmul
@@ -16,8 +16,8 @@ from mdflow.physics.geometry.compaction import compact_frames
 from mdflow.physics.observables.switching import Switching
 from mdflow.physics.partition.summation import Summation
 
-NO_SELVES: Ints = np.empty((0, 2), np.int32)
-"""The value of `selves` in `plan_count` for groups that have no atom in common."""
+NO_COMMON_ATOMS: Ints = np.empty((0, 2), np.int32)
+"""The value of `common_atoms` in `plan_coordination` for groups that have no atom in common."""
 
 
 class CoordinationSum(NamedTuple):
@@ -26,25 +26,27 @@ class CoordinationSum(NamedTuple):
     pairs: Pairs
     radius: float
     """The switching radius r0, or the largest of the three."""
-    wanted: ComputeFlags
+    compute_flags: ComputeFlags
 
     def summation(self, name: str) -> Summation:
         """Return the summation that evaluates this plan, under a name that sets it apart from others."""
-        return Summation(f"coordination.{name}", TermSet(pairs=(self.pairs,)), len(self.pairs.atoms), self.wanted)
+        return Summation(
+            f"coordination.{name}", TermSet(pairs=(self.pairs,)), len(self.pairs.atoms), self.compute_flags
+        )
 
 
-def plan_count(
+def plan_coordination(
     switching: Switching,
     first: int,
     second: int,
     *,
     per_point: bool,
-    selves: Ints = NO_SELVES,
+    common_atoms: Ints = NO_COMMON_ATOMS,
     axes: Reals | None = None,
 ) -> CoordinationSum:
     """Plan the coordination number of two groups of `first` and `second` points.
 
-    If `second` is 0, the pairs lie within the first group. Each row of `selves` holds the indices in both groups of an
+    If `second` is 0, the pairs lie within the first group. Each row of `common_atoms` holds the indices in both groups of an
     atom that is in both, and is not paired with itself. `axes` rotates vectors, from the right, into the axes that the
     three radii refer to.
     """
@@ -54,11 +56,11 @@ def plan_count(
     # Roll the points so that the larger group is the first side. A lone point goes first although it is the smaller
     # side: its partners then fill whole SIMD vectors and warps.
     roll = second if second == 1 or second > first > 1 else 0
-    members = (selves + np.array([0, first]) + roll) % total
+    members = (common_atoms + np.array([0, first]) + roll) % total
     pairs = Pairs(
         term=None,
         atoms=np.roll(np.arange(total, dtype=np.int32), roll),
-        exclusions=tabulate(np, members.ravel(), members[:, ::-1].ravel(), total),
+        exclusions=tabulate_exclusions(np, members.ravel(), members[:, ::-1].ravel(), total),
         cutoff=reach,
         potential=form,
         split=(roll or first) if second else 0,
@@ -67,7 +69,7 @@ def plan_count(
     return CoordinationSum(pairs, switching.radius, ComputeFlags(forces=switching.gradient, per_atom=per_point))
 
 
-def unsearchable_box(plan: CoordinationSum, box: Reals) -> tuple[int, str] | None:
+def find_unsearchable_box(plan: CoordinationSum, box: Reals) -> tuple[int, str] | None:
     """Return the first frame in whose box nearest images would take too long to find, and the reason, or None."""
     slow = np.flatnonzero((images_to_try(box, plan.pairs.cutoff).prod(axis=1) > MAX_ROWS) & ~has_no_box(box))
     cause = "has a box that is too flat and tilted to find the nearest images of distant pairs in"
@@ -104,8 +106,8 @@ class CoordinationCounter:
 
     def counts(self, sums: Sums) -> Counts:
         """Convert the summation's energy, forces and per-atom shares to `Counts`."""
-        _, radius, wanted = self._plan
-        gradient = sums.forces / -radius if wanted.forces else None
-        if wanted.forces and self._stretch_transposed is not None:
+        _, radius, compute_flags = self._plan
+        gradient = sums.forces / -radius if compute_flags.forces else None
+        if compute_flags.forces and self._stretch_transposed is not None:
             gradient = matmul(gradient, self._stretch_transposed)
-        return Counts(sums.energy[:, 0], gradient, 2 * sums.atom_energy if wanted.per_atom else None)
+        return Counts(sums.energy[:, 0], gradient, 2 * sums.atom_energy if compute_flags.per_atom else None)

@@ -25,7 +25,7 @@ Electrostatics: TypeAlias = Literal["ewald", "real-space", "shifted", "direct"]
 "direct" is plain 1/r within the cutoff.
 """
 
-KINDS = {"lj": "lj_sr", "coulomb": "coulomb_sr", "lj14": "lj14", "coulomb14": "coulomb14"}
+ENERGY_KINDS = {"lj": "lj_sr", "coulomb": "coulomb_sr", "lj14": "lj14", "coulomb14": "coulomb14"}
 """The kinds of energy between groups, each with the entry of `TERMS` that its pairs come from."""
 
 
@@ -35,7 +35,7 @@ class Decomposition:
 
     groups: Groups
     summations: dict[str, Summation]
-    """The summation of each of `KINDS`."""
+    """The summation of each of `ENERGY_KINDS`."""
     self_energies: Reals
     """The Coulomb self energy of the atoms of each label of `groups`, in kJ/mol."""
     net_charge_term: bool
@@ -46,17 +46,19 @@ class Decomposition:
         return self.summations["coulomb"].terms.mesh
 
 
-def grouped(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Groups:
+def make_groups(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Groups:
     """Return the `Groups` of a matrix of this shape, given each atom's row and column, or -1 for none."""
     width = shape[1] + 1
     keys, labels = np.unique((rows.astype(np.int64) + 1) * width + columns + 1, return_inverse=True)
     return Groups(labels.astype(np.int32), (np.column_stack(np.divmod(keys, width)) - 1).astype(np.int32), shape)
 
 
-def decompose(field: ForceField, groups: Groups, electrostatics: Electrostatics, precision: Precision) -> Decomposition:
+def plan_decomposition(
+    field: ForceField, groups: Groups, electrostatics: Electrostatics, precision: Precision
+) -> Decomposition:
     """Plan the decomposition of a force field's nonbonded energy into a matrix between groups."""
     settings = replace(field.nonbonded, dispersion=None)
-    listed_terms = set(KINDS.values())
+    listed_terms = set(ENERGY_KINDS.values())
     if electrostatics in ("shifted", "direct"):
         method = settings.method if settings.method == "none" else "cutoff"
         settings = replace(settings, method=method, coulomb_modifier="none", strict_exclusions=True)
@@ -66,7 +68,7 @@ def decompose(field: ForceField, groups: Groups, electrostatics: Electrostatics,
 
     passes = [_shifted(pairs) if electrostatics == "shifted" else pairs for pairs in hamiltonian.terms.pairs]
     summations = {}
-    for kind, term in KINDS.items():
+    for kind, term in ENERGY_KINDS.items():
         counted = (_listed_pairs_in_rows(group, groups) for group in hamiltonian.terms.bonded if group.term == term)
         mesh = hamiltonian.terms.mesh if (kind, electrostatics) == ("coulomb", "ewald") else None
         terms = TermSet(
@@ -122,7 +124,7 @@ def _mesh_with_sources(mesh: Mesh, groups: Groups) -> Mesh | None:
     return replace(mesh, atoms=mesh.atoms[order], charges=mesh.charges[order], sources=(0, *bounds.tolist()))
 
 
-class Decomposer:
+class DecompositionEvaluator:
     """A callable that assembles the energy matrices of a `Decomposition` on a device. Threads may share an instance."""
 
     def __init__(self, backend: Backend, plan: Decomposition) -> None:
@@ -139,7 +141,7 @@ class Decomposer:
         `sums_of` gives a summation's sums for the batch. The self energies and the net charge term are added here.
         """
         xp = self._xp
-        energies = xp.empty((len(host_box), *self._shape, len(KINDS)))
+        energies = xp.empty((len(host_box), *self._shape, len(ENERGY_KINDS)))
         for number, (kind, summation) in enumerate(self._summations.items()):
             matrix = sums_of(summation).by_group
             if kind == "coulomb":

@@ -18,7 +18,7 @@ _MAX_RANGE = 1e18
 _MIN_FALL = 1e-30
 """The least by which the function must change up to `d_max`, since float32 must hold the inverse of that change."""
 
-_RADII = validators.some(validators.POSITIVE, least=1)
+_RADII = validators.list_of(validators.POSITIVE, least=1)
 KEYS = {
     "function": validators.one_of("rational", "step"),
     "r0": validators.Validator(
@@ -33,7 +33,7 @@ KEYS = {
     ),
     "d0": validators.NOT_NEGATIVE,
     "d_max": validators.POSITIVE,
-    "gradient": validators.SWITCH,
+    "gradient": validators.BOOLEAN,
 }
 """The validator of each key that defines a switching function, in a workflow or in `kernels.coordination`."""
 

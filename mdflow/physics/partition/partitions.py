@@ -13,7 +13,7 @@ from mdflow.model.partition import UNSPLIT, WHOLE_FRAME, FrameSplit, Partition
 from mdflow.model.sums import PartialSum
 from mdflow.model.terms import CmapPatches, TermSet
 from mdflow.physics.partition.summation import Summation, make_evaluator
-from mdflow.physics.partition.tiles import Tiler
+from mdflow.physics.partition.tiles import TileEvaluator
 
 PartitionEvaluator: TypeAlias = Callable[[DeviceFrames, Bools], Iterable[PartialSum]]
 """A function that evaluates one partition. It takes the frames, and for each whether it has no periodic box."""
@@ -43,7 +43,7 @@ class Partitioner:
 
     def __init__(self, backend: Backend, summation: Summation, split: FrameSplit, molecules: Ints) -> None:
         self._backend, self._summation, self._split, self._molecules = backend, summation, split, molecules
-        self._tiler: Tiler | None = None
+        self._tiler: TileEvaluator | None = None
 
     def load(self, partition: Partition) -> PartitionEvaluator | None:
         """Return the function that evaluates a partition, or None if this summation has no terms in it."""
@@ -58,7 +58,7 @@ class Partitioner:
             return None
         if self._split.tile_count == 1:
             return self._load_terms(TermSet(pairs=terms.pairs, groups=terms.groups))
-        self._tiler = self._tiler or Tiler(self._backend, self._summation, self._split.tiles)
+        self._tiler = self._tiler or TileEvaluator(self._backend, self._summation, self._split.tiles)
         return partial(self._tiler, tile=partition.number)
 
     def _load_terms(self, terms: TermSet, atoms: Ints | None = None) -> PartitionEvaluator:
@@ -71,7 +71,7 @@ class Partitioner:
         def partial_sums(frames: DeviceFrames, boxless: Bools) -> Iterator[PartialSum]:
             if device_atoms is not None:
                 frames = frames._replace(positions=xp.take(frames.positions, device_atoms, axis=1))
-            return summation.pieces(evaluate(frames), atoms=device_atoms)
+            return summation.partial_sums(evaluate(frames), atoms=device_atoms)
 
         return partial_sums
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mdflow.model.arrays import Array
-from mdflow.model.exclusions import localize, rows_of, tabulate
+from mdflow.model.exclusions import csr_rows, localize, tabulate_exclusions
 from mdflow.model.system import Exclusions
 from mdflow.model.terms import Coulomb, LennardJones, Pairs, ShiftedCoulomb
 
@@ -36,6 +36,8 @@ def pairs_across(xp: Any, pairs: Pairs, split: int) -> Pairs:
 
     Exclusions within a side are dropped, so that an atom's remaining partners lie close in index.
     """
-    rows, partners = rows_of(xp, pairs.exclusions.offsets), pairs.exclusions.indices
+    rows, partners = csr_rows(xp, pairs.exclusions.offsets), pairs.exclusions.indices
     kept = (rows < split) != (partners < split)
-    return replace(pairs, exclusions=tabulate(xp, rows[kept], partners[kept], pairs.atoms.shape[0]), split=split)
+    return replace(
+        pairs, exclusions=tabulate_exclusions(xp, rows[kept], partners[kept], pairs.atoms.shape[0]), split=split
+    )

@@ -9,7 +9,7 @@ from mdflow.model.exclusions import localize
 from mdflow.model.system import Bonded, Constraints, ForceField, Sites, System
 
 
-def restricted(system: System, atoms: Ints) -> System:
+def restrict_system(system: System, atoms: Ints) -> System:
     """Return the system of only these atoms, renumbered from 0, with the links and pair terms among them.
 
     Residues and molecules keep their numbers.

@@ -18,7 +18,7 @@ class Summation(NamedTuple):
     terms: TermSet
     atoms: int
     """The number of points in each frame that the terms are evaluated on."""
-    wanted: ComputeFlags = ComputeFlags()
+    compute_flags: ComputeFlags = ComputeFlags()
     periodic: bool = True
     """Whether the box is periodic. If it is not, it merely encloses the atoms."""
 
@@ -26,9 +26,9 @@ class Summation(NamedTuple):
         """Return sums of zero, with the arrays that this summation computes."""
         if self.terms.groups:
             return Sums(None, None, None, by_group=xp.zeros((frames, *self.terms.groups.shape)))
-        return Sums.zeros(xp, frames, self.atoms, self.wanted)
+        return Sums.zeros(xp, frames, self.atoms, self.compute_flags)
 
-    def pieces(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[PartialSum]:
+    def partial_sums(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[PartialSum]:
         """Yield one partition's sums as named partial sums, which begin at the frame `first`.
 
         If `atoms` is given, the arrays with an atom axis hold only the atoms with those indices.
@@ -50,7 +50,7 @@ class Summation(NamedTuple):
 
 def make_evaluator(backend: Backend, summation: Summation) -> Callable[[DeviceFrames], Sums]:
     """Load a summation on a device, and return the function that evaluates it. Threads may share that function."""
-    operators = backend.load(summation.terms, summation.atoms, summation.wanted)
+    operators = backend.load(summation.terms, summation.atoms, summation.compute_flags)
 
     def evaluate(frames: DeviceFrames) -> Sums:
         sums = summation.zeros(backend.xp, len(frames.host_box))

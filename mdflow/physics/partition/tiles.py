@@ -35,7 +35,7 @@ The box is a whole number of steps long, so that atoms on a lattice keep their e
 """
 
 
-def spans(box: Reals, cutoff: float, shape: tuple[int, ...]) -> Reals:
+def tile_spans(box: Reals, cutoff: float, shape: tuple[int, ...]) -> Reals:
     """Return the fraction of each cell vector that a tile covers with its ghosts, for a grid of `shape` tiles."""
     normals, volume = face_normals_and_volume(np, box)
     margins = _CUTOFF_MARGIN * cutoff * np.linalg.norm(normals / volume, axis=0)
@@ -47,7 +47,7 @@ class _Region:
 
     def __init__(self, xp: Any, box: Reals, cutoff: float, shape: tuple[int, ...], tile: int) -> None:
         normals, volume = face_normals_and_volume(np, box)
-        lengths = spans(box, cutoff, shape)
+        lengths = tile_spans(box, cutoff, shape)
         middle = (np.array(np.unravel_index(tile, shape)) + 0.5) / shape
         self._xp = xp
         self.box = (box * lengths[:, None])[None]
@@ -142,7 +142,7 @@ def _members(
     return own, ghosts
 
 
-class Tiler:
+class TileEvaluator:
     """A summation's pair passes on a device, evaluated one tile at a time. Threads may share an instance."""
 
     def __init__(self, backend: Backend, summation: Summation, shape: tuple[int, ...]) -> None:
@@ -157,21 +157,21 @@ class Tiler:
         The tile holds different atoms in each frame, so the frames are taken one by one.
         """
         xp, summation = self._backend.xp, self._summation
-        totals = summation._replace(wanted=ComputeFlags(summation.wanted.virial)).zeros(xp, len(boxless))
+        totals = summation._replace(compute_flags=ComputeFlags(summation.compute_flags.virial)).zeros(xp, len(boxless))
         for frame, box in enumerate(frames.host_box):
             positions = frames.positions[frame, ...]
             for pairs in self._passes:
                 if subsystem := cut_tile(xp, pairs, positions, box, self._shape, tile, boxless=boxless[frame]):
-                    yield from summation.pieces(self._evaluate(subsystem, totals, frame), frame, subsystem.atoms)
-        yield from summation.pieces(totals)
+                    yield from summation.partial_sums(self._evaluate(subsystem, totals, frame), frame, subsystem.atoms)
+        yield from summation.partial_sums(totals)
 
     def _evaluate(self, tile: Tile, totals: Sums, frame: int) -> Sums:
         """Add the tile's totals to those of its frame in `totals`, and return its per-atom sums."""
-        xp, count, wanted = self._backend.xp, tile.atoms.shape[0], self._summation.wanted
+        xp, count, compute_flags = self._backend.xp, tile.atoms.shape[0], self._summation.compute_flags
         groups = self._groups and self._groups._replace(labels=xp.take(self._groups.labels, tile.atoms))
-        atom_sums = replace(Sums.zeros(xp, 1, count, wanted), energy=None, virial=None)
+        atom_sums = replace(Sums.zeros(xp, 1, count, compute_flags), energy=None, virial=None)
         frame_sums = totals.map(lambda array: array[frame : frame + 1, ...])
         sums = replace(atom_sums, energy=frame_sums.energy, virial=frame_sums.virial, by_group=frame_sums.by_group)
-        for operator in self._backend.load(TermSet(pairs=tile.passes, groups=groups), count, wanted):
+        for operator in self._backend.load(TermSet(pairs=tile.passes, groups=groups), count, compute_flags):
             operator(tile.frame, sums)
         return atom_sums

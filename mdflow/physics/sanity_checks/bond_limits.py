@@ -3,9 +3,9 @@
 import numpy as np
 
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.system import HEAVIEST_HYDROGEN, System
+from mdflow.model.system import MAX_HYDROGEN_MASS, System
 from mdflow.model.terms import BondLimits
-from mdflow.physics.constraints.solvers import all_lengths, all_pairs
+from mdflow.physics.constraints.solvers import constrained_lengths, constrained_pairs
 
 COARSEST_ROUNDING = 0.05
 """The rounding, as a fraction of the shortest bond, beyond which molecules are visibly bent. XTC's usual is 0.01."""
@@ -44,7 +44,7 @@ def shortest_bond(system: System) -> float:
 @np.errstate(all="ignore")
 def _stated_bonds(system: System) -> tuple[Ints, Reals, Reals]:
     """Return the bonds' atoms, their rest lengths, and how far each can be from its rest length."""
-    atoms, lengths = [all_pairs(system.constraints)], [all_lengths(system.constraints)]
+    atoms, lengths = [constrained_pairs(system.constraints)], [constrained_lengths(system.constraints)]
     stiffness = [np.full(len(atoms[0]), np.inf)]
     for group in system.force_field.bonded if system.force_field else ():
         if group.form in ("harmonic_bond", "quartic_bond") and group.term == "bond":
@@ -65,5 +65,5 @@ def _stated_bonds(system: System) -> tuple[Ints, Reals, Reals]:
 def _bonds_to_hydrogen(system: System) -> Ints:
     bonds = np.concatenate([system.bonds, system.apparent_bonds])
     light, heavy = np.sort(system.atoms.masses[bonds], axis=1).T
-    is_hydrogen = (light > _LIGHTEST_HYDROGEN) & (light < HEAVIEST_HYDROGEN)
-    return bonds[is_hydrogen & (heavy > HEAVIEST_HYDROGEN) & (heavy < _HEAVIEST_PARTNER)]
+    is_hydrogen = (light > _LIGHTEST_HYDROGEN) & (light < MAX_HYDROGEN_MASS)
+    return bonds[is_hydrogen & (heavy > MAX_HYDROGEN_MASS) & (heavy < _HEAVIEST_PARTNER)]

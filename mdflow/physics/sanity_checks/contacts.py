@@ -15,7 +15,7 @@ import numpy as np
 
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.exclusions import excluded_pairs, localize
-from mdflow.model.system import HEAVIEST_HYDROGEN, WATER_MASSES, System
+from mdflow.model.system import MAX_HYDROGEN_MASS, WATER_MASSES, System
 from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, ContactSample
 
 _MAX_KINDS, _MIN_HEAVY_ATOMS = 3, 32
@@ -66,7 +66,7 @@ def plan_contact_tests(system: System, positions: Reals, box: Reals) -> tuple[Co
     sizes, weights = np.bincount(molecules), np.bincount(molecules, masses)
     heaviest = np.zeros(len(sizes))
     np.maximum.at(heaviest, molecules, masses)
-    heavy = np.flatnonzero(masses >= np.minimum(heaviest, HEAVIEST_HYDROGEN)[molecules]).astype(np.int32)
+    heavy = np.flatnonzero(masses >= np.minimum(heaviest, MAX_HYDROGEN_MASS)[molecules]).astype(np.int32)
     # Molecules of one kind have the same number of atoms and the same mass.
     keys = np.where(sizes > _MACROMOLECULE_ATOMS, -1, weights.round(2) * 100 * (_MACROMOLECULE_ATOMS + 1) + sizes)
     kinds = np.unique(keys, return_inverse=True)[1][molecules[heavy]]

@@ -20,7 +20,7 @@ from mdflow.results.compare.edr import Edr, read_edr
 from mdflow.results.compare.names import GROMACS_NAMES
 from mdflow.results.compare.rounding import coordinate_rounding
 from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowance, Allowances, Conditions
-from mdflow.results.compare.verdicts import Row, judge
+from mdflow.results.compare.verdicts import ComparisonRow, judge
 from mdflow.results.reader import StoreReader
 from mdflow.store.warnings import stored_warnings
 
@@ -38,7 +38,7 @@ class Comparison:
     alignment: Alignment
     frames: int
     """The number of frames in the store, whether matched or not."""
-    rows: list[Row]
+    rows: list[ComparisonRow]
     """The verdict on each quantity that was compared."""
     notes: list[str]
     """Sentences for the user about what was assumed or left out."""
@@ -89,7 +89,7 @@ def compare(
 
 def _compare_energies(
     store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions
-) -> tuple[list[Row], Reals]:
+) -> tuple[list[ComparisonRow], Reals]:
     """Return a row for each energy term and the potential, and the error that PME tuning allows in each frame."""
     frames, theirs = alignment.frames, conditions.energy
     ours = dict(zip(store.read("term").tolist(), store.read("energy", frames).T, strict=True))
@@ -100,7 +100,7 @@ def _compare_energies(
         if ours[term].any() or theirs[term].any()
     }
 
-    def judge_sum(name: str, terms: tuple[str, ...], extra: Allowances) -> Row:
+    def judge_sum(name: str, terms: tuple[str, ...], extra: Allowances) -> ComparisonRow:
         our_sum, their_sum = (np.sum([side[term] for term in terms], axis=0) for side in (ours, theirs))
         return judge(
             name,
@@ -112,7 +112,7 @@ def _compare_energies(
         )
 
     tuning_error: Reals = np.zeros(len(frames))
-    sum_rows = list[Row]()
+    sum_rows = list[ComparisonRow]()
     if ours["coulomb_recip"].any() and theirs["coulomb_recip"].any():
         tuned = _tuned_frames(ours["coulomb_recip"] - theirs["coulomb_recip"], allowed["coulomb_recip"])
         error = conditions.mesh_error(ours["coulomb_recip"], tuned)
@@ -147,7 +147,7 @@ def _tuned_frames(excess: Reals, allowances: Allowances) -> Bools:
 
 def _compare_pressures(
     store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions, tuning_error: Reals, notes: list[str]
-) -> Iterator[Row]:
+) -> Iterator[ComparisonRow]:
     """Yield the rows for the virial and the pressure, or add a note about why they cannot be compared."""
     if "Pres-XX" not in edr.columns or not edr.degrees_of_freedom or "pressure" not in store.group:
         if "virial" in store.group:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pyedr.pyedr import ENX_VERSION, EDRFile
 
-from mdflow.io.signatures import expecting
+from mdflow.io.signatures import expect_format
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError, reading_file
 from mdflow.model.units import MOLECULAR
@@ -112,7 +112,7 @@ class _CheckedEdrFile(EDRFile):
 
 def read_edr(path: Path) -> Edr:
     """Read a whole energy file, leaving out an incomplete last frame. Raise `InputError` if it is damaged."""
-    with expecting(path, _KIND), reading_file(path), path.open("rb") as file:
+    with expect_format(path, _KIND), reading_file(path), path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InputError(f"{path}: is not {_KIND}, or is of a version that pyedr does not know")
         steps, times, values = array("q"), array("d"), array("d")

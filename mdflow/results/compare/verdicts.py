@@ -9,7 +9,7 @@ from mdflow.results.compare.causes import ARITHMETIC, PAIR_LIST_BUFFER
 from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowances
 
 
-class Row(NamedTuple):
+class ComparisonRow(NamedTuple):
     """The verdict on one quantity, which is one row of the table that `mdflow compare` prints."""
 
     name: str
@@ -28,7 +28,7 @@ class Row(NamedTuple):
     """The description of an unexpected difference, worded to follow the name. It is empty if there is none."""
 
 
-def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allowances: Allowances) -> Row:
+def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allowances: Allowances) -> ComparisonRow:
     """Compare mdflow's values with GROMACS's, in each frame and on average, against the sum of the allowances.
 
     The values have shape (frame,) or (frame, 9), and `frames` gives their indices in the store, for messages. The mean
@@ -63,7 +63,7 @@ def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allow
     expected = not fault and (sizes > allowed_by_cause.pop(ARITHMETIC, 0)).any()
     cause = max(allowed_by_cause, key=lambda cause: allowed_by_cause[cause][worst], default="") if expected else ""
     our_mean, their_mean = (float(values[finite, ::4].mean()) if finite.any() else np.nan for values in (ours, theirs))
-    return Row(
+    return ComparisonRow(
         name, units, our_mean, their_mean, sizes[worst] if finite.any() else np.nan, allowed[worst], cause, fault
     )
 

@@ -12,7 +12,7 @@ import pytest
 
 from mdflow.io.topology import tpr
 from mdflow.io.topology.tpr.convert import to_system
-from mdflow.io.topology.tpr.inputrec import Periodic, Solver
+from mdflow.io.topology.tpr.inputrec import ConstraintSolver, PeriodicOption
 from mdflow.model.system import UnmodelledStep
 from tests.helpers.support import DATA
 from tests.io.topology.test_tpr import RELEASES, load
@@ -115,8 +115,8 @@ def test_other_integrators(integrator, scheme):
 
 def test_temperatures_need_a_thermostat_or_friction():
     assert load("cutoff-2026").dynamics.temperatures == (290,)
-    assert changed("rescaling", tcoupl=Periodic("no", -1)).temperatures == ()
-    assert changed("rescaling", tcoupl=Periodic("no", -1), integrator="bd").temperatures == (300,)
+    assert changed("rescaling", tcoupl=PeriodicOption("no", -1)).temperatures == ()
+    assert changed("rescaling", tcoupl=PeriodicOption("no", -1), integrator="bd").temperatures == (300,)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,9 @@ def test_temperatures_need_a_thermostat_or_friction():
     ],
 )
 def test_thermostats(case, integrator, method, interval, expected):
-    assert unmodelled_steps_of(changed(case, integrator=integrator, tcoupl=Periodic(method, interval))) == expected
+    assert (
+        unmodelled_steps_of(changed(case, integrator=integrator, tcoupl=PeriodicOption(method, interval))) == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,7 @@ def test_thermostats(case, integrator, method, interval, expected):
     ],
 )
 def test_barostats(case, integrator, method, expected):
-    assert unmodelled_steps_of(changed(case, integrator=integrator, pcoupl=Periodic(method, 7))) == expected
+    assert unmodelled_steps_of(changed(case, integrator=integrator, pcoupl=PeriodicOption(method, 7))) == expected
 
 
 @pytest.mark.parametrize(
@@ -165,14 +167,14 @@ def test_barostats(case, integrator, method, expected):
     ],
 )
 def test_motion_removal(case, integrator, method, expected):
-    assert unmodelled_steps_of(changed(case, integrator=integrator, comm_mode=Periodic(method, 6))) == expected
+    assert unmodelled_steps_of(changed(case, integrator=integrator, comm_mode=PeriodicOption(method, 6))) == expected
 
 
 def test_what_else_leaves_motion_to_remove():
     assert features(load("restraints-no-2026").dynamics) == ["comm-mode = linear (nstcomm = 100)"]
-    removal = Periodic("linear", 6)
+    removal = PeriodicOption("linear", 6)
     assert unmodelled_steps_of(
-        changed(FREE, integrator="md-vv", tcoupl=Periodic("andersen-massive", 1), comm_mode=removal)
+        changed(FREE, integrator="md-vv", tcoupl=PeriodicOption("andersen-massive", 1), comm_mode=removal)
     ) == [0, 6]
     topology, inputrec = parsed(FREE)
     two_groups = replace(topology, motion_removal_groups=np.arange(topology.atoms) // 30)
@@ -189,16 +191,16 @@ def test_frozen_atoms_in_constraints():
 @pytest.mark.parametrize(
     ("case", "solver", "words"),
     [
-        (PAIRS, Solver(False, 1e-4, 4, 1), "lincs-order = 4 and lincs-iter = 1"),
-        ("triangles", Solver(False, 1e-4, 12, 2), "lincs-iter = 2"),
-        (BOTH, Solver(False, 1e-4, 4, 1), None),
-        (BOTH, Solver(True, 1e-4, 4, 1), "shake-tol = 0.0001"),
-        (PAIRS, Solver(True, 1e-6, 4, 1), None),
-        (SETTLE, Solver(True, 1e-4, 4, 1), None),
+        (PAIRS, ConstraintSolver(False, 1e-4, 4, 1), "lincs-order = 4 and lincs-iter = 1"),
+        ("triangles", ConstraintSolver(False, 1e-4, 12, 2), "lincs-iter = 2"),
+        (BOTH, ConstraintSolver(False, 1e-4, 4, 1), None),
+        (BOTH, ConstraintSolver(True, 1e-4, 4, 1), "shake-tol = 0.0001"),
+        (PAIRS, ConstraintSolver(True, 1e-6, 4, 1), None),
+        (SETTLE, ConstraintSolver(True, 1e-4, 4, 1), None),
     ],
 )
 def test_a_solver_that_has_not_converged(case, solver, words):
-    assert parsed(case)[1].solver == Solver(False, pytest.approx(1e-4), 64, 8)
+    assert parsed(case)[1].solver == ConstraintSolver(False, pytest.approx(1e-4), 64, 8)
     assert [words in feature for feature in features(changed(case, solver=solver))] == ([True] if words else [])
 
 

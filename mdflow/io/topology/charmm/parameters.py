@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from mdflow.io.signatures import PARAMETERS, expecting
+from mdflow.io.signatures import PARAMETERS, expect_format
 from mdflow.io.topology.charmm.lines import Line, Location, Types, canonical_key, split_lines
 from mdflow.io.topology.charmm.script import Script
 from mdflow.io.topology.text import read_text
@@ -80,7 +80,7 @@ def read_parameters(files: Sequence[Path]) -> Parameters:
     parameters = Parameters(files)
     for path in files:
         parser = _FileParser(parameters, path)
-        with expecting(path, PARAMETERS):
+        with expect_format(path, PARAMETERS):
             text = read_text(path, PARAMETERS)
         for number, words in split_lines(text):
             try:

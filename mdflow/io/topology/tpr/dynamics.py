@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdflow.io.topology.tpr.functions import Function
-from mdflow.io.topology.tpr.inputrec import Inputrec, Periodic, Solver
+from mdflow.io.topology.tpr.inputrec import ConstraintSolver, Inputrec, PeriodicOption
 from mdflow.io.topology.tpr.stream import checked_indices
 from mdflow.io.topology.tpr.topology import Topology, group_of_each_atom
 from mdflow.model.arrays import Bools, Ints
@@ -99,7 +99,7 @@ def _unmodelled_steps(
         yield from _motion_removal(inputrec, drifts=bool(external_forces or topology.motion_removal_groups.any()))
 
 
-def _unconverged(pairs: Ints, solver: Solver) -> Iterator[UnmodelledStep]:
+def _unconverged(pairs: Ints, solver: ConstraintSolver) -> Iterator[UnmodelledStep]:
     """Yield the SHAKE or LINCS settings that are too loose to give converged constraint forces.
 
     The thresholds keep the error in a peptide's pressure to a bar or two. LINCS's defaults suit only bonds to hydrogen.
@@ -158,7 +158,7 @@ def _motion_removal(inputrec: Inputrec, drifts: bool) -> Iterator[UnmodelledStep
         yield UnmodelledStep(f"comm-mode = {removal.method}")
 
 
-def _periodic_steps(key: str, interval_key: str, option: Periodic, phases: tuple[int, ...]) -> UnmodelledStep:
+def _periodic_steps(key: str, interval_key: str, option: PeriodicOption, phases: tuple[int, ...]) -> UnmodelledStep:
     interval = max(option.interval, 1)
     feature = f"{key} = {option.method} ({interval_key} = {option.interval})"
     return UnmodelledStep(feature, interval, tuple(sorted({phase % interval for phase in phases})))

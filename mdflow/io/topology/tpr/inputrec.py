@@ -54,7 +54,7 @@ class PairOptions:
 
 
 @dataclass(frozen=True)
-class Periodic:
+class PeriodicOption:
     """A method, such as a thermostat, that acts once in `interval` steps."""
 
     method: str
@@ -75,7 +75,7 @@ class GroupOptions:
 
 
 @dataclass(frozen=True)
-class Solver:
+class ConstraintSolver:
     """The settings of SHAKE or LINCS, which solve all constraints but those of SETTLE."""
 
     shake: bool
@@ -93,13 +93,13 @@ class Inputrec:
     cutoff_scheme: str
     dt: float
     mts: bool
-    comm_mode: Periodic
-    tcoupl: Periodic
-    pcoupl: Periodic
+    comm_mode: PeriodicOption
+    tcoupl: PeriodicOption
+    pcoupl: PeriodicOption
     deform: bool
     cos_acceleration: bool
     swapcoords: bool
-    solver: Solver
+    solver: ConstraintSolver
     pairs: PairOptions
     refcoord_scaling: str
     restraint_centres: Reals
@@ -178,7 +178,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
         deform=deform,
         cos_acceleration=cos_acceleration,
         swapcoords=swapcoords,
-        solver=Solver(algorithm == _SHAKE, shake_tol, lincs_order, lincs_iter),
+        solver=ConstraintSolver(algorithm == _SHAKE, shake_tol, lincs_order, lincs_iter),
         pairs=pairs,
         refcoord_scaling=scaling,
         restraint_centres=centres,
@@ -202,14 +202,14 @@ def _read_number(stream: Stream, name: str, layout: str = "r") -> float:
     return float(checked_reals(stream.array(layout, 1), name)[0])
 
 
-def _read_coupling(stream: Stream, methods: tuple[str, ...], name: str, gap: str) -> Periodic:
+def _read_coupling(stream: Stream, methods: tuple[str, ...], name: str, gap: str) -> PeriodicOption:
     """Read a thermostat or a barostat. `gap` is the layout of the fields between the method and its interval."""
     method = _read_enum(stream, methods, name)
     stream.skip(gap)
-    return Periodic(method, stream.integer())
+    return PeriodicOption(method, stream.integer())
 
 
-def _read_stepping(stream: Stream) -> tuple[bool, str, Periodic, float]:
+def _read_stepping(stream: Stream) -> tuple[bool, str, PeriodicOption, float]:
     """Read the options for time stepping, and return `mts`, `cutoff-scheme`, `comm-mode` and `dt`."""
     stream.skip("2l i")  # steps, first step and part
     if mts := stream.version >= versions.MULTIPLE_TIME_STEPS and stream.flag():
@@ -222,7 +222,7 @@ def _read_stepping(stream: Stream) -> tuple[bool, str, Periodic, float]:
     scheme = _read_enum(stream, _SCHEMES, "cutoff-scheme")
     stream.skip("3i r")  # search and test-particle radius
     nstcomm = stream.integer()
-    comm_mode = Periodic(_read_enum(stream, _COMM_MODES, "comm-mode"), nstcomm)
+    comm_mode = PeriodicOption(_read_enum(stream, _COMM_MODES, "comm-mode"), nstcomm)
     stream.skip("2i 6i d")  # minimisation, output intervals and start time
     dt = _read_number(stream, "dt", "d")
     stream.skip("3r i")  # XTC precision and pair-list buffer

@@ -17,7 +17,7 @@ from mdflow.io.topology.tpr.stream import (
     require,
 )
 from mdflow.model.arrays import Ints, Reals, Texts
-from mdflow.model.exclusions import rows_of
+from mdflow.model.exclusions import csr_rows
 
 _PARTICLE_TYPES = 5
 _SHELL = 2
@@ -164,7 +164,7 @@ def _read_exclusions(stream: Stream, atom_count: int) -> Ints:
     counts = np.diff(offsets)
     require(rows <= atom_count and (counts >= 0).all() and counts.sum() == elements, "the exclusions are out of order")
     table = build_exclusions(np.column_stack([np.repeat(np.arange(rows), counts), second]), atom_count)
-    return np.column_stack([rows_of(np, table.offsets), table.indices]).astype(np.int32)
+    return np.column_stack([csr_rows(np, table.offsets), table.indices]).astype(np.int32)
 
 
 def _read_block(stream: Stream, types: tuple[MoleculeType, ...]) -> Block:
