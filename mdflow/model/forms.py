@@ -7,7 +7,8 @@ To add a bonded form:
 
 1. Add an entry to `FORMS` below, with its formula and units.
 2. Write its energy U and slope dU/dq for the CPU, where q is the coordinate, in `mdflow/backends/cpu/forms.py`: add its
-   name to `NAMES`, a constant in the same position, and a branch to the function for its geometry.
+   name to `NAMES`, a constant in the same position, and a branch at the top of the function for its geometry. That
+   function takes any form without a branch for its last one.
 3. Write the same for the GPU in `mdflow/backends/cuda/src/forms.cuh`, as a struct that has the form's name, and its
    parameters as members in the same order.
 4. Make a topology reader in `mdflow/io/topology/` return a `Bonded` of that form, converted to the units below.

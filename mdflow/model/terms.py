@@ -147,9 +147,10 @@ class Mesh:
     deconvolution: Reals
     """The factors 1 / |b(k)|^2 that undo the smoothing by the B-splines, with the three axes concatenated."""
     sources: tuple[int, ...] = ()
-    """The boundaries of the runs of `atoms` that have one label of `Groups`, longest run first. Empty without groups.
+    """Offsets that cut `atoms` into slices, each with the atoms of one label of `Groups`. Empty without groups.
 
-    Each run is spread on a mesh of its own, whose potential is read at the run's atoms and at all later ones.
+    The longest slice comes first. Each is spread on a mesh of its own, whose potential is read at the slice's atoms and
+    at all later ones. Atoms after the last offset only read the potentials.
     """
 
 

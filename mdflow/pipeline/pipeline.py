@@ -1,8 +1,8 @@
-"""The way of a frame, from its bytes in a file to its rows in the store.
+"""The path that a frame takes, from its bytes in a file to its rows in the store.
 
 `Pipeline.evaluate_chunk` cuts a task's frames into batches and hands their results to the store's writer.
-`Pipeline.evaluate` takes one batch through the seven steps that follow it in this file, in order. Between `prepare` and
-`compute`, everything stays on the device.
+`Pipeline.evaluate` takes one batch through the seven steps that follow it in this file. Steps 3 and 5 are functions
+that are loaded beforehand. From step 2 to step 6, everything stays on the device.
 
 A frame's sums are the sums of its partitions. Usually the whole frame is the only one. In a run with tiles or molecule
 chunks, different Dask tasks take the same steps for different partitions: see `split_steps.py`.
@@ -42,7 +42,7 @@ _DEFORMED = (
     "repair; is the trajectory from this topology?"
 )
 _MAX_POTENTIAL = 100.0
-"""The potential energy for each atom above which a frame has a clash, in kJ/mol. Water has -15, and a melt 20."""
+"""The potential energy for each atom above which a frame has a clash, in kJ/mol. Water has -15, polymer melts +20."""
 
 
 class Download(NamedTuple):
@@ -112,6 +112,7 @@ class Pipeline:
             self.complete_sums(batch, self.add_up(partitions, batch))
             batch.outputs |= self.add_up(solvers, batch)
             download = self.compute(batch)
+            del batch  # Its memory belongs to the stream, which another thread takes next.
         return self.check_results(download, index)
 
     def read(self, index: FrameIndex) -> Frames:
@@ -172,22 +173,22 @@ class Pipeline:
         return partial_sums
 
     def complete_sums(self, batch: Batch, totals: Mapping[str, Array]) -> None:
-        """Step 4. Put the added partial sums in the batch, and add the force field's terms that have no loop."""
+        """Step 4. Put the added partial sums in the batch, and add analytic terms such as the dispersion correction."""
         xp, frames = self.backend.xp, len(batch.host_box)
         batch.sums = {summation.name: summation.extract(totals, xp, frames) for summation, _ in self._partitioners}
         if self._force_field:
             batch.totals = self._force_field.complete(batch.frames, batch.sums.pop(self._force_field.summation.name))
 
-    def load_constraints(self, chunk: int | None) -> ConstraintFn:
+    def load_constraints(self, molecule_chunk: int | None) -> ConstraintFn:
         """Step 5. Return the function that solves the constraints of one molecule chunk, or of all molecules."""
 
         def load() -> list[ConstraintFn]:
             molecules, count = self.plan.molecules, self._split.molecule_chunks
-            atom_mask = None if chunk is None else molecule_chunks(molecules, count) == chunk
+            atom_mask = None if molecule_chunk is None else molecule_chunks(molecules, count) == molecule_chunk
             analyses = (analysis for analysis in self.plan.analyses if isinstance(analysis, SolvesConstraints))
             return [analysis.bind_constraints(self.backend, atom_mask) for analysis in analyses]
 
-        solvers = self._load_once(chunk, load)
+        solvers = self._load_once(molecule_chunk, load)
         return lambda batch: (partial_sum for solve in solvers for partial_sum in solve(batch))
 
     def compute(self, batch: Batch) -> Download:
@@ -206,7 +207,7 @@ class Pipeline:
         return Download(values | {BOX.name: batch.host_box}, faults)
 
     def check_results(self, download: Download, index: FrameIndex) -> Results:
-        """Step 7. Refuse the frames that have failed a test, and make whatever has overflowed read NaN."""
+        """Step 7. Refuse the frames that have failed a test, and replace values that have overflowed with NaN."""
         values = dict(download.values)
         overflowed = np.zeros(len(index), bool)
         for variable in self.plan.variables:
@@ -225,7 +226,10 @@ class Pipeline:
 
     @contextmanager
     def stream(self) -> Iterator[None]:
-        """Enter one of the device's streams. Steps 2 to 6 belong inside, where NaN and infinity are no errors."""
+        """Enter one of the device's streams, in which NaN and infinity are no errors.
+
+        Steps 2 to 6 run inside it. The functions of steps 3 and 5 must have been loaded outside it.
+        """
         with np.errstate(all="ignore"), self.backend.stream():
             yield
 

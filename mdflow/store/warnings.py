@@ -8,8 +8,30 @@ from mdflow.model.warnings import JobWarning, WarningCode
 _CODES_BY_PHRASE: dict[str, WarningCode] = {
     "may differ from the engine's": "unmodelled-steps",
     "missing from the pressure": "frozen-atoms",
+    "only the frames before it are used": "part-cut-short",
+    "this part is left out": "part-cut-short",
+    "with a repeated time are kept": "repeated-times",
+    "selects no frame of replica": "empty-replica",
+    "as [input] ignore asks": "bias-ignored",
+    "in effect make no use of": "unused-keys",
+    "are guessed from the names": "guessed-molecules",
+    "the trajectory lacks parents of": "stripped-sites",
+    "leaves gaps of up to": "stripped-gaps",
+    "or other rigid waters in use": "no-rigid-water",
+    "does not use PME": "ewald-without-pme",
+    "grows with the distance": "rising-switch",
+    "frames have no velocities": "estimated-pressure",
+    "velocities go unused": "unused-velocities",
+    "where the estimate": "unchecked-integrator",
+    "such large bodies": "large-bodies",
+    "has an absurd energy": "clash",
+    "a sum overflowed": "overflow",
+    "no step can meet": "unmet-constraints",
+    "few digits for stiff bonds": "wide-vacuum",
+    "running on the CPU": "gpu-unusable",
+    "round differently": "mixed-devices",
 }
-"""The phrases that identify the warnings on which `mdflow compare` acts, in stores of 0.3.0, which have no codes."""
+"""The codes of the warnings that release 0.3.0 stored without one, each by a phrase of its message."""
 
 
 def warning_attributes(warnings: Iterable[JobWarning]) -> dict[str, list[str]]:
@@ -23,8 +45,9 @@ def warning_attributes(warnings: Iterable[JobWarning]) -> dict[str, list[str]]:
 
 def stored_warnings(attributes: Mapping[str, Any]) -> list[JobWarning]:
     """Return the warnings in a store's root attributes."""
-    messages = attributes["warnings"]
-    codes = attributes.get("warning_codes") or map(_infer_code, messages)
+    messages, codes = attributes["warnings"], attributes.get("warning_codes", [])
+    # Release 0.3.0 may also have resumed a newer store, and added messages without codes.
+    codes = [*codes, *map(_infer_code, messages[len(codes) :])]
     return [JobWarning(code, message) for code, message in zip(codes, messages, strict=True)]
 
 

@@ -14,6 +14,7 @@ import mdflow
 from mdflow.store import create
 from mdflow.store.lease import leased
 from mdflow.store.schema import FORMAT_VERSION
+from mdflow.store.warnings import stored_warnings
 from mdflow.store.write import update_attributes
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, frames_of, write_trr
 
@@ -197,6 +198,12 @@ def test_a_store_of_the_first_release_resumes(tmp_path):
     with pytest.warns(UserWarning, match="releases that round differently"):
         resumed = mdflow.run(workflow | {"energy": {}, "virial": {}, "forces": {}}, output=store, precision="double")
     np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
+
+
+def test_warnings_that_the_first_release_stored_get_their_codes():
+    messages = ["reworded", "a.tpr: does not use PME, so ewald interactions are the real-space ones", "something else"]
+    found = stored_warnings({"warnings": messages, "warning_codes": ["clash"]})
+    assert found == list(zip(["clash", "ewald-without-pme", "unknown"], messages, strict=True))
 
 
 def test_a_half_finished_store_of_the_first_release_resumes_without_redoing_its_finished_chunk(tmp_path):

@@ -37,7 +37,7 @@ _FLAG_DEFAULTS: dict[str, Any] = dict.fromkeys(("center1", "center2", "per_atom"
 _PAIRS_PER_ATOM_COST = 2000
 """The number of pairs that take about as long as the whole force field takes for one atom, on either device."""
 _MAX_FIGURES, _MAX_ROWS = 12, 200
-"""The largest numbers of coordination numbers that the report draws, and that it lists."""
+"""The report draws at most `_MAX_FIGURES` coordination numbers, and lists at most `_MAX_ROWS`."""
 _MAX_SPARSE_FRACTION = 1 / 4
 """The gradient is stored compressed if the groups' atoms make up less than this fraction of it."""
 _MIXED_BOXES = (

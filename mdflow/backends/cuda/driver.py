@@ -68,7 +68,8 @@ def cupy_fault() -> str | None:
         cupy.cuda.nvrtc.getVersion()
     except Exception as error:  # A broken installation raises many kinds.
         return " ".join(str(error).split())[:200] or type(error).__name__
-    return None
+    # Earlier releases lack functions of the Array API that every periodic job uses.
+    return None if hasattr(cupy, "cumulative_sum") else f"CuPy {cupy.__version__} is older than 14.2"
 
 
 def usable_memory() -> int:

@@ -20,7 +20,7 @@ _BLOCK_LENGTH = 1 << 14
 
 
 def decimal_times(times: Reals, single: Bools) -> Reals:
-    """Return the decimals that these times stand for. `single` marks the times that a file held in float32."""
+    """Round each time to the shortest decimal that gives its float. `single` marks the times held in float32."""
     decimals = np.empty(len(times))
     for first in range(0, len(times), _BLOCK_LENGTH):
         block = slice(first, first + _BLOCK_LENGTH)

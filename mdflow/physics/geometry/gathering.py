@@ -116,7 +116,8 @@ class Gatherer:
         squares, shifts = dot(images, images), images - vectors
         if self._plan.keep_contacts:
             # The bound by the box keeps two images of one landmark from both being in contact.
-            contact = xp.clip(xp.min(xp.linalg.diagonal(box), axis=1) / 4, None, _CONTACT)[:, None, None, None]
+            width = xp.minimum(xp.minimum(box[:, 0, 0], box[:, 1, 1]), box[:, 2, 2])
+            contact = xp.clip(width / 4, None, _CONTACT)[:, None, None, None]
             direct = dot(vectors, vectors)
             squares = xp.where(direct < contact**2, direct - contact**2, squares)
         best = xp.argmin(squares, axis=2, keepdims=True)

@@ -46,9 +46,9 @@ def plan_coordination(
 ) -> CoordinationSum:
     """Plan the coordination number of two groups of `first` and `second` points.
 
-    If `second` is 0, the pairs lie within the first group. Each row of `common_atoms` holds the indices in both groups of an
-    atom that is in both, and is not paired with itself. `axes` rotates vectors, from the right, into the axes that the
-    three radii refer to.
+    If `second` is 0, the pairs lie within the first group. Each row of `common_atoms` holds the two indices of an
+    atom that is in both groups, and is not paired with itself. `axes` rotates vectors, from the right, into the axes
+    that the three radii refer to.
     """
     total = first + second
     form, reach = switching.form()

@@ -54,7 +54,7 @@ class ContactTest(NamedTuple):
     """Contacts from this bin on are overlaps. It is `CONTACT_BINS` where the atoms' size is not known."""
     max_overlaps: int
     stripped: bool = False
-    """Whether this is the test of a system without solvent, which counts only the overlaps that cross a face."""
+    """Whether the system has no solvent. Its test counts only the atoms that overlap a periodic image of another."""
 
 
 def plan_contact_tests(system: System, positions: Reals, box: Reals) -> tuple[ContactTest, ...]:

@@ -91,7 +91,7 @@ def _match_keys(method: str, store_keys: Ints, edr_keys: Ints) -> list[Alignment
     """Return two alignments that pair equal keys: repeats of a key pair off from the first, or from the last."""
 
     def numbered(keys: Ints, direction: int) -> Ints:
-        """Make the keys unique by putting the number of each repeat in the low bits."""
+        """Make the keys unique by numbering their repeats in the low bits, from the first (1) or the last (-1)."""
         order = np.argsort(keys[::direction], kind="stable")
         ordered = keys[::direction][order]
         counts = np.empty(len(keys), np.int64)

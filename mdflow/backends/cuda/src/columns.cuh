@@ -59,7 +59,7 @@ struct Grid {
     Point* points;              // (slot), and room for the search to read a warp's worth more
     Attributes* attributes;     // (slot)
     int count;                  // atoms on this side
-    int cells;                  // room for each frame in `starts`
+    int cells;                  // entries of `starts` for each frame
 
     __device__ Atom atom_at(Point point) const {
         const Attributes attribute = attributes[point.slot];

@@ -163,8 +163,8 @@ extern "C" __global__ void find_groups(Packed packed, GroupStart* groups, int* c
     }
 }
 
-// Decodes the groups, with a thread for each. The recorded groups stop at a frame's first fault, so a fault that is
-// found here comes earlier, and replaces it.
+// Decodes the groups, with a thread for each. Only the groups before a frame's first fault were recorded, so a fault
+// that is found here lies earlier in the frame, and overwrites that one.
 extern "C" __global__ void unpack_groups(Packed packed, const GroupStart* groups, const int* counts, int* faults,
                                          Vec* out) {
     const int frame = blockIdx.y;
