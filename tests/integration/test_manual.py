@@ -32,7 +32,7 @@ from markdown_it import MarkdownIt
 
 import mdflow
 from mdflow.cli import main
-from mdflow.config.schema import checked, workflow_keys
+from mdflow.config.schema import validate, workflow_keys
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
@@ -116,7 +116,7 @@ def run_page(page):
             # The blank lines make a traceback point at the page's own line.
             exec(compile("\n" * first_line + block.content, page, "exec"), namespace)
         elif block.info == "toml":
-            checked(tomllib.loads(block.content), workflow_keys())
+            validate(tomllib.loads(block.content), workflow_keys())
             if named := re.match(r"# ([\w.-]+\.toml)\n", block.content):
                 Path(named[1]).write_text(block.content, "utf-8")
 
