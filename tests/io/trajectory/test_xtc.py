@@ -174,7 +174,7 @@ def scan_result(scan, path):
             blocks.extend(scan(file))
         except binary.BadFile as error:
             fault = repr(error)
-    return np.concatenate(blocks).tobytes(), fault
+    return repr(np.concatenate(blocks).tolist()), fault  # As text, every number is exact and all NaNs are equal.
 
 
 @pytest.mark.parametrize("frame", [0, 1, 20, 49])
