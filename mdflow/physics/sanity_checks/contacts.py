@@ -15,7 +15,7 @@ import numpy as np
 
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.exclusions import excluded_pairs, localize
-from mdflow.model.system import MAX_HYDROGEN_MASS, WATER_MASSES, System
+from mdflow.model.system import MAX_HYDROGEN_MASS, WATER_MASSES, ForceField, System
 from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, ContactSample
 
 _MAX_KINDS, _MIN_HEAVY_ATOMS = 3, 32
@@ -92,10 +92,9 @@ def _plan_test(system: System, atoms: Ints, span: int, is_water: bool, points: R
     names, types = system.atoms.names[atoms], system.atoms.types[atoms]
     alike = not span and bool((names == names[0]).all() and (types == types[0]).all())
     core, excluded = _WATER_CORE if is_water and not system.reduced_units else 0.0, 0
-    if (field := system.force_field) and not system.alchemical and not system.unsupported:
-        lj_types = np.unique(field.lj_types[atoms])
-        core, alike = _core_distance(field.lj_table[np.ix_(lj_types, lj_types)]), alike and len(lj_types) == 1
-        excluded = int((np.ptp(atoms[excluded_pairs(np, localize(np, field.exclusions, atoms))], axis=1) > span).sum())
+    if field := _reliable_force_field(system):
+        core, alike = _core_distance(field, atoms), alike and len(np.unique(field.lj_types[atoms])) == 1
+        excluded = int((np.ptp(_excluded_among(field, atoms), axis=1) > span).sum())
     if not (core and reach):
         return ContactTest(ContactSample(atoms, reach, span), alike, CONTACT_BINS, 0)
     # In a gas the neighbours are far away, and the bins must still reach down to the core.
@@ -110,32 +109,48 @@ def _plan_stripped_test(system: System, heavy: Ints, positions: Reals, box: Real
     Without solvent, hardly any contacts cross the faces. But the unturned box puts the image of an ion or a ligand
     inside the protein now and then, which a true box never does.
     """
-    field = system.force_field
-    if not field or system.alchemical or system.unsupported:
+    field = _reliable_force_field(system)
+    if not field:
         return []
-    lj_types = np.unique(field.lj_types[heavy])
-    core = _core_distance(field.lj_table[np.ix_(lj_types, lj_types)])
+    core = _core_distance(field, heavy)
     # Bonded atoms may be as close as that, and a broken molecule has such pairs across a face.
-    pairs = heavy[excluded_pairs(np, localize(np, field.exclusions, heavy))]
-    fractions = (positions[pairs[:, 1]] - positions[pairs[:, 0]]) @ np.linalg.inv(box)
-    close = np.linalg.norm((fractions - fractions.round()) @ box, axis=1) < _BONDED_MARGIN * core
+    pairs = _excluded_among(field, heavy)
+    vectors = _centred_images(positions[pairs[:, 1]] - positions[pairs[:, 0]], box)
+    close = np.linalg.norm(vectors, axis=1) < _BONDED_MARGIN * core
     spans = np.ptp(pairs[close], axis=1)
     span = int(spans[spans <= _MAX_BONDED_SPAN].max(initial=0))
     return [ContactTest(ContactSample(heavy, core, span), False, 0, int((spans > span).sum()), stripped=True)]
 
 
-def _core_distance(lj_table: Reals) -> float:
-    """Return the distance within which every pair of these types has more than `_CORE_ENERGY`, or 0."""
+def _reliable_force_field(system: System) -> ForceField | None:
+    """Return the force field, unless lambda or physics that mdflow lacks may change the atoms' sizes."""
+    return None if system.alchemical or system.unsupported else system.force_field
+
+
+def _excluded_among(field: ForceField, atoms: Ints) -> Ints:
+    """Return the excluded pairs of these atoms, with shape (pair, 2), in the system's numbering."""
+    return atoms[excluded_pairs(np, localize(np, field.exclusions, atoms))]
+
+
+def _centred_images(vectors: Reals, box: Reals) -> Reals:
+    """Return the image of each vector in the cell that is centred on the origin."""
+    fractions = vectors @ np.linalg.inv(box)
+    return (fractions - fractions.round()) @ box
+
+
+def _core_distance(field: ForceField, atoms: Ints) -> float:
+    """Return the distance within which every pair of these atoms has more than `_CORE_ENERGY`, or 0."""
+    lj_types = np.unique(field.lj_types[atoms])
+    lj_table = field.lj_table[np.ix_(lj_types, lj_types)]
     c6, c12 = lj_table[..., 0], lj_table[..., 1].clip(0)
     return float(((np.sqrt(c6**2 + 4 * _CORE_ENERGY * c12) - c6) / (2 * _CORE_ENERGY)).min() ** (1 / 6))
 
 
 def _nearest_neighbour_distance(points: Reals, atoms: Ints, span: int, box: Reals) -> float:
     """Return the lower quartile of the distances to the nearest unbonded neighbour, around a few sampled places."""
-    inverse, distances = np.linalg.inv(box), []
+    distances = []
     for centre in points[len(points) // 6 :: len(points) // 3]:
-        fractions = (points - centre) @ inverse
-        vectors = (fractions - fractions.round()) @ box
+        vectors = _centred_images(points - centre, box)
         squares = np.einsum("ij,ij->i", vectors, vectors)
         around = np.argpartition(squares, min(len(points) - 1, 600))[:600]
         inner = around[np.argsort(squares[around])[:40]]
