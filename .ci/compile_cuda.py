@@ -76,6 +76,7 @@ AXES: dict[str, list[list[Setting]]] = {
         ],
         axis("ACCUMULATOR", "TotalsAccumulator", "GroupAccumulator"),
         axis("SPLIT", False, True),
+        axis("TILE", False, True),
         axis("CLUSTERS_PER_WARP", CLUSTERS_PER_WARP),
     ],
     "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],

@@ -52,7 +52,6 @@ def main() -> None:
     )
     add("--copies", type=int, default=14, help="of that file in a run; default: 14")
     add("--repeats", type=int, default=3, help="runs to take the median of; default: 3")
-    add("--also", type=shlex.split, action="append", default=[[]], metavar="WORDS", help="time with these flags too")
     arguments = parser.parse_args()
     baseline = None
 
@@ -67,24 +66,22 @@ def main() -> None:
             for part, frames in parts.items():
                 write_repeated(part, original, frames)
             expected = peer(arguments.gmx, folder).energies(folder / "water.xtc", range(1))
-            for flags in arguments.also if atoms == max(counts) else [[]]:
-                options = ["--device", arguments.device, "--overwrite", *flags]
-                program = Mdflow("mdflow", [sys.executable, "-m", "mdflow"], folder / "water.tpr", options)
-                # Kernels do not depend on the size, so one warm-up run serves all.
-                if baseline is None:
-                    timed(program, short, parts[short], 1)
-                runs = list(parts.items()) * arguments.repeats
-                run_speed = speed([timed(program, part, frames, arguments.copies) for part, frames in runs])
-                energies = program.energies(long, range(run_speed.long.frames))
-                worst = max(agreement.check(energies, expected, run_speed.long.frames, 1, Gromacs.tolerance).values())
-                ns_per_atom = 1e9 / (run_speed.frames_per_second * atoms)
-                baseline = baseline or ns_per_atom
-                print(
-                    f"{atoms:9}{ns_per_atom / baseline:7.2f}{ns_per_atom:12.2f}{run_speed.frames_per_second:10.1f}"
-                    f"{run_speed.start_up_seconds:12.1f}{run_speed.long.total_mb:9.0f}{worst:12.1e}"
-                    f"  {shlex.join(flags)}",
-                    flush=True,
-                )
+            options = ["--device", arguments.device, "--overwrite"]
+            program = Mdflow("mdflow", [sys.executable, "-m", "mdflow"], folder / "water.tpr", options)
+            # Kernels do not depend on the size, so one warm-up run serves all.
+            if baseline is None:
+                timed(program, short, parts[short], 1)
+            runs = list(parts.items()) * arguments.repeats
+            run_speed = speed([timed(program, part, frames, arguments.copies) for part, frames in runs])
+            energies = program.energies(long, range(run_speed.long.frames))
+            worst = max(agreement.check(energies, expected, run_speed.long.frames, 1, Gromacs.tolerance).values())
+            ns_per_atom = 1e9 / (run_speed.frames_per_second * atoms)
+            baseline = baseline or ns_per_atom
+            print(
+                f"{atoms:9}{ns_per_atom / baseline:7.2f}{ns_per_atom:12.2f}{run_speed.frames_per_second:10.1f}"
+                f"{run_speed.start_up_seconds:12.1f}{run_speed.long.total_mb:9.0f}{worst:12.1e}",
+                flush=True,
+            )
             for part in parts:
                 part.unlink()
 

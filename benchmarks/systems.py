@@ -1,6 +1,7 @@
 """Build a system with GROMACS: FOLDER/KIND.tpr, and a few frames of its dynamics in FOLDER/KIND.xtc."""
 
 import argparse
+import math
 import shlex
 import shutil
 import sys
@@ -15,8 +16,8 @@ from timing import BenchmarkError
 
 STEPS_A_FRAME = 10
 MAX_CELL_THREADS = 8
-"""The most threads for melting the cell, which has 2,100 atoms. GROMACS needs a few hundred for each thread."""
-WATER_ATOMS_A_CUBIC_NM = 99.5
+"""The most threads for preparing a cell, which may have 2,100 atoms. GROMACS needs a few hundred for each thread."""
+WATER_ATOMS_A_CUBIC_NM, MAX_WATER_CELL_NM = 99.5, 5.5
 WATER_TOPOLOGY = """#include "amber99sb-ildn.ff/forcefield.itp"
 #include "amber99sb-ildn.ff/tip3p.itp"
 [ system ]
@@ -29,6 +30,9 @@ Settings = dict[str, object]
 PME: Settings = {"coulombtype": "PME", "fourierspacing": 0.12}
 WATER = PME | {"rcoulomb": 1.0, "rvdw": 1.0, "DispCorr": "EnerPres", "dt": 0.002}
 MELT = PME | {"rcoulomb": 1.2, "rvdw": 1.2, "vdw-modifier": "force-switch", "rvdw-switch": 1.0, "dt": 0.001}
+ROUGH: Settings = {"coulombtype": "reaction-field", "rcoulomb": 0.8, "rvdw": 0.8}
+"""A short cutoff without a mesh, which prepares a cell as well as PME does, in a fraction of the time."""
+MINIMISATION: Settings = {"integrator": "steep", "nsteps": 50}
 
 
 def dynamics(kelvin: float, steps: int) -> Settings:
@@ -69,9 +73,14 @@ class Builder:
         return stem.with_suffix(".gro")
 
     def water(self, atoms: int) -> tuple[Path, str, Settings]:
-        """Build a cube of rigid TIP3P water."""
-        box, edge = self.scratch / "box.gro", (atoms / WATER_ATOMS_A_CUBIC_NM) ** (1 / 3)
-        output_of(*self.gmx, "solvate", "-cs", "spc216.gro", "-box", edge, edge, edge, "-o", box)
+        """Build a cube of rigid TIP3P water, from copies of a minimised cell."""
+        cell, box = self.scratch / "cell.gro", self.scratch / "box.gro"
+        edge = (atoms / WATER_ATOMS_A_CUBIC_NM) ** (1 / 3)
+        side = math.ceil(edge / MAX_WATER_CELL_NM)
+        output_of(*self.gmx, "solvate", "-cs", "spc216.gro", "-box", *3 * [edge / side], "-o", cell)
+        topology = WATER_TOPOLOGY.format(atoms_in(cell) // 3)
+        cell = self.simulate(cell, topology, ROUGH | MINIMISATION, threads=min(CORES, MAX_CELL_THREADS))
+        output_of(*self.gmx, "genconf", "-f", cell, "-nbox", side, side, side, "-o", box)
         return box, WATER_TOPOLOGY.format(atoms_in(box) // 3), WATER
 
     def melt(self, atoms: int) -> tuple[Path, str, Settings]:
@@ -79,10 +88,8 @@ class Builder:
         cell, box = self.scratch / "cell.gro", self.scratch / "box.gro"
         cell.write_text(alkane.crystal())
         topology = alkane.topology(alkane.CRYSTAL_ATOMS)
-        # A short cutoff without a mesh disorders the chains as well, in a fraction of the time.
-        rough = {"coulombtype": "reaction-field", "rcoulomb": 0.8, "rvdw": 0.8}
-        for stage in ({"integrator": "steep", "nsteps": 50}, dynamics(1500, 5000), dynamics(300, 1000)):
-            cell = self.simulate(cell, topology, rough | stage, threads=min(CORES, MAX_CELL_THREADS))
+        for stage in (MINIMISATION, dynamics(1500, 5000), dynamics(300, 1000)):
+            cell = self.simulate(cell, topology, ROUGH | stage, threads=min(CORES, MAX_CELL_THREADS))
         copies = atoms / alkane.CRYSTAL_ATOMS
         side = max(round(copies ** (1 / 3)), 1)
         output_of(*self.gmx, "genconf", "-f", cell, "-nbox", side, side, max(round(copies / side**2), 1), "-o", box)

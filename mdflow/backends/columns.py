@@ -18,11 +18,6 @@ _MAX_WIDTH = 0.6
 _MAX_CELLS_PER_ATOM = 4
 
 
-def max_cells(atoms: int) -> int:
-    """Return the most cells that a grid of this many atoms can have."""
-    return _MAX_CELLS_PER_ATOM * atoms
-
-
 def grid_shapes(box: Reals, atoms: int, cutoff: float) -> Ints:
     """Return the number of cells along each axis, with shape (frame, xyz).
 
@@ -33,7 +28,7 @@ def grid_shapes(box: Reals, atoms: int, cutoff: float) -> Ints:
     min_width = spacing * np.cbrt(_CELLS_PER_WIDTH / _MAX_CELLS_PER_ATOM)
     width = np.maximum(np.minimum(spacing * np.cbrt(CLUSTER), _MAX_WIDTH * cutoff), min_width)
     shapes = np.empty((len(box), 3), np.int32)
-    cells_left = np.full(len(box), max_cells(atoms))
+    cells_left = np.full(len(box), _MAX_CELLS_PER_ATOM * atoms)
     for axis, cells in enumerate((1, 1, _CELLS_PER_WIDTH)):
         shapes[:, axis] = np.clip(cells * edges[:, axis] / width, 1, cells_left)
         cells_left //= shapes[:, axis]

@@ -1,7 +1,7 @@
 """The periodic images that both back ends try in a pass that counts each pair once, at its nearest image.
 
 While the cutoff is under half the box, only the nearest image can be within it, and the grid's search serves.
-Otherwise every pair is visited, a tile at a time. The lattice is a stack of *layers* along z, each made of *rows*
+Otherwise every pair is visited, without a search. The lattice is a stack of *layers* along z, each made of *rows*
 along x. Rounding finds the nearest image in a row, and only the few nearest rows of the few nearest layers are tried.
 """
 

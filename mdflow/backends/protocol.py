@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from mdflow.backends.xtc import Packed
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.sums import ComputeFlags, Precision, Sums
+from mdflow.model.partition import Tile
+from mdflow.model.sums import ComputeFlags, Precision, Sums, TileSums
 from mdflow.model.system import Bonded
 from mdflow.model.terms import BondLimits, ContactSample, SettleWaters, ShakeConstraints, TermSet
 
@@ -58,6 +59,12 @@ Operator: TypeAlias = Callable[[DeviceFrames, Sums], None]
 Several threads may call it at once. A frame's result has the same bits in any batch.
 """
 
+TileOperator: TypeAlias = Callable[[DeviceFrames, Tile], TileSums]
+"""A function that evaluates one tile of a pair pass for a batch. It is called inside a stream context.
+
+Several threads may call it at once. A frame's result has the same bits in any batch.
+"""
+
 
 class Backend(Protocol):
     """The operations of one device in one precision. Arrays that it is given must be C-contiguous."""
@@ -66,6 +73,8 @@ class Backend(Protocol):
     """The Array API namespace: NumPy or CuPy."""
     batch_bytes: int
     """The bytes of memory that one batch may take."""
+    streams: int
+    """The number of batches that the device evaluates at once. On the CPU it is 1, since each thread counts apart."""
 
     def describe(self) -> str:
         """Name the kind of device and the library versions, on which the bits of the results depend."""
@@ -140,6 +149,9 @@ class Backend(Protocol):
 
     def load(self, terms: TermSet, atoms: int, compute_flags: ComputeFlags) -> list[Operator]:
         """Copy the terms to the device, and return the operators that together evaluate them."""
+
+    def load_tiles(self, terms: TermSet, compute_flags: ComputeFlags) -> list[TileOperator]:
+        """Copy the terms' pair passes to the device, and return the operators that together evaluate a tile of them."""
 
 
 def open_backend(device: Device, precision: Precision) -> Backend:

@@ -18,7 +18,7 @@ from mdflow.config.options import RunOptions
 from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.target import open_cluster_target
-from mdflow.execution.tasks import Locations
+from mdflow.execution.spans import Locations
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex, InputFile
 from mdflow.model.reporter import Reporter

@@ -51,7 +51,7 @@ class JobPlugin(WorkerPlugin):
         self.files = files
         self._required_files = required_files
         self._lease = lease
-        self._worker_counts = worker_counts
+        self.worker_counts = worker_counts
 
     def setup(self, worker: Worker) -> None:
         self._worker = worker
@@ -72,10 +72,10 @@ class JobPlugin(WorkerPlugin):
         """
         with self._load_lock:
             if self._loaded is None:
-                if self._worker_counts.remote:
+                if self.worker_counts.remote:
                     check_worker(self._required_files, self.worker_job.device, self._worker)
-                memory = host_memory(self._worker, self._worker_counts.per_host) // 2
-                runner = JobRunner(self.worker_job, memory, self._worker_counts.per_gpu)
+                memory = host_memory(self._worker, self.worker_counts.per_host) // 2
+                runner = JobRunner(self.worker_job, memory, self.worker_counts.per_gpu)
                 self._loaded = runner, StoreWriter(self._lease)
             return self._loaded
 
@@ -92,7 +92,7 @@ class JobPlugin(WorkerPlugin):
         """
         with self._progress_lock:
             self._unsent_progress[chunk_start] = frames
-            if time.monotonic() - self._last_sent > max(self._worker_counts.threads / 400, 0.25):
+            if time.monotonic() - self._last_sent > max(self.worker_counts.threads / 400, 0.25):
                 self._worker.log_event(self.name, list(self._unsent_progress.items()))
                 self._unsent_progress = {}
                 self._last_sent = time.monotonic()

@@ -20,7 +20,7 @@ from mdflow.model.errors import InputError
 from mdflow.model.reporter import Reporter
 from mdflow.model.warnings import JobWarning
 from mdflow.pipeline.runner import WorkerJob
-from mdflow.pipeline.sizes import chunk_frames_for, span_frames_for
+from mdflow.pipeline.sizes import chunk_frames_for
 from mdflow.planning.job import Job, plan_job, required_files
 from mdflow.planning.preview import preview
 from mdflow.planning.tiles import worker_job_for
@@ -54,12 +54,6 @@ class _CheckedRun(NamedTuple):
         if self.worker_job.is_split and split.molecule_chunks > 1:
             parts.append(f"in {split.molecule_chunks} molecule chunks")
         return ", ".join(parts)
-
-    @property
-    def span_frames(self) -> int:
-        """The number of frames that the tasks of a split chunk handle at a time."""
-        plan = self.job.plan
-        return span_frames_for(self.worker_job.device, plan.atoms, plan.compute_flags, self.worker_job.result_bytes)
 
 
 @contextmanager
@@ -127,8 +121,8 @@ def _create_or_resume_store(run: _CheckedRun, output: Path, reporter: Reporter) 
     if not is_resumable(output, schema, overwrite=run.options.overwrite):
         cost_per_frame = plan.atoms * (1 + sum(analysis.extra_cost for analysis in plan.analyses))
         chosen = chunk_frames_for(run.worker_job.device, cost_per_frame, frames, run.target.worker_counts.threads)
-        if not requested and run.worker_job.is_split:
-            chosen = min(chosen, run.span_frames)
+        if not requested and run.worker_job.span_frames:
+            chosen = min(chosen, run.worker_job.span_frames)
         create_store(output, schema, min(requested or chosen, frames))
     prepare_resume(output)
     done, chunk_frames = read_completion(output)
@@ -166,7 +160,7 @@ def _evaluate_missing_chunks(run: _CheckedRun, log: WarningLog, done: Bools, chu
         while not connection.all_workers_joined():
             show_progress(0)
             time.sleep(0.05)
-        outcomes = evaluate_chunks(connection.client, plugin, index.locations, missing, run.span_frames, show_progress)
+        outcomes = evaluate_chunks(connection.client, plugin, index.locations, missing, show_progress)
         with closing(outcomes):
             for outcome in outcomes:
                 log.add(outcome)

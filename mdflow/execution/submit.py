@@ -6,14 +6,17 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, cycle, islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import dask
+from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker
 
 from mdflow.execution.plugin import JobPlugin
-from mdflow.execution.tasks import ChunkOutcome, Locations, chunk_tasks
+from mdflow.execution.spans import Locations
+from mdflow.execution.tasks import PARTITION_TASK_NAMES, READ_TASK_NAME, ChunkOutcome, chunk_tasks
 from mdflow.model.errors import RunError
 from mdflow.store.lease import Lease
 
@@ -34,7 +37,6 @@ def evaluate_chunks(
     plugin: JobPlugin,
     locations: Locations,
     chunks: Iterable[range],
-    span_frames: int,
     on_progress: Callable[[int], None],
 ) -> Generator[ChunkOutcome, None, None]:
     """Evaluate the chunks on the cluster, and yield each one's outcome as it finishes.
@@ -42,7 +44,12 @@ def evaluate_chunks(
     `locations` covers all frames of the job, and each chunk is a range in it. `on_progress` is called several times a
     second with the number of frames evaluated so far. Closing the generator removes the job from the workers.
     """
-    waiting = iter(chunks)
+    workers = sorted(client.nthreads())
+    remaining = iter(chunks)
+    first_chunks = list(islice(remaining, len(workers)))
+    waiting = chain(first_chunks, remaining)
+    # Dask keeps a span's tasks with the worker that has read it, which is best unless others would have no work.
+    idle_workers = cycle(workers) if len(first_chunks) < len(workers) else None
     completed = SimpleQueue[Future]()
     running: dict[Future, range] = {}
     progress: dict[int, int] = {}  # The frames evaluated so far in each running chunk, by the chunk's first frame.
@@ -55,12 +62,11 @@ def evaluate_chunks(
     with _plugin_installed(client, plugin, on_event, running):
         while True:
             if time.monotonic() - last_recount > _RECOUNT_SECONDS:
-                window = _window_size(client, len(plugin.worker_job.partitions))
+                window = _window_size(client, plugin)
                 last_recount = time.monotonic()
             for chunk in islice(waiting, max(window - len(running), 0)):
                 progress[chunk.start] = 0
-                tasks = list(chunk_tasks(plugin.name, plugin.worker_job, chunk, locations, span_frames))
-                future = client.get({task.key: task for task in tasks}, tasks[-1].key, sync=False)
+                future = _submit(client, chunk_tasks(plugin.name, plugin.worker_job, chunk, locations), idle_workers)
                 future.add_done_callback(completed.put)
                 running[future] = chunk
             if not running or time.monotonic() - last_report > _POLL_SECONDS / 2:
@@ -81,13 +87,34 @@ def evaluate_chunks(
             yield outcome
 
 
-def _window_size(client: Client, partitions: int) -> int:
+def _submit(client: Client, tasks: list[Task], workers: Iterator[str] | None) -> Future:
+    """Submit a chunk's tasks, and return the last one's future. If `workers` is given, partitions go to them in turn.
+
+    Reading comes before the work on earlier chunks, so that their successors are ready when the device is.
+    """
+    annotations: dict[str, Any] = {}
+    if len(tasks) > 1:
+        names = {task.key: task.key[0].rpartition("-")[0] for task in tasks}  # type: ignore[index, union-attr]
+        annotations["priority"] = {key: int(name == READ_TASK_NAME) for key, name in names.items()}.get
+        if workers:
+            spread = PARTITION_TASK_NAMES.values()
+            places = {key: [next(workers)] if name in spread else [] for key, name in names.items()}
+            annotations |= {"workers": places.get, "allow_other_workers": True}
+    with dask.annotate(**annotations):
+        return client.get({task.key: task for task in tasks}, tasks[-1].key, sync=False)
+
+
+def _window_size(client: Client, plugin: JobPlugin) -> int:
     """Return the number of chunks to keep submitted, so that each thread of the cluster has about two tasks.
 
-    Split chunks get two extra, because some of their steps are a single task.
+    Split chunks get two extra for each worker, because some of their steps are a single task. Each holds a span on the
+    device, so its memory limits their number too.
     """
-    threads = sum(client.nthreads().values())
-    return 2 + math.ceil(2 * threads / partitions) if partitions > 1 else max(2 * threads, 2)
+    threads, job, counts = client.nthreads().values(), plugin.worker_job, plugin.worker_counts
+    if not (job.span_frames and job.split_sizes):
+        return max(2 * sum(threads), 2)
+    fitting = max(job.split_sizes.spans_at_once // (counts.per_gpu if job.device == "gpu" else counts.per_host), 1)
+    return max(sum(min(2 + math.ceil(2 * count / len(job.partitions)), fitting) for count in threads), 1)
 
 
 @contextmanager

@@ -6,31 +6,31 @@ molecule chunks, the chunk is done in consecutive spans of frames. Each span has
                   ┌─> tile-pairs ───┐
     read-frames ──┼─> bonded-terms ─┼─> reduce-sums ──> solve-constraints ──> reduce-sums ──> write-frames
                   └─> ewald-mesh ───┘
+
+Many partitions are added by a tree of `reduce-sums` tasks. Its shape is fixed, so the results have the same bits
+whichever worker takes which task.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any
 
-import numpy as np
 from dask.task_spec import Task, TaskRef
-from numpy.typing import NDArray
 
 from mdflow.execution.plugin import plugin_of, return_errors
+from mdflow.execution.spans import Locations, Span, SpanSums
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
 from mdflow.model.partition import Partition
-from mdflow.model.sums import PartialSum, add_up
+from mdflow.model.sums import reduce_in_tree
 from mdflow.model.warnings import JobWarning, first_of_each_code
-from mdflow.pipeline.runner import HostBatches, WorkerJob
-from mdflow.pipeline.split_steps import HostArrays
+from mdflow.pipeline.runner import WorkerJob
 from mdflow.store.write import ChunkWriter, StoreWriter, write_span
 
-Locations: TypeAlias = NDArray[np.void]
-"""A record for each frame that says where it is in the trajectory files, as in `FrameIndex.locations`."""
-
-_PARTITION_TASK_NAMES = {"pairs": "tile-pairs", "bonded": "bonded-terms", "mesh": "ewald-mesh"}
+READ_TASK_NAME = "read-frames"
+PARTITION_TASK_NAMES = {"pairs": "tile-pairs", "bonded": "bonded-terms", "mesh": "ewald-mesh"}
 
 
 @dataclass(frozen=True)
@@ -49,48 +49,38 @@ class ChunkOutcome:
     """The chunk's frames, if the client has to mark them as done after it has stored their warnings."""
 
 
-def chunk_tasks(
-    job_name: str, worker_job: WorkerJob, chunk: range, locations: Locations, span_frames: int
-) -> Iterator[Task]:
-    """Yield the tasks of one chunk. The last returns its `ChunkOutcome`. `locations` covers the whole job."""
+def chunk_tasks(job_name: str, worker_job: WorkerJob, chunk: range, locations: Locations) -> list[Task]:
+    """Return the tasks of one chunk. The last returns its `ChunkOutcome`. `locations` covers the whole job."""
+    tasks: list[Task] = []
 
     def task(name: str, key_suffix: tuple[int, ...], function: Callable[..., Any], *arguments: Any) -> Task:
         inputs = (TaskRef(argument.key) if isinstance(argument, Task) else argument for argument in arguments)
-        return Task((f"{name}-{job_name[-8:]}", *key_suffix), function, *inputs)
+        tasks.append(Task((f"{name}-{job_name[-8:]}", *key_suffix), function, *inputs))
+        return tasks[-1]
 
-    if not worker_job.is_split:
-        chunk_locations = locations[chunk.start : chunk.stop]
-        yield task("evaluate-frames", (chunk.start,), _evaluate_chunk, job_name, chunk, chunk_locations)
-        return
+    def add(frames: range, branches: Sequence[Task]) -> Task:
+        return task("reduce-sums", (frames.start, len(tasks)), _reduce_sums, job_name, len(frames), *branches)
+
+    if not worker_job.span_frames:
+        task("evaluate-frames", (chunk.start,), _evaluate_chunk, job_name, chunk, locations[chunk.start : chunk.stop])
+        return tasks
     previous: Task | ChunkOutcome = ChunkOutcome()
-    for start in chunk[::span_frames]:
-        span_locations = locations[start : min(start + span_frames, chunk.stop)]
-        read = task("read-frames", (start,), _read_span, job_name, span_locations, previous)
+    for start in chunk[:: worker_job.span_frames]:
+        frames = range(start, min(start + worker_job.span_frames, chunk.stop))
+        span = task(READ_TASK_NAME, (start,), _read_span, job_name, locations[start : frames.stop], previous)
         partitions = [
-            task(_PARTITION_TASK_NAMES[part.kind], (start, part.number), _sum_partition, job_name, read, part)
-            for part in worker_job.partitions
+            task(PARTITION_TASK_NAMES[partition.kind], (start, partition.number), _sum_partition, span, partition)
+            for partition in worker_job.partitions
         ]
-        totals = task("reduce-sums", (start, 0), _reduce_sums, len(span_locations), *partitions)
+        totals = reduce_in_tree(partitions, partial(add, frames))
         solved = [
-            task("solve-constraints", (start, number), _solve_constraints, job_name, read, totals, number)
+            task("solve-constraints", (start, number), _solve_constraints, span, totals, number)
             for number in worker_job.plan.constraint_chunks(worker_job.split)
             if number is not None
         ]
-        constrained = task("reduce-sums", (start, 1), _reduce_sums, len(span_locations), *solved) if solved else None
-        previous = task(
-            "write-frames",
-            (start,),
-            _finish_span,
-            job_name,
-            chunk,
-            start,
-            span_locations,
-            read,
-            totals,
-            constrained,
-            previous,
-        )
-        yield from filter(None, (read, *partitions, totals, *solved, constrained, previous))
+        constrained = reduce_in_tree(solved, partial(add, frames)) if solved else None
+        previous = task("write-frames", (start,), _finish_span, span, chunk, start, totals, constrained, previous)
+    return tasks
 
 
 @return_errors
@@ -123,56 +113,48 @@ def _mark_unless_warned(store_writer: StoreWriter, chunk: range, outcome: ChunkO
 
 
 @return_errors
-def _read_span(job_name: str, locations: Locations, previous: ChunkOutcome) -> HostBatches:
+def _read_span(job_name: str, locations: Locations, previous: ChunkOutcome) -> Span:
     """Read and prepare a span's frames.
 
     `previous` only makes this task wait for the previous span, so a long chunk takes no more memory than a short one.
     """
-    plugin = plugin_of(job_name)
-    runner, _ = plugin.load()
-    with runner.task_slots:
-        return runner.prepare(FrameIndex(plugin.files, locations))
+    span = Span(job_name, locations)
+    span.batches()
+    return span
 
 
 @return_errors
-def _sum_partition(job_name: str, batches: HostBatches, partition: Partition) -> list[PartialSum]:
+def _sum_partition(span: Span, partition: Partition) -> SpanSums:
+    runner, _ = plugin_of(span.job_name).load()
+    return SpanSums(runner.sum_partition(span.batches(), partition), runner.fetch)
+
+
+@return_errors
+def _reduce_sums(job_name: str, frames: int, *branches: SpanSums) -> SpanSums:
     runner, _ = plugin_of(job_name).load()
-    with runner.task_slots:
-        return runner.sum_partition(batches, partition)
+    return SpanSums(runner.add_up([part for branch in branches for part in branch.parts], frames), runner.fetch)
 
 
 @return_errors
-def _reduce_sums(frames: int, *partitions: list[PartialSum]) -> HostArrays:
-    return add_up(chain(*partitions), frames)
-
-
-@return_errors
-def _solve_constraints(job_name: str, batches: HostBatches, totals: HostArrays, number: int) -> list[PartialSum]:
-    runner, _ = plugin_of(job_name).load()
-    with runner.task_slots:
-        return runner.solve_constraints(batches, totals, number)
+def _solve_constraints(span: Span, totals: SpanSums, number: int) -> SpanSums:
+    runner, _ = plugin_of(span.job_name).load()
+    return SpanSums(runner.solve_constraints(span.batches(), totals.parts, number), runner.fetch)
 
 
 @return_errors
 def _finish_span(
-    job_name: str,
-    chunk: range,
-    start: int,
-    locations: Locations,
-    batches: HostBatches,
-    totals: HostArrays,
-    constrained: HostArrays | None,
-    previous: ChunkOutcome,
+    span: Span, chunk: range, start: int, totals: SpanSums, constrained: SpanSums | None, previous: ChunkOutcome
 ) -> ChunkOutcome:
     """Run the analyses on the span that begins at frame `start`, and write it. The last span completes the chunk."""
-    plugin = plugin_of(job_name)
-    warnings, unwritten = previous.warnings, previous.unwritten
+    plugin = plugin_of(span.job_name)
+    warnings, unwritten, stop = previous.warnings, previous.unwritten, start + len(span.locations)
     runner, store_writer = plugin.load()
-    with runner.task_slots:
-        for frames, results in runner.finish(batches, totals, constrained or {}, FrameIndex(plugin.files, locations)):
+    sums = totals.parts, constrained.parts if constrained else []
+    with closing(runner.finish(span.batches(), *sums, span.index)) as batches:
+        for frames, results in batches:
             plugin.check_not_stopped()
             warnings = first_of_each_code(warnings + results.warnings)
             unwritten = write_span(store_writer, chunk, start + frames.stop, unwritten, results.values)
-    plugin.report_progress(chunk.start, start + len(locations) - chunk.start)
+    plugin.report_progress(chunk.start, stop - chunk.start)
     outcome = ChunkOutcome(runner.description, warnings, runner.batcher.shrunk, unwritten)
-    return _mark_unless_warned(store_writer, chunk, outcome) if start + len(locations) == chunk.stop else outcome
+    return _mark_unless_warned(store_writer, chunk, outcome) if stop == chunk.stop else outcome

@@ -3,8 +3,10 @@
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
+from mdflow.model.arrays import Bools
+
 Tiles: TypeAlias = tuple[int, int, int]
-"""The number of tiles along each cell vector."""
+"""The number of tiles along x, y and z."""
 
 MAX_TILES, MAX_MOLECULE_CHUNKS = 4096, 1024
 
@@ -19,6 +21,15 @@ class FrameSplit(NamedTuple):
     def tile_count(self) -> int:
         """The number of tiles in all."""
         return math.prod(self.tiles)
+
+
+class Tile(NamedTuple):
+    """One tile of a batch's frames."""
+
+    shape: Tiles
+    number: int
+    boxless: Bools
+    """Whether each frame lacks a periodic box, so that its box merely encloses its atoms."""
 
 
 class Partition(NamedTuple):

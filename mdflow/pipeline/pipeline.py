@@ -10,9 +10,9 @@ chunks, different Dask tasks take the same steps for different partitions: see `
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.arrays import Array, Reals
 from mdflow.model.frames import FrameIndex, Frames
 from mdflow.model.partition import UNSPLIT, WHOLE_FRAME, FrameSplit, Partition
-from mdflow.model.sums import REAL, PartialSum, add_up
+from mdflow.model.sums import REAL, PartialSum, add_up, reduce_in_tree
 from mdflow.model.variable import Variable
 from mdflow.model.warnings import JobWarning, first_of_each_code
 from mdflow.physics.constraints.rigid_water import MAX_ROUNDING_MOVE, RigidWaterProjector
@@ -35,6 +35,8 @@ from mdflow.pipeline.plan import BOX, Plan
 from mdflow.pipeline.vacuum import Vacuum
 
 T = TypeVar("T")
+SumFn: TypeAlias = Callable[[Batch], Iterable[PartialSum]]
+"""A function that returns the partial sums of some part of a batch's work."""
 
 _OVERFLOW = "has atoms so close together that a sum overflowed; such sums read NaN, in this frame and in any other"
 _DEFORMED = (
@@ -60,13 +62,24 @@ class Results(NamedTuple):
 
 
 class Pipeline:
-    """A plan that has been loaded on a device. Threads may share it."""
+    """A plan that has been loaded on a device. Threads may share it.
+
+    `max_batches` is for frames that take much of a GPU's memory. Only so many batches are then on the GPU at a time,
+    and the others are decoded on the host and wait there.
+    """
 
     @np.errstate(all="ignore")
     def __init__(
-        self, backend: Backend, plan: Plan, split: FrameSplit = UNSPLIT, watchers: Sequence[FileWatcher] = ()
+        self,
+        backend: Backend,
+        plan: Plan,
+        split: FrameSplit = UNSPLIT,
+        watchers: Sequence[FileWatcher] = (),
+        max_batches: int | None = None,
     ) -> None:
         self.backend, self._split, self._watchers = backend, split, watchers
+        # A semaphore would not do, because CuPy keeps the FFT's workspace for each thread that has used it.
+        self._device_threads = ThreadPoolExecutor(max_batches) if max_batches else None
         self.plan = plan = _calibrated(backend, plan, split)
         self.real = getattr(backend.xp, REAL[plan.precision].__name__)
         self.partitions = partitions_of(plan.summations, split)
@@ -106,14 +119,15 @@ class Pipeline:
         """Take one batch through all the steps. Its frames are read from their files, unless they are given."""
         partitions = [self.load_partition(partition) for partition in self.partitions]
         solvers = [self.load_constraints(chunk) for chunk in self.constraint_chunks]
-        frames = frames or self.read(index)
-        with self.stream():
-            batch = self.prepare(frames, index)
+        decoded = frames or self.read(index)
+
+        def steps_on_device() -> Download:
+            batch = self.prepare(decoded, index)
             self.complete_sums(batch, self.add_up(partitions, batch))
             batch.outputs |= self.add_up(solvers, batch)
-            download = self.compute(batch)
-            del batch  # Its memory belongs to the stream, which another thread takes next.
-        return self.check_results(download, index)
+            return self.compute(batch)
+
+        return self.check_results(self.in_stream(steps_on_device), index)
 
     def read(self, index: FrameIndex) -> Frames:
         """Step 1. Read the frames' bytes and decode them, on the device if they are compressed.
@@ -121,7 +135,7 @@ class Pipeline:
         This raises if a file has changed since the job began, and that error replaces any error in decoding.
         """
         try:
-            return self.plan.read(index, self.backend)
+            return self.plan.read(index, self.backend, on_host=self._device_threads is not None)
         finally:
             for file in set(index.locations["file"].tolist()) if self._watchers else ():
                 self._watchers[file].check()
@@ -155,7 +169,7 @@ class Pipeline:
             batch.frames = self._force_field.place_sites(placed)
         return batch
 
-    def load_partition(self, partition: Partition) -> Callable[[Batch], Iterator[PartialSum]]:
+    def load_partition(self, partition: Partition) -> SumFn:
         """Step 3. Return the function that runs the back end's loops over one partition of every summation."""
         loaded = self._load_once(
             partition,
@@ -224,21 +238,30 @@ class Pipeline:
         warnings = [warning for fault in faults if (warning := fault.report(index))]
         return Results(values, first_of_each_code(warnings))
 
-    @contextmanager
-    def stream(self) -> Iterator[None]:
-        """Enter one of the device's streams, in which NaN and infinity are no errors.
+    def in_stream(self, steps: Callable[[], T]) -> T:
+        """Run some of steps 2 to 6 in one of the device's streams, where NaN and infinity are no errors, and wait.
 
-        Steps 2 to 6 run inside it. The functions of steps 3 and 5 must have been loaded outside it.
+        The functions of steps 3 and 5 must have been loaded outside the stream.
         """
-        with np.errstate(all="ignore"), self.backend.stream():
-            yield
 
-    def add_up(self, steps: Sequence[Callable[[Batch], Iterable[PartialSum]]], batch: Batch) -> dict[str, Array]:
-        """Run the functions of step 3 or of step 5, and add their partial sums on the device, in order."""
-        partial_sums = (partial_sum for step in steps for partial_sum in step(batch))
-        if self.partitions == [WHOLE_FRAME] and len(steps) == 1:
-            return {partial_sum.name: partial_sum.values for partial_sum in partial_sums}
-        return add_up(partial_sums, len(batch.host_box), self.backend.xp)
+        def run() -> T:
+            with np.errstate(all="ignore"), self.backend.stream():
+                return steps()
+
+        return self._device_threads.submit(run).result() if self._device_threads else run()
+
+    def add_up(self, steps: Sequence[SumFn], batch: Batch) -> dict[str, Array]:
+        """Run the functions of step 3 or of step 5, and add their partial sums on the device, as a split run does."""
+
+        def added(group: Sequence[SumFn]) -> SumFn:
+            def totals(batch: Batch) -> list[PartialSum]:
+                parts = (partial_sum for step in group for partial_sum in step(batch))
+                return [PartialSum(*total) for total in add_up(parts, len(batch.host_box), self.backend.xp).items()]
+
+            return totals
+
+        is_whole = self.partitions == [WHOLE_FRAME] and len(steps) == 1
+        return {total.name: total.values for total in (steps[0] if is_whole else reduce_in_tree(steps, added))(batch)}
 
     def _load_once(self, key: Hashable, load: Callable[[], T]) -> T:
         """Load and cache constants. Call this outside a stream, so that all streams see the upload."""

@@ -102,10 +102,18 @@ class Plan:
         """Return a plan of other analyses, for frames that have been changed on purpose and so are not checked."""
         return replace(self, analyses=analyses, stored_atoms=None, checks=FrameChecks())
 
-    def read(self, index: FrameIndex, backend: Backend) -> Frames:
-        """Read frames for a back end, and refuse those whose boxes the job cannot use."""
-        frames = self.reader.read(index, backend, velocities=Need.VELOCITIES in self.requires)
+    def read(self, index: FrameIndex, backend: Backend, *, on_host: bool = False) -> Frames:
+        """Read frames for a back end, and refuse those whose boxes the job cannot use.
+
+        With `on_host`, the device does not decode the frames, so they take none of its memory yet.
+        """
+        decoder = None if on_host and index.compressed else backend
+        frames = self.reader.read(index, decoder, velocities=Need.VELOCITIES in self.requires)
         self.check_boxes(index, frames.box)
+        if not decoder:
+            staged = backend.staging(frames.positions.shape, frames.positions.dtype)
+            staged[:] = frames.positions
+            return replace(frames, positions=staged)
         return frames
 
     def check_boxes(self, index: FrameIndex, box: Reals) -> None:

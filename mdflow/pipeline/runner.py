@@ -1,11 +1,12 @@
 """A job on one worker: its pipeline, the size of its batches, and its limit on the host's memory."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias, TypeVar
 
+from mdflow.analyses.base import Batch
 from mdflow.backends.protocol import Device, open_backend
 from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.arrays import Reals
@@ -18,12 +19,15 @@ from mdflow.physics.partition.partitions import partitions_of
 from mdflow.pipeline.batches import AdaptiveBatcher
 from mdflow.pipeline.pipeline import Pipeline, Results
 from mdflow.pipeline.plan import Plan
-from mdflow.pipeline.sizes import batch_frames_for
-from mdflow.pipeline.split_steps import HostArrays, HostBatch, SplitSteps, slice_frames
+from mdflow.pipeline.sizes import SplitSizes, batch_frames_for
+from mdflow.pipeline.split_steps import SplitSteps, part_of
 
 T = TypeVar("T")
-HostBatches: TypeAlias = list[tuple[slice, HostBatch]]
-"""The prepared batches of a split task, each with its slice of the task's frames."""
+PreparedBatches: TypeAlias = list[tuple[slice, Batch]]
+"""The prepared batches of a span on the device, each with its slice of the span's frames."""
+
+_DECODED_BYTES_PER_ATOM = 32
+"""The host's memory for a frame that it decodes: the compressed bytes, the positions, and their pinned copy."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class WorkerJob:
     plan: Plan
     device: Device
     split: FrameSplit
+    split_sizes: SplitSizes | None
+    """The sizes of the partitions' tasks, or None if one task takes all the partitions of its frames in turn."""
     result_bytes: int
     """The bytes of output for each frame."""
     watchers: tuple[FileWatcher, ...]
@@ -45,8 +51,13 @@ class WorkerJob:
 
     @property
     def is_split(self) -> bool:
-        """Whether a frame's partitions are separate tasks."""
+        """Whether a frame has several partitions."""
         return self.partitions != [WHOLE_FRAME]
+
+    @property
+    def span_frames(self) -> int | None:
+        """The frames in a span, or None unless the partitions are separate tasks."""
+        return self.split_sizes.span_frames if self.split_sizes and self.is_split else None
 
 
 class JobRunner:
@@ -55,19 +66,28 @@ class JobRunner:
     def __init__(self, job: WorkerJob, host_memory: int, processes_on_gpu: int = 1) -> None:
         """Load the job on its device.
 
-        A task must hold the semaphore `task_slots` while it runs. That keeps the tasks within `host_memory` bytes
-        together, though one task is always let through.
+        A call of `evaluate_chunk` must hold the semaphore `task_slots`, which the other methods take themselves. That
+        keeps the tasks within `host_memory` bytes together, though one task is always let through.
         """
         self._job = job
         backend = open_backend(job.device, job.plan.precision)
         self.description = f"{backend.describe()}, mdflow {VERSION}"
+        self.fetch = backend.fetch
         self.batcher = AdaptiveBatcher(backend)
-        self._frames_that_fit = backend.batch_bytes // processes_on_gpu // (job.plan.frame_bytes + 2 * job.result_bytes)
+        frames_per_batch = backend.batch_bytes / processes_on_gpu / (job.plan.frame_bytes + 2 * job.result_bytes)
+        self._frames_that_fit = int(frames_per_batch)
+        max_batches = None
         # A task holds up to three frames' results however large they are.
-        task_bytes = 3 * job.result_bytes + (job.plan.frame_bytes if job.device == "cpu" else 0)
+        task_bytes = 3 * job.result_bytes
+        if job.device == "cpu":
+            task_bytes += job.plan.frame_bytes
+        elif not self._frames_that_fit:
+            max_batches = max(int(backend.streams * frames_per_batch), 1)
+            task_bytes += _DECODED_BYTES_PER_ATOM * job.plan.atoms
         self.task_slots = threading.Semaphore(max(host_memory // task_bytes, 1))
+        self._tile_slots = threading.Semaphore(job.split_sizes.tiles_at_once if job.split_sizes else 1)
         # Loading can run out of memory too, so it goes through the batcher, which waits and tries again.
-        ((_, self._pipeline),) = self.batcher(1, 1, lambda _: Pipeline(backend, job.plan, job.split, job.watchers))
+        self._pipeline = self._retrying(lambda: Pipeline(backend, job.plan, job.split, job.watchers, max_batches))
         self._steps = SplitSteps(self._pipeline)
 
     def evaluate_chunk(
@@ -76,45 +96,57 @@ class JobRunner:
         """Do all the work on some frames in this task, as `Pipeline.evaluate_chunk` describes."""
         return self._pipeline.evaluate_chunk(index, self.batcher, self._batch_frames(index), write)
 
-    def prepare(self, index: FrameIndex) -> HostBatches:
-        """Read and prepare the frames of a split task."""
-        return list(
-            self.batcher(len(index), self._batch_frames(index), lambda frames: self._steps.prepare(index[frames]))
-        )
+    def prepare(self, index: FrameIndex) -> PreparedBatches:
+        """Read and prepare the frames of a span."""
+        with self.task_slots:
+            size = self._batch_frames(index)
+            return list(self.batcher(len(index), size, lambda frames: self._steps.prepare(index[frames])))
 
-    def sum_partition(self, batches: HostBatches, partition: Partition) -> list[PartialSum]:
-        """Evaluate one partition of prepared frames."""
-        return _join_batches(self._map(batches, lambda batch, _: self._steps.sum_partition(batch, partition)))
+    def sum_partition(self, batches: PreparedBatches, partition: Partition) -> list[PartialSum]:
+        """Evaluate one partition of a span."""
+        with self._tile_slots if partition.kind == "pairs" else self.task_slots:
+            return _join_batches(self._map(batches, lambda batch, _: self._steps.sum_partition(batch, partition)))
 
-    def solve_constraints(self, batches: HostBatches, sums: HostArrays, chunk: int) -> list[PartialSum]:
-        """Solve one molecule chunk's constraints in prepared frames."""
+    def add_up(self, partial_sums: Sequence[PartialSum], frames: int) -> list[PartialSum]:
+        """Add the partial sums of a span on the device, in the order given."""
+        return self._retrying(lambda: self._steps.add_up(partial_sums, frames))
 
-        def solve(batch: HostBatch, frames: slice) -> list[PartialSum]:
-            return self._steps.solve_constraints(batch, slice_frames(sums, frames), chunk)
+    def solve_constraints(self, batches: PreparedBatches, totals: list[PartialSum], chunk: int) -> list[PartialSum]:
+        """Solve one molecule chunk's constraints in a span."""
 
-        return _join_batches(self._map(batches, solve))
+        def solve(batch: Batch, frames: slice) -> list[PartialSum]:
+            return self._steps.solve_constraints(batch, _of_frames(totals, frames), chunk)
+
+        with self.task_slots:
+            return _join_batches(self._map(batches, solve))
 
     def finish(
-        self, batches: HostBatches, sums: HostArrays, constraint_sums: HostArrays, index: FrameIndex
-    ) -> Iterator[tuple[slice, Results]]:
-        """Run the analyses on prepared frames, and yield each batch's slice of the frames and its results."""
+        self, batches: PreparedBatches, totals: list[PartialSum], constraint_totals: list[PartialSum], index: FrameIndex
+    ) -> Generator[tuple[slice, Results], None, None]:
+        """Run the analyses on a span, and yield each batch's slice of the frames and its results."""
 
-        def finish(batch: HostBatch, frames: slice) -> Results:
-            return self._steps.finish(
-                batch, slice_frames(sums, frames), slice_frames(constraint_sums, frames), index[frames]
-            )
+        def finish(batch: Batch, frames: slice) -> Results:
+            sums = _of_frames(totals, frames), _of_frames(constraint_totals, frames)
+            return self._steps.finish(batch, *sums, index[frames])
 
-        return self._map(batches, finish)
+        with self.task_slots:
+            yield from self._map(batches, finish)
 
-    def _map(self, batches: HostBatches, step: Callable[[HostBatch, slice], T]) -> Iterator[tuple[slice, T]]:
-        """Apply a step to each batch. A batch that another worker prepared is cut up if it does not fit on this one."""
+    def _retrying(self, step: Callable[[], T]) -> T:
+        """Run a step that cannot be cut into batches. If memory runs out, wait for other tasks and try again."""
+        ((_, result),) = self.batcher(1, 1, lambda _: step())
+        return result
+
+    def _map(self, batches: PreparedBatches, step: Callable[[Batch, slice], T]) -> Iterator[tuple[slice, T]]:
+        """Apply a step to each batch, which is cut up if memory runs out."""
         for batch_slice, batch in batches:
 
-            def run_on_part(part: slice, first: int = batch_slice.start, batch: HostBatch = batch) -> tuple[slice, T]:
+            def run_on_part(part: slice, first: int = batch_slice.start, batch: Batch = batch) -> tuple[slice, T]:
                 frames = slice(first + part.start, first + part.stop)
-                return frames, step(batch[part], frames)
+                return frames, step(part_of(batch, part), frames)
 
-            yield from (result for _, result in self.batcher(len(batch), len(batch), run_on_part))
+            count = batch_slice.stop - batch_slice.start
+            yield from (result for _, result in self.batcher(count, count, run_on_part))
 
     def _batch_frames(self, index: FrameIndex) -> int:
         job = self._job
@@ -122,8 +154,12 @@ class JobRunner:
         return batch_frames_for(job.device, *sizes, compressed=index.compressed)
 
 
+def _of_frames(totals: list[PartialSum], frames: slice) -> list[PartialSum]:
+    return [total._replace(values=total.values[frames]) for total in totals]
+
+
 def _join_batches(batches: Iterator[tuple[slice, list[PartialSum]]]) -> list[PartialSum]:
-    """Return the batches' partial sums as one list, with their frames counted from the task's first."""
+    """Return the batches' partial sums as one list, with their frames counted from the span's first."""
     return [
         partial_sum._replace(first=frames.start + partial_sum.first)
         for frames, partial_sums in batches

@@ -6,9 +6,11 @@ has its own tasks.
 """
 
 import math
+from typing import NamedTuple
 
 from mdflow.backends.protocol import Device
-from mdflow.model.sums import ComputeFlags
+from mdflow.model.partition import FrameSplit
+from mdflow.pipeline.plan import Plan
 
 MAX_CHUNK_FRAMES = 1 << 20
 """The limit on the frames in a chunk, whether mdflow or the user chooses the number."""
@@ -33,10 +35,22 @@ Decoding is serial within a frame, and takes eight times as long as evaluating t
 _MAX_DEFAULT_CHUNK_FRAMES, _MAX_BATCH_FRAMES = 65536, 8192
 _MAX_BATCH_RESULT_BYTES = 64 << 20
 """The limit on a batch's results. A thread holds two on the host: one is written while the next is evaluated."""
-_MAX_SPAN_BYTES, _MAX_SPAN_FRAMES = 128 << 20, 64
-"""The limits on a span: the bytes that its tasks pass to each other, and its frames, which tiles take one by one."""
+_SPAN_ATOM_FRAMES: dict[Device, int] = {"cpu": 1_000_000, "gpu": 64_000_000}
+"""The size of a span, in atoms times frames. Its dozen or more tasks cost the host a few milliseconds each."""
+_MAX_SPAN_BYTES: dict[Device, float] = {"cpu": 128 << 20, "gpu": math.inf}
+"""The limit on what a span's tasks pass to each other. A CPU's many threads hold many spans at once."""
+_SPAN_MEMORY_DIVISOR, _SPANS_PER_GPU = 4, 5
+"""All spans together may hold the device's memory divided by the first number. A GPU needs so many to stay busy."""
 _MIN_LAZY_TASKS = 512
 """The fewest tasks that a lazy job is cut into, if it has enough frames."""
+
+
+class SplitSizes(NamedTuple):
+    """The sizes of a split run's tasks, and how many of them one device's memory holds."""
+
+    span_frames: int
+    spans_at_once: int
+    tiles_at_once: int
 
 
 def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> int:
@@ -67,10 +81,21 @@ def batch_frames_for(
     return math.ceil(chunk_frames / math.ceil(chunk_frames / max_frames))
 
 
-def span_frames_for(device: Device, atoms: int, flags: ComputeFlags, result_bytes: int) -> int:
-    """Return the frames in a span, which the tasks of a split chunk take at a time."""
-    bytes_per_frame = result_bytes + atoms * (36 + 3 * (24 * flags.forces + 80 * flags.per_atom))
-    return max(min(_BATCH_ATOM_FRAMES[device] // atoms, _MAX_SPAN_BYTES // bytes_per_frame, _MAX_SPAN_FRAMES), 1)
+def span_sizes_for(device: Device, memory: int, plan: Plan, split: FrameSplit, result_bytes: int) -> tuple[int, int]:
+    """Return the frames in a span, and the number of spans that a device with so many bytes of memory can hold.
+
+    Between its tasks, a span holds its positions twice, the partial sums of its partitions, and their totals.
+    """
+    flags = [summation.compute_flags for summation in plan.summations]
+    atom_bytes = 48 + 150 * any(each.forces for each in flags) + 650 * any(each.per_atom for each in flags)
+    matrices = [summation.terms.groups.shape for summation in plan.summations if summation.terms.groups]
+    matrix_bytes = 8 * sum(map(math.prod, matrices)) * min(split.tile_count + split.molecule_chunks + 2, 64)
+    frame_bytes = result_bytes + plan.atoms * atom_bytes + matrix_bytes
+    budget = memory // _SPAN_MEMORY_DIVISOR
+    max_bytes = min(budget // _SPANS_PER_GPU, _MAX_SPAN_BYTES[device])
+    limits = _SPAN_ATOM_FRAMES[device] // plan.atoms, int(max_bytes // frame_bytes), _MAX_DEFAULT_CHUNK_FRAMES
+    frames = max(min(limits), 1)
+    return frames, max(budget // (frames * frame_bytes), 1)
 
 
 def lazy_frames_for(device: Device, atoms: int, result_bytes: int, frames: int) -> int:

@@ -1,117 +1,81 @@
-"""The pipeline's steps as the separate tasks of a split run. Between two tasks, everything is on the host.
+"""The pipeline's steps as the separate tasks of a split run. Between two tasks, everything stays on the device.
 
 prepare ──> sum each partition ──add up──> solve each molecule chunk's constraints ──add up──> finish
+
+Several tasks share a prepared batch and its sums. So each step is given its own `part_of` the batch, and changes no
+array that it shares.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from mdflow.analyses.base import Batch, Fault
+from mdflow.analyses.base import Batch
 from mdflow.backends.protocol import DeviceFrames
-from mdflow.model.arrays import Array, Bools, Reals
 from mdflow.model.frames import FrameIndex
 from mdflow.model.partition import Partition
-from mdflow.model.sums import PartialSum
-from mdflow.pipeline.pipeline import Pipeline, Results
+from mdflow.model.sums import PartialSum, add_up
+from mdflow.pipeline.pipeline import Download, Pipeline, Results
 
-HostArrays: TypeAlias = Mapping[str, Reals]
-"""Arrays on the host by name, whose first axis is the frame."""
-
-
-@dataclass(frozen=True)
-class HostBatch:
-    """A copy on the host of a prepared `Batch`. All tiles read the same copy, so they agree on which owns an atom."""
-
-    arrays: HostArrays
-    has_velocities: Bools
-    rounding: Reals
-    faults: list[Fault]
-
-    def __len__(self) -> int:
-        return len(self.has_velocities)
-
-    def __getitem__(self, frames: slice) -> "HostBatch":
-        faults = [fault._replace(frames=fault.frames[frames]) for fault in self.faults]
-        return HostBatch(slice_frames(self.arrays, frames), self.has_velocities[frames], self.rounding[frames], faults)
+_ARRAYS = "coordinates", "box", "host_box", "velocities", "has_velocities", "rounding", "gathered"
+"""The arrays of a prepared `Batch`, besides its `frames` and the flags of its faults."""
 
 
-def slice_frames(arrays: HostArrays, frames: slice) -> HostArrays:
-    """Return some frames of each array."""
-    return {name: array[frames] for name, array in arrays.items()}
+def part_of(batch: Batch, frames: slice) -> Batch:
+    """Return a batch that shares the arrays of some frames of a prepared one, and has no results yet."""
+    arrays = {name: array[frames] for name in _ARRAYS if (array := getattr(batch, name)) is not None}
+    faults = [fault._replace(frames=fault.frames[frames]) for fault in batch.faults]
+    part = replace(batch, **arrays, faults=faults, sums={}, outputs={})
+    if hasattr(batch, "frames"):
+        part.frames = DeviceFrames(*(array[frames] for array in batch.frames))
+    return part
 
 
 class SplitSteps:
-    """The four kinds of task that a split run gives a pipeline. Each uploads what it needs and downloads its result."""
+    """The kinds of task that a split run gives a pipeline.
+
+    Sums that come from another worker are on the host, and are uploaded when they are used.
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._backend = pipeline, pipeline.backend
+        self._pipeline, self._xp = pipeline, pipeline.backend.xp
 
-    def prepare(self, index: FrameIndex) -> HostBatch:
+    def prepare(self, index: FrameIndex) -> Batch:
         """Read and prepare a batch."""
-        frames = self._pipeline.read(index)
-        with self._pipeline.stream():
-            batch = self._pipeline.prepare(frames, index)
-            arrays = {name: getattr(batch, name) for name in ("coordinates", "box", "velocities", "gathered")}
-            if self._pipeline.plan.hamiltonian:
-                arrays |= {"placed_positions": batch.frames.positions, "placed_box": batch.frames.box}
-            copies = {name: self._download(array) for name, array in arrays.items() if array is not None}
-            faults = [fault._replace(frames=self._download(fault.frames)) for fault in batch.faults]
-        return HostBatch(copies, batch.has_velocities, batch.rounding, faults)
+        return self._pipeline.in_stream(partial(self._pipeline.prepare, self._pipeline.read(index), index))
 
-    def sum_partition(self, prepared: HostBatch, partition: Partition) -> list[PartialSum]:
+    def sum_partition(self, batch: Batch, partition: Partition) -> list[PartialSum]:
         """Evaluate one tile, one molecule chunk or the mesh."""
         partial_sums = self._pipeline.load_partition(partition)
-        with self._pipeline.stream():
-            return self._download_all(partial_sums(self._upload(prepared)))
+        return self._pipeline.in_stream(lambda: list(partial_sums(batch)))
 
-    def solve_constraints(self, prepared: HostBatch, sums: HostArrays, chunk: int) -> list[PartialSum]:
+    def add_up(self, partial_sums: Sequence[PartialSum], frames: int) -> list[PartialSum]:
+        """Add partial sums in the order given, and return the totals of all the frames."""
+        on_device = (partial_sum.map(self._xp.asarray) for partial_sum in partial_sums)
+        totals = self._pipeline.in_stream(lambda: add_up(on_device, frames, self._xp))
+        return [PartialSum(name, values) for name, values in totals.items()]
+
+    def solve_constraints(self, batch: Batch, totals: Iterable[PartialSum], chunk: int) -> list[PartialSum]:
         """Solve one molecule chunk's constraints, given the added sums of all partitions."""
         solve = self._pipeline.load_constraints(chunk)
-        with self._pipeline.stream():
-            return self._download_all(solve(self._upload(prepared, sums)))
+        return self._pipeline.in_stream(lambda: list(solve(self._with_totals(batch, totals))))
 
-    def finish(self, prepared: HostBatch, sums: HostArrays, constraint_sums: HostArrays, index: FrameIndex) -> Results:
+    def finish(
+        self, batch: Batch, totals: Iterable[PartialSum], constraint_totals: Iterable[PartialSum], index: FrameIndex
+    ) -> Results:
         """Run the analyses. Constraints that are not split into chunks have no task, and are solved here."""
         pipeline = self._pipeline
         solvers = [pipeline.load_constraints(None)] if None in pipeline.constraint_chunks else []
-        with pipeline.stream():
-            batch = self._upload(prepared, sums)
-            batch.outputs |= {name: self._backend.xp.asarray(values) for name, values in constraint_sums.items()}
-            batch.outputs |= pipeline.add_up(solvers, batch)
-            download = pipeline.compute(batch)
-        return pipeline.check_results(download, index)
 
-    def _upload(self, prepared: HostBatch, sums: HostArrays | None = None) -> Batch:
-        xp = self._backend.xp
-        # What has come over the network may be read-only or unaligned, for which Numba would compile anew.
-        host = {name: np.require(array, None, ["C", "A", "W"]) for name, array in prepared.arrays.items()}
-        arrays = {name: xp.asarray(array) for name, array in host.items()}
-        batch = Batch(
-            coordinates=arrays["coordinates"],
-            box=arrays["box"],
-            host_box=host["box"],
-            velocities=arrays.get("velocities"),
-            has_velocities=prepared.has_velocities,
-            rounding=prepared.rounding,
-            real=self._pipeline.real,
-            gathered=arrays.get("gathered"),
-            faults=[fault._replace(frames=xp.asarray(fault.frames)) for fault in prepared.faults],
-        )
-        if self._pipeline.plan.hamiltonian:
-            batch.frames = DeviceFrames(arrays["placed_positions"], arrays["placed_box"], host["placed_box"])
-        if sums is not None:
-            # The sums are completed in place, and on the CPU other tasks hold the same arrays.
-            self._pipeline.complete_sums(batch, {name: xp.asarray(values).copy() for name, values in sums.items()})
+        def steps() -> Download:
+            completed = self._with_totals(batch, totals)
+            completed.outputs |= {total.name: self._xp.asarray(total.values) for total in constraint_totals}
+            completed.outputs |= pipeline.add_up(solvers, completed)
+            return pipeline.compute(completed)
+
+        return pipeline.check_results(pipeline.in_stream(steps), index)
+
+    def _with_totals(self, batch: Batch, totals: Iterable[PartialSum]) -> Batch:
+        """Put copies of the totals in the batch, and complete them."""
+        self._pipeline.complete_sums(batch, {total.name: self._xp.asarray(total.values).copy() for total in totals})
         return batch
-
-    def _download(self, array: Array) -> Array:
-        return None if array is None else self._backend.download([array])[0]
-
-    def _download_all(self, partial_sums: Iterable[PartialSum]) -> list[PartialSum]:
-        return [
-            partial_sum._replace(values=self._download(partial_sum.values), atoms=self._download(partial_sum.atoms))
-            for partial_sum in partial_sums
-        ]

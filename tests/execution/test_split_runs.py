@@ -11,8 +11,9 @@ import mdflow
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
+from mdflow.model.partition import Tile
+from mdflow.model.sums import ComputeFlags
 from mdflow.physics.partition.summation import make_evaluator
-from mdflow.physics.partition.tiles import TileEvaluator
 from mdflow.pipeline import sizes
 from mdflow.planning import tiles as planner
 from tests.analyses.test_pressure import rewritten
@@ -32,7 +33,7 @@ def check_close(actual, expected, rtol):
 
 def test_results_do_not_depend_on_chunks_spans_or_workers(device, tmp_path, monkeypatch):
     first = mdflow.run(JOB, output=tmp_path / "first", device=device, workers=2, **SPLIT)
-    monkeypatch.setattr(sizes, "_MAX_SPAN_FRAMES", 2)
+    monkeypatch.setitem(sizes._SPAN_ATOM_FRAMES, device, 2 * first.sizes["atom"])
     monkeypatch.setattr("mdflow.store.create._FILE_BYTES", 80_000)
     other = mdflow.run(JOB, output=tmp_path / "other", device=device, chunk_frames=6, **SPLIT)
     assert other.forces.chunks[0][0] == 3
@@ -95,10 +96,11 @@ def test_under_a_memory_cap_the_planner_picks_tiles(tmp_path, monkeypatch, caplo
 
 def test_the_chosen_tiles_fit_in_memory_where_the_whole_frame_does_not():
     count, box, memory_limit = 1_000_000, np.diag([32.0, 32.0, 32.0]), 75_000_000
-    backend, summation = backend_for("cpu"), charged(np.ones(count))
+    backend, summation = backend_for("cpu"), charged(np.ones(count))._replace(compute_flags=ComputeFlags(virial=True))
     frames = DeviceFrames(np.random.default_rng(1).uniform(0, 1, (1, count, 3)) @ box, box[None], box[None])
-    shape = planner._fitting(list(summation.terms.pairs), box, memory_limit)
-    tiler, whole = TileEvaluator(backend, summation, shape), make_evaluator(backend, summation)
+    shape = planner.fitting_tiles(list(summation.terms.pairs), box, memory_limit, at_once=4)
+    (of_tile,) = backend.load_tiles(summation.terms, summation.compute_flags)
+    whole = make_evaluator(backend, summation)
 
     def peak_memory(function):
         function()
@@ -109,8 +111,5 @@ def test_the_chosen_tiles_fit_in_memory_where_the_whole_frame_does_not():
         finally:
             tracemalloc.stop()
 
-    assert (
-        peak_memory(lambda: list(tiler(frames, np.array([False]), 0)))
-        < memory_limit
-        < peak_memory(lambda: whole(frames))
-    )
+    tile = Tile(shape, 0, np.array([False]))
+    assert peak_memory(lambda: of_tile(frames, tile)) < memory_limit / 4 < peak_memory(lambda: whole(frames))

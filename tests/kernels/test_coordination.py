@@ -98,7 +98,7 @@ def test_step_leaves_out_r0_itself(xp, precision):
 
 
 @pytest.mark.parametrize(("n", "m"), [(6, 12), (1, 2), (5, 8), (10, 26), (99, 250), (7, 4)])
-@pytest.mark.parametrize("d_max", [None, 0.9], ids=["tiles", "search"])
+@pytest.mark.parametrize("d_max", [None, 0.9], ids=["all pairs", "search"])
 def test_float32_at_zero_near_r0_and_far_away(n, m, d_max, xp):
     near = 0.25 * (1 + np.outer([-1, 1], [0, 2e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2]).ravel())
     points = np.zeros((len(near) + 4, 2, 3), np.float32)
@@ -113,7 +113,7 @@ def test_float32_at_zero_near_r0_and_far_away(n, m, d_max, xp):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("d_max", [None, 5.9], ids=["tiles", "search"])
+@pytest.mark.parametrize("d_max", [None, 5.9], ids=["all pairs", "search"])
 def test_very_many_small_terms_are_not_lost(d_max):
     """Each term is below float32's rounding of the few large ones before it. Together they are 4e-5 of the sum."""
     import cupy
@@ -188,7 +188,7 @@ def test_empty_space_costs_float32_no_digits(box, function, xp):
         assert_close(everything(xp, some, **keys), parts, 0)
 
 
-@pytest.mark.parametrize("keys", [{"d_max": 0.9}, {}], ids=["search", "tiles"])
+@pytest.mark.parametrize("keys", [{"d_max": 0.9}, {}], ids=["search", "all pairs"])
 def test_a_wide_box_whose_images_count(keys, xp):
     points, box = scattered(60), np.array([[2.0, 0, 0], [0.5, 2.1, 0], [0, 0, 90]])
     assert_close(everything(xp, points, r0=0.3, box=box, **keys), brute_force(points, r0=0.3, box=box, **keys), 2e-8)

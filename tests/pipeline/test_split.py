@@ -1,18 +1,19 @@
 """Tiles and molecule chunks against all pairs, and against the same work done at once."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.forms import COULOMB_CONSTANT
-from mdflow.model.partition import FrameSplit
-from mdflow.model.sums import add_up
+from mdflow.model.partition import FrameSplit, Partition, Tile
+from mdflow.model.sums import add_up, reduce_in_tree
 from mdflow.physics.constraints import solvers as constraints
 from mdflow.physics.forcefield.hamiltonian import plan_hamiltonian
-from mdflow.physics.partition.partitions import molecule_chunks
-from mdflow.physics.partition.tiles import TileEvaluator, cut_tile
+from mdflow.physics.partition.partitions import Partitioner, molecule_chunks
 from mdflow.pipeline.pipeline import Pipeline
-from mdflow.pipeline.split_steps import SplitSteps
+from mdflow.pipeline.split_steps import SplitSteps, part_of
 from tests.analyses.test_coordination import FRAMES, IONS, WITH_GRADIENTS, on_frames
 from tests.analyses.test_pressure import rewritten
 from tests.backends.test_pair_search import BOXES
@@ -42,7 +43,7 @@ def charged(charges, excluded=()):
     return plan_hamiltonian(field, "double").summation(EVERYTHING)
 
 
-def check_tiles(positions, box, shape, device, excluded=(), lattice=None):
+def check_tiles(positions, box, shape, device, excluded=(), lattice=None, boxless=False):
     """Check the tiles' sums against all pairs.
 
     Each pair contributes qq/r, so one that is missed or counted twice moves the sums far beyond rounding.
@@ -51,14 +52,10 @@ def check_tiles(positions, box, shape, device, excluded=(), lattice=None):
     charges = np.random.default_rng(count).uniform(0.5, 1, count)
     summation, boxes = charged(charges, excluded), backend.xp.asarray(box[None])
     frames = DeviceFrames(backend.wrap_and_cast(backend.xp.asarray(positions[None]), boxes), boxes, box[None])
-    tiler = TileEvaluator(backend, summation, shape)
-    partial_sums = [
-        partial_sum._replace(
-            values=on_host(partial_sum.values), atoms=None if partial_sum.atoms is None else on_host(partial_sum.atoms)
-        )
-        for tile in range(np.prod(shape))
-        for partial_sum in tiler(frames, np.array([False]), tile)
-    ]
+    partitioner = Partitioner(backend, summation, FrameSplit(shape), np.arange(count))
+    tiles = [partitioner.load(Partition("pairs", number)) for number in range(np.prod(shape))]
+    with backend.stream():
+        partial_sums = [part.map(on_host) for tile in tiles for part in tile(frames, np.array([boxless]))]
     sums = summation.extract(add_up(partial_sums, 1), np, 1)
 
     products = COULOMB_CONSTANT * np.outer(charges, charges) * (1 - np.eye(count))
@@ -83,6 +80,16 @@ def test_tiles_against_all_pairs(name, shape, device):
     check_tiles(rng.uniform(-2, 3, (203, 3)) @ box, box, shape, device, excluded, lattice)
 
 
+@pytest.mark.parametrize("shape", [(2, 1, 1), (3, 2, 5)], ids=str)
+def test_interleaved_tiles_against_all_pairs(shape, device):
+    check_tiles(np.random.default_rng(6).uniform(0, 2, (203, 3)), 6 * np.eye(3), shape, device, [(0, 9)], boxless=True)
+
+
+def test_tiles_of_a_box_that_is_much_wider_than_the_cutoff(device):
+    box = np.array([[7.0, 0, 0], [0, 7.0, 0], [3.5, 3.5, 4.9]])
+    check_tiles(np.random.default_rng(7).uniform(-1, 2, (900, 3)) @ box, box, (3, 2, 2), device)
+
+
 def test_atoms_on_the_faces_of_tiles(device):
     sites = np.array(list(np.ndindex(8, 8, 4))) * 0.5
     check_tiles(sites - 1e-17, np.diag([4.0, 4.0, 2.0]), (4, 2, 2), device)
@@ -92,14 +99,24 @@ def test_empty_tiles(device):
     check_tiles(np.random.default_rng(4).uniform(-0.4, 0.4, (9, 3)), BOXES["large"], (5, 5, 2), device)
 
 
-def test_a_tile_holds_only_its_own_atoms_and_those_within_the_cutoff():
-    box, count = np.eye(3) * 16, 40_000
-    positions = np.random.default_rng(5).uniform(0, 16, (count, 3))
-    (pairs,) = charged(np.ones(count)).terms.pairs
+def test_a_tile_holds_only_its_own_atoms_and_those_within_the_cutoff(device):
+    backend, count, boxes = backend_for(device), 40_000, np.eye(3) * [[[16.0]], [[18.0]]]
+    positions = np.random.default_rng(5).uniform(0, 1, (2, count, 3)) @ boxes
+    frames = DeviceFrames(backend.xp.asarray(positions), backend.xp.asarray(boxes), boxes)
+    (operator,) = backend.load_tiles(charged(np.ones(count)).terms, EVERYTHING)
     for number in (0, 21, 63):
-        tile = cut_tile(np, pairs, positions, box, (4, 4, 4), number, boxless=False)
-        assert count / 70 < len(tile.atoms) < count * (4 + 2 * 0.9) ** 3 / 16**3
-        assert all(len(part.exclusions.offsets) <= len(tile.atoms) + 1 for part in tile.passes)
+        with backend.stream():
+            sums, rows = operator(frames, Tile((4, 4, 4), number, np.zeros(2, bool)))
+        kept = np.bincount(on_host(rows) // count)
+        assert sums.forces.shape == (1, kept.sum(), 3)
+        assert (count / 64 < kept).all()
+        assert (kept < count * (4.5 + 2 * 0.9) ** 3 / 16**3).all()
+
+
+def test_the_tree_of_sums_keeps_the_order_and_adds_at_most_16_at_a_time():
+    assert reduce_in_tree(range(16), list) == list(range(16))
+    assert reduce_in_tree(range(18), list) == [list(range(16)), [16, 17]]
+    assert [len(branch) for branch in reduce_in_tree(range(600), list)] == [16, 16, 6]
 
 
 def test_molecule_chunks_are_whole_and_even():
@@ -115,12 +132,15 @@ def check_split(workflow, device, split=SPLIT, precision="double", rtol=1e-9):
     pipeline = Pipeline(backend_for(device, precision), plan, split)
     steps = SplitSteps(pipeline)
     prepared, chunks = steps.prepare(frames), [chunk for chunk in pipeline.constraint_chunks if chunk is not None]
-    sums = add_up(
-        (partial_sum for each in pipeline.partitions for partial_sum in steps.sum_partition(prepared, each)),
-        len(frames),
-    )
-    partial_sums = (partial_sum for chunk in chunks for partial_sum in steps.solve_constraints(prepared, sums, chunk))
-    found = steps.finish(prepared, sums, add_up(partial_sums, len(frames)), frames)
+
+    def batch():
+        return part_of(prepared, slice(None))
+
+    def added(parts):
+        return reduce_in_tree(parts, lambda branches: steps.add_up([*chain(*branches)], len(frames)))
+
+    totals = added([steps.sum_partition(batch(), partition) for partition in pipeline.partitions])
+    found = steps.finish(batch(), totals, added([steps.solve_constraints(batch(), totals, n) for n in chunks]), frames)
     for name, values in pipeline.evaluate(frames).values.items():
         np.testing.assert_array_equal(values, found.values[name], err_msg=f"{name} in one task and in several")
 
@@ -131,13 +151,13 @@ def check_split(workflow, device, split=SPLIT, precision="double", rtol=1e-9):
         np.testing.assert_allclose(found.values[name], values, rtol=0, atol=allowed, err_msg=name)
 
 
-@pytest.mark.parametrize("split", [SPLIT, FrameSplit((1, 1, 7)), FrameSplit(molecule_chunks=50)], ids=str)
+@pytest.mark.parametrize("split", [SPLIT, FrameSplit((3, 2, 7)), FrameSplit(molecule_chunks=50)], ids=str)
 def test_the_force_field(split, device):
     check_split(demo(frames={"stop": 2}, input={"rigid_water": True}, positions={"pbc": "whole"}, **ALL), device, split)
 
 
 def test_in_mixed_precision(device):
-    # A tile's own box rounds the positions anew, by 1e-7 nm.
+    # A tile forms other clusters, whose sums in float32 round differently.
     check_split(demo(frames={"stop": 2}, **ALL), device, precision="mixed", rtol=2e-5)
 
 

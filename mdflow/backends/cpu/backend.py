@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import llvmlite.binding
@@ -13,8 +14,8 @@ import scipy
 from mdflow.backends.cpu import frame_checks, scatter, settle, shake, space, xtc
 from mdflow.backends.cpu.bonded import bonded_operator, cmap_operator
 from mdflow.backends.cpu.mesh import mesh_operator, sources_operator
-from mdflow.backends.cpu.pairs import pair_operator
-from mdflow.backends.protocol import DeviceFrames, Operator
+from mdflow.backends.cpu.pairs import PairPass
+from mdflow.backends.protocol import DeviceFrames, Operator, TileOperator
 from mdflow.model.arrays import Reals
 from mdflow.model.sums import REAL, ComputeFlags, Precision, Sums
 from mdflow.model.system import Bonded
@@ -26,6 +27,7 @@ class Backend:
 
     xp = np
     batch_bytes = 100_000_000
+    streams = 1
     sum_by = staticmethod(scatter.sum_by)
     bond_scan = staticmethod(frame_checks.bond_scan)
     contact_scan = staticmethod(frame_checks.contact_scan)
@@ -77,10 +79,14 @@ class Backend:
 
     def load(self, terms: TermSet, atoms: int, compute_flags: ComputeFlags) -> list[Operator]:
         operators = [bonded_operator(group, terms.groups) for group in terms.bonded]
-        operators += [pair_operator(pairs, self._real, terms.groups) for pairs in terms.pairs]
+        operators += [PairPass(pairs, self._real, terms.groups) for pairs in terms.pairs]
         if terms.patches:
             operators.append(cmap_operator(terms.patches))
         if terms.mesh:
             mesh, real = terms.mesh, self._real
             operators.append(sources_operator(mesh, real, terms.groups) if terms.groups else mesh_operator(mesh, real))
         return operators
+
+    def load_tiles(self, terms: TermSet, compute_flags: ComputeFlags) -> list[TileOperator]:
+        passes = (PairPass(pairs, self._real, terms.groups) for pairs in terms.pairs)
+        return [partial(pair_pass.of_tile, compute_flags=compute_flags) for pair_pass in passes]

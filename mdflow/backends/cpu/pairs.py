@@ -1,73 +1,72 @@
-"""The CPU's loop over pairs: each cluster against its neighbours, one atom at a time.
-
-An atom's pairs are summed in working precision, and the atoms' sums in float64.
-"""
+"""The CPU's passes over pairs, which sort each frame and then take its clusters one by one."""
 
 import numpy as np
 
-from mdflow.backends.columns import CLUSTER, grid_shapes, max_cells
-from mdflow.backends.cpu.jit import allocator, inner, kernel
-from mdflow.backends.cpu.lanes import LANES, load, store, total, where, zeros
-from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate, flatten_potential
-from mdflow.backends.cpu.search import Grid, Neighbours, find_neighbours, sort_frame
-from mdflow.backends.cpu.switches import SPARE_ROWS
-from mdflow.backends.cpu.tiles import TILE, relative_positions, take_tile
-from mdflow.backends.cpu.totals import UPPER, Totals, accumulate, accumulate_each, add_symmetric, totals
+from mdflow.backends.columns import CLUSTER, grid_shapes
+from mdflow.backends.cpu.all_pairs import BLOCK, take_block
+from mdflow.backends.cpu.cluster import allocate_buffers, evaluate_cluster, flush_pending
+from mdflow.backends.cpu.jit import kernel
+from mdflow.backends.cpu.lanes import LANES
+from mdflow.backends.cpu.potentials import Potential, flatten_potential
+from mdflow.backends.cpu.search import Grid, find_neighbours, sort_frame
+from mdflow.backends.cpu.tiles import list_runs, mark_kept
+from mdflow.backends.cpu.totals import Totals, totals
 from mdflow.backends.images import images_to_try
-from mdflow.backends.protocol import DeviceFrames, Operator
-from mdflow.model.arrays import Ints, Reals
-from mdflow.model.sums import Sums
+from mdflow.backends.protocol import DeviceFrames
+from mdflow.backends.tiles import Regions, tile_regions, whole_frames
+from mdflow.model.arrays import Bools, Ints, Reals
+from mdflow.model.partition import Tile
+from mdflow.model.sums import ComputeFlags, Sums, TileSums
 from mdflow.model.terms import Groups, Pairs
 
 _INITIAL_CAPACITY = 2064
-"""The initial room for a cluster's neighbours: whole vectors, and more than a tile.
+"""The initial room for a cluster's neighbours: whole vectors, and more than a `BLOCK`.
 
 At a power of two, the rows would compete for the cache.
 """
-_CACHE_LINE = 64
-"""The alignment of the rows in bytes, so that no vector straddles two cache lines."""
-_ENERGY_ROW, _PENDING_ROWS = 3, 10
-"""The row of the energy in `pending`, and the number of its rows.
-
-`pending` holds each neighbour's sums until the cluster is finished: force, energy and the virial's upper triangle.
-"""
 
 
-def pair_operator(pairs: Pairs, real: type[np.floating], groups: Groups | None) -> Operator:
-    """Return the operator of one pass over pairs. With `groups`, its energies go to the group matrix."""
-    atoms, offsets, partners = (
-        np.array(array, np.int32) for array in (pairs.atoms, pairs.exclusions.offsets, pairs.exclusions.indices)
-    )
-    potential = flatten_potential(pairs, real)
-    cells = max_cells(len(atoms))
-    stretch = np.array([[]] if pairs.stretch is None else pairs.stretch, real, order="C")
+class PairPass:
+    """One pass over pairs, which is an `Operator`. With `groups`, its energies go to the group matrix."""
 
-    def add(frames: DeviceFrames, sums: Sums) -> None:
-        points = np.zeros((4, len(atoms) + LANES), real)
-        grid = Grid(points, *(np.empty(n, np.int32) for n in (len(atoms),) * 2 + (cells + 1,)))
-        shapes = np.stack([grid_shapes(frames.box, len(side), pairs.cutoff) for side in pairs.sides], axis=1)
-        images = images_to_try(frames.box, pairs.cutoff) if pairs.counting else np.zeros((len(shapes), 2), np.int32)
-        arguments = shapes, images, stretch, atoms, pairs.split, (offsets, partners), pairs.cutoff, potential, grid
-        _pairs(frames.positions, frames.box, *arguments, totals(sums, pairs.term, groups))
+    def __init__(self, pairs: Pairs, real: type[np.floating], groups: Groups | None) -> None:
+        self._pairs, self._real, self._groups = pairs, real, groups
+        self._atoms, offsets, partners = (
+            np.array(array, np.int32) for array in (pairs.atoms, pairs.exclusions.offsets, pairs.exclusions.indices)
+        )
+        self._exclusions = offsets, partners
+        self._potential = flatten_potential(pairs, real)
+        self._stretch = np.array([[]] if pairs.stretch is None else pairs.stretch, real, order="C")
 
-    return add
+    def __call__(self, frames: DeviceFrames, sums: Sums) -> None:
+        count = len(frames.box)
+        self._add(frames, whole_frames(count), np.empty((count, 0), bool), len(self._atoms), sums)
 
+    def of_tile(self, frames: DeviceFrames, tile: Tile, compute_flags: ComputeFlags) -> TileSums:
+        """Return the sums of the pairs that one tile finds."""
+        pairs, box = self._pairs, frames.box
+        regions = tile_regions(tile, pairs, box, grid_shapes(box, len(pairs.sides[0]), pairs.cutoff))
+        kept = np.empty((len(box), len(self._atoms)), bool)
+        mark_kept(frames.positions, box, self._atoms, pairs.split, regions, kept)
+        counts = np.count_nonzero(kept, axis=1)
+        group_shape = self._groups.shape if self._groups else None
+        result = TileSums.zeros(np, len(box), int(counts.sum()), compute_flags, group_shape)
+        self._add(frames, regions, kept, int(counts.max()), result.sums, result.rows)
+        return result
 
-@allocator
-def _allocate_buffers(capacity: int, like: Reals) -> tuple[Neighbours, Neighbours, Scratch, Ints, Ints, Reals]:
-    """Allocate the buffers for `capacity` neighbours of one cluster, with the dtype of `like`.
-
-    They are the neighbours, their positions relative to one atom, the potentials' scratch space, the links of
-    `_link_images`, the neighbours' group labels and the pending sums.
-    """
-    rows, ints = 10 + SPARE_ROWS + _PENDING_ROWS, np.zeros((3, capacity), np.int32)
-    memory = np.zeros(rows * capacity + _CACHE_LINE, like.dtype)
-    first = -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize
-    reals = memory[first : first + rows * capacity].reshape(rows, capacity)
-    near = Neighbours(reals[0], reals[1], reals[2], reals[3], ints[0])
-    relative = Neighbours(reals[4], reals[5], reals[6], reals[3], ints[0])
-    scratch = Scratch(reals[7], reals[8], reals[9], reals[10:-_PENDING_ROWS])
-    return near, relative, scratch, ints[1], ints[2], reals[-_PENDING_ROWS:]
+    def _add(
+        self, frames: DeviceFrames, regions: Regions, kept: Bools, slots: int, sums: Sums, rows: Ints | None = None
+    ) -> None:
+        """Add the pairs of the regions to `sums`. `slots` is the most atoms that any frame keeps."""
+        pairs, box = self._pairs, frames.box
+        shapes = np.stack([grid_shapes(box, len(side), pairs.cutoff) for side in pairs.sides], axis=1)
+        sizes = slots, len(self._atoms), shapes.prod(axis=2).max() + 1
+        grid = Grid(np.zeros((4, slots + LANES), self._real), *(np.empty(size, np.int32) for size in sizes))
+        images = images_to_try(box, pairs.cutoff) if pairs.counting else np.zeros((len(box), 2), np.int32)
+        space = box, shapes, images, self._stretch, regions, kept
+        terms = self._atoms, pairs.split, self._exclusions, pairs.cutoff, self._potential
+        out = totals(sums, pairs.term, self._groups), np.empty(0, np.int64) if rows is None else rows
+        _pairs(frames.positions, *space, *terms, grid, *out)
 
 
 @kernel
@@ -77,6 +76,8 @@ def _pairs(
     shapes: Ints,
     images: Ints,
     stretch: Reals,
+    regions: Regions,
+    kept: Bools,
     atoms: Ints,
     split: int,
     exclusions: tuple[Ints, Ints],
@@ -84,220 +85,72 @@ def _pairs(
     potential: Potential,
     grid: Grid,
     out: Totals,
+    rows: Ints,
 ) -> None:
-    """Sort each frame into the grid, find each cluster's neighbours and add their pairs to `out`."""
-    near, relative, scratch, earlier, labels, pending = _allocate_buffers(np.int64(_INITIAL_CAPACITY), positions)
-    latest = np.zeros(len(atoms), np.int32)
-    first_side = split or len(atoms)
+    """Sort each frame into the grid, find each cluster's neighbours and add their pairs to `out`.
+
+    Unless `rows` is empty, the per-atom arrays of `out` are those of `TileSums`, and `rows` is filled to match.
+    """
+    near, relative, scratch, earlier, labels, pending = allocate_buffers(np.int64(_INITIAL_CAPACITY), positions)
+    per_atom = out.forces.size > 0 or out.atom_energy.size > 0
+    latest, targets = np.zeros(len(grid.atom), np.int32), np.empty(len(grid.atom) * per_atom, np.int32)
+    runs = np.empty(((shapes[:, 0, 0] * shapes[:, 0, 1]).max(), 2), np.int64)
+    rows_filled = 0
     for frame in range(len(positions)):
-        box = boxes[frame]
-        searched_shape = shapes[frame, -1]
-        tiled = images[frame, 0] > 0
+        box, searched_shape, all_pairs = boxes[frame], shapes[frame, -1], images[frame, 0] > 0
         geometry = box, images[frame], stretch
+        second_side = end = run_count = 0
         for number in range(shapes.shape[1]):
-            side = range(first_side, len(atoms)) if number else range(first_side)
-            sort_frame(positions[frame], box, shapes[frame, number], atoms, side, potential.values, grid)
-        for first in range(0, first_side, CLUSTER):
-            cluster = range(first, min(first + CLUSTER, first_side))
-            begin = split or cluster.stop
-            # A search makes one pass of this loop. Tiling makes one even for an empty tile, to count the pairs within
-            # the last cluster.
-            for start in range(begin, len(atoms) + 1 if tiled else begin + 1, TILE):
-                while True:
-                    if tiled:
-                        count = take_tile(grid, cluster, range(start, min(start + TILE, len(atoms))), near)
-                    else:
-                        count = find_neighbours(grid, box, searched_shape, cutoff, cluster, split > 0, near)
-                    if count < len(near.x):
-                        break
-                    near, relative, scratch, earlier, labels, pending = _allocate_buffers(2 * count + LANES, positions)
-                others_only = split > 0 or start > begin
-                if others_only and count == len(cluster):
-                    continue
-                if out.group_matrix.energies.size:
-                    for j in range(count):
-                        labels[j] = out.group_matrix.labels[
-                            np.uint32(atoms[np.uint32(grid.atom[np.uint32(near.slot[j])])])
-                        ]
-                neighbours = near, relative, count, labels, others_only
-                links = latest, earlier
-                _evaluate_cluster(
-                    grid,
-                    cluster,
-                    neighbours,
-                    geometry,
-                    links,
-                    exclusions,
-                    cutoff,
-                    potential,
-                    scratch,
-                    pending,
-                    out,
-                    frame,
-                )
-                if out.forces.size or out.atom_energy.size:
-                    _flush_pending(pending, near.slot[:count], grid.atom, atoms, out, frame)
+            side, shape = range(split, len(atoms)) if number else range(split or len(atoms)), shapes[frame, number]
+            second_side = end
+            end = sort_frame(positions[frame], box, shape, atoms, side, kept[frame], potential.values, end, grid)
+            if not number:
+                run_count = list_runs(grid, shape, regions, frame, runs)
+        for slot in range(end if per_atom else 0):
+            if rows.size:
+                rows[rows_filled] = frame * positions.shape[1] + atoms[grid.atom[slot]]
+                targets[slot] = rows_filled
+                rows_filled += 1
+            else:
+                targets[slot] = atoms[grid.atom[slot]]
 
-
-@inner
-def _evaluate_cluster(
-    grid: Grid,
-    cluster: range,
-    neighbours: tuple[Neighbours, Neighbours, int, Ints, bool],
-    geometry: tuple[Reals, Ints, Reals],
-    links: tuple[Ints, Ints],
-    exclusions: tuple[Ints, Ints],
-    cutoff: float,
-    potential: Potential,
-    scratch: Scratch,
-    pending: Reals,
-    out: Totals,
-    frame: int,
-) -> None:
-    """Evaluate the pairs of a cluster with its neighbours and, unless `others_only`, the pairs within the cluster."""
-    absolute, relative, count, labels, others_only = neighbours
-    box, images, stretch = geometry
-    is_relative = images[0] > 0 or stretch.size > 0
-    near = relative if is_relative else absolute
-    one_label = out.group_matrix.energies.size > 0 and _all_equal(labels, count)
-    _link_images(near.slot, count, links)
-    offsets, partners = exclusions
-    padded = -(-count // LANES) * LANES
-    cutoff2 = near.x.dtype.type(cutoff * cutoff)
-    for i in range(len(cluster)):
-        if is_relative:
-            relative_positions(absolute, i, box, images, stretch, relative, scratch.spare, padded)
-        _squared_distances(near, i, cutoff2, scratch.r2, padded)
-        # A pair is dropped by moving it to the cutoff.
-        for j in range(len(cluster) if others_only else i + 1):
-            scratch.r2[j] = cutoff2
-        for j in range(count, padded):
-            scratch.r2[j] = cutoff2
-        atom = grid.atom[cluster.start + i]
-        for entry in range(offsets[atom], offsets[atom + 1]):
-            _exclude(grid.slot[partners[entry]], near.slot, count, links, cutoff2, scratch.r2)
-
-        energy = evaluate(potential, cutoff2, near.value, i, scratch, padded)
-        out.energy[frame, out.term] += energy
-        if one_label:
-            accumulate(out.group_matrix, frame, labels[i], labels[i], energy)
-        elif out.group_matrix.energies.size:
-            accumulate_each(out.group_matrix, frame, labels[i], labels, scratch.energies, count)
-        if out.virial.size:
-            _add_virial(near, i, scratch.scale, padded, out.virial[frame])
-        if out.forces.size:
-            for axis, along in enumerate((near.x, near.y, near.z)):
-                _add_pending_force(pending[axis], i, along, scratch.scale, padded)
-        if out.atom_energy.size:
-            _add_pending_energy(pending[_ENERGY_ROW], i, scratch.energies, padded)
-        if out.atom_virial.size:
-            axes = near.x, near.y, near.z
-            for entry, (a, b) in enumerate(UPPER):
-                _add_pending_virial(pending[_ENERGY_ROW + 1 + entry], i, axes[a], axes[b], scratch.scale, padded)
-
-
-@inner
-def _link_images(slots: Ints, count: int, links: tuple[Ints, Ints]) -> None:
-    """Link the neighbours that have the same slot, since an excluded atom may be among them as several images.
-
-    `latest[slot]` is the last neighbour with that slot, and `earlier[j]` the one before neighbour j.
-    """
-    latest, earlier = links
-    for j in range(count):
-        slot = np.uint32(slots[j])
-        earlier[j], latest[slot] = latest[slot], j
-
-
-@inner
-def _exclude(slot: int, slots: Ints, count: int, links: tuple[Ints, Ints], cutoff2: float, r2: Reals) -> None:
-    """Exclude every image of the atom in `slot`, by moving it to the cutoff.
-
-    Links are never cleared, so a chain ends at the first that does not lead back to a neighbour with this slot.
-    """
-    latest, earlier = links
-    j, previous = latest[slot], count
-    while j < previous and slots[j] == slot:
-        r2[j] = cutoff2
-        j, previous = earlier[j], j
-
-
-@inner
-def _all_equal(labels: Ints, count: int) -> bool:
-    differences = 0
-    for j in range(count):
-        differences |= labels[j] ^ labels[0]
-    return differences == 0
-
-
-@inner
-def _squared_distances(near: Neighbours, i: int, cutoff2: float, r2: Reals, count: int) -> None:
-    """Fill `r2` with the squared distances from the i-th neighbour.
-
-    They are capped at the cutoff, beyond which the potentials' polynomials would grow without bound.
-    """
-    x, y, z = near.x[i], near.y[i], near.z[i]
-    for j in range(0, count, LANES):
-        dx, dy, dz = x - load(near.x, j), y - load(near.y, j), z - load(near.z, j)
-        square = dx * dx + dy * dy + dz * dz
-        store(r2, j, where(square < cutoff2, square, cutoff2))
-
-
-@inner
-def _add_virial(near: Neighbours, i: int, scale: Reals, count: int, virial: Reals) -> None:
-    x, y, z = near.x[i], near.y[i], near.z[i]
-    xx = xy = xz = yy = yz = zz = zeros(scale)
-    for j in range(0, count, LANES):
-        dx, dy, dz = x - load(near.x, j), y - load(near.y, j), z - load(near.z, j)
-        factor = load(scale, j)
-        fx, fy, fz = factor * dx, factor * dy, factor * dz
-        xx, xy, xz, yy, yz, zz = xx + fx * dx, xy + fx * dy, xz + fx * dz, yy + fy * dy, yz + fy * dz, zz + fz * dz
-    add_symmetric(virial, (total(xx), total(xy), total(xz), total(yy), total(yz), total(zz)))
-
-
-@inner
-def _add_pending_force(pending: Reals, i: int, along: Reals, scale: Reals, count: int) -> None:
-    own, summed = along[i], zeros(pending)
-    for j in range(0, count, LANES):
-        force = load(scale, j) * (own - load(along, j))
-        summed += force
-        store(pending, j, load(pending, j) - force)
-    pending[i] += total(summed)
-
-
-@inner
-def _add_pending_energy(pending: Reals, i: int, energies: Reals, count: int) -> None:
-    summed = zeros(pending)
-    for j in range(0, count, LANES):
-        summed += load(energies, j)
-        store(pending, j, load(pending, j) + load(energies, j))
-    pending[i] += total(summed)
-
-
-@inner
-def _add_pending_virial(pending: Reals, i: int, u: Reals, v: Reals, scale: Reals, count: int) -> None:
-    own_u, own_v, summed = u[i], v[i], zeros(pending)
-    for j in range(0, count, LANES):
-        virial = load(scale, j) * (own_u - load(u, j)) * (own_v - load(v, j))
-        summed += virial
-        store(pending, j, load(pending, j) + virial)
-    pending[i] += total(summed)
-
-
-@inner
-def _flush_pending(pending: Reals, slots: Ints, members: Ints, atoms: Ints, out: Totals, frame: int) -> None:
-    """Add the pending sums to `out`, and clear them. A pair's energy and virial go in halves to its atoms."""
-    for j in range(len(slots)):
-        atom = np.uint32(atoms[np.uint32(members[np.uint32(slots[j])])])
-        if out.forces.size:
-            for axis in range(3):
-                out.forces[frame, atom, axis] += pending[axis, j]
-        if out.atom_energy.size:
-            out.atom_energy[frame, atom] += pending[_ENERGY_ROW, j] / 2
-        if out.atom_virial.size:
-            for entry, (a, b) in enumerate(UPPER):
-                out.atom_virial[frame, atom, a, b] += pending[_ENERGY_ROW + 1 + entry, j] / 2
-                if a != b:
-                    out.atom_virial[frame, atom, b, a] += pending[_ENERGY_ROW + 1 + entry, j] / 2
-    for row in range(_PENDING_ROWS if out.atom_virial.size else _ENERGY_ROW + (out.atom_energy.size > 0)):
-        for j in range(-(-len(slots) // LANES) * LANES):
-            pending[row, j] = 0
+        step, skipped = CLUSTER * max(regions.turns[frame, 0], 1), CLUSTER * regions.turns[frame, 1]
+        for run in range(run_count):
+            for first in range(runs[run, 0] + skipped, runs[run, 1], step):
+                cluster = range(first, min(first + CLUSTER, runs[run, 1]))
+                begin = second_side if split else cluster.stop
+                # A search makes one pass of this loop. Taking all pairs makes one even for an empty block, to count the
+                # pairs within the last cluster.
+                for start in range(begin, end + 1 if all_pairs else begin + 1, BLOCK):
+                    while True:
+                        if all_pairs:
+                            count = take_block(grid, cluster, range(start, min(start + BLOCK, end)), near)
+                        else:
+                            count = find_neighbours(grid, box, searched_shape, cutoff, cluster, split > 0, near)
+                        if count < len(near.x):
+                            break
+                        buffers = allocate_buffers(2 * count + LANES, positions)
+                        near, relative, scratch, earlier, labels, pending = buffers
+                    others_only = split > 0 or start > begin
+                    if others_only and count == len(cluster):
+                        continue
+                    for j in range(count if out.group_matrix.energies.size else 0):
+                        atom = atoms[np.uint32(grid.atom[np.uint32(near.slot[j])])]
+                        labels[j] = out.group_matrix.labels[np.uint32(atom)]
+                    neighbours, links = (near, relative, count, labels, others_only), (latest, earlier)
+                    evaluate_cluster(
+                        grid,
+                        cluster,
+                        neighbours,
+                        geometry,
+                        links,
+                        exclusions,
+                        cutoff,
+                        potential,
+                        scratch,
+                        pending,
+                        out,
+                        frame,
+                    )
+                    if per_atom:
+                        flush_pending(pending, near.slot[:count], targets, out, 0 if rows.size else frame)

@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.backends.cpu.jit import inner
 from mdflow.backends.cpu.lanes import LANES, Lanes, consecutive, first_lanes, load, pack, shifted, where
 from mdflow.backends.cpu.space import Vector, into_brick, plus, row, scaled
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Bools, Ints, Reals
 
 
 class Grid(NamedTuple):
@@ -22,7 +22,7 @@ class Grid(NamedTuple):
     atom: Ints
     """The atom in each slot, in the pass's numbering."""
     slot: Ints
-    """The slot of each atom."""
+    """The slot of each atom, or -1 for one that a tile has not kept."""
     start: Ints
     """Each cell's first slot, and then the end of the last cell. In a split pass, these are the second side's cells."""
 
@@ -39,12 +39,14 @@ class Neighbours(NamedTuple):
 
 
 @inner
-def _column(shape: Ints, x: int, y: int) -> int:
+def column_number(shape: Ints, x: int, y: int) -> int:
+    """Return a column's number along the snake."""
     return x * shape[1] + (shape[1] - 1 - y if x & 1 else y)
 
 
 @inner
-def _cell(shape: Ints, column: int, z: int) -> int:
+def cell_number(shape: Ints, column: int, z: int) -> int:
+    """Return a cell's number along the snake."""
     return column * shape[2] + (shape[2] - 1 - z if column & 1 else z)
 
 
@@ -60,24 +62,44 @@ def _densities(box: Reals, shape: Ints) -> Vector:
 
 
 @inner
-def sort_frame(positions: Reals, box: Reals, shape: Ints, atoms: Ints, side: range, values: Reals, grid: Grid) -> None:
-    """Sort one side's atoms into the slots of the same range, by a counting sort that keeps a cell's atoms in order."""
+def sort_frame(
+    positions: Reals,
+    box: Reals,
+    shape: Ints,
+    atoms: Ints,
+    side: range,
+    kept: Bools,
+    values: Reals,
+    first_slot: int,
+    grid: Grid,
+) -> int:
+    """Sort one side's atoms into the slots from `first_slot` on, and return the slot after the last.
+
+    This is a counting sort that keeps a cell's atoms in order. Unless `kept` is empty, it takes only the atoms that are
+    marked there.
+    """
     density, cells = _densities(box, shape), shape[0] * shape[1] * shape[2]
     for cell in range(cells + 1):
-        grid.start[cell] = 0 if cell else side.start
+        grid.start[cell] = 0 if cell else first_slot
     for atom in side:
+        if kept.size and not kept[atom]:
+            grid.slot[atom] = -1
+            continue
         x, y, z = into_brick(row(positions, atoms[atom]), box)
-        column = _column(shape, _bin(x, density[0], shape[0]), _bin(y, density[1], shape[1]))
-        cell = grid.slot[atom] = _cell(shape, column, _bin(z, density[2], shape[2]))
+        column = column_number(shape, _bin(x, density[0], shape[0]), _bin(y, density[1], shape[1]))
+        cell = grid.slot[atom] = cell_number(shape, column, _bin(z, density[2], shape[2]))
         grid.start[cell] += 1
     for cell in range(cells):
         grid.start[cell + 1] += grid.start[cell]
     for atom in range(side.stop - 1, side.start - 1, -1):
+        if grid.slot[atom] < 0:
+            continue
         grid.start[grid.slot[atom]] -= 1
         slot = grid.slot[atom] = grid.start[grid.slot[atom]]
         grid.atom[slot] = atom
         grid.points[0, slot], grid.points[1, slot], grid.points[2, slot] = into_brick(row(positions, atoms[atom]), box)
         grid.points[3, slot] = values[atom]
+    return int(grid.start[cells])
 
 
 @inner
@@ -145,9 +167,9 @@ def _append_image(
             reach_z2 = reach_yz2 - _gap(low[1], high[1], y * width_y, (y + 1) * width_y) ** 2
             if reach_z2 <= 0:
                 continue
-            column, reach_z = _column(shape, x, y), math.sqrt(reach_z2)
-            bottom = _cell(shape, column, _bin(low[2] - reach_z, density[2], shape[2]))
-            top = _cell(shape, column, _bin(high[2] + reach_z, density[2], shape[2]))
+            column, reach_z = column_number(shape, x, y), math.sqrt(reach_z2)
+            bottom = cell_number(shape, column, _bin(low[2] - reach_z, density[2], shape[2]))
+            top = cell_number(shape, column, _bin(high[2] + reach_z, density[2], shape[2]))
             first, stop = max(grid.start[min(bottom, top)], lowest), grid.start[max(bottom, top) + 1]
             if count + stop - first + LANES > len(near.x):
                 return len(near.x)

@@ -58,7 +58,8 @@ def _clamp_to_edge(value: float, edge: float) -> float:
 def into_brick(v: Vector, box: Reals) -> Vector:
     """Return the image in the *brick*: the rectangular cell from the origin to the diagonal of the box matrix."""
     for axis in (2, 1, 0):
-        v = plus(v, -np.floor(v[axis] / box[axis, axis]), row(box, axis))
+        if not 0 <= v[axis] < box[axis, axis]:  # Most atoms are there already, and are spared the division.
+            v = plus(v, -np.floor(v[axis] / box[axis, axis]), row(box, axis))
     return _clamp_to_edge(v[0], box[0, 0]), _clamp_to_edge(v[1], box[1, 1]), _clamp_to_edge(v[2], box[2, 2])
 
 

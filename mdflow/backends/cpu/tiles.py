@@ -1,73 +1,62 @@
-"""The loops that take pairs at their nearest image, as `backends/images.py` describes. They are branch-free."""
+"""The CPU's choice of a tile's atoms and clusters, as `backends/tiles.py` describes it."""
+
+import math
 
 import numpy as np
 
-from mdflow.backends.cpu.jit import inner
-from mdflow.backends.cpu.search import Grid, Neighbours
-from mdflow.model.arrays import Ints, Reals
-
-TILE = 1024
-"""The number of atoms that a cluster is paired with at a time."""
-
-
-@inner
-def take_tile(grid: Grid, cluster: range, slots: range, near: Neighbours) -> int:
-    """Fill `near` without a search, with the cluster's own atoms and then all those in `slots`. Return the count."""
-    for j in range(len(cluster) + len(slots)):
-        slot = np.uint64(cluster.start + j if j < len(cluster) else slots.start + j - len(cluster))
-        near.x[j], near.y[j], near.z[j] = grid.points[0, slot], grid.points[1, slot], grid.points[2, slot]
-        near.slot[j] = slot
-    return len(cluster) + len(slots)
+from mdflow.backends.cpu.jit import inner, kernel
+from mdflow.backends.cpu.search import Grid, cell_number, column_number
+from mdflow.backends.cpu.space import Vector, into_brick, plus, row
+from mdflow.backends.tiles import Regions
+from mdflow.model.arrays import Bools, Ints, Reals
 
 
-@inner
-def relative_positions(
-    near: Neighbours, i: int, box: Reals, images: Ints, stretch: Reals, relative: Neighbours, spare: Reals, count: int
-) -> None:
-    """Fill `relative` with the vectors from the i-th neighbour to the others: nearest images, and then stretched."""
-    for source, target in ((near.x, relative.x), (near.y, relative.y), (near.z, relative.z)):
-        origin = source[i]
-        for j in range(count):
-            target[j] = source[j] - origin
-    if images[0]:
-        _to_nearest(box, images[0], images[1], relative, spare, count)
-    if stretch.size:
-        (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = stretch[0], stretch[1], stretch[2]
-        for j in range(count):
-            x, y, z = relative.x[j], relative.y[j], relative.z[j]
-            relative.x[j] = x * xx + y * yx + z * zx
-            relative.y[j] = x * xy + y * yy + z * zy
-            relative.z[j] = x * xz + y * yz + z * zz
+@kernel
+def mark_kept(positions: Reals, boxes: Reals, atoms: Ints, split: int, regions: Regions, kept: Bools) -> None:
+    """Set `kept`, with shape (frame, atom of the pass), for the atoms that the tile owns and for its ghosts."""
+    for frame in range(len(positions)):
+        box = boxes[frame]
+        per_edge = 1 / box[0, 0], 1 / box[1, 1], 1 / box[2, 2]
+        for side in range(len(regions.bounds)):
+            middle, half = row(regions.bounds[side, frame], 0), row(regions.bounds[side, frame], 1)
+            for atom in range(split, len(atoms)) if side else range(split or len(atoms)):
+                offset = plus(into_brick(row(positions[frame], atoms[atom]), box), -1.0, middle)
+                kept[frame, atom] = regions.turns[frame, 0] > 0 or _has_image_within(offset, half, box, per_edge)
 
 
 @inner
-def _to_nearest(box: Reals, layers: int, rows: int, relative: Neighbours, spare: Reals, count: int) -> None:
-    """Replace each vector by its nearest image.
+def _has_image_within(offset: Vector, half: Vector, box: Reals, per_edge: Vector) -> bool:
+    """Return whether an image of the vector lies in the block around the origin that has these half edges."""
+    for c in _shifts(offset[2], half[2], per_edge[2]):
+        x, y = offset[0] - c * box[2, 0], offset[1] - c * box[2, 1]
+        for b in _shifts(y, half[1], per_edge[1]):
+            along = x - b * box[1, 0]
+            if abs(along - np.rint(along * per_edge[0]) * box[0, 0]) <= half[0]:
+                return True
+    return False
 
-    The best so far is kept as its shifts along b and c, so that an image is always one step from the vector.
+
+@inner
+def _shifts(offset: float, half: float, per_edge: float) -> range:
+    """Return the numbers of box edges whose subtraction brings an offset to within `half` of zero."""
+    return range(math.ceil((offset - half) * per_edge), math.floor((offset + half) * per_edge) + 1)
+
+
+@inner
+def list_runs(grid: Grid, shape: Ints, regions: Regions, frame: int, runs: Ints) -> int:
+    """Fill `runs` with the first slot and the end of each run of slots that form clusters, and return their number.
+
+    A block has a run in each of its columns. An interleaved tile has one run of all the slots.
     """
-    real = spare.dtype.type
-    least, best_b, best_c = spare[0], spare[1], spare[2]
-    ax, by, cz = real(box[0, 0]), real(box[1, 1]), real(box[2, 2])
-    bx, cx, cy = real(box[1, 0]), real(box[2, 0]), real(box[2, 1])
-    per_a, per_b, per_c = real(1) / ax, real(1) / by, real(1) / cz
-    middle_layer, middle_row = real((layers - 1) / 2), real((rows - 1) / 2)
-    for j in range(count):
-        least[j] = np.inf
-    for layer in range(layers):
-        for row in range(rows):
-            for j in range(count):
-                c = np.rint(relative.z[j] * per_c - middle_layer) + real(layer)
-                y, z = relative.y[j] - c * cy, relative.z[j] - c * cz
-                b = np.rint(y * per_b - middle_row) + real(row)
-                x, y = relative.x[j] - c * cx - b * bx, y - b * by
-                x -= np.rint(x * per_a) * ax
-                square, before = x * x + y * y + z * z, least[j]
-                kept_b, kept_c, better = best_b[j], best_c[j], square < before
-                least[j], best_b[j], best_c[j] = min(square, before), b if better else kept_b, c if better else kept_c
-    for j in range(count):
-        b, c = best_b[j], best_c[j]
-        x = relative.x[j] - c * cx - b * bx
-        relative.x[j] = x - np.rint(x * per_a) * ax
-        relative.y[j] -= c * cy + b * by
-        relative.z[j] -= c * cz
+    if regions.turns[frame, 0]:
+        runs[0, 0], runs[0, 1] = 0, grid.start[shape[0] * shape[1] * shape[2]]
+        return 1
+    first, stop = regions.owned[frame, 0], regions.owned[frame, 1]
+    count = 0
+    for x in range(first[0], stop[0] if first[2] < stop[2] else first[0]):
+        for y in range(first[1], stop[1]):
+            column = column_number(shape, x, y)
+            bottom, top = cell_number(shape, column, first[2]), cell_number(shape, column, stop[2] - 1)
+            runs[count, 0], runs[count, 1] = grid.start[min(bottom, top)], grid.start[max(bottom, top) + 1]
+            count += 1
+    return count

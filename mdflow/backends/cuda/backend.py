@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from queue import Queue
+from queue import LifoQueue, Queue
 from typing import Any
 
 import cupy
@@ -18,7 +18,7 @@ from mdflow.backends.cuda.driver import usable_memory
 from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
 from mdflow.backends.cuda.passes import passes_for
-from mdflow.backends.protocol import DeviceFrames, Operator
+from mdflow.backends.protocol import DeviceFrames, Operator, TileOperator
 from mdflow.backends.xtc import RADIX, Packed
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.forms import TERMS
@@ -48,17 +48,33 @@ _OUT_OF_MEMORY_ERRORS = (
 
 
 def _stream_pool(count: int, priority: int = 0) -> Queue[Any]:
-    """Return a queue of new CUDA streams. They wait for the default stream, on which the force field is uploaded."""
-    streams = Queue[Any]()
+    """Return a queue of new CUDA streams. They wait for the default stream, on which the force field is uploaded.
+
+    The stream that was used last is taken first, since CuPy keeps memory for each stream that has been used.
+    """
+    streams = LifoQueue[Any]()
     for _ in range(count):
         streams.put(cupy.cuda.Stream(priority=priority))
     return streams
+
+
+def _sleep_until_done(stream: Any) -> None:
+    """Wait for a stream's work. A plain wait would spin on a core that another thread needs for reading."""
+    stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
+
+
+def _upload_groups(groups: Groups | None) -> Groups | None:
+    if not groups:
+        return None
+    labels, places = (cupy.asarray(table, np.int32, "C") for table in groups[:2])
+    return Groups(labels, places, groups.shape)
 
 
 class Backend:
     """One GPU as a device. `protocol.Backend` documents the methods."""
 
     xp = cupy
+    streams = _STREAMS
     sum_by = staticmethod(scatter.sum_by)
     bond_scan = staticmethod(frame_checks.bond_scan)
     contact_scan = staticmethod(frame_checks.contact_scan)
@@ -92,8 +108,7 @@ class Backend:
                 yield
         finally:
             try:
-                # Sleep, where a plain wait would spin on a core that another thread needs for reading.
-                stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
+                _sleep_until_done(stream)
             finally:
                 streams.put(stream)
 
@@ -143,15 +158,13 @@ class Backend:
         return sums
 
     def load(self, terms: TermSet, atoms: int, compute_flags: ComputeFlags) -> list[Operator]:
-        groups, bonded = terms.groups, bonded_stage
+        groups, bonded = _upload_groups(terms.groups), bonded_stage
         if groups:
-            labels, places = (cupy.asarray(table, np.int32, "C") for table in groups[:2])
-            groups, bonded = Groups(labels, places, groups.shape), by_group_stage
+            bonded = by_group_stage
         elif compute_flags.per_atom:
             bonded = partial(by_atom_stage, atoms=atoms, overwrite=False)
         stages: list[Stage] = [bonded(group, self._real) for group in terms.bonded]
-        passes = passes_for(terms.pairs, self._real, by_group=bool(groups))
-        stages += [PairStage(pair_pass, self._real) for pair_pass in passes]
+        stages += self._pair_stages(terms)
         if terms.patches:
             stages.append(cmap_stage(terms.patches, self._real))
         if terms.mesh:
@@ -164,3 +177,24 @@ class Backend:
             batch.finish()
 
         return [add] if stages else []
+
+    def load_tiles(self, terms: TermSet, compute_flags: ComputeFlags) -> list[TileOperator]:
+        groups = _upload_groups(terms.groups)
+        return [
+            partial(stage.of_tile, compute_flags=compute_flags, groups=groups, wait_for=self._wait_for)
+            for stage in self._pair_stages(terms)
+        ]
+
+    def _pair_stages(self, terms: TermSet) -> list[PairStage]:
+        passes = passes_for(terms.pairs, self._real, by_group=bool(terms.groups))
+        return [PairStage(pair_pass, self._real) for pair_pass in passes]
+
+    def _wait_for(self, array: Array) -> Array:
+        """Copy an array to the host from inside a stream context, and let other threads launch meanwhile."""
+        (copy,) = self.download([array])
+        self._launch_lock.release()
+        try:
+            _sleep_until_done(cupy.cuda.get_current_stream())
+        finally:
+            self._launch_lock.acquire()
+        return copy

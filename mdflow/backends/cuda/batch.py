@@ -26,19 +26,26 @@ class Batch:
     """The frames, the `Sums` and the temporary fixed-point sums of one evaluation.
 
     `compute_flags` says which of the sums the kernels add to through the batch. The tables of `groups` are on the GPU.
-    `argument` is the struct `Batch` of batch.cuh.
+    `argument` is the struct `Batch` of batch.cuh. If `slots` is given, the per-atom sums are those of `TileSums`, with
+    so many rows.
     """
 
     def __init__(
-        self, frames: DeviceFrames, sums: Sums, compute_flags: ComputeFlags, groups: Groups | None = None
+        self,
+        frames: DeviceFrames,
+        sums: Sums,
+        compute_flags: ComputeFlags,
+        groups: Groups | None = None,
+        slots: int | None = None,
     ) -> None:
         positions, box, self.host_box = frames
         self.frames, self.atoms, _ = positions.shape
         self.sums, self.compute_flags, self.groups = sums, compute_flags, groups
         self.real = positions.dtype.type
         self._components = COMPONENTS if compute_flags.virial else 1
+        self._per_atom_shape = (self.frames, self.atoms) if slots is None else (1, slots)
         self._fixed_sums = [
-            cupy.zeros((self.frames, self.atoms, count + 1), np.int64) if needed else None
+            cupy.zeros((*self._per_atom_shape, count + 1), np.int64) if needed else None
             for count, needed in ((3, compute_flags.forces), (self._components, compute_flags.per_atom))
         ]
         self._group_matrix = wide_sums(self.frames, *groups.shape) if groups else None
@@ -52,7 +59,7 @@ class Batch:
             places,
             *map(int, shape),
             self.frames,
-            self.atoms,
+            self._per_atom_shape[1],
         )
 
     def kernels(self, file: str, **options: object) -> Kernels:
@@ -79,11 +86,12 @@ class Batch:
     def finish(self) -> None:
         """Add the fixed-point forces, per-atom shares and group matrix to `sums`, after the last stage."""
         totals, sums = self.kernels("totals.cu"), self.sums
+        frames, atoms = self._per_atom_shape
         if self.compute_flags.forces:
-            totals.launch("add_forces", 3 * self.atoms, self.frames, self.argument, sums.forces)
+            totals.launch("add_forces", 3 * atoms, frames, self.argument, sums.forces)
         if self.compute_flags.per_atom:
-            entries = self.atoms * (9 if self.compute_flags.virial else 1)
-            totals.launch("add_shares", entries, self.frames, self.argument, sums.atom_energy, sums.atom_virial)
+            entries = atoms * (9 if self.compute_flags.virial else 1)
+            totals.launch("add_shares", entries, frames, self.argument, sums.atom_energy, sums.atom_virial)
         if self.groups:
             totals.launch("add_group_matrix", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)
 

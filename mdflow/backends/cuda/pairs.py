@@ -1,5 +1,6 @@
 """The stage that launches a pass over pairs."""
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 import cupy
@@ -9,10 +10,16 @@ from mdflow.backends.columns import CLUSTER, grid_shapes
 from mdflow.backends.cuda.batch import WARP, Batch
 from mdflow.backends.cuda.launch import Kernels, struct
 from mdflow.backends.cuda.passes import Pass
+from mdflow.backends.cuda.sort import Grid, Side, TileSort, sort_frames
 from mdflow.backends.cuda.source import CLUSTERS_PER_WARP
 from mdflow.backends.images import images_to_try
-from mdflow.model.arrays import Array
+from mdflow.backends.protocol import DeviceFrames
+from mdflow.backends.tiles import Regions, tile_regions
+from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.model.partition import Tile
+from mdflow.model.sums import ComputeFlags, Sums, TileSums
 from mdflow.model.system import Exclusions
+from mdflow.model.terms import Groups
 
 _WINDOW_WORDS = 2
 """The size of an `ExclusionWindow` of exclusions.cuh, in 64-bit words."""
@@ -23,7 +30,7 @@ class PairStage:
 
     def __init__(self, pair_pass: Pass, real: type[np.floating]) -> None:
         pairs, self._potential, self._second_term = pair_pass
-        self._term, self._cutoff, self._sides, self._real = pairs.term, pairs.cutoff, pairs.sides, real
+        self._pairs, self._term, self._cutoff, self._real = pairs, pairs.term, pairs.cutoff, real
         self._atoms = cupy.asarray(pairs.atoms, np.int32)
         values = (self._potential.charges, real), (self._potential.types, np.int32)
         self._values = [None if column is None else cupy.asarray(column, dtype) for column, dtype in values]
@@ -33,13 +40,46 @@ class PairStage:
         self._stretch = struct(np.array(np.eye(3) if pairs.stretch is None else pairs.stretch, real))
 
     def __call__(self, batch: Batch) -> None:
-        sides = [self._sort(batch, side) for side in self._sides]
-        threads = -(-len(self._sides[0]) // (CLUSTER * CLUSTERS_PER_WARP)) * WARP
+        sides = self._sides(batch.host_box)
+        warps = -(-sides[0].atoms // (CLUSTER * CLUSTERS_PER_WARP))
+        self._launch(batch, [sort_frames(batch, side) for side in sides], warps)
+
+    def of_tile(
+        self,
+        frames: DeviceFrames,
+        tile: Tile,
+        compute_flags: ComputeFlags,
+        groups: Groups | None,
+        wait_for: Callable[[Array], Ints],
+    ) -> TileSums:
+        """Return the sums of the pairs that one tile finds. `wait_for` is as in `TileSort`."""
+        sides = self._sides(frames.host_box)
+        regions = tile_regions(tile, self._pairs, frames.host_box, sides[0].shapes)
+        sort = TileSort(Batch(frames, Sums(None, None, None), ComputeFlags()), sides, regions, wait_for)
+        group_shape = groups.shape if groups else None
+        result = TileSums.zeros(cupy, len(frames.host_box), sort.slots, compute_flags, group_shape)
+        clusters, warps = _tile_clusters(regions, sides[0])
+        grids = sort.finish(result.rows)
+        if sort.slots:
+            batch = Batch(frames, result.sums, compute_flags, groups, slots=sort.slots)
+            self._launch(batch, grids, warps, cupy.asarray(clusters))
+            batch.finish()
+        return result
+
+    def _sides(self, box: Reals) -> list[Side]:
+        return [
+            Side(struct(self._atoms, *self._values, side.start), len(side), grid_shapes(box, len(side), self._cutoff))
+            for side in self._pairs.sides
+        ]
+
+    def _launch(self, batch: Batch, sides: Sequence[Grid], warps: int, tile_clusters: Array = None) -> None:
+        threads = warps * WARP
         accumulator = "GroupAccumulator" if batch.groups else "TotalsAccumulator"
         options = self._options | {
             "POTENTIAL": self._potential.name,
             "ACCUMULATOR": accumulator,
             "CLUSTERS_PER_WARP": CLUSTERS_PER_WARP,
+            "TILE": tile_clusters is not None,
         }
         images, choices = None, {(0, 0)}
         if options["COUNTING"]:
@@ -47,7 +87,7 @@ class PairStage:
             images, choices = cupy.asarray(to_try), set(map(tuple, to_try.tolist()))
         grids = struct(*sides[0]), struct(*sides[-1])
         space = self._real(self._cutoff), images, self._stretch
-        arguments = *grids, self._atoms, self._exclusions, *space, self._potential.fields
+        arguments = *grids, self._atoms, self._exclusions, *space, self._potential.fields, tile_clusters
         second_partials = (
             batch.partials(self._second_term, threads, virial=False) if self._second_term else nullcontext()
         )
@@ -56,25 +96,18 @@ class PairStage:
                 kernels = batch.kernels("pairs.cu", **options, LAYERS=layers, ROWS=rows)
                 kernels.launch("pairs", threads, batch.frames, batch.argument, struct(first, second), *arguments)
 
-    def _sort(self, batch: Batch, side: range) -> tuple[Array, ...]:
-        """Sort one side's atoms, and return the fields of its `Grid` in columns.cuh."""
-        count, frames = len(side), batch.frames
-        members = struct(self._atoms, *self._values, side.start)
-        host_shapes = grid_shapes(batch.host_box, count, self._cutoff)
-        shapes, cells = cupy.asarray(host_shapes), int(host_shapes.prod(axis=1).max())
-        counts, starts = cupy.zeros(frames * cells + 1, np.int32), cupy.empty(frames * cells + 1, np.int32)
-        points = cupy.empty((frames * count + WARP, 4), self._real)
-        attributes = cupy.empty((frames, count, 4), np.int32)
-        ranks, cell_members = cupy.empty((2, frames, count, 2), np.int32)
-        fields = shapes, starts, points, attributes, count, cells
-        grid = struct(*fields)
 
-        sort = batch.kernels("sort.cu", VIRIAL=False, FORCES=False, PER_ATOM=False)
-        sort.launch("count_cells", count, frames, batch.argument, grid, members, counts, ranks)
-        cupy.cumsum(counts, dtype=np.int32, out=starts)
-        sort.launch("fill_cells", count, frames, grid, ranks, cell_members)
-        sort.launch("order_cells", count, frames, batch.argument, grid, members, cell_members)
-        return fields
+def _tile_clusters(regions: Regions, side: Side) -> tuple[Ints, int]:
+    """Return each frame's `TileClusters` of tiles.cuh, and the most warps that a frame needs.
+
+    A run gets so many warps that each has about `CLUSTERS_PER_WARP` clusters, if the atoms fill the box evenly.
+    """
+    cells, turns = regions.owned[:, 1] - regions.owned[:, 0], regions.turns[:, 0]
+    runs = np.where(turns, 1, cells[:, 0] * cells[:, 1])
+    fractions = np.where(turns, 1 / np.maximum(turns, 1), cells[:, 2] / side.shapes.prod(axis=1))
+    warps = np.maximum(np.rint(fractions * side.atoms / (CLUSTER * CLUSTERS_PER_WARP)), 1).astype(np.int32)
+    table = np.column_stack([regions.owned.reshape(-1, 6), regions.turns, warps])
+    return np.array(table, np.int32, order="C"), max(int((runs * warps).max()), 1)
 
 
 def _exclusion_tables(exclusions: Exclusions) -> list[Array]:

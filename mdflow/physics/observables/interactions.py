@@ -102,10 +102,10 @@ def _passes_in_rows(pairs: Pairs, groups: Groups) -> list[Pairs]:
     rows, others = np.flatnonzero(in_row), np.flatnonzero(~in_row)
     passes = []
     if (in_row & in_column).any():
-        passes.append(pairs_among(np, pairs, rows) if len(others) else pairs)
+        passes.append(pairs_among(pairs, rows) if len(others) else pairs)
     if len(rows) and len(others):
         sides = sorted((rows, others), key=len, reverse=True)
-        passes.append(pairs_across(np, pairs_among(np, pairs, np.concatenate(sides)), len(sides[0])))
+        passes.append(pairs_across(pairs_among(pairs, np.concatenate(sides)), len(sides[0])))
     return passes
 
 

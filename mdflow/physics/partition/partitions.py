@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from mdflow.backends.protocol import Backend, DeviceFrames
+from mdflow.backends.protocol import Backend, DeviceFrames, TileOperator
 from mdflow.model.arrays import Bools, Ints
-from mdflow.model.partition import UNSPLIT, WHOLE_FRAME, FrameSplit, Partition
+from mdflow.model.partition import UNSPLIT, WHOLE_FRAME, FrameSplit, Partition, Tile
 from mdflow.model.sums import PartialSum
 from mdflow.model.terms import CmapPatches, TermSet
 from mdflow.physics.partition.summation import Summation, make_evaluator
-from mdflow.physics.partition.tiles import TileEvaluator
 
 PartitionEvaluator: TypeAlias = Callable[[DeviceFrames, Bools], Iterable[PartialSum]]
 """A function that evaluates one partition. It takes the frames, and for each whether it has no periodic box."""
@@ -43,7 +42,6 @@ class Partitioner:
 
     def __init__(self, backend: Backend, summation: Summation, split: FrameSplit, molecules: Ints) -> None:
         self._backend, self._summation, self._split, self._molecules = backend, summation, split, molecules
-        self._tiler: TileEvaluator | None = None
 
     def load(self, partition: Partition) -> PartitionEvaluator | None:
         """Return the function that evaluates a partition, or None if this summation has no terms in it."""
@@ -58,8 +56,21 @@ class Partitioner:
             return None
         if self._split.tile_count == 1:
             return self._load_terms(TermSet(pairs=terms.pairs, groups=terms.groups))
-        self._tiler = self._tiler or TileEvaluator(self._backend, self._summation, self._split.tiles)
-        return partial(self._tiler, tile=partition.number)
+        return self._load_tile(partition.number)
+
+    @cached_property
+    def _tile_operators(self) -> list[TileOperator]:
+        """The pair passes on the device, which all tiles share."""
+        return self._backend.load_tiles(self._summation.terms, self._summation.compute_flags)
+
+    def _load_tile(self, number: int) -> PartitionEvaluator:
+        operators = self._tile_operators
+
+        def partial_sums(frames: DeviceFrames, boxless: Bools) -> Iterator[PartialSum]:
+            for operator in operators:
+                yield from self._summation.partial_sums(*operator(frames, Tile(self._split.tiles, number, boxless)))
+
+        return partial_sums
 
     def _load_terms(self, terms: TermSet, atoms: Ints | None = None) -> PartitionEvaluator:
         """Load some of the summation's terms. If `atoms` is given, the terms' atom indices point into that array."""
@@ -93,6 +104,9 @@ class Partitioner:
             patches = CmapPatches(terms.patches.atoms[kept], terms.patches.grid[kept], terms.patches.coefficients)
         if not used.any():
             return None
+        # A chunk is evaluated on a copy of its own atoms only if that makes its per-atom sums smaller.
+        if not (self._summation.compute_flags.forces or self._summation.compute_flags.per_atom):
+            return self._load_terms(TermSet(tuple(bonded), patches, groups=terms.groups))
         local_index = np.cumsum(used, dtype=np.int32) - 1
         renumbered = TermSet(
             bonded=tuple(replace(group, atoms=local_index[group.atoms]) for group in bonded),

@@ -24,19 +24,18 @@ class Summation(NamedTuple):
 
     def zeros(self, xp: Any, frames: int) -> Sums:
         """Return sums of zero, with the arrays that this summation computes."""
-        if self.terms.groups:
-            return Sums(None, None, None, by_group=xp.zeros((frames, *self.terms.groups.shape)))
-        return Sums.zeros(xp, frames, self.atoms, self.compute_flags)
+        groups = self.terms.groups
+        return Sums.zeros(xp, frames, self.atoms, self.compute_flags, groups.shape if groups else None)
 
-    def partial_sums(self, sums: Sums, first: int = 0, atoms: Array = None) -> Iterator[PartialSum]:
-        """Yield one partition's sums as named partial sums, which begin at the frame `first`.
+    def partial_sums(self, sums: Sums, atoms: Array = None) -> Iterator[PartialSum]:
+        """Yield one partition's sums as named partial sums.
 
         If `atoms` is given, the arrays with an atom axis hold only the atoms with those indices.
         """
         for field, values in vars(sums).items():
             if values is not None:
                 rows = atoms if field in Sums.PER_ATOM_FIELDS else None
-                yield PartialSum(f"{self.name}.{field}", values, first, rows, self.atoms)
+                yield PartialSum(f"{self.name}.{field}", values, atoms=rows, total=self.atoms)
 
     def extract(self, totals: Mapping[str, Array], xp: Any, frames: int) -> Sums:
         """Return this summation's arrays from the added partial sums, and zeros for those that no partition gave."""

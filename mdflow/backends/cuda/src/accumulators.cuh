@@ -51,12 +51,12 @@ struct TotalsAccumulator {
         }
     }
 
-    __device__ void finish_neighbour(int member) {
+    __device__ void finish_neighbour(const Atom& neighbour) {
         if constexpr (PER_ATOM) {
             #pragma unroll
             for (int k = 1; k < COMPONENTS; k++) cluster_sum.sums[k] += neighbour_sum.sums[k];
         }
-        add_to_atom(member, neighbour_force, neighbour_sum);
+        add_to_atom(neighbour, neighbour_force, neighbour_sum);
         neighbour_force = {};
         neighbour_sum = {};
     }
@@ -82,7 +82,7 @@ struct TotalsAccumulator {
             own_forces[own] = {};
             own_sums[own] = {};
         }
-        add_to_atom(cluster.members[lane() % CLUSTER], force, share);
+        add_to_atom(cluster[lane() % CLUSTER], force, share);
         total_first.add(cluster_sum);
         total_second.add(cluster_second);
         cluster_sum = cluster_second = {};
@@ -94,10 +94,11 @@ struct TotalsAccumulator {
     }
 
     // Adds to one atom's sums in the batch. It gets half of its pairs' energy and virial. Whole warps call this.
-    __device__ void add_to_atom(int member, Vec force, const Contribution& pair_sum) {
-        batch.add_force(frame, atoms[member], force);
+    __device__ void add_to_atom(const Atom& atom, Vec force, const Contribution& pair_sum) {
+        const int row = TILE ? 0 : frame, entry = TILE ? atom.slot : atoms[atom.member];
+        batch.add_force(row, entry, force);
         if constexpr (PER_ATOM) {
-            add_coalesced(batch.shares + batch.index(frame, 0), atoms[member], pair_sum.scaled(0.5).sums, stage);
+            add_coalesced(batch.shares + batch.index(row, 0), entry, pair_sum.scaled(0.5).sums, stage);
         }
     }
 };
@@ -125,8 +126,8 @@ struct GroupAccumulator {
         energies[own] = counts ? term.energy : 0;
     }
 
-    __device__ void finish_neighbour(int member) {
-        const int other = batch.group_matrix.labels[atoms[member]];
+    __device__ void finish_neighbour(const Atom& neighbour) {
+        const int other = batch.group_matrix.labels[atoms[neighbour.member]];
         for (unsigned remaining = (1u << CLUSTER) - 1; remaining;) {
             const int label = __shfl_sync(ALL_LANES, own_label, __ffs(remaining) - 1);
             const unsigned same_label = __ballot_sync(ALL_LANES, own_label == label);

@@ -44,7 +44,7 @@ struct Cluster {
     }
 
     __device__ Atom operator[](int own) const {
-        return {atoms[own].position, atoms[own].charge, types[own], members[own]};
+        return {atoms[own].position, atoms[own].charge, types[own], members[own], slots[own]};
     }
 
     // Returns a mask with a bit for each of the cluster's atoms that excludes the member `other`.

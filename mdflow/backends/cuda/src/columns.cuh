@@ -23,7 +23,7 @@ struct alignas(16) Attributes {
 struct Atom {
     Vec position;
     real charge;
-    int type, member;
+    int type, member, slot;
 };
 
 // The cells of one frame's grid.
@@ -39,6 +39,8 @@ struct Columns {
     __device__ int bin_y(real y) const { return bin(y * density.y, shape.y); }
     __device__ int bin_z(real z) const { return bin(z * density.z, shape.z); }
 
+    __device__ int cell_of(Vec v) const { return cell(bin_x(v.x), bin_y(v.y), bin_z(v.z)); }
+
     // Returns a cell's number. Numbers follow a snake that runs up one column and down the next.
     __device__ int cell(int x, int y, int z) const {
         const int column = x * shape.y + (x & 1 ? shape.y - 1 - y : y);
@@ -51,18 +53,20 @@ private:
     }
 };
 
-// The sorted atoms of one side of a pass, for a whole batch. Slots count through all the frames. Mirrored in
-// `PairStage._sort` of pairs.py.
+// The sorted atoms of one side of a pass, for a whole batch. Slots count through all the frames. Mirrored in `Grid` of
+// sort.py.
 struct Grid {
     const Vector<int>* shapes;  // (frame)
     const int* starts;          // (frame, cell) and one more: each cell's first slot
     Point* points;              // (slot), and room for the search to read a warp's worth more
     Attributes* attributes;     // (slot)
-    int count;                  // atoms on this side
+    int count;                  // atoms on this side, of which a tile keeps only some
     int cells;                  // entries of `starts` for each frame
 
     __device__ Atom atom_at(Point point) const {
         const Attributes attribute = attributes[point.slot];
-        return {point.position, attribute.charge, attribute.type, attribute.member};
+        return {point.position, attribute.charge, attribute.type, attribute.member, point.slot};
     }
+
+    __device__ int first_slot(int frame) const { return starts[frame * cells]; }
 };

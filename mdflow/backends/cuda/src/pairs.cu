@@ -6,11 +6,14 @@
 // - SPLIT: only pairs between two sides count.
 // - STRETCHED: each pair's vector is multiplied by the matrix `stretch`.
 // - COUNTING: a pair counts once, at its nearest image. Such a pass is launched once for each choice of LAYERS and ROWS
-//   among its frames (see tiles.cuh). If they are 0, it searches the grid like any other pass.
+//   among its frames (see all_pairs.cuh). If they are 0, it searches the grid like any other pass.
+// - TILE: the grids hold one tile's atoms and ghosts, and only its own atoms form clusters. The per-atom sums then have
+//   an entry for each slot, and not for each atom of each frame.
 // - CLUSTERS_PER_WARP: the clusters that a warp takes, which share the cost of starting a block and of its final sums.
 
 #include "search.cuh"
 #include "accumulators.cuh"
+#include "all_pairs.cuh"
 #include "switches.cuh"
 #include "tiles.cuh"
 
@@ -54,7 +57,7 @@ struct PairEvaluator {
             if (PairPotential::TERMS == 2 && own < with_both) add_pairs<PairPotential::TERMS>(own, neighbour, allowed);
             else add_pairs<1>(own, neighbour, allowed);
         }
-        accumulator.finish_neighbour(neighbour.member);
+        accumulator.finish_neighbour(neighbour);
         if (COUNTING && ++rounds % ROUNDS_PER_FLUSH == 0) accumulator.flush_cluster(cluster);
     }
 
@@ -89,7 +92,7 @@ struct Workspace {
 // The clusters are those of `grid`, and their neighbours lie in `searched`, which is the same unless the pass is SPLIT.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 pairs(Batch batch, Partials partials, Grid grid, Grid searched, const int* atoms, Exclusions exclusions, real cutoff,
-      const int2* images, Vector<Vec> stretch, ChosenPotential potential) {
+      const int2* images, Vector<Vec> stretch, ChosenPotential potential, const TileClusters* tiles) {
     __shared__ SearchGeometry geometry;
     __shared__ Workspace workspaces[WARPS];
     const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP);
@@ -98,21 +101,34 @@ pairs(Batch batch, Partials partials, Grid grid, Grid searched, const int* atoms
     potential.prepare();
     __syncthreads();
 
-    auto& [cluster, queue, stage] = workspaces[warp];
-    ACCUMULATOR accumulator{batch, atoms, frame, stage, partials};
-    #pragma unroll 1
-    for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
-        const int offset = ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * CLUSTER;
-        const int first = frame * grid.count + offset, size = min(CLUSTER, grid.count - offset);
-        if (size <= 0) break;
+    Cluster& cluster = workspaces[warp].cluster;
+    NeighbourQueue& queue = workspaces[warp].queue;
+    ACCUMULATOR accumulator{batch, atoms, frame, workspaces[warp].stage, partials};
+    const auto evaluate_cluster = [&](int first, int size) {
         const auto has_both = [](int type) { return ChosenPotential::TERMS == 2 && type; };
         const int with_both = cluster.load(grid, exclusions, first, size, has_both);
         accumulator.begin_cluster(cluster);
         PairEvaluator<ChosenPotential> evaluate{
             potential, exclusions, geometry.lattice, stretch, cutoff * cutoff, cluster, with_both, accumulator};
-        if constexpr (LAYERS > 0) evaluate_all_tiles(searched, frame, first, size, evaluate);
+        if constexpr (LAYERS > 0) evaluate_all_pairs(searched, frame, first, size, evaluate);
         else Search<PairEvaluator<ChosenPotential>>(searched, geometry, cluster, first, size, queue, evaluate).run();
         accumulator.flush_cluster(cluster);
+    };
+    if constexpr (TILE) {
+        const Columns columns(batch.boxes[frame], grid.shapes[frame]);
+        const ClusterRange range = tiles[frame].of_warp(blockIdx.x * WARPS + warp, grid, columns, frame);
+        const int stop = uniform(range.stop), step = uniform(range.step);
+        #pragma unroll 1
+        for (int first = uniform(range.first); first < stop; first += step) {
+            evaluate_cluster(first, min(CLUSTER, stop - first));
+        }
+    } else {
+        #pragma unroll 1
+        for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
+            const int offset = ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * CLUSTER;
+            if (offset >= grid.count) break;
+            evaluate_cluster(frame * grid.count + offset, min(CLUSTER, grid.count - offset));
+        }
     }
     accumulator.finish_warp();
 }

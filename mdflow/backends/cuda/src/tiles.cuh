@@ -1,38 +1,32 @@
-// Pairs at their nearest image, as mdflow/backends/images.py describes it: among ROWS rows in each of LAYERS layers.
+// The clusters that each warp of the pair kernel takes: those of a whole frame, or those of one tile of it, as
+// mdflow/backends/tiles.py describes.
 
 #include "columns.cuh"
 
-// Returns the shortest of the images that are tried.
-__device__ inline Vec nearest(const Lattice& lattice, Vec v) {
-    const auto& [a, b, c, inverse_edge] = lattice;
-    Vec best = v;
-    real least = 0;
-    const real first_layer = rint(v.z * inverse_edge.z - real(LAYERS - 1) / 2);
-    #pragma unroll 2
-    for (int layer = 0; layer < LAYERS; layer++) {
-        const Vec level = v - c * (first_layer + layer);
-        const real first_row = rint(level.y * inverse_edge.y - real(ROWS - 1) / 2);
-        #pragma unroll 2
-        for (int row = 0; row < ROWS; row++) {
-            const real x = level.x - b.x * (first_row + row), y = level.y - b.y * (first_row + row);
-            const Vec image = {x - a.x * rint(x * inverse_edge.x), y, level.z};
-            if (!(layer || row) || dot(image, image) < least) {
-                best = image;
-                least = dot(image, image);
-            }
-        }
-    }
-    return best;
-}
+// The clusters of one warp. They start at every `step`-th slot from `first` on, and none reaches `stop`.
+struct ClusterRange {
+    int first, stop, step;
+};
 
-// Evaluates a cluster against all the atoms, in place of a `Search`. A tile is the cluster's atoms and 32 others.
-template <class Evaluator>
-__device__ void evaluate_all_tiles(const Grid& grid, int frame, int first, int size, Evaluator& evaluate) {
-    const int end = (frame + 1) * grid.count;
-    for (int begin = SPLIT ? frame * grid.count : first; begin < end; begin += WARP) {
-        const int slot = begin + lane();
-        evaluate(grid.atom_at(grid.points[min(slot, end - 1)]), slot >= end ? 0
-                                                                : SPLIT     ? size
-                                                                            : min(slot - first, size));
+// The clusters of a tile in one frame. Mirrored in `_tile_clusters` of pairs.py.
+struct TileClusters {
+    Vector<int> first, stop;  // the cells that a block owns
+    int turns, turn;          // the number of interleaved tiles and this one's turn, or zeros for a block
+    int warps;                // the warps that share each *run*: a block's part of a column, or else all the slots
+
+    // Returns the clusters of the frame's warp with this number.
+    __device__ ClusterRange of_warp(int number, const Grid& grid, const Columns& columns, int frame) const {
+        const int run = number / warps, offset = number % warps * CLUSTER;
+        if (turns) {
+            if (run) return {};
+            const int first_slot = grid.first_slot(frame) + offset * turns + turn * CLUSTER;
+            return {first_slot, grid.first_slot(frame + 1), warps * turns * CLUSTER};
+        }
+        const int rows = stop.y - first.y;
+        if (run >= (stop.x - first.x) * rows || first.z == stop.z) return {};
+        const int x = first.x + run / rows, y = first.y + run % rows;
+        const int bottom = columns.cell(x, y, first.z), top = columns.cell(x, y, stop.z - 1);
+        const int* starts = grid.starts + frame * grid.cells;
+        return {starts[min(bottom, top)] + offset, starts[max(bottom, top) + 1], warps * CLUSTER};
     }
-}
+};

@@ -1,0 +1,209 @@
+"""The CPU's evaluation of one cluster against its neighbours, one atom at a time.
+
+An atom's pairs are summed in working precision, and the atoms' sums in float64.
+"""
+
+import numpy as np
+
+from mdflow.backends.cpu.all_pairs import relative_positions
+from mdflow.backends.cpu.jit import allocator, inner
+from mdflow.backends.cpu.lanes import LANES, load, store, total, where, zeros
+from mdflow.backends.cpu.potentials import Potential, Scratch, evaluate
+from mdflow.backends.cpu.search import Grid, Neighbours
+from mdflow.backends.cpu.switches import SPARE_ROWS
+from mdflow.backends.cpu.totals import UPPER, Totals, accumulate, accumulate_each, add_symmetric
+from mdflow.model.arrays import Ints, Reals
+
+_CACHE_LINE = 64
+"""The alignment of the rows in bytes, so that no vector straddles two cache lines."""
+_ENERGY_ROW, _PENDING_ROWS = 3, 10
+"""The row of the energy in `pending`, and the number of its rows.
+
+`pending` holds each neighbour's sums until the cluster is finished: force, energy and the virial's upper triangle.
+"""
+
+
+@allocator
+def allocate_buffers(capacity: int, like: Reals) -> tuple[Neighbours, Neighbours, Scratch, Ints, Ints, Reals]:
+    """Allocate the buffers for `capacity` neighbours of one cluster, with the dtype of `like`.
+
+    They are the neighbours, their positions relative to one atom, the potentials' scratch space, the links of
+    `_link_images`, the neighbours' group labels and the pending sums.
+    """
+    rows, ints = 10 + SPARE_ROWS + _PENDING_ROWS, np.zeros((3, capacity), np.int32)
+    memory = np.zeros(rows * capacity + _CACHE_LINE, like.dtype)
+    first = -np.int64(memory.ctypes.data) % _CACHE_LINE // memory.itemsize
+    reals = memory[first : first + rows * capacity].reshape(rows, capacity)
+    near = Neighbours(reals[0], reals[1], reals[2], reals[3], ints[0])
+    relative = Neighbours(reals[4], reals[5], reals[6], reals[3], ints[0])
+    scratch = Scratch(reals[7], reals[8], reals[9], reals[10:-_PENDING_ROWS])
+    return near, relative, scratch, ints[1], ints[2], reals[-_PENDING_ROWS:]
+
+
+@inner
+def evaluate_cluster(
+    grid: Grid,
+    cluster: range,
+    neighbours: tuple[Neighbours, Neighbours, int, Ints, bool],
+    geometry: tuple[Reals, Ints, Reals],
+    links: tuple[Ints, Ints],
+    exclusions: tuple[Ints, Ints],
+    cutoff: float,
+    potential: Potential,
+    scratch: Scratch,
+    pending: Reals,
+    out: Totals,
+    frame: int,
+) -> None:
+    """Evaluate the pairs of a cluster with its neighbours and, unless `others_only`, the pairs within the cluster."""
+    absolute, relative, count, labels, others_only = neighbours
+    box, images, stretch = geometry
+    is_relative = images[0] > 0 or stretch.size > 0
+    near = relative if is_relative else absolute
+    one_label = out.group_matrix.energies.size > 0 and _all_equal(labels, count)
+    _link_images(near.slot, count, links)
+    offsets, partners = exclusions
+    padded = -(-count // LANES) * LANES
+    cutoff2 = near.x.dtype.type(cutoff * cutoff)
+    for i in range(len(cluster)):
+        if is_relative:
+            relative_positions(absolute, i, box, images, stretch, relative, scratch.spare, padded)
+        _squared_distances(near, i, cutoff2, scratch.r2, padded)
+        # A pair is dropped by moving it to the cutoff.
+        for j in range(len(cluster) if others_only else i + 1):
+            scratch.r2[j] = cutoff2
+        for j in range(count, padded):
+            scratch.r2[j] = cutoff2
+        atom = grid.atom[cluster.start + i]
+        for entry in range(offsets[atom], offsets[atom + 1]):
+            slot = grid.slot[partners[entry]]
+            if slot >= 0:
+                _exclude(slot, near.slot, count, links, cutoff2, scratch.r2)
+
+        energy = evaluate(potential, cutoff2, near.value, i, scratch, padded)
+        out.energy[frame, out.term] += energy
+        if one_label:
+            accumulate(out.group_matrix, frame, labels[i], labels[i], energy)
+        elif out.group_matrix.energies.size:
+            accumulate_each(out.group_matrix, frame, labels[i], labels, scratch.energies, count)
+        if out.virial.size:
+            _add_virial(near, i, scratch.scale, padded, out.virial[frame])
+        if out.forces.size:
+            for axis, along in enumerate((near.x, near.y, near.z)):
+                _add_pending_force(pending[axis], i, along, scratch.scale, padded)
+        if out.atom_energy.size:
+            _add_pending_energy(pending[_ENERGY_ROW], i, scratch.energies, padded)
+        if out.atom_virial.size:
+            axes = near.x, near.y, near.z
+            for entry, (a, b) in enumerate(UPPER):
+                _add_pending_virial(pending[_ENERGY_ROW + 1 + entry], i, axes[a], axes[b], scratch.scale, padded)
+
+
+@inner
+def _link_images(slots: Ints, count: int, links: tuple[Ints, Ints]) -> None:
+    """Link the neighbours that have the same slot, since an excluded atom may be among them as several images.
+
+    `latest[slot]` is the last neighbour with that slot, and `earlier[j]` the one before neighbour j.
+    """
+    latest, earlier = links
+    for j in range(count):
+        slot = np.uint32(slots[j])
+        earlier[j], latest[slot] = latest[slot], j
+
+
+@inner
+def _exclude(slot: int, slots: Ints, count: int, links: tuple[Ints, Ints], cutoff2: float, r2: Reals) -> None:
+    """Exclude every image of the atom in `slot`, by moving it to the cutoff.
+
+    Links are never cleared, so a chain ends at the first that does not lead back to a neighbour with this slot.
+    """
+    latest, earlier = links
+    j, previous = latest[slot], count
+    while j < previous and slots[j] == slot:
+        r2[j] = cutoff2
+        j, previous = earlier[j], j
+
+
+@inner
+def _all_equal(labels: Ints, count: int) -> bool:
+    differences = 0
+    for j in range(count):
+        differences |= labels[j] ^ labels[0]
+    return differences == 0
+
+
+@inner
+def _squared_distances(near: Neighbours, i: int, cutoff2: float, r2: Reals, count: int) -> None:
+    """Fill `r2` with the squared distances from the i-th neighbour.
+
+    They are capped at the cutoff, beyond which the potentials' polynomials would grow without bound.
+    """
+    x, y, z = near.x[i], near.y[i], near.z[i]
+    for j in range(0, count, LANES):
+        dx, dy, dz = x - load(near.x, j), y - load(near.y, j), z - load(near.z, j)
+        square = dx * dx + dy * dy + dz * dz
+        store(r2, j, where(square < cutoff2, square, cutoff2))
+
+
+@inner
+def _add_virial(near: Neighbours, i: int, scale: Reals, count: int, virial: Reals) -> None:
+    x, y, z = near.x[i], near.y[i], near.z[i]
+    xx = xy = xz = yy = yz = zz = zeros(scale)
+    for j in range(0, count, LANES):
+        dx, dy, dz = x - load(near.x, j), y - load(near.y, j), z - load(near.z, j)
+        factor = load(scale, j)
+        fx, fy, fz = factor * dx, factor * dy, factor * dz
+        xx, xy, xz, yy, yz, zz = xx + fx * dx, xy + fx * dy, xz + fx * dz, yy + fy * dy, yz + fy * dz, zz + fz * dz
+    add_symmetric(virial, (total(xx), total(xy), total(xz), total(yy), total(yz), total(zz)))
+
+
+@inner
+def _add_pending_force(pending: Reals, i: int, along: Reals, scale: Reals, count: int) -> None:
+    own, summed = along[i], zeros(pending)
+    for j in range(0, count, LANES):
+        force = load(scale, j) * (own - load(along, j))
+        summed += force
+        store(pending, j, load(pending, j) - force)
+    pending[i] += total(summed)
+
+
+@inner
+def _add_pending_energy(pending: Reals, i: int, energies: Reals, count: int) -> None:
+    summed = zeros(pending)
+    for j in range(0, count, LANES):
+        summed += load(energies, j)
+        store(pending, j, load(pending, j) + load(energies, j))
+    pending[i] += total(summed)
+
+
+@inner
+def _add_pending_virial(pending: Reals, i: int, u: Reals, v: Reals, scale: Reals, count: int) -> None:
+    own_u, own_v, summed = u[i], v[i], zeros(pending)
+    for j in range(0, count, LANES):
+        virial = load(scale, j) * (own_u - load(u, j)) * (own_v - load(v, j))
+        summed += virial
+        store(pending, j, load(pending, j) + virial)
+    pending[i] += total(summed)
+
+
+@inner
+def flush_pending(pending: Reals, slots: Ints, targets: Ints, out: Totals, frame: int) -> None:
+    """Add the pending sums to `out`, and clear them. A pair's energy and virial go in halves to its atoms.
+
+    `targets` has each slot's index along the atom axis of `out`.
+    """
+    for j in range(len(slots)):
+        atom = np.uint32(targets[np.uint32(slots[j])])
+        if out.forces.size:
+            for axis in range(3):
+                out.forces[frame, atom, axis] += pending[axis, j]
+        if out.atom_energy.size:
+            out.atom_energy[frame, atom] += pending[_ENERGY_ROW, j] / 2
+        if out.atom_virial.size:
+            for entry, (a, b) in enumerate(UPPER):
+                out.atom_virial[frame, atom, a, b] += pending[_ENERGY_ROW + 1 + entry, j] / 2
+                if a != b:
+                    out.atom_virial[frame, atom, b, a] += pending[_ENERGY_ROW + 1 + entry, j] / 2
+    for row in range(_PENDING_ROWS if out.atom_virial.size else _ENERGY_ROW + (out.atom_energy.size > 0)):
+        for j in range(-(-len(slots) // LANES) * LANES):
+            pending[row, j] = 0
