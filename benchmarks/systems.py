@@ -79,7 +79,9 @@ class Builder:
         side = math.ceil(edge / MAX_WATER_CELL_NM)
         output_of(*self.gmx, "solvate", "-cs", "spc216.gro", "-box", *3 * [edge / side], "-o", cell)
         topology = WATER_TOPOLOGY.format(atoms_in(cell) // 3)
-        cell = self.simulate(cell, topology, ROUGH | MINIMISATION, threads=min(CORES, MAX_CELL_THREADS))
+        # Only dynamics leaves the molecules whole, as copying needs them.
+        for stage in (MINIMISATION, dynamics(300, 100)):
+            cell = self.simulate(cell, topology, ROUGH | stage, threads=min(CORES, MAX_CELL_THREADS))
         output_of(*self.gmx, "genconf", "-f", cell, "-nbox", side, side, side, "-o", box)
         return box, WATER_TOPOLOGY.format(atoms_in(box) // 3), WATER
 

@@ -35,8 +35,9 @@ class Regions(NamedTuple):
 
 
 def whole_frames(frames: int) -> Regions:
-    """Return the regions of a pass that is not split, which is the only one of some interleaved tiles."""
-    return Regions(np.zeros((frames, 2, 3), np.int32), np.tile(np.int32([1, 0]), (frames, 1)), np.empty((0, 0, 2, 3)))
+    """Return the regions of a pass that is not split, as those of a single interleaved tile."""
+    turns = np.full((frames, 2), (1, 0), np.int32)
+    return Regions(np.zeros((frames, 2, 3), np.int32), turns, np.empty((0, 0, 2, 3)))
 
 
 def tile_regions(tile: Tile, pairs: Pairs, box: Reals, shapes: Ints) -> Regions:

@@ -1,23 +1,29 @@
 """Runs whose frames are split into tiles and molecule chunks, and the automatic choice of tiles."""
 
+import pickle
 import tracemalloc
+from types import SimpleNamespace
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, system
+from dask.sizeof import sizeof
+from distributed import Client, get_task_stream, system
 
 import mdflow
 from mdflow.backends.protocol import DeviceFrames
+from mdflow.execution import spans
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
 from mdflow.model.partition import Tile
 from mdflow.model.sums import ComputeFlags
 from mdflow.physics.partition.summation import make_evaluator
 from mdflow.pipeline import sizes
+from mdflow.pipeline.runner import JobRunner
 from mdflow.planning import tiles as planner
 from tests.analyses.test_pressure import rewritten
-from tests.helpers.support import backend_for, demo, shell
+from tests.helpers.support import backend_for, demo, job_of, on_host, shell
 from tests.pipeline.test_split import charged
 
 JOB = demo(frames={"stop": 7}, forces={})
@@ -60,6 +66,34 @@ def test_each_partition_is_a_task_with_a_plain_name(tmp_path):
         "write-frames": 1,
     }
     check_close(split, whole, 1e-9)
+
+
+def test_with_more_workers_than_frames_the_partitions_go_to_all_and_the_bits_stay(device, tmp_path):
+    job = rewritten("h-bonds", tmp_path, (0,), pressure_profile={"bins": 5}) | {"frames": {"stop": 1}}
+    options = {"device": device, "tiles": (3, 3, 2), "molecule_chunks": 2}
+    alone = mdflow.run(job, output=tmp_path / "alone", **options)
+    specs = 2 * [WorkerSpec(1, "0" if device == "gpu" else None)]
+    # Otherwise the worker that is ready first may take over the other's tasks.
+    no_stealing = dask.config.set({"distributed.scheduler.work-stealing": False})
+    with no_stealing, local_cluster(specs) as connection, Client(connection.client.scheduler.address) as client:
+        client.wait_for_workers(2)
+        with get_task_stream(client) as stream:
+            shared = mdflow.run(job, output=tmp_path / "shared", **options)
+    assert len({task["worker"] for task in stream.data if task["key"][0].startswith("tile-pairs")}) == 2
+    xr.testing.assert_identical(alone, shared)
+
+
+def test_a_span_travels_as_the_places_of_its_frames(device, monkeypatch):
+    job = job_of(JOB)
+    runner = JobRunner(planner.worker_job_for(job, device, 1 << 32, (2, 1, 1)), 1 << 32)
+    plugin = SimpleNamespace(files=job.schema.frames.files, load=lambda: (runner, None))
+    monkeypatch.setattr(spans, "plugin_of", lambda name: plugin)
+    span = spans.Span("job", job.schema.frames.locations)
+    positions = np.concatenate([on_host(batch.positions) for _, batch in span.batches()])
+    message = pickle.dumps(span)
+    assert len(message) < 2000 < positions.nbytes <= sizeof(span) * positions.itemsize / 4
+    copy = np.concatenate([on_host(batch.positions) for _, batch in pickle.loads(message).batches()])
+    np.testing.assert_array_equal(copy, positions)
 
 
 def test_a_job_with_nothing_to_split_accepts_tiles(tmp_path):

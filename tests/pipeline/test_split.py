@@ -203,6 +203,15 @@ def test_coordination(boxed, device, tmp_path):
     check_split(alone | on_frames(tmp_path, FRAMES.positions, FRAMES.box * boxed), device)
 
 
+def test_frames_that_wait_on_the_host_give_the_same_bits(device):
+    job = job_of(demo(frames={"stop": 2}, **ALL), "mixed")
+    usual, waiting = (
+        Pipeline(backend_for(device, "mixed"), job.plan, SPLIT, max_batches=limit).evaluate(job.schema.frames)
+        for limit in (None, 1)
+    )
+    np.testing.assert_equal(waiting.values, usual.values)
+
+
 def test_an_overflow_in_a_tile_reads_nan(device, tmp_path):
     positions = FRAMES.positions.copy()
     positions[1, 1000] = positions[1, 0]

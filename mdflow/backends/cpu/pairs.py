@@ -48,7 +48,7 @@ class PairPass:
         regions = tile_regions(tile, pairs, box, grid_shapes(box, len(pairs.sides[0]), pairs.cutoff))
         kept = np.empty((len(box), len(self._atoms)), bool)
         mark_kept(frames.positions, box, self._atoms, pairs.split, regions, kept)
-        counts = np.count_nonzero(kept, axis=1)
+        counts = np.array([np.count_nonzero(row) for row in kept])
         group_shape = self._groups.shape if self._groups else None
         result = TileSums.zeros(np, len(box), int(counts.sum()), compute_flags, group_shape)
         self._add(frames, regions, kept, int(counts.max()), result.sums, result.rows)

@@ -1,12 +1,10 @@
 """The CPU's choice of a tile's atoms and clusters, as `backends/tiles.py` describes it."""
 
-import math
-
 import numpy as np
 
 from mdflow.backends.cpu.jit import inner, kernel
 from mdflow.backends.cpu.search import Grid, cell_number, column_number
-from mdflow.backends.cpu.space import Vector, into_brick, plus, row
+from mdflow.backends.cpu.space import plus, row
 from mdflow.backends.tiles import Regions
 from mdflow.model.arrays import Bools, Ints, Reals
 
@@ -15,31 +13,36 @@ from mdflow.model.arrays import Bools, Ints, Reals
 def mark_kept(positions: Reals, boxes: Reals, atoms: Ints, split: int, regions: Regions, kept: Bools) -> None:
     """Set `kept`, with shape (frame, atom of the pass), for the atoms that the tile owns and for its ghosts."""
     for frame in range(len(positions)):
-        box = boxes[frame]
-        per_edge = 1 / box[0, 0], 1 / box[1, 1], 1 / box[2, 2]
-        for side in range(len(regions.bounds)):
-            middle, half = row(regions.bounds[side, frame], 0), row(regions.bounds[side, frame], 1)
-            for atom in range(split, len(atoms)) if side else range(split or len(atoms)):
-                offset = plus(into_brick(row(positions[frame], atoms[atom]), box), -1.0, middle)
-                kept[frame, atom] = regions.turns[frame, 0] > 0 or _has_image_within(offset, half, box, per_edge)
+        for number in range(len(regions.bounds)):
+            side = range(split, len(atoms)) if number else range(split or len(atoms))
+            if regions.turns[frame, 0]:
+                kept[frame, side.start : side.stop] = True
+            else:
+                _mark_side(positions[frame], boxes[frame], atoms, side, regions.bounds[number, frame], kept[frame])
 
 
 @inner
-def _has_image_within(offset: Vector, half: Vector, box: Reals, per_edge: Vector) -> bool:
-    """Return whether an image of the vector lies in the block around the origin that has these half edges."""
-    for c in _shifts(offset[2], half[2], per_edge[2]):
-        x, y = offset[0] - c * box[2, 0], offset[1] - c * box[2, 1]
-        for b in _shifts(y, half[1], per_edge[1]):
-            along = x - b * box[1, 0]
-            if abs(along - np.rint(along * per_edge[0]) * box[0, 0]) <= half[0]:
-                return True
-    return False
+def _mark_side(positions: Reals, box: Reals, atoms: Ints, side: range, bounds: Reals, kept: Bools) -> None:
+    """Mark the atoms that have an image within the bounds.
 
-
-@inner
-def _shifts(offset: float, half: float, per_edge: float) -> range:
-    """Return the numbers of box edges whose subtraction brings an offset to within `half` of zero."""
-    return range(math.ceil((offset - half) * per_edge), math.floor((offset + half) * per_edge) + 1)
+    Every atom tries equally many images, from the lowest that could be inside. Stopping early would take three times as
+    long, since the processor cannot predict it.
+    """
+    middle, half = row(bounds, 0), row(bounds, 1)
+    a, b, c = row(box, 0), row(box, 1), row(box, 2)
+    per_a, per_b, per_c = 1 / a[0], 1 / b[1], 1 / c[2]
+    layers, rows = int(2 * half[2] * per_c) + 1, int(2 * half[1] * per_b) + 1
+    for atom in side:
+        offset = plus(row(positions, np.uint32(atoms[atom])), -1.0, middle)
+        inside = False
+        for layer in range(layers):
+            x, y, z = plus(offset, -layer - np.ceil((offset[2] - half[2]) * per_c), c)
+            for line in range(rows):
+                shift = line + np.ceil((y - half[1]) * per_b)
+                along = x - shift * b[0]
+                along -= np.rint(along * per_a) * a[0]
+                inside |= (abs(along) <= half[0]) & (y - shift * b[1] >= -half[1]) & (z >= -half[2])
+        kept[atom] = inside | np.isnan(offset[0] + offset[1] + offset[2])
 
 
 @inner
