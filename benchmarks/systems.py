@@ -67,8 +67,9 @@ class Builder:
         top.write_text(topology)
         mdp.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
         output_of(*self.gmx, "grompp", "-f", mdp, "-c", start, "-p", top, "-o", tpr, "-po", f"{stem}-all.mdp")
-        # These runs are shorter than a GPU's start-up.
-        mdrun = ["env", "GMX_DISABLE_GPU_DETECTION=1", *self.gmx, "mdrun", "-ntmpi", 1, "-pin", "off"]
+        # These runs are shorter than a GPU's start-up. A minimisation would dump rejected steps in the current folder.
+        environment = "GMX_DISABLE_GPU_DETECTION=1", "GMX_SUPPRESS_DUMP=1"
+        mdrun = ["env", *environment, *self.gmx, "mdrun", "-ntmpi", 1, "-pin", "off"]
         output_of(*mdrun, "-ntomp", threads, "-deffnm", stem, *options)
         return stem.with_suffix(".gro")
 
