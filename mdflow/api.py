@@ -40,6 +40,7 @@ def run(
     device: str = "auto",
     precision: str = "mixed",
     workers: int | None = None,
+    threads: int | None = None,
     chunk_frames: int | None = None,
     overwrite: bool = False,
     set: str | Sequence[str] = (),
@@ -63,6 +64,8 @@ def run(
         device: "cpu", "gpu" or "auto". "auto" uses every visible GPU, or the CPU if there is no usable one.
         precision: "mixed" for float32 arithmetic with 64-bit sums, or "double".
         workers: The number of workers in the local cluster. The default is one per GPU, or one per 16 CPU cores.
+        threads: The number of threads of each local CPU worker, of which there is then one unless `workers` is given.
+            By default the workers divide the cores, and stay within `OMP_NUM_THREADS`.
         chunk_frames: The number of frames in a chunk, which is the work of one task. It does not change the results.
             By default it is chosen from the sizes of the job and the cluster. A resumed store keeps its own.
         overwrite: Whether to replace an existing mdflow store, instead of resuming it.
@@ -95,6 +98,7 @@ def run(
         device=device,
         precision=precision,
         workers=workers,
+        threads=threads,
         chunk_frames=chunk_frames,
         overwrite=overwrite,
         set=set,

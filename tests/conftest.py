@@ -8,7 +8,7 @@ from mdflow.backends.cuda.driver import cupy_fault, find_gpus
 
 
 def pytest_collection_modifyitems(items):
-    if not find_gpus().names or cupy_fault():
+    if not (gpus := find_gpus()) or cupy_fault(gpus):
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason="no GPU with a working CuPy"))

@@ -37,6 +37,7 @@ def app() -> None:
     "--precision", default="mixed", **choice_settings(*PRECISIONS), help="mixed is float32 arithmetic with 64-bit sums."
 )
 @click.option("--workers", type=int, metavar="N", help="Local Dask workers.")
+@click.option("--threads", type=int, metavar="N", help="Threads of each CPU worker. By default OMP_NUM_THREADS counts.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
 @click.option("--scheduler-file", type=PATH, metavar="FILE", help="Use the Dask cluster that wrote this file.")
 @click.option(

@@ -21,6 +21,7 @@ DEVICES = "auto", "cpu", "gpu"
 PRECISIONS = "mixed", "double"
 
 _MAX_WORKERS = 256
+_MAX_THREADS = 1024
 _MAX_CHUNK_FRAMES = 1 << 20
 
 _TILES_PATTERN = r"\s*([0-9]{1,9})\s*[,x]\s*([0-9]{1,9})\s*[,x]\s*([0-9]{1,9})\s*"
@@ -69,6 +70,7 @@ class RunOptions:
     device: Annotated[str, validators.one_of(*DEVICES)] = "auto"
     precision: Annotated["Precision", validators.one_of(*PRECISIONS)] = "mixed"
     workers: Annotated[int | None, validators.optional(validators.integer(1, _MAX_WORKERS))] = None
+    threads: Annotated[int | None, validators.optional(validators.integer(1, _MAX_THREADS))] = None
     chunk_frames: Annotated[int | None, validators.optional(validators.integer(1, _MAX_CHUNK_FRAMES))] = None
     overwrite: Annotated[bool, validators.BOOLEAN] = False
     set: Annotated[Sequence[str] | None, validators.optional(validators.list_of(validators.TEXT, 0))] = None

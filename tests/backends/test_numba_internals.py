@@ -3,12 +3,14 @@
 Assigning to a field that Numba has renamed raises nothing, and would leave stale or mixed-up caches.
 """
 
+import errno
 import hashlib
 import re
 
 import numba
 import numpy as np
 import pytest
+from numba.core.caching import IndexDataCacheFile
 from numba.core.errors import NumbaError
 
 from mdflow.backends.cpu import jit
@@ -45,6 +47,33 @@ def test_a_change_to_any_source_invalidates_the_cache(monkeypatch):
     assert loads_from_cache()
     monkeypatch.setattr(jit, "_SOURCES", hashlib.sha256(b"another file has changed"))
     assert not loads_from_cache()
+
+
+def test_a_kernel_works_although_its_cache_cannot_be_written(monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", full_disk)
+    assert not loads_from_cache()
+    assert not loads_from_cache()
+
+
+def test_a_kernel_works_although_its_cache_cannot_be_read(tmp_path):
+    loads_from_cache()
+    (index,) = tmp_path.rglob("*.nbi")
+    index.unlink()
+    index.mkdir()
+    assert not loads_from_cache()
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("kept_bytes", [0, 40])
+def test_a_cache_that_was_cut_short_is_written_again(pattern, kept_bytes, tmp_path):
+    loads_from_cache()
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(file.read_bytes()[:kept_bytes])
+    assert not loads_from_cache()
+    assert loads_from_cache()
 
 
 def test_variants_are_saved_under_random_names(tmp_path):

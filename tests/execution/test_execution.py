@@ -5,21 +5,22 @@ import os
 import subprocess
 import sys
 
+import dask
 import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from distributed import Client
+from distributed import Client, get_worker
 
 import mdflow
-from mdflow.backends.cuda.driver import Gpus
 from mdflow.config.options import RunOptions
-from mdflow.execution.cluster import hardware
+from mdflow.execution.cluster import hardware, target
 from mdflow.execution.cluster import local as cluster
-from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_worker_specs
+from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, local_worker_specs
 from mdflow.execution.cluster.local import local_cluster
 from mdflow.execution.run import run_workflow
 from mdflow.model.errors import RunError
+from mdflow.pipeline.pipeline import Pipeline
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, index
 
 SHORT = demo(frames={"stop": 2})
@@ -123,19 +124,48 @@ def test_cores_come_from_the_affinity_mask():
         os.sched_setaffinity(0, mask)
 
 
-def test_workers_divide_the_cores_and_take_the_visible_gpus_round_robin(monkeypatch):
+@pytest.mark.parametrize(
+    ("openmp", "workers", "threads", "expected"),
+    [
+        ("", None, None, [14, 13, 13]),
+        ("1", None, None, [1]),
+        ("1", 3, None, [1, 1, 1]),
+        (" 4,2", None, None, [4]),
+        ("32", None, None, [16, 16]),
+        ("32", 2, None, [20, 20]),
+        ("128", None, None, [14, 13, 13]),
+        ("0", 1, None, [40]),
+        ("many", 1, None, [40]),
+        ("1", None, 24, [24]),
+        ("", 2, 3, [3, 3]),
+    ],
+)
+def test_the_threads_of_cpu_workers(openmp, workers, threads, expected, monkeypatch):
     monkeypatch.setattr(hardware, "available_cores", lambda: 40)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2")
-    assert [spec.threads for spec in local_worker_specs(DeviceInfo(), None)] == [14, 13, 13]
-    assert [spec.gpu for spec in local_worker_specs(DeviceInfo(("A", "B")), None)] == ["5", "2"]
-    assert [spec.gpu for spec in local_worker_specs(DeviceInfo(("A", "B")), 3)] == ["5", "2", "5"]
+    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    assert [spec.threads for spec in local_worker_specs(DeviceInfo(), workers, threads)] == expected
 
 
-def test_a_gpu_without_cupy_names_the_extra(monkeypatch):
-    monkeypatch.setattr(hardware, "find_gpus", lambda: Gpus(("Tesla V100",), "cuda12"))
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    device_info = choose_device("auto")
-    assert device_info.device == "cpu"
-    assert "mdflow[cuda12]" in device_info.advice
-    with pytest.raises(mdflow.InputError, match=r"mdflow\[cuda12\]"):
-        mdflow.run(SHORT, device="gpu", dry_run=True)
+def test_the_limit_that_dask_sets_for_its_own_workers_is_not_taken_for_the_users(monkeypatch):
+    for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(psutil.Process, "environ", lambda _: {"OMP_NUM_THREADS": "6"})
+    assert hardware.openmp_threads() == 6
+
+
+@pytest.mark.parametrize(("threads", "expected", "words"), [(None, 1, "1 thread because of OMP"), (3, 3, "3 threads")])
+def test_a_run_has_the_threads_that_were_asked_for(threads, expected, words, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    monkeypatch.setattr(target, "available_cores", lambda: 8)
+    seen, compute = set(), Pipeline.compute
+
+    def compute_and_count_threads(*arguments):
+        seen.add(get_worker().state.nthreads)
+        return compute(*arguments)
+
+    monkeypatch.setattr(Pipeline, "compute", compute_and_count_threads)
+    with caplog.at_level("INFO", "mdflow"):
+        mdflow.run(SHORT, output=tmp_path / "out.zarr", device="cpu", threads=threads)
+    assert seen == {expected}
+    assert f"on the CPU, with {words}" in caplog.text

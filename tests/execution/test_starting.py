@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from mdflow.backends.cuda.driver import Gpus
 from mdflow.config.options import RunOptions
 from mdflow.execution.cluster import starting
 from mdflow.execution.cluster.hardware import WorkerSpec
@@ -39,7 +38,7 @@ def test_a_run_imports_only_what_it_needs(device, tmp_path):
 def test_the_client_creates_a_cuda_context_only_if_it_is_the_only_worker(gpus, flags, opened, monkeypatch):
     contexts = []
     monkeypatch.setattr(starting, "find_spec", bool)
-    monkeypatch.setattr(starting, "find_gpus", lambda: Gpus(gpus * ("a GPU",)))
+    monkeypatch.setattr(starting, "find_gpus", lambda: gpus * ["a GPU"])
     monkeypatch.setattr(starting, "open_context", lambda: contexts.append(True))
     monkeypatch.setattr(starting, "Thread", lambda target: SimpleNamespace(start=target))
     starting.start_gpu_driver(RunOptions(**flags))

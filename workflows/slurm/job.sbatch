@@ -12,7 +12,7 @@ set -euo pipefail
 
 # Every node must see this folder, and only you can read it.
 shared=$(mktemp -d "$PWD/.mdflow-cluster-XXXXXX")
-trap 'kill $(jobs -p) 2>/dev/null || true; rm -r "$shared"' EXIT
+trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -r "$shared"' EXIT
 
 # Dask runs any code that reaches it, so only holders of this job's key may connect.
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=mdflow -days 90 \
@@ -23,7 +23,12 @@ for role in SCHEDULER WORKER CLIENT; do
     export "${tls}_${role}__KEY=$shared/key.pem" "${tls}_${role}__CERT=$shared/cert.pem"
 done
 
-# The dashboard has no password, so it stays on loopback.
+# Dask imports modules from its temporary folder, so that must not be one that another user has made in /tmp.
+export DASK_TEMPORARY_DIRECTORY="$shared" DASK_DISTRIBUTED__WORKER__USE_FILE_LOCKING=false
+
+# The dashboard has no password, so it stays on loopback, and has only the pages that change nothing.
+export DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES='["mdflow.execution.cluster.dashboard", "distributed.http.statics"]'
+export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'
 both=(--scheduler-file "$shared/scheduler.json" --protocol tls --dashboard-address 127.0.0.1:0)
 export DASK_LOGGING__DISTRIBUTED=warning DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=false
 dask scheduler "${both[@]}" --port 0 &

@@ -5,7 +5,8 @@ They use private parts of Numba, which tests/backends/test_numba_internals.py ch
 
 import hashlib
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. The machine code is cached on disk."""
+    """Compile a function that Python calls. The machine code is cached on disk, where that is possible."""
     try:
         dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written, as in some containers.
@@ -29,7 +30,20 @@ def kernel(function: Callable[..., Any]) -> Any:
     files._source_stamp = _SOURCES.digest()
     # Numba numbers a kernel's variants as they come, so processes that compile at once can mix up their files for good.
     files._data_name = lambda number: f"{function.__name__}.{uuid.uuid4().hex}.nbc"
+    dispatcher._cache._guard_against_spurious_io_errors = lambda: _ignoring_cache_failures(files)
     return dispatcher
+
+
+@contextmanager
+def _ignoring_cache_failures(files: Any) -> Iterator[None]:
+    """Carry on if a kernel's cache cannot be read or written, as in a full home folder. Numba then compiles anew."""
+    try:
+        yield
+    except OSError:
+        pass
+    except Exception:  # Unpickling a damaged file raises many kinds. An empty index lets Numba save the kernel again.
+        with suppress(OSError):
+            files.flush()
 
 
 def allocator(function: Callable[..., Any]) -> Any:

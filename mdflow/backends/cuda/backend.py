@@ -1,4 +1,4 @@
-"""The implementation of the `Backend` protocol on the first visible GPU."""
+"""The implementation of the `Backend` protocol on the GPU that is current in the calling thread."""
 
 import math
 import threading
@@ -14,13 +14,15 @@ import numpy as np
 from mdflow.backends.cuda import frame_checks, scatter, settle, shake, space, xtc
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
-from mdflow.backends.cuda.driver import usable_memory
+from mdflow.backends.cuda.driver import compiler_fault, find_gpus, usable_memory
+from mdflow.backends.cuda.kernel_cache import ignore_cache_failures
 from mdflow.backends.cuda.mesh import MeshStage
 from mdflow.backends.cuda.pairs import PairStage
 from mdflow.backends.cuda.passes import passes_for
 from mdflow.backends.protocol import DeviceFrames, Operator, TileOperator
 from mdflow.backends.xtc import RADIX, Packed
 from mdflow.model.arrays import Array, Ints, Reals
+from mdflow.model.errors import DeviceError
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import REAL, ComputeFlags, Precision, Sums
 from mdflow.model.system import Bonded
@@ -83,10 +85,13 @@ class Backend:
 
     def __init__(self, precision: Precision) -> None:
         self._real = REAL[precision]
-        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode(errors="replace")
+        gpu = find_gpus()[cupy.cuda.Device().id]
+        if fault := compiler_fault(gpu):
+            raise DeviceError(fault)
+        ignore_cache_failures()
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
-        self._description = f"{name}, CuPy {cupy.__version__}, CUDA {nvrtc}"
-        self.batch_bytes = usable_memory() // (2 * _STREAMS)
+        self._description = f"{gpu.model}, CuPy {cupy.__version__}, CUDA {nvrtc}"
+        self.batch_bytes = usable_memory(gpu) // (2 * _STREAMS)
         self._radix = cupy.asarray(RADIX, np.int32)
         self._streams = _stream_pool(_STREAMS)
         self._decoding_streams = _stream_pool(_DECODING_STREAMS, _DECODING_PRIORITY)

@@ -2,12 +2,15 @@
 
 import math
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import dask
 import psutil
 from distributed import Worker, system
 
-from mdflow.backends.cuda.driver import cupy_fault, find_gpus, usable_memory
+from mdflow.backends.cuda.driver import Gpu, compiler_fault, cupy_fault, find_gpus, usable_memory
 from mdflow.backends.protocol import Device
 
 _CPU_WORKER_THREADS = 16
@@ -18,18 +21,19 @@ _GPU_WORKER_THREADS = 12
 Each thread reads a batch while the GPU evaluates the other threads' batches. With XTC files the threads mostly wait,
 so there are three for each core.
 """
+_NANNY_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
     """The hardware on which a machine would evaluate a job."""
 
-    gpus: tuple[str, ...] = ()
-    """The model names of the GPUs to use, one for each. It is empty for a job on the CPU."""
+    gpus: tuple[Gpu, ...] = ()
+    """The GPUs to use. It is empty for a job on the CPU."""
     advice: str | None = None
-    """Why the machine's GPUs cannot be used and what to install, if it has GPUs but no working CuPy."""
+    """Why the machine's GPUs cannot be used and what to install, if CuPy can use none of them."""
     memory: int = 0
-    """The usable memory of one GPU, or of the host for a job on the CPU, in bytes."""
+    """The usable memory of the smallest GPU, or of the host for a job on the CPU, in bytes."""
 
     @property
     def device(self) -> Device:
@@ -38,12 +42,11 @@ class DeviceInfo:
 
 def choose_device(requested: str, worker: Worker | None = None) -> DeviceInfo:
     """Choose this machine's GPUs if they are usable and `requested` is not "cpu". Otherwise choose the CPU."""
-    if requested == "cpu" or not (gpus := find_gpus()).names:
+    if requested == "cpu" or not (gpus := find_gpus()):
         return DeviceInfo(memory=host_memory(worker))
-    if fault := cupy_fault():
-        advice = f"found {gpus.names[0]}, but no working CuPy ({fault}); install mdflow[{gpus.extra}]"
+    if advice := cupy_fault(gpus):
         return DeviceInfo(advice=advice, memory=host_memory(worker))
-    return DeviceInfo(gpus.names, memory=usable_memory())
+    return DeviceInfo(tuple(gpus), memory=min(usable_memory(gpu) for gpu in gpus if not compiler_fault(gpu)))
 
 
 def host_memory(worker: Worker | None = None, workers_on_host: int = 1) -> int:
@@ -56,11 +59,11 @@ def host_memory(worker: Worker | None = None, workers_on_host: int = 1) -> int:
 
 @dataclass(frozen=True)
 class WorkerSpec:
-    """The threads and the GPU of one local worker."""
+    """The threads and the GPUs of one local worker."""
 
     threads: int
-    gpu: str | None
-    """The worker's value of CUDA_VISIBLE_DEVICES, or None for a CPU worker."""
+    gpus: str | None
+    """The worker's CUDA_VISIBLE_DEVICES: its own GPU, and then any that it may move to. It is None on the CPU."""
 
 
 def available_cores() -> int:
@@ -69,19 +72,43 @@ def available_cores() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
-def local_worker_specs(device_info: DeviceInfo, count: int | None) -> list[WorkerSpec]:
-    """Divide the cores evenly among `count` local workers, and assign the GPUs to them round-robin.
+def openmp_threads() -> int | None:
+    """Return the number of threads that the user asks for with OMP_NUM_THREADS, or None if there is no valid one."""
+    environment: Mapping[str, str] = os.environ
+    # Starting a `distributed.Client()` sets this variable and some others in the caller's process, for good.
+    if all(environment.get(name) == str(value) for name, value in dask.config.get(_NANNY_ENVIRONMENT).items()):
+        environment = psutil.Process().environ()  # As it was when the process started.
+    outermost = environment.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return int(outermost) or None if re.fullmatch("[0-9]{1,9}", outermost) else None
 
-    By default there is one worker per GPU, or one per `_CPU_WORKER_THREADS` cores.
+
+def local_worker_specs(device_info: DeviceInfo, count: int | None, threads: int | None = None) -> list[WorkerSpec]:
+    """Return `count` local workers, or the default number. `threads` is the user's choice for each CPU worker."""
+    return _gpu_worker_specs(device_info.gpus, count) if device_info.gpus else _cpu_worker_specs(count, threads)
+
+
+def _cpu_worker_specs(count: int | None, threads: int | None) -> list[WorkerSpec]:
+    """Divide the cores among CPU workers, by default one for every `_CPU_WORKER_THREADS` cores.
+
+    OMP_NUM_THREADS limits the threads of the whole run or, if the user has chosen the number of workers, of each.
     """
+    if threads:
+        return (count or 1) * [WorkerSpec(threads, None)]
     cores = available_cores()
-    count = count or len(device_info.gpus) or math.ceil(cores / _CPU_WORKER_THREADS)
-    core_counts = [max(1, (cores + worker) // count) for worker in reversed(range(count))]
-    if device_info.device == "cpu":
-        return [WorkerSpec(core_count, None) for core_count in core_counts]
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpu_ids = visible.split(",") if visible else [str(number) for number in range(len(device_info.gpus))]
+    cores = min(cores, (openmp_threads() or cores) * (count or 1))
+    return [WorkerSpec(part, None) for part in _divide(cores, count or math.ceil(cores / _CPU_WORKER_THREADS))]
+
+
+def _gpu_worker_specs(gpus: tuple[Gpu, ...], count: int | None) -> list[WorkerSpec]:
+    """Assign the GPUs to workers round-robin, by default one to each. All also see the GPUs that are left over."""
+    count = count or len(gpus)
+    names = [gpu.visible_as for gpu in gpus]
     return [
-        WorkerSpec(min(3 * core_count, _GPU_WORKER_THREADS), gpu_ids[worker % len(device_info.gpus)].strip())
-        for worker, core_count in enumerate(core_counts)
+        WorkerSpec(min(3 * cores, _GPU_WORKER_THREADS), ",".join([names[worker % len(names)], *names[count:]]))
+        for worker, cores in enumerate(_divide(available_cores(), count))
     ]
+
+
+def _divide(cores: int, workers: int) -> list[int]:
+    """Divide the cores evenly, but give each worker at least one."""
+    return [max(1, (cores + worker) // workers) for worker in reversed(range(workers))]

@@ -1,4 +1,4 @@
-"""A local Dask cluster that listens on loopback only.
+"""A local Dask cluster that listens on loopback only, and accepts only its own processes.
 
 A single worker runs in the client's process. Several workers are started as plain commands, because `multiprocessing`
 would run the user's script again in each.
@@ -6,38 +6,39 @@ would run the user's script again in each.
 
 import logging
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
 from distributed import Client, Scheduler, SpecCluster, Worker
 from distributed.comm import CommClosedError
 
-from mdflow.execution.cluster.dashboard import serve_on_demand
+from mdflow.execution.cluster.dashboard import ROUTE_MODULES, serve_on_demand
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.starting import runs_in_process
+from mdflow.execution.cluster.transport import KEY_BYTES, PROTOCOL, connections_keyed_with
 from mdflow.model.errors import InputError, RunError
 
-# Dask's defaults put HTTP servers on every interface, even when `host` is set.
-_LOOPBACK_OPTIONS: dict[str, Any] = {
-    "host": "127.0.0.1",
-    "protocol": "tcp",
-    "dashboard_address": "127.0.0.1:0",
-    "dashboard": False,
-}
+_LOOPBACK = "127.0.0.1"
+_SERVER_OPTIONS: dict[str, Any] = {"host": _LOOPBACK, "port": 0, "protocol": PROTOCOL, "dashboard": False}
 
 DASK_CONFIG = {
     # The sampling profiler takes the GIL from the threads that feed the GPU.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.diagnostics.nvml": False,
+    "distributed.scheduler.http.routes": ROUTE_MODULES,
+    "distributed.worker.http.routes": [],
 }
 """The Dask settings of every process in the local cluster."""
 
@@ -50,23 +51,37 @@ _MAX_RESTARTS = 3
 """The number of times that each worker process is restarted."""
 
 
-def worker_options(threads: int) -> dict[str, Any]:
-    """Return the keywords for a local `Worker`.
+class LocalWorker(Worker):
+    """A worker of the local cluster, in the client's process or in one of its own."""
+
+    def start_http_server(self, *arguments: Any, **options: Any) -> None:
+        """Start no web server. Dask would, even without a dashboard."""
+
+    async def close(self, *arguments: Any, **options: Any) -> Any:
+        """Close without waiting for running tasks, since a stopped task may still be compiling its kernels."""
+        options["executor_wait"] = False
+        return await super().close(*arguments, **options)
+
+
+def worker_options(threads: int, folder: str) -> dict[str, Any]:
+    """Return the keywords for a `LocalWorker` that keeps its temporary files in `folder`.
 
     Dask's memory limit is off. The client already bounds the data on a worker by submitting few chunks at a time, so
     pausing the worker would gain nothing.
     """
-    return _LOOPBACK_OPTIONS | {"nthreads": threads, "memory_limit": 0}
+    return _SERVER_OPTIONS | {"nthreads": threads, "memory_limit": 0, "local_directory": folder}
 
 
 class _WorkerProcess:
     """A worker in a child process, which can be restarted when it dies."""
 
-    def __init__(self, scheduler: str, spec: WorkerSpec) -> None:
+    def __init__(self, scheduler: str, spec: WorkerSpec, key: bytes, folder: str) -> None:
+        self._key = key
         self._environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        if spec.gpu is not None:
-            self._environment["CUDA_VISIBLE_DEVICES"] = spec.gpu
-        self._command = [sys.executable, "-P", "-m", "mdflow.execution.cluster.worker", scheduler, str(spec.threads)]
+        if spec.gpus is not None:
+            self._environment["CUDA_VISIBLE_DEVICES"] = spec.gpus
+        arguments = scheduler, str(spec.threads), folder
+        self._command = [sys.executable, "-P", "-m", "mdflow.execution.cluster.worker", *arguments]
         self._restarts = 0
         self._start()
 
@@ -75,6 +90,9 @@ class _WorkerProcess:
         self.child = subprocess.Popen(
             self._command, stdin=subprocess.PIPE, env=self._environment, start_new_session=True
         )
+        assert self.child.stdin
+        with suppress(BrokenPipeError):  # The worker has died already, and will be restarted.
+            os.write(self.child.stdin.fileno(), self._key)
 
     def keep_alive(self) -> bool:
         """Restart the process if it has died and has restarts left. Return whether it is running."""
@@ -147,31 +165,38 @@ def check_dashboard_address(host: str, port: int) -> None:
         raise InputError(f"--dashboard-address {host}:{port}: cannot listen there: {error}") from None
 
 
-class _InProcessWorker(Worker):
-    """A worker that runs in the client's process."""
+@contextmanager
+def _private_folder() -> Iterator[str]:
+    """Yield a folder for Dask's temporary files that only this user can write to.
 
-    async def close(self, *arguments: Any, **options: Any) -> Any:
-        """Close without waiting for running tasks, since a stopped task may still be compiling its kernels."""
-        options["executor_wait"] = False
-        return await super().close(*arguments, **options)
+    Dask imports modules from that folder, and its default lies in one that any user of the host may have created.
+    """
+    parent = dask.config.get("temporary-directory", None)
+    if parent:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="mdflow-", dir=parent, ignore_cleanup_errors=True) as folder:
+        try:
+            yield folder
+        finally:  # Dask can leave entries behind, and anyone could create that folder again once it is gone.
+            sys.path[:] = [entry for entry in sys.path if not str(entry).startswith(folder)]
 
 
 @contextmanager
 def local_cluster(specs: list[WorkerSpec], dashboard: tuple[str, int] | None = None) -> Iterator[Connection]:
     """Start a scheduler and these workers, and stop them on exit. `dashboard` is the dashboard's host and port."""
-    worker = {"cls": _InProcessWorker, "options": worker_options(specs[0].threads)}
-    in_process_workers = {"worker": worker} if runs_in_process(len(specs)) else {}
-    ports = {
-        "dashboard_address": "{}:{}".format(*dashboard) if dashboard else _LOOPBACK_OPTIONS["dashboard_address"],
-        "port": 0,
-    }
-    scheduler = {"cls": Scheduler, "options": _LOOPBACK_OPTIONS | ports}
-    with _CLUSTER_LOCK, dask.config.set(DASK_CONFIG), ExitStack() as stack:
+    key = secrets.token_bytes(KEY_BYTES)
+    # Dask's default puts the dashboard on every interface, even when `host` is set.
+    dashboard_address = "{}:{}".format(*dashboard or (_LOOPBACK, 0))
+    scheduler = {"cls": Scheduler, "options": _SERVER_OPTIONS | {"dashboard_address": dashboard_address}}
+    with _CLUSTER_LOCK, connections_keyed_with(key), _private_folder() as folder, ExitStack() as stack:
+        stack.enter_context(dask.config.set(DASK_CONFIG | {"temporary-directory": folder}))
+        worker = {"cls": LocalWorker, "options": worker_options(specs[0].threads, folder)}
+        in_process_workers = {"worker": worker} if runs_in_process(len(specs)) else {}
         cluster = stack.enter_context(SpecCluster(in_process_workers, scheduler, silence_logs=logging.CRITICAL))
         serve_on_demand(cluster.scheduler)
         client = stack.enter_context(Client(cluster, set_as_default=False))
         processes = []
         for spec in [] if in_process_workers else specs:
-            processes.append(_WorkerProcess(cluster.scheduler_address, spec))
+            processes.append(_WorkerProcess(cluster.scheduler_address, spec, key, folder))
             stack.callback(processes[-1].stop)
         yield Connection(client, tuple(processes))

@@ -50,7 +50,7 @@ def start_gpu_driver(options: RunOptions) -> None:
     """
 
     def start() -> None:
-        gpu_count = len(find_gpus().names)
+        gpu_count = len(find_gpus())
         if gpu_count and runs_in_process(options.workers or gpu_count):
             open_context()
 

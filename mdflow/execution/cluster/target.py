@@ -15,7 +15,7 @@ from distributed import Client, default_client
 from distributed.utils import silence_logging_cmgr
 
 from mdflow.config.options import RunOptions
-from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, choose_device, local_worker_specs
+from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, available_cores, choose_device, local_worker_specs
 from mdflow.execution.cluster.local import (
     Connection,
     check_dashboard_address,
@@ -80,14 +80,14 @@ def open_cluster_target(options: RunOptions, reporter: Reporter) -> Iterator[Clu
         if options.names_scheduler:
             stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
             client = stack.enter_context(_connect(options.scheduler, options.scheduler_file))
-        target = _running_target(client, options, reporter) if client else _local_target(options)
+        target = _running_target(client, options, reporter) if client else _local_target(options, reporter)
         if options.device == "gpu" and not target.device_info.gpus:
             no_gpu = f"no NVIDIA GPU is visible{' to any worker of the cluster' if client else ''}; use --device cpu"
             raise InputError(f"--device gpu: {target.device_info.advice or no_gpu}")
         yield target
 
 
-def _local_target(options: RunOptions) -> ClusterTarget:
+def _local_target(options: RunOptions, reporter: Reporter) -> ClusterTarget:
     if options.dashboard_address:
         check_dashboard_address(*options.dashboard_address)
     if dask.config.get("distributed.comm.require-encryption"):
@@ -96,20 +96,24 @@ def _local_target(options: RunOptions) -> ClusterTarget:
             "or set DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=false"
         )
     device_info = choose_device(options.device)
-    specs = local_worker_specs(device_info, options.workers)
+    specs = local_worker_specs(device_info, options.workers, options.threads)
     threads = sum(spec.threads for spec in specs)
-    gpus = device_info.gpus[: len(specs)]
+    gpus = [gpu.model for gpu in device_info.gpus[: len(specs)]]
     per_gpu = math.ceil(len(specs) / len(gpus)) if gpus else 1
     worker_counts = WorkerCounts(threads, per_host=len(specs), per_gpu=per_gpu)
-    where = f"the CPU, with {threads} threads"
+    where = f"the CPU, with {threads} thread{'s' * (threads > 1)}"
+    if not options.threads and threads < available_cores():
+        where += " because of OMP_NUM_THREADS"
     if gpus:
+        if options.threads:
+            reporter.warn("--threads is for CPU workers, and changes nothing on a GPU")
         where = f"{f'{len(gpus)} GPUs' if gpus[1:] else 'the GPU'} ({', '.join(dict.fromkeys(gpus))})"
     return ClusterTarget(device_info, worker_counts, where, specs, options.dashboard_address)
 
 
 def _running_target(client: Client, options: RunOptions, reporter: Reporter) -> ClusterTarget:
     """Check a running cluster's installation and find its device. This waits until it has a worker."""
-    for flag in ("workers", "dashboard_address"):
+    for flag in ("workers", "threads", "dashboard_address"):
         if getattr(options, flag) and options.names_scheduler:
             reporter.warn(f"--{flag.replace('_', '-')} is for a local cluster, and changes nothing on a running one")
     message = "Waiting for every worker of the cluster to answer"

@@ -1,6 +1,8 @@
-"""The program of a local worker process, whose arguments are the scheduler's address and the number of threads.
+"""The program of a local worker process.
 
-It exits when its standard input closes, so it never outlives its client.
+Its arguments are the scheduler's address, the number of threads, and a folder for temporary files. It reads the run's
+key from its standard input, since other users can see arguments. It exits when that input closes, so it never outlives
+its client.
 """
 
 import asyncio
@@ -13,14 +15,14 @@ from mdflow.execution.cluster.starting import importing
 
 with importing():
     import dask
-    from distributed import Worker
 
     import mdflow.execution.tasks  # noqa: F401  (Imported now, while imports are fast, and not with the first task.)
-    from mdflow.execution.cluster.local import DASK_CONFIG, worker_options
+    from mdflow.execution.cluster.local import DASK_CONFIG, LocalWorker, worker_options
+    from mdflow.execution.cluster.transport import KEY_BYTES, connections_keyed_with
 
 
-async def _serve(scheduler: str, threads: int) -> None:
-    async with Worker(scheduler, silence_logs=logging.CRITICAL, **worker_options(threads)) as worker:
+async def _serve(scheduler: str, threads: int, folder: str) -> None:
+    async with LocalWorker(scheduler, silence_logs=logging.CRITICAL, **worker_options(threads, folder)) as worker:
         await worker.finished()
 
 
@@ -30,7 +32,9 @@ def _exit_with_client() -> None:
 
 
 if __name__ == "__main__":
+    if len(key := os.read(sys.stdin.fileno(), KEY_BYTES)) < KEY_BYTES:
+        sys.exit()  # The client has ended already.
     threading.Thread(target=_exit_with_client, daemon=True).start()
     logging.disable(logging.ERROR)
-    with dask.config.set(DASK_CONFIG):
-        asyncio.run(_serve(sys.argv[1], int(sys.argv[2])))
+    with dask.config.set(DASK_CONFIG), connections_keyed_with(key):
+        asyncio.run(_serve(sys.argv[1], int(sys.argv[2]), sys.argv[3]))
