@@ -19,10 +19,6 @@ class RunError(RuntimeError):
     """A failure of a run that is not the fault of its input. The run can be resumed."""
 
 
-class DeviceError(RunError):
-    """A failure of one device, such as a lack of memory. Another device may still be able to do the work."""
-
-
 @contextmanager
 def os_errors_as_input(path: Path, purpose: str) -> Iterator[None]:
     """Turn an `OSError` into an `InputError` which says that the path "cannot be {purpose}", such as "read"."""

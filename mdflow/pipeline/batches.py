@@ -27,8 +27,9 @@ class AdaptiveBatcher:
     If even one frame does not fit, threads run one at a time. All the threads of a device use the same instance.
     """
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, give_up: Callable[[str], Exception] = RunError) -> None:
+        """Prepare batches for a device. If nothing fits, `give_up` is told why, and returns the error to raise."""
+        self._backend, self._give_up = backend, give_up
         self._max_frames: float = math.inf
         """The limit on the frames in a batch, after running out of memory."""
         self._serialize = False
@@ -65,7 +66,7 @@ class AdaptiveBatcher:
             self._tighten(batch.stop - start)
             failures += serialize
             if failures == _MAX_TRIES:
-                raise RunError(
+                raise self._give_up(
                     f"memory ran out even for one frame at a time ({shortage or 'no cause given'}); free some, or "
                     "split the frame with --tiles"
                 )

@@ -22,7 +22,7 @@ from mdflow.backends.cuda.passes import passes_for
 from mdflow.backends.protocol import DeviceFrames, Operator, TileOperator
 from mdflow.backends.xtc import RADIX, Packed
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.errors import DeviceError
+from mdflow.model.errors import RunError
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import REAL, ComputeFlags, Precision, Sums
 from mdflow.model.system import Bonded
@@ -87,7 +87,7 @@ class Backend:
         self._real = REAL[precision]
         gpu = find_gpus()[cupy.cuda.Device().id]
         if fault := compiler_fault(gpu):
-            raise DeviceError(fault)
+            raise RunError(f"{gpu} cannot be used, because {fault}")
         ignore_cache_failures()
         nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
         self._description = f"{gpu.model}, CuPy {cupy.__version__}, CUDA {nvrtc}"
@@ -143,6 +143,7 @@ class Backend:
         return on_device
 
     def fetch(self, array: Array) -> Reals:
+        array.device.use()  # In a thread of Dask's that has selected no GPU, CuPy would open the first one too.
         return array.get()
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:

@@ -12,6 +12,7 @@ from mdflow.backends.cuda.kernel_cache import prepare_cache_folder
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _OLDEST_FOR_CUDA_12, _OLDEST_FOR_CUDA_13 = 50, 75
+_TAKEN_ERRORS = "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorDevicesUnavailable"
 
 
 class Gpu(NamedTuple):
@@ -139,6 +140,11 @@ def use_gpu(gpu: Gpu) -> None:
     import cupy
 
     cupy.cuda.Device(gpu.number).use()
+
+
+def is_gpu_taken(error: Exception) -> bool:
+    """Return whether an error from opening a GPU means that it is full, or that another process has it for itself."""
+    return isinstance(error, MemoryError) or any(name in str(error) for name in _TAKEN_ERRORS)
 
 
 if __name__ == "__main__":
