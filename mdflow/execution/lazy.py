@@ -13,11 +13,13 @@ import dask
 import dask.array
 import numpy as np
 import xarray
+from distributed import Worker, get_worker
 
 from mdflow.config.options import RunOptions
 from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.target import open_cluster_target
+from mdflow.execution.loader import GpuFailure, JobLoader
 from mdflow.execution.spans import Locations
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex, InputFile
@@ -42,7 +44,7 @@ class _LazyJob:
         self._files = files
         self._dtypes = dtypes
         self._warned = warned
-        self._runner: JobRunner | None = None
+        self._loader: JobLoader | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,7 +53,16 @@ class _LazyJob:
     def evaluate(self, locations: Locations) -> dict[str, Any]:
         """Return each variable's values for these frames. This object gives each kind of warning only once."""
         with self._lock:
-            runner = self._runner = self._runner or JobRunner(self._worker_job, host_memory() // 2)
+            self._loader = self._loader or JobLoader(self._worker_job, host_memory() // 2, _worker(), is_lazy=True)
+        while True:
+            try:
+                return self._evaluate(self._loader.load(), locations)
+            except GpuFailure as failure:
+                if not failure.has_moved:
+                    raise
+                warnings.warn(failure.warning, stacklevel=1)
+
+    def _evaluate(self, runner: JobRunner, locations: Locations) -> dict[str, Any]:
         batches: list[dict[str, Reals]] = []
         with runner.task_slots:
             outcomes = list(runner.evaluate_chunk(FrameIndex(self._files, locations), batches.append))
@@ -64,6 +75,14 @@ class _LazyJob:
             name: np.concatenate([values[name] for values in batches]).astype(dtype, copy=False)
             for name, dtype in self._dtypes.items()
         }
+
+
+def _worker() -> Worker | None:
+    """Return the worker that runs this task, or None if Dask runs it in a local thread."""
+    try:
+        return get_worker()
+    except ValueError:
+        return None
 
 
 def lazy_dataset(source: WorkflowSource, options: RunOptions, reporter: Reporter) -> xarray.Dataset:

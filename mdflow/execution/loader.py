@@ -28,6 +28,11 @@ class GpuFailure(RunError):
     def __str__(self) -> str:
         return f"{self.gpu} cannot be used, because {self.cause}"
 
+    @property
+    def warning(self) -> str:
+        """The message for the user if other GPUs can do the work."""
+        return f"going on without {self.gpu}, because {self.cause}"
+
 
 class JobLoader:
     """The holder of a job's runner on one worker, which loads it when a task first needs it. Threads may share it."""
@@ -63,9 +68,7 @@ class JobLoader:
                 raise self._give_up(gpu, fault)
             try:
                 use_gpu(gpu)
-                self._runner = self._runner or JobRunner(
-                    self._job, self._host_memory, sharers, partial(self._give_up, gpu)
-                )
+                self._runner = self._runner or self._load_on(gpu, sharers)
             except Exception as error:
                 if isinstance(error, GpuFailure) or not is_gpu_taken(error):
                     raise
@@ -73,12 +76,17 @@ class JobLoader:
                 raise self._give_up(gpu, cause) from None
             return self._runner
 
+    def _load_on(self, gpu: Gpu, sharers: int) -> JobRunner:
+        if self._worker:  # Its own thread frees the job in the end, which must not make it open another GPU.
+            self._worker.loop.add_callback(use_gpu, gpu)
+        return JobRunner(self._job, self._host_memory, sharers, partial(self._give_up, gpu))
+
     def _give_up(self, gpu: Gpu, cause: str) -> GpuFailure:
         """Stop using a GPU, move to another if possible, and return the error for the task that has found the fault."""
         with self._lock:
             if gpu not in self._failures:
                 # The tasks of a span pass on arrays in the GPU's memory, which another GPU could not read.
-                can_move = not (self._runner and self._job.is_split)
+                can_move = not (self._runner and self._job.span_frames)
                 self._runner = None
                 self._claim = self._claim_untried_gpu(may_share=self._is_lazy, failed=gpu) if can_move else None
                 address = self._worker.address if self._worker else ""

@@ -10,6 +10,7 @@ from distributed import Worker, WorkerPlugin, get_worker
 
 from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.probe import RequiredFiles, check_worker
+from mdflow.execution.loader import JobLoader
 from mdflow.model.errors import InputError, RunError
 from mdflow.model.frames import InputFile
 from mdflow.pipeline.runner import JobRunner, WorkerJob
@@ -58,7 +59,7 @@ class JobPlugin(WorkerPlugin):
         self._stopped = False
         self._load_lock = threading.Lock()
         self._progress_lock = threading.Lock()
-        self._loaded: tuple[JobRunner, StoreWriter] | None = None
+        self._loaded: tuple[JobLoader, StoreWriter] | None = None
         self._unsent_progress: dict[int, int] = {}
         self._last_sent = 0.0
 
@@ -68,16 +69,17 @@ class JobPlugin(WorkerPlugin):
     def load(self) -> tuple[JobRunner, StoreWriter]:
         """Return the job's runner and store writer, creating them on the first call.
 
-        Tasks call this, because loading in `setup` would block the worker's event loop.
+        Tasks call this, because loading in `setup` would block the worker's event loop. It also selects the worker's
+        GPU in the task's thread.
         """
         with self._load_lock:
             if self._loaded is None:
                 if self.worker_counts.remote:
                     check_worker(self._required_files, self.worker_job.device, self._worker)
                 memory = host_memory(self._worker, self.worker_counts.per_host) // 2
-                runner = JobRunner(self.worker_job, memory, self.worker_counts.per_gpu)
-                self._loaded = runner, StoreWriter(self._lease)
-            return self._loaded
+                self._loaded = JobLoader(self.worker_job, memory, self._worker), StoreWriter(self._lease)
+        loader, store_writer = self._loaded
+        return loader.load(), store_writer
 
     def check_not_stopped(self) -> None:
         """Raise `RunError` if the job has been removed from this worker. Tasks call this before they write."""
@@ -113,7 +115,7 @@ def return_errors(function: Callable[..., T]) -> Callable[..., T | Exception]:
     - The worker would log a traceback for it, and for each task that finds its job stopped. Those fail after the job's
       plugin has been removed, so a filter for the log would have to stay on the user's cluster for good.
     - Dask would pickle the exceptions that led to it, even those behind `from None`. If one cannot be pickled, the
-      client gets a bare `Exception` in place of the error. The copy that is returned has only the type and the message.
+      client gets a bare `Exception` in place of the error. The copy that is returned has only its type and arguments.
 
     Any other exception is a bug, and is raised with its traceback.
     """
@@ -125,6 +127,6 @@ def return_errors(function: Callable[..., T]) -> Callable[..., T | Exception]:
         try:
             return function(*arguments)
         except (InputError, RunError) as error:
-            return type(error)(str(error))
+            return type(error)(*error.args)
 
     return task

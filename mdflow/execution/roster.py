@@ -55,7 +55,7 @@ class WorkerRoster:
     def report_failures(self) -> None:
         """Warn of the GPUs that have failed since the last call, now that another has proved to work."""
         for failure in [*self._failures.values()][self._reported :]:
-            self._warn(f"going on without {failure.gpu}, because {failure.cause}")
+            self._warn(failure.warning)
         self._reported = len(self._failures)
 
     def _no_gpu_left(self) -> RunError:

@@ -160,7 +160,7 @@ def _evaluate_missing_chunks(run: _CheckedRun, log: WarningLog, done: Bools, chu
         while not connection.all_workers_joined():
             show_progress(0)
             time.sleep(0.05)
-        outcomes = evaluate_chunks(connection.client, plugin, index.locations, missing, show_progress)
+        outcomes = evaluate_chunks(connection.client, plugin, index.locations, missing, show_progress, reporter.warn)
         with closing(outcomes):
             for outcome in outcomes:
                 log.add(outcome)

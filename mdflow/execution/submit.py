@@ -8,13 +8,16 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, cycle, islice
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 from dask.task_spec import Task
 from distributed import Client, Future, KilledWorker
 
+from mdflow.execution.cluster.gpus import spread_workers
+from mdflow.execution.loader import GpuFailure
 from mdflow.execution.plugin import JobPlugin
+from mdflow.execution.roster import WorkerRoster
 from mdflow.execution.spans import Locations
 from mdflow.execution.tasks import PARTITION_TASK_NAMES, READ_TASK_NAME, ChunkOutcome, chunk_tasks
 from mdflow.model.errors import RunError
@@ -25,6 +28,15 @@ _FETCH_TIMEOUT_SECONDS = 5
 _STOP_TIMEOUT_SECONDS = 5
 _RECOUNT_SECONDS = 1
 """The interval at which the cluster's threads are counted again, since workers may join and leave."""
+
+
+class _Submission(NamedTuple):
+    """A chunk whose tasks the scheduler has."""
+
+    chunk: range
+    attempt: int
+    allowed: list[str]
+    """The workers to which the tasks are restricted, if any."""
 
 
 def job_name_for(lease: Lease) -> str:
@@ -38,20 +50,25 @@ def evaluate_chunks(
     locations: Locations,
     chunks: Iterable[range],
     on_progress: Callable[[int], None],
+    warn: Callable[[str], None],
 ) -> Generator[ChunkOutcome, None, None]:
     """Evaluate the chunks on the cluster, and yield each one's outcome as it finishes.
 
     `locations` covers all frames of the job, and each chunk is a range in it. `on_progress` is called several times a
-    second with the number of frames evaluated so far. Closing the generator removes the job from the workers.
+    second with the number of frames evaluated so far. `warn` is told of each GPU that fails, whose chunks go to the
+    others. Closing the generator removes the job from the workers.
     """
-    workers = sorted(client.nthreads())
+    roster = WorkerRoster(client, warn)
+    workers = sorted(roster.threads)
+    if plugin.worker_job.device == "gpu" and len(workers) > 1:
+        spread_workers(client)
     remaining = iter(chunks)
     first_chunks = list(islice(remaining, len(workers)))
     waiting = chain(first_chunks, remaining)
     # Dask keeps a span's tasks with the worker that has read it, which is best unless others would have no work.
     idle_workers = cycle(workers) if len(first_chunks) < len(workers) else None
     completed = SimpleQueue[Future]()
-    running: dict[Future, range] = {}
+    running: dict[Future, _Submission] = {}
     progress: dict[int, int] = {}  # The frames evaluated so far in each running chunk, by the chunk's first frame.
     finished_frames = window = 0
     last_recount = last_report = -math.inf
@@ -59,18 +76,30 @@ def evaluate_chunks(
     def on_event(event: tuple[float, Any]) -> None:
         progress.update((start, frames) for start, frames in event[1] if start in progress)
 
+    def submit(chunk: range, attempt: int) -> None:
+        progress[chunk.start] = 0
+        tasks = chunk_tasks(plugin.name, plugin.worker_job, chunk, locations, attempt)
+        future = _submit(client, tasks, idle_workers, roster.allowed)
+        future.add_done_callback(completed.put)
+        running[future] = _Submission(chunk, attempt, roster.allowed)
+
+    def submit_again(future: Future) -> None:
+        chunk, attempt, _ = running.pop(future)
+        future.release()
+        submit(chunk, attempt + 1)
+
     with _plugin_installed(client, plugin, on_event, running):
         while True:
             if time.monotonic() - last_recount > _RECOUNT_SECONDS:
-                window = _window_size(client, plugin)
+                roster.recount()
+                window = _window_size(roster.threads.values(), plugin)
+                for future in [future for future in running if roster.have_all_left(running[future].allowed)]:
+                    submit_again(future)
                 last_recount = time.monotonic()
             for chunk in islice(waiting, max(window - len(running), 0)):
-                progress[chunk.start] = 0
-                future = _submit(client, chunk_tasks(plugin.name, plugin.worker_job, chunk, locations), idle_workers)
-                future.add_done_callback(completed.put)
-                running[future] = chunk
+                submit(chunk, 0)
             if not running or time.monotonic() - last_report > _POLL_SECONDS / 2:
-                on_progress(finished_frames + sum(progress.get(chunk.start, 0) for chunk in running.values()))
+                on_progress(finished_frames + sum(progress.get(each.chunk.start, 0) for each in running.values()))
                 last_report = time.monotonic()
             if not running:
                 return
@@ -78,25 +107,35 @@ def evaluate_chunks(
                 future = completed.get(timeout=_POLL_SECONDS)
             except Empty:
                 continue
-            if (outcome := _fetch_outcome(future)) is None:
+            if future not in running:  # Its chunk has been submitted again.
+                continue
+            try:
+                outcome = _fetch_outcome(future)
+            except GpuFailure as failure:
+                roster.record(failure)
+                submit_again(future)
+                continue
+            if outcome is None:
                 future.add_done_callback(completed.put)
                 continue
-            chunk = running.pop(future)
+            roster.report_failures()
+            chunk = running.pop(future).chunk
             finished_frames += len(chunk)
             del progress[chunk.start]
             yield outcome
 
 
-def _submit(client: Client, tasks: list[Task], workers: Iterator[str] | None) -> Future:
+def _submit(client: Client, tasks: list[Task], workers: Iterator[str] | None, allowed: list[str]) -> Future:
     """Submit a chunk's tasks, and return the last one's future. If `workers` is given, partitions go to them in turn.
 
-    Reading comes before the work on earlier chunks, so that their successors are ready when the device is.
+    Reading comes before the work on earlier chunks, so that their successors are ready when the device is. If
+    `allowed` lists any workers, all tasks are restricted to those instead.
     """
-    annotations: dict[str, Any] = {}
+    annotations: dict[str, Any] = {"workers": allowed} if allowed else {}
     if len(tasks) > 1:
         names = {task.key: task.key[0].rpartition("-")[0] for task in tasks}  # type: ignore[index, union-attr]
         annotations["priority"] = {key: int(name == READ_TASK_NAME) for key, name in names.items()}.get
-        if workers:
+        if workers and not allowed:
             spread = PARTITION_TASK_NAMES.values()
             places = {key: [next(workers)] if name in spread else [] for key, name in names.items()}
             annotations |= {"workers": places.get, "allow_other_workers": True}
@@ -104,13 +143,13 @@ def _submit(client: Client, tasks: list[Task], workers: Iterator[str] | None) ->
         return client.get({task.key: task for task in tasks}, tasks[-1].key, sync=False)
 
 
-def _window_size(client: Client, plugin: JobPlugin) -> int:
+def _window_size(threads: Iterable[int], plugin: JobPlugin) -> int:
     """Return the number of chunks to keep submitted, so that each thread of the cluster has about two tasks.
 
     Split chunks get two extra for each worker, because some of their steps are a single task. Each holds a span on the
     device, so its memory limits their number too.
     """
-    threads, job, counts = client.nthreads().values(), plugin.worker_job, plugin.worker_counts
+    job, counts = plugin.worker_job, plugin.worker_counts
     if not (job.span_frames and job.split_sizes):
         return max(2 * sum(threads), 2)
     fitting = max(job.split_sizes.spans_at_once // (counts.per_gpu if job.device == "gpu" else counts.per_host), 1)

@@ -49,13 +49,18 @@ class ChunkOutcome:
     """The chunk's frames, if the client has to mark them as done after it has stored their warnings."""
 
 
-def chunk_tasks(job_name: str, worker_job: WorkerJob, chunk: range, locations: Locations) -> list[Task]:
-    """Return the tasks of one chunk. The last returns its `ChunkOutcome`. `locations` covers the whole job."""
+def chunk_tasks(
+    job_name: str, worker_job: WorkerJob, chunk: range, locations: Locations, attempt: int = 0
+) -> list[Task]:
+    """Return the tasks of one chunk. The last returns its `ChunkOutcome`. `locations` covers the whole job.
+
+    Each `attempt` at a chunk has its own keys, or Dask would answer with the earlier attempt's error.
+    """
     tasks: list[Task] = []
 
     def task(name: str, key_suffix: tuple[int, ...], function: Callable[..., Any], *arguments: Any) -> Task:
         inputs = (TaskRef(argument.key) if isinstance(argument, Task) else argument for argument in arguments)
-        tasks.append(Task((f"{name}-{job_name[-8:]}", *key_suffix), function, *inputs))
+        tasks.append(Task((f"{name}-{job_name[-8:]}", *key_suffix, attempt), function, *inputs))
         return tasks[-1]
 
     def add(frames: range, branches: Sequence[Task]) -> Task:

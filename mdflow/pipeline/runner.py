@@ -10,6 +10,7 @@ from mdflow.analyses.base import Batch
 from mdflow.backends.protocol import Device, open_backend
 from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.arrays import Reals
+from mdflow.model.errors import RunError
 from mdflow.model.frames import FrameIndex
 from mdflow.model.partition import WHOLE_FRAME, FrameSplit, Partition
 from mdflow.model.sums import PartialSum
@@ -63,8 +64,14 @@ class WorkerJob:
 class JobRunner:
     """A job loaded on one device, which runs its tasks in batches that fit in memory. Threads may share it."""
 
-    def __init__(self, job: WorkerJob, host_memory: int, processes_on_gpu: int = 1) -> None:
-        """Load the job on its device.
+    def __init__(
+        self,
+        job: WorkerJob,
+        host_memory: int,
+        processes_on_gpu: int = 1,
+        give_up: Callable[[str], Exception] = RunError,
+    ) -> None:
+        """Load the job on its device. If not even one frame fits, `give_up` is told so, and returns the error to raise.
 
         A call of `evaluate_chunk` must hold the semaphore `task_slots`, which the other methods take themselves. That
         keeps the tasks within `host_memory` bytes together, though one task is always let through.
@@ -73,7 +80,7 @@ class JobRunner:
         backend = open_backend(job.device, job.plan.precision)
         self.description = f"{backend.describe()}, mdflow {VERSION}"
         self.fetch = backend.fetch
-        self.batcher = AdaptiveBatcher(backend)
+        self.batcher = AdaptiveBatcher(backend, give_up)
         frames_per_batch = backend.batch_bytes / processes_on_gpu / (job.plan.frame_bytes + 2 * job.result_bytes)
         self._frames_that_fit = int(frames_per_batch)
         max_batches = None

@@ -15,6 +15,7 @@ from distributed import Client, default_client
 from distributed.utils import silence_logging_cmgr
 
 from mdflow.config.options import RunOptions
+from mdflow.execution.cluster.gpus import spread_workers
 from mdflow.execution.cluster.hardware import DeviceInfo, WorkerSpec, available_cores, choose_device, local_worker_specs
 from mdflow.execution.cluster.local import (
     Connection,
@@ -127,10 +128,11 @@ def _running_target(client: Client, options: RunOptions, reporter: Reporter) -> 
         if not client.nthreads():
             reporter.note(f"Waiting for a worker to join {client.scheduler.address}")
         device_info = choose_on_cluster(client, options.device)
+        per_gpu = spread_workers(client) if device_info.gpus else 1
         threads = client.nthreads()
     hosts = [address.rpartition(":")[0] for address in threads]
     per_host = max(map(hosts.count, hosts), default=1)
-    worker_counts = WorkerCounts(max(sum(threads.values()), 1), per_host=per_host, remote=True)
+    worker_counts = WorkerCounts(max(sum(threads.values()), 1), per_host=per_host, per_gpu=per_gpu, remote=True)
     where = f"the {device_info.device.upper()}s of the Dask cluster {client.scheduler.address}"
     return ClusterTarget(device_info, worker_counts, where, client)
 
