@@ -27,7 +27,7 @@ def test_python_names():
     assert issubclass(mdflow.InputError, ValueError)
     assert signature(mdflow.open) == "(store, *, partial=False)"
     assert signature(mdflow.run) == (
-        "(workflow, *, output=None, device='auto', precision='mixed', workers=None, chunk_frames=None, "
+        "(workflow, *, output=None, device='auto', precision='mixed', workers=None, threads=None, chunk_frames=None, "
         "overwrite=False, set=(), dry_run=False, tiles=None, molecule_chunks=None, scheduler=None, "
         "scheduler_file=None, dashboard_address=None)"
     )
@@ -75,6 +75,7 @@ def test_commands_and_flags():
             "--device",
             "--precision",
             "--workers",
+            "--threads",
             "--scheduler",
             "--scheduler-file",
             "--dashboard-address",
