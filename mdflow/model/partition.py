@@ -1,9 +1,10 @@
 """The records that say how the work on a frame is split among tasks."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from mdflow.model.arrays import Bools
+if TYPE_CHECKING:  # The options import this module, and must not import NumPy.
+    from mdflow.model.arrays import Bools
 
 Tiles: TypeAlias = tuple[int, int, int]
 """The number of tiles along x, y and z."""
@@ -28,7 +29,7 @@ class Tile(NamedTuple):
 
     shape: Tiles
     number: int
-    boxless: Bools
+    boxless: "Bools"
     """Whether each frame lacks a periodic box, so that its box merely encloses its atoms."""
 
 
