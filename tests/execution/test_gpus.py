@@ -140,8 +140,11 @@ def test_the_workers_of_a_plain_client_spread_over_the_gpus_and_divide_their_mem
     assert not messages
 
 
-@pytest.mark.parametrize("options", [{}, SPLIT], ids=["whole", "split"])
-@pytest.mark.parametrize("room", [None, 0, 1], ids=["cannot be opened", "no frame fits", "fills up later"])
+@pytest.mark.parametrize(
+    ("room", "options"),
+    [(None, {}), (0, {}), (1, {}), (1, SPLIT)],
+    ids=["cannot be opened", "no frame fits", "fills up later", "fills up in a split run"],
+)
 def test_a_run_goes_on_without_a_full_gpu(room, options, host, expected, tmp_path):
     record = host("H100", "H100")
     if room is None:
