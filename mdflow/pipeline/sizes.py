@@ -8,8 +8,10 @@ has its own tasks.
 import math
 from typing import NamedTuple
 
+from mdflow.analyses.base import Need
 from mdflow.backends.protocol import Device
 from mdflow.model.partition import FrameSplit
+from mdflow.model.sums import REAL
 from mdflow.pipeline.plan import Plan
 
 MAX_CHUNK_FRAMES = 1 << 20
@@ -27,6 +29,8 @@ _COMPRESSED_BATCH_ATOM_FRAMES = 16_000_000
 The host needs 5 to 10 ms to launch a batch, in which time an H100 evaluates up to 6 million atoms. Frames that the GPU
 decodes take little of the host's memory, so they can come in larger batches.
 """
+_SPAN_BATCH_FACTOR: dict[Device, int] = {"cpu": 1, "gpu": 2}
+"""How many times larger a span's batches are. Each is launched in many tasks, which need only part of its memory."""
 _MIN_DECODED_FRAMES = 8
 """The fewest frames that the GPU decodes together, if memory permits.
 
@@ -35,11 +39,11 @@ Decoding is serial within a frame, and takes eight times as long as evaluating t
 _MAX_DEFAULT_CHUNK_FRAMES, _MAX_BATCH_FRAMES = 65536, 8192
 _MAX_BATCH_RESULT_BYTES = 64 << 20
 """The limit on a batch's results. A thread holds two on the host: one is written while the next is evaluated."""
-_SPAN_ATOM_FRAMES: dict[Device, int] = {"cpu": 1_000_000, "gpu": 64_000_000}
-"""The size of a span, in atoms times frames. Its dozen or more tasks cost the host a few milliseconds each."""
+_SPAN_ATOM_FRAMES: dict[Device, int] = {"cpu": 1_000_000, "gpu": 250_000_000}
+"""The size of a span, in atoms times frames. Its dozen or more tasks cost the host about 6 ms each."""
 _MAX_SPAN_BYTES: dict[Device, float] = {"cpu": 128 << 20, "gpu": math.inf}
 """The limit on what a span's tasks pass to each other. A CPU's many threads hold many spans at once."""
-_SPAN_MEMORY_DIVISOR, _SPANS_PER_GPU = 4, 5
+_SPAN_MEMORY_DIVISOR, _SPANS_PER_GPU = 3, 4
 """All spans together may hold the device's memory divided by the first number. A GPU needs so many to stay busy."""
 _MIN_LAZY_TASKS = 512
 """The fewest tasks that a lazy job is cut into, if it has enough frames."""
@@ -66,28 +70,38 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
 
 
 def batch_frames_for(
-    device: Device, atoms: int, frames_that_fit: int, result_bytes: int, chunk_frames: int, *, compressed: bool
+    device: Device,
+    atoms: int,
+    frames_that_fit: int,
+    result_bytes: int,
+    chunk_frames: int,
+    *,
+    compressed: bool,
+    in_span: bool = False,
 ) -> int:
     """Return the frames in a batch. The batches of a chunk are about equal, so that they can use the same buffers.
 
     `result_bytes` is the size of one frame's results, and `compressed` says whether the frames must be decoded.
     """
-    budget = _BATCH_ATOM_FRAMES[device]
+    budget, factor = _BATCH_ATOM_FRAMES[device], _SPAN_BATCH_FACTOR[device] if in_span else 1
     if compressed and device == "gpu":
         budget = max(_COMPRESSED_BATCH_ATOM_FRAMES, _MIN_DECODED_FRAMES * atoms)
-    max_frames = max(
-        min(budget // atoms, _MAX_BATCH_FRAMES, frames_that_fit, _MAX_BATCH_RESULT_BYTES // result_bytes), 1
-    )
-    return math.ceil(chunk_frames / math.ceil(chunk_frames / max_frames))
+    limits = factor * budget // atoms, factor * frames_that_fit, _MAX_BATCH_RESULT_BYTES // result_bytes
+    return math.ceil(chunk_frames / math.ceil(chunk_frames / max(min(*limits, _MAX_BATCH_FRAMES), 1)))
 
 
-def span_sizes_for(device: Device, memory: int, plan: Plan, split: FrameSplit, result_bytes: int) -> tuple[int, int]:
+def span_sizes_for(
+    device: Device, memory: int, plan: Plan, split: FrameSplit, result_bytes: int, *, double: bool
+) -> tuple[int, int]:
     """Return the frames in a span, and the number of spans that a device with so many bytes of memory can hold.
 
-    Between its tasks, a span holds its positions twice, the partial sums of its partitions, and their totals.
+    Between its tasks, a span holds its positions as read and as placed, any velocities, the partial sums of its
+    partitions, and their totals. `double` says whether any frame is read in float64.
     """
     flags = [summation.compute_flags for summation in plan.summations]
-    atom_bytes = 48 + 150 * any(each.forces for each in flags) + 650 * any(each.per_atom for each in flags)
+    read_bytes = (24 if double or plan.rigid_water else 12) * (1 + (Need.VELOCITIES in plan.requires))
+    sum_bytes = 150 * any(each.forces for each in flags) + 650 * any(each.per_atom for each in flags)
+    atom_bytes = read_bytes + 3 * REAL[plan.precision]().itemsize + sum_bytes
     matrices = [summation.terms.groups.shape for summation in plan.summations if summation.terms.groups]
     matrix_bytes = 8 * sum(map(math.prod, matrices)) * min(split.tile_count + split.molecule_chunks + 2, 64)
     frame_bytes = result_bytes + plan.atoms * atom_bytes + matrix_bytes

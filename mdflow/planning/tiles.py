@@ -37,7 +37,8 @@ def worker_job_for(
     sizes = None
     # A GPU takes the tiles that were chosen for its memory one after the other, so separate tasks would gain nothing.
     if tiles or molecule_chunks or device == "cpu":
-        span_frames, spans_at_once = span_sizes_for(device, memory, plan, split, result_bytes)
+        double = bool(job.schema.frames.locations["double"].any())
+        span_frames, spans_at_once = span_sizes_for(device, memory, plan, split, result_bytes, double=double)
         tile_bytes = _tile_bytes(passes, box, split.tiles) if passes and np.linalg.det(box) else plan.frame_bytes
         sizes = SplitSizes(span_frames, spans_at_once, tiles_at_once=max(int(budget // tile_bytes), 1))
     parts = zip(job.schema.frames.files, job.schema.identity["trajectory"], strict=True)
