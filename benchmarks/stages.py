@@ -18,6 +18,7 @@ from trajectories import read_frames, write_repeated
 from mdflow.backends.cuda.launch import Kernels
 from mdflow.backends.protocol import open_backend
 from mdflow.config.workflow import load_workflow
+from mdflow.model.partition import FrameSplit
 from mdflow.pipeline.pipeline import Pipeline
 from mdflow.planning.job import Job, plan_job
 
@@ -54,6 +55,7 @@ def stopwatch() -> Iterator[Counter[str]]:
         timed(Kernels, "launch", lambda _, kernel, *rest: kernel),
         timed(cupy.fft, "rfftn", lambda *_: "FFT"),
         timed(cupy.fft, "irfftn", lambda *_: "inverse FFT"),
+        timed(cupy, "cumsum", lambda *_: "running sum"),
         timed(Pipeline, "evaluate", lambda *_: "all"),
     ):
         yield times
@@ -62,9 +64,9 @@ def stopwatch() -> Iterator[Counter[str]]:
         times[name] += 1000 * cupy.cuda.get_elapsed_time(start, end)
 
 
-def profile(job: Job) -> dict[str, float]:
+def profile(job: Job, split: FrameSplit) -> dict[str, float]:
     """Return each kernel's microseconds per frame, longest first."""
-    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan).evaluate, job.schema.frames
+    evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan, split).evaluate, job.schema.frames
     for _ in range(2 * BATCHES):  # Each stream allocates its own memory once.
         evaluate(frames)
     with stopwatch() as times:
@@ -80,10 +82,13 @@ def main() -> None:
     add("xtc", type=Path, help="its frames are repeated as often as needed")
     add("--frames", type=int, default=160, help="in a batch; default: 160")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="one more line of the workflow; repeatable")
+    add("--tiles", type=int, nargs=3, default=(1, 1, 1), metavar=("X", "Y", "Z"), help="default: 1 1 1")
+    add("--molecule-chunks", type=int, default=1, metavar="N", help="default: 1")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="mdflow-benchmark-") as folder:
         tables = tomllib.loads("\n".join(arguments.set))
-        times = profile(job_of(arguments.topology, arguments.xtc, arguments.frames, Path(folder), tables))
+        job = job_of(arguments.topology, arguments.xtc, arguments.frames, Path(folder), tables)
+        times = profile(job, FrameSplit(tuple(arguments.tiles), arguments.molecule_chunks))
     print(
         f"{hardware('gpu')}; microseconds a frame", *(f"{time:9.1f}  {name}" for name, time in times.items()), sep="\n"
     )

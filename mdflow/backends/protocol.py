@@ -79,6 +79,9 @@ class Backend(Protocol):
     def describe(self) -> str:
         """Name the kind of device and the library versions, on which the bits of the results depend."""
 
+    def attach_thread(self) -> None:
+        """Let the calling thread use this device. The thread that has opened the back end can do so already."""
+
     def stream(self) -> AbstractContextManager[Any]:
         """Return a *stream context*, within which one batch is uploaded, evaluated and downloaded.
 
@@ -102,6 +105,9 @@ class Backend(Protocol):
 
     def upload(self, array: Array) -> Array:
         """Copy an array that `staging` made to the device. An array that is there already is returned as it is."""
+
+    def upload_ahead(self, array: Array) -> Array:
+        """Upload an array as `upload` does, while other batches are evaluated. It opens a stream context of its own."""
 
     def fetch(self, array: Array) -> Reals:
         """Copy an array to the host now, which waits for the device to finish its work."""

@@ -10,8 +10,9 @@ chunks, different Dask tasks take the same steps for different partitions: see `
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box
 from mdflow.physics.partition.partitions import Partitioner, molecule_chunks, partitions_of
 from mdflow.pipeline.batches import AdaptiveBatcher
 from mdflow.pipeline.frame_checks import FrameChecker
+from mdflow.pipeline.large_frames import LargeFrameQueue
 from mdflow.pipeline.plan import BOX, Plan
 from mdflow.pipeline.vacuum import Vacuum
 
@@ -64,8 +66,7 @@ class Results(NamedTuple):
 class Pipeline:
     """A plan that has been loaded on a device. Threads may share it.
 
-    `max_batches` is for frames that take much of a GPU's memory. Only so many batches are then on the GPU at a time,
-    and the others are decoded on the host and wait there.
+    `max_batches` is for frames that take much of a GPU's memory. See `large_frames.py`.
     """
 
     @np.errstate(all="ignore")
@@ -78,8 +79,7 @@ class Pipeline:
         max_batches: int | None = None,
     ) -> None:
         self.backend, self._split, self._watchers = backend, split, watchers
-        # A semaphore would not do, because CuPy keeps the FFT's workspace for each thread that has used it.
-        self._device_threads = ThreadPoolExecutor(max_batches) if max_batches else None
+        self._queue = LargeFrameQueue(backend, max_batches) if max_batches else None
         self.plan = plan = _calibrated(backend, plan, split)
         self.real = getattr(backend.xp, REAL[plan.precision].__name__)
         self.partitions = partitions_of(plan.summations, split)
@@ -119,15 +119,17 @@ class Pipeline:
         """Take one batch through all the steps. Its frames are read from their files, unless they are given."""
         partitions = [self.load_partition(partition) for partition in self.partitions]
         solvers = [self.load_constraints(chunk) for chunk in self.constraint_chunks]
-        decoded = frames or self.read(index)
+        frames = frames or self.read(index)
 
-        def steps_on_device() -> Download:
-            batch = self.prepare(decoded, index)
+        def steps_on_device(frames: Frames) -> Download:
+            batch = self.prepare(frames, index)
             self.complete_sums(batch, self.add_up(partitions, batch))
             batch.outputs |= self.add_up(solvers, batch)
             return self.compute(batch)
 
-        return self.check_results(self.in_stream(steps_on_device), index)
+        with self._queue.admit(frames) if self._queue else nullcontext(frames) as admitted:
+            download = self.in_stream(partial(steps_on_device, admitted))
+        return self.check_results(download, index)
 
     def read(self, index: FrameIndex) -> Frames:
         """Step 1. Read the frames' bytes and decode them, on the device if they are compressed.
@@ -135,7 +137,7 @@ class Pipeline:
         This raises if a file has changed since the job began, and that error replaces any error in decoding.
         """
         try:
-            return self.plan.read(index, self.backend, on_host=self._device_threads is not None)
+            return self.plan.read(index, self.backend, on_host=self._queue is not None)
         finally:
             for file in set(index.locations["file"].tolist()) if self._watchers else ():
                 self._watchers[file].check()
@@ -248,7 +250,7 @@ class Pipeline:
             with np.errstate(all="ignore"), self.backend.stream():
                 return steps()
 
-        return self._device_threads.submit(run).result() if self._device_threads else run()
+        return self._queue.run(run) if self._queue else run()
 
     def add_up(self, steps: Sequence[SumFn], batch: Batch) -> dict[str, Array]:
         """Run the functions of step 3 or of step 5, and add their partial sums on the device, as a split run does."""

@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TypeAlias, TypeVar
 
 from mdflow.analyses.base import Batch
@@ -27,6 +29,8 @@ T = TypeVar("T")
 PreparedBatches: TypeAlias = list[tuple[slice, Batch]]
 """The prepared batches of a span on the device, each with its slice of the span's frames."""
 
+_SPAN_READERS: dict[Device, int] = {"cpu": 1, "gpu": 3}
+"""The batches of a span that are read at once. A GPU holds few spans, and evaluates them faster than a thread reads."""
 _DECODED_BYTES_PER_ATOM = 32
 """The host's memory for a frame that it decodes: the compressed bytes, the positions, and their pinned copy."""
 
@@ -105,9 +109,16 @@ class JobRunner:
 
     def prepare(self, index: FrameIndex) -> PreparedBatches:
         """Read and prepare the frames of a span."""
-        with self.task_slots:
-            size = self._batch_frames(index)
-            return list(self.batcher(len(index), size, lambda frames: self._steps.prepare(index[frames])))
+        size = self._batch_frames(index)
+
+        def prepare_from(first: int) -> PreparedBatches:
+            part = index[first : first + size]
+            batches = self.batcher(len(part), size, lambda frames: self._steps.prepare(part[frames]))
+            return [(slice(first + frames.start, first + frames.stop), batch) for frames, batch in batches]
+
+        readers = ThreadPoolExecutor(_SPAN_READERS[self._job.device], initializer=self._pipeline.backend.attach_thread)
+        with self.task_slots, readers:
+            return [*chain.from_iterable(readers.map(prepare_from, range(0, len(index), size)))]
 
     def sum_partition(self, batches: PreparedBatches, partition: Partition) -> list[PartialSum]:
         """Evaluate one partition of a span."""

@@ -41,6 +41,9 @@ class Backend:
     def describe(self) -> str:
         return f"CPU {llvmlite.binding.get_host_cpu_name()}, Numba {numba.__version__}, SciPy {scipy.__version__}"
 
+    def attach_thread(self) -> None:
+        """Do nothing, since every thread can use the CPU."""
+
     def stream(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
@@ -55,6 +58,8 @@ class Backend:
 
     def upload(self, array: Reals) -> Reals:
         return array
+
+    upload_ahead = upload
 
     def fetch(self, array: Reals) -> Reals:
         return array

@@ -1,4 +1,4 @@
-"""The implementation of the `Backend` protocol on the GPU that is current in the calling thread."""
+"""The implementation of the `Backend` protocol on the GPU that is current when it is created."""
 
 import math
 import threading
@@ -85,7 +85,8 @@ class Backend:
 
     def __init__(self, precision: Precision) -> None:
         self._real = REAL[precision]
-        gpu = find_gpus()[cupy.cuda.Device().id]
+        self._device = cupy.cuda.Device()
+        gpu = find_gpus()[self._device.id]
         if fault := compiler_fault(gpu):
             raise RunError(f"{gpu} cannot be used, because {fault}")
         ignore_cache_failures()
@@ -100,6 +101,9 @@ class Backend:
 
     def describe(self) -> str:
         return self._description
+
+    def attach_thread(self) -> None:
+        self._device.use()
 
     def stream(self) -> AbstractContextManager[None]:
         return self._borrow_stream(self._streams)
@@ -141,6 +145,10 @@ class Backend:
         on_device = cupy.empty(array.shape, array.dtype)
         on_device.set(array)
         return on_device
+
+    def upload_ahead(self, array: Array) -> Array:
+        with self._borrow_stream(self._decoding_streams):
+            return self.upload(array)
 
     def fetch(self, array: Array) -> Reals:
         array.device.use()  # In a thread of Dask's that has selected no GPU, CuPy would open the first one too.

@@ -88,8 +88,8 @@ def plan_contact_tests(system: System, positions: Reals, box: Reals) -> tuple[Co
 def _plan_test(system: System, atoms: Ints, span: int, is_water: bool, points: Reals, box: Reals) -> ContactTest:
     reach = _REACH_FACTOR * _nearest_neighbour_distance(points, atoms, span, box)
     size = min(len(atoms), round(_SAMPLE_FACTOR * len(atoms) ** (2 / 3)))
-    # Evenly spaced atoms would not do in a box that was built from copies of a cell: one face could get many copies of a
-    # contact, and the rest of the box none.
+    # Evenly spaced atoms would not do in a box that was built from copies of a cell: one face could get many copies of
+    # a contact, and the rest of the box none.
     atoms = np.sort(np.random.default_rng(0).choice(atoms, size, replace=False))
     names, types = system.atoms.names[atoms], system.atoms.types[atoms]
     alike = not span and bool((names == names[0]).all() and (types == types[0]).all())
