@@ -17,9 +17,14 @@ To add a bonded form:
 
 The back ends derive forces, virials and per-atom shares from the slope, and a form never sees the box. Interactions
 whose parameters are all zero are dropped, so such parameters must mean no energy.
+
+A form that is no function of a single coordinate takes the *links*, the vectors from each of its atoms to the next, and
+returns the energy's gradient with respect to each. On the CPU it is a function of its own, with a branch in `bonded.py`.
 """
 
 from typing import Literal, NamedTuple
+
+from mdflow.model.terms import CharmmForceSwitch, CharmmSwitch
 
 TERMS = (
     "bond",
@@ -46,10 +51,10 @@ COULOMB_CONSTANT = 138.935457644
 
 
 class Form(NamedTuple):
-    """The declaration of a bonded form: an energy in kJ/mol as a function of one internal coordinate."""
+    """The declaration of a bonded form: an energy in kJ/mol as a function of its atoms' geometry."""
 
-    geometry: Literal["Distance", "Angle", "Dihedral"]
-    """The coordinate: a distance r of two atoms, an angle theta of three, or a dihedral phi of four.
+    geometry: Literal["Distance", "Angle", "Dihedral", "TwoLinks", "ThreeLinks"]
+    """The coordinate: a distance r of two atoms, an angle theta of three, a dihedral phi of four, or the links.
 
     r is in nm, and theta and phi are in radians. phi has IUPAC's sign, and is pi for trans.
     """
@@ -64,8 +69,15 @@ FORMS = {
     "quartic_bond": Form("Distance", ("r0_squared", "k")),
     # U = depth (1 - exp(-beta (r - r0)))^2, with r0 in nm, depth in kJ/mol and beta in 1/nm.
     "morse": Form("Distance", ("r0", "depth", "beta")),
+    # U = k (r - r0)^2 (1 + cubic (r - r0)), with r0 in nm, k in kJ/mol/nm^2 and cubic in 1/nm. There is no factor 1/2.
+    "cubic_bond": Form("Distance", ("r0", "k", "cubic")),
+    # U = -k/2 r_max^2 ln(1 - r^2 / r_max^2), with r_max in nm and k in kJ/mol/nm^2. It is NaN from r_max on.
+    "fene": Form("Distance", ("r_max", "k")),
     # U = c12 / r^12 - c6 / r^6, with c6 in kJ nm^6/mol and c12 in kJ nm^12/mol. It is for listed pairs, such as 1-4.
     "lennard_jones": Form("Distance", ("c6", "c12")),
+    # Lennard-Jones under `CharmmSwitch` and `CharmmForceSwitch` of `mdflow.model.terms`, and 0 beyond the cutoff in nm.
+    "charmm_switch": Form("Distance", ("c6", "c12", *CharmmSwitch._fields, "cutoff")),
+    "charmm_force_switch": Form("Distance", ("c6", "c12", *CharmmForceSwitch._fields, "cutoff")),
     # U = qq / r. Here and below, qq is the product of the charges, the Coulomb constant and any scaling, in kJ nm/mol.
     "coulomb": Form("Distance", ("qq",)),
     # U = -qq erf(alpha r) / r within the cutoff and 0 beyond, with alpha in 1/nm and cutoff in nm.
@@ -80,11 +92,20 @@ FORMS = {
     "cosine_angle": Form("Angle", ("cos0", "k")),
     # U = k/2 (cos theta - cos0)^2 / sin^2 theta, with cos0 as above and k in kJ/mol.
     "restricted_angle": Form("Angle", ("cos0", "k")),
+    # U = sum of c_n (theta - theta0)^n for n from 0 to 4, with theta0 in radians and each c_n in kJ/mol/rad^n.
+    "quartic_angle": Form("Angle", ("theta0", "c0", "c1", "c2", "c3", "c4")),
+    # U = k/2 |x_j - a x_i - (1 - a) x_k|^2 for the atoms i, j and k, with k in kJ/mol/nm^2. It keeps them in a line.
+    "linear_angle": Form("TwoLinks", ("k", "a")),
     # U = k (1 + cos(n phi - phi0)), with phi0 in radians, k in kJ/mol and n the whole-number multiplicity.
     "periodic_dihedral": Form("Dihedral", ("phi0", "k", "n")),
     # U = k/2 (phi - phi0)^2, with phi0 in radians and k in kJ/mol/rad^2. The difference is wrapped into [-pi, pi].
     "harmonic_improper": Form("Dihedral", ("phi0", "k")),
     # U = sum of c_n (-cos phi)^n for n from 0 to 5, with each c_n in kJ/mol.
     "ryckaert_bellemans": Form("Dihedral", ("c0", "c1", "c2", "c3", "c4", "c5")),
+    # U = k/2 (cos phi - cos0)^2 / sin^2 phi, with cos0 the cosine of the reference dihedral and k in kJ/mol.
+    "restricted_dihedral": Form("Dihedral", ("cos0", "k")),
+    # U = k sin^3 theta1 sin^3 theta2 (sum of a_n cos^n phi for n from 0 to 4), with k in kJ/mol. theta1 and theta2 are
+    # the angles at the two middle atoms. This is the combined bending-torsion potential.
+    "bending_torsion": Form("ThreeLinks", ("k", "a0", "a1", "a2", "a3", "a4")),
 }
 """The bonded forms by name. Both back ends implement each under the same name."""

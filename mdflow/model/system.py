@@ -13,7 +13,10 @@ from mdflow.model.arrays import Bools, Ints, Reals, Texts
 
 Method: TypeAlias = Literal["pme", "reaction-field", "cutoff", "none"]
 """The method for electrostatics. With "none", there is no cutoff and all pairs interact."""
-LjModifier: TypeAlias = Literal["none", "potential-shift", "potential-switch", "force-switch"]
+LjModifier: TypeAlias = Literal[
+    "none", "potential-shift", "potential-switch", "force-switch", "charmm-switch", "charmm-force-switch"
+]
+"""The way in which Lennard-Jones ends at the cutoff. Only CHARMM's two switches act on 1-4 pairs too."""
 CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
 Scheme: TypeAlias = Literal["leap-frog", "velocity-verlet"]
 """The integration scheme.
@@ -169,7 +172,7 @@ class Dispersion:
     "unordered" and "ordered" include each atom with itself, and so have N (N + 1) / 2 and N^2 pairs.
     """
     shifts: bool = True
-    """Whether the correction makes up for a potential shift or force switch too, as it does for a potential switch."""
+    """Whether the correction makes up for "potential-shift" and "force-switch", as it does for the other switches."""
 
 
 PME_ORDERS = range(3, 13)

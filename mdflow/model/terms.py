@@ -35,22 +35,54 @@ class ShiftedCoulomb:
 
 
 @dataclass(frozen=True)
-class LennardJones:
-    """The Lennard-Jones pair potential, in one formula that covers every modifier.
+class PolynomialModifier:
+    """The modifiers of Lennard-Jones that GROMACS and OpenMM have, in one formula.
 
-    U = S (c12 u12 - c6 u6), where u_n = r^-n + d^3 (a_n + b_n d) + c_n and d = max(r - switch, 0).
+    Each r^-n becomes S (r^-n + d^3 (a_n + b_n d) + c_n), where d = max(r - switch, 0).
     S = 1 - 10 t^3 + 15 t^4 - 6 t^5, where t = fade d.
     """
 
-    types: Ints
-    table: Reals
-    """The coefficients c6 and c12 of each pair of types, with shape (type, type, 2)."""
     switch: float
     """The distance at which switching starts, in nm."""
     fade: float
     """The inverse width of a potential switch, in 1/nm, or 0 for the other modifiers."""
     corrections: Reals
     """The coefficients a, b and c, for n = 6 and n = 12, with shape (2, 3)."""
+
+
+class CharmmSwitch(NamedTuple):
+    """CHARMM's VSWITCH, which multiplies Lennard-Jones by (1 - t)^2 (1 + 2 t), where t = fade max(r^2 - on2, 0)."""
+
+    on2: float
+    """The square of the distance at which switching starts, in nm^2."""
+    fade: float
+    """The inverse of cutoff^2 - on2, in 1/nm^2."""
+
+
+class CharmmForceSwitch(NamedTuple):
+    """CHARMM's VFSWITCH (Steinbach and Brooks, 1994).
+
+    Each r^-n becomes r^-n + shift_n where r^2 < on2, and gain_n (r^(-n/2) - end_n)^2 from there to the cutoff.
+    """
+
+    on2: float
+    """The square of the distance at which switching starts, in nm^2."""
+    shift6: float
+    shift12: float
+    gain6: float
+    gain12: float
+    end6: float
+    end12: float
+
+
+@dataclass(frozen=True)
+class LennardJones:
+    """The Lennard-Jones pair potential U = c12 r^-12 - c6 r^-6, with each power changed by a modifier."""
+
+    types: Ints
+    table: Reals
+    """The coefficients c6 and c12 of each pair of types, with shape (type, type, 2)."""
+    modifier: PolynomialModifier | CharmmSwitch | CharmmForceSwitch
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,9 @@ def _check_settings(settings: Nonbonded) -> None:
             f"'nonbonded.lj_switch' ({settings.lj_switch:g}) must be below the Lennard-Jones cutoff "
             f"({settings.lj_cutoff:g})"
         )
-    if settings.dispersion and settings.lj_modifier == "potential-switch" and not settings.lj_switch:
-        raise InputError("a potential switch from an 'lj_switch' of 0 makes the dispersion correction infinite")
+    diverges = settings.lj_modifier in ("potential-switch", "charmm-switch", "charmm-force-switch")
+    if settings.dispersion and diverges and not settings.lj_switch:
+        raise InputError(f"a {settings.lj_modifier} from an 'lj_switch' of 0 makes the dispersion correction infinite")
     if settings.dispersion and not settings.periodic:
         raise InputError("its nonbonded method is not periodic, and 'nonbonded.dispersion_correction' needs a volume")
     if settings.method != "pme":

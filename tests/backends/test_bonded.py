@@ -18,17 +18,29 @@ EXAMPLES = {
     "quartic_bond": ((0.04, 8000), 2000 * (0.0625 - 0.04) ** 2),
     "morse": ((0.2, 30, 4), 30 * (1 - math.exp(-0.2)) ** 2),
     "lennard_jones": ((2e-3, 1e-6), 1e-6 * 4**12 - 2e-3 * 4**6),
+    "cubic_bond": ((0.2, 800, -3), 800 * 0.05**2 - 2400 * 0.05**3),
+    "fene": ((0.5, 300), -150 * 0.25 * math.log(0.75)),
+    "charmm_switch": ((2e-3, 1e-6, 0.04, 20, 0.3), (1e-6 * 4**12 - 2e-3 * 4**6) * 0.55**2 * 1.9),
+    "charmm_force_switch": ((2e-3, 1e-6, 0.04, -7, -8, 1.5, 1.1, 37, 1372, 0.3), 1.1e-6 * 2724**2 - 3e-3 * 27**2),
     "coulomb": ((-7,), -28),
     "ewald_exclusion": ((5, 3, 1), -20 * math.erf(0.75)),
     "field_exclusion": ((5, 0.5, 1.5, 1), 5 * (0.5 / 16 - 1.5)),
     "harmonic_angle": ((2.1, 300), 150 * 0.2**2),
     "cosine_angle": ((-0.5, 300), 150 * (math.cos(THETA) + 0.5) ** 2),
     "restricted_angle": ((-0.5, 30), 15 * ((math.cos(THETA) + 0.5) / math.sin(THETA)) ** 2),
+    "quartic_angle": ((2.1, 1, 20, 300, 400, 500), 1 - 20 * 0.2 + 300 * 0.2**2 - 400 * 0.2**3 + 500 * 0.2**4),
+    "linear_angle": ((900, 0.4), 450 * (0.1**2 + 0.12**2 + 2 * 0.1 * 0.12 * math.cos(THETA))),
     "periodic_dihedral": ((0.7, 4, 3), 4 * (1 + math.cos(3 * PHI - 0.7))),
     "harmonic_improper": ((3.0, 20), 10 * (PHI - 3.0 + 2 * math.pi) ** 2),
     "ryckaert_bellemans": ((9, 12, -13, -3, 26, -31), np.polyval([-31, 26, -3, -13, 12, 9], -math.cos(PHI))),
+    "restricted_dihedral": ((0.3, 12), 6 * ((math.cos(PHI) - 0.3) / math.sin(PHI)) ** 2),
+    # The sine of the second angle is 2 / sqrt(5).
+    "bending_torsion": (
+        (3, 2, -5, 4, 1, -6),
+        3 * (math.sin(THETA) * 2 / math.sqrt(5)) ** 3 * np.polyval([-6, 1, 4, -5, 2], math.cos(PHI)),
+    ),
 }
-ATOMS = {"Distance": 2, "Angle": 3, "Dihedral": 4}
+ATOMS = {"Distance": 2, "Angle": 3, "Dihedral": 4, "TwoLinks": 3, "ThreeLinks": 4}
 
 # Atoms 1 and 2 lie along z. Looking from 1 to 2, atom 3 is turned clockwise from atom 0 by PHI.
 CHAIN = np.array(
@@ -73,10 +85,16 @@ def test_a_long_bond_takes_the_nearest_image(device):
     np.testing.assert_allclose(energy[:, TERMS.index("bond")], lengths**2, rtol=1e-12)
 
 
-@pytest.mark.parametrize("form", ["harmonic_angle", "periodic_dihedral"])
+@pytest.mark.parametrize("form", ["harmonic_angle", "linear_angle", "periodic_dihedral", "bending_torsion"])
 def test_atoms_in_a_line_give_finite_forces(form, device, precision):
     line = np.outer(np.arange(5), [0.125, 0, 0])
     assert np.isfinite(evaluator(one_interaction(form), device, precision)(line[None], SKEWED).forces).all()
+
+
+def test_an_overstretched_fene_bond_is_nan_in_its_frame_alone(device, precision):
+    sums = evaluator(one_interaction("fene"), device, precision)(np.array([CHAIN, 2.1 * CHAIN]), SKEWED)
+    for values in sums.energy, sums.virial, sums.forces:
+        assert np.isnan(values).reshape(2, -1).any(axis=1).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("r", [0, 1e-3, 0.0033, 0.0034, 0.033, 0.034])

@@ -14,7 +14,7 @@ from mdflow.model.system import Bonded, Dispersion
 from tests.helpers.derivatives import check_derivatives
 from tests.helpers.support import SKEWED, evaluator, exclusions, force_field, nonbonded
 
-MODIFIERS = ["none", "potential-shift", "potential-switch", "force-switch"]
+MODIFIERS = ["none", "potential-shift", "potential-switch", "force-switch", "charmm-switch", "charmm-force-switch"]
 LJ_TABLE = np.array([[[3e-3, 3e-6], [1e-3, 2e-6], [0, 0]], [[1e-3, 2e-6], [5e-3, 1e-6], [0, 0]], 3 * [[0, 0]]])
 LATTICE = np.stack(np.meshgrid(*3 * [np.arange(4) / 4]), axis=-1).reshape(-1, 3)
 
@@ -41,6 +41,38 @@ def mixture(**settings):
 def test_lennard_jones_derivatives(modifier, device):
     field = replace(mixture(lj_modifier=modifier), charges=np.zeros(64))
     check_derivatives(evaluator(field, device), fluid()[0], SKEWED, atoms=range(6))
+
+
+def charmm_power(modifier, r, n, on, off):
+    """Return r^-n under one of CHARMM's switches, as Brooks et al. (1983) and Steinbach and Brooks (1994) write it."""
+    if r >= off:
+        return 0
+    if modifier == "charmm-switch":
+        return r**-n * (1 if r < on else (off**2 - r**2) ** 2 * (off**2 + 2 * r**2 - 3 * on**2) / (off**2 - on**2) ** 3)
+    m = n / 2
+    return r**-n - (on * off) ** -m if r < on else (r**-m - off**-m) ** 2 * off**m / (off**m - on**m)
+
+
+@pytest.mark.parametrize("modifier", MODIFIERS[-2:])
+@pytest.mark.parametrize("on", [0, 0.6])
+def test_charmm_switches_act_on_pairs_and_on_one_four_pairs(modifier, on, device, precision):
+    """Atoms 0 and 1 are an ordinary pair and a 1-4 pair at once, with the same coefficients."""
+    r = np.arange(20, 66) / 64
+    positions = np.zeros((len(r), 2, 3))
+    positions[:, 1, 0] = r
+    listed = (Bonded("lennard_jones", "lj14", np.array([[0, 1]]), LJ_TABLE[0, :1]),)
+    field = force_field(2, lj_table=LJ_TABLE, bonded=listed, nonbonded=nonbonded(lj_modifier=modifier, lj_switch=on))
+    sums = evaluator(field, device, precision)(positions, SKEWED)
+
+    def energy(distances):
+        return np.array([[charmm_power(modifier, x, n, on, 0.9) for n in (6, 12)] for x in distances]) @ [-3e-3, 3e-6]
+
+    # Mixed: some roundings of each power, whose energies and slopes are up to 3.5 kJ/mol and 130 kJ/mol/nm.
+    for term in "lj_sr", "lj14":
+        atol = 5e-6 if precision == "mixed" else 1e-13
+        np.testing.assert_allclose(sums.energy[:, TERMS.index(term)], energy(r), rtol=0, atol=atol)
+    slope = (energy(r + 1e-6) - energy(r - 1e-6)) / 2e-6
+    np.testing.assert_allclose(sums.forces[:, 0, 0], 2 * slope, rtol=0, atol=4e-4 if precision == "mixed" else 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -160,13 +192,16 @@ def test_a_clash_is_huge_or_nan_and_never_plausible(device, precision):
         np.testing.assert_allclose(found[:-1][kept], expected[kept], rtol=1e-5)
 
 
-def test_atoms_that_ignore_each_other_may_coincide(device, precision):
+@pytest.mark.parametrize("modifier", ["none", *MODIFIERS[-2:]])
+def test_atoms_that_ignore_each_other_may_coincide(modifier, device, precision):
     """Martini's Go models need this: a site on each bead interacts only with the other sites."""
     table = np.array([[[3e-3, 3e-6], [0, 0]], [[0, 0], [1e-3, 1e-6]]])
     listed = (Bonded("lennard_jones", "lj14", np.array([[0, 1]]), np.zeros((1, 2))),)
     field = force_field(4, lj_types=np.array([0, 1, 0, 1]), lj_table=table, bonded=listed)
+    field = replace(field, nonbonded=nonbonded(lj_modifier=modifier))
+    shift = 4e-6 * 0.54**-6 - 4e-3 * 0.54**-3 if modifier == "charmm-force-switch" else 0
     sums = evaluator(field, device, precision)(np.outer([1, 1, 1.5, 1.5], [1, 0, 0])[None], SKEWED)
-    assert sums.energy.sum() == pytest.approx(4e-6 * 2**12 - 4e-3 * 2**6, rel=1e-6)
+    assert sums.energy.sum() == pytest.approx(4e-6 * 2**12 - 4e-3 * 2**6 - shift, rel=1e-6)
     assert np.isfinite(sums.forces).all()
     assert np.isfinite(sums.virial).all()
 

@@ -130,6 +130,12 @@ def _bonded_frame(x: Reals, box: Reals, form: int, chains: Ints, parameters: Rea
                     out.group_matrix.labels[atoms[1]],
                     energy,
                 )
+        elif form == forms.LINEAR_ANGLE:
+            b = _link(x, box, atoms, 1)
+            energy, gradients = forms.linear_angle(a, b, p)
+            _apply_slope(out, frame, atoms, 0, (a, b), gradients, 1.0)
+        elif form == forms.BENDING_TORSION:
+            energy = _bending_torsion(a, _link(x, box, atoms, 1), _link(x, box, atoms, 2), p, out, frame, atoms)
         elif len(atoms) == 3:
             b = _link(x, box, atoms, 1)
             theta, theta_gradients = _angle(a, b)
@@ -143,6 +149,17 @@ def _bonded_frame(x: Reals, box: Reals, form: int, chains: Ints, parameters: Rea
         total += energy
         _add_energy_shares(out, frame, atoms, energy)
     out.energy[frame, out.term] += total
+
+
+@inner
+def _bending_torsion(a: Vector, b: Vector, c: Vector, p: Reals, out: Totals, frame: int, atoms: Ints) -> float:
+    """Add the forces and the virial of one bending-torsion interaction with these links, and return its energy."""
+    (theta1, gradients1), (theta2, gradients2), (phi, phi_gradients) = _angle(a, b), _angle(b, c), _dihedral(a, b, c)
+    energy, slope1, slope2, phi_slope = forms.bending_torsion(theta1, theta2, phi, p)
+    _apply_slope(out, frame, atoms, 0, (a, b), gradients1, slope1)
+    _apply_slope(out, frame, atoms, 1, (b, c), gradients2, slope2)
+    _apply_slope(out, frame, atoms, 0, (a, b, c), phi_gradients, phi_slope)
+    return energy
 
 
 @inner

@@ -9,37 +9,54 @@ import math
 import numpy as np
 
 from mdflow.backends.cpu.jit import inner
+from mdflow.backends.cpu.space import Vector, dot, plus, scaled
 from mdflow.model.arrays import Reals
 
 NAMES = (
     "harmonic_bond",
     "quartic_bond",
     "morse",
+    "cubic_bond",
+    "fene",
     "lennard_jones",
+    "charmm_switch",
+    "charmm_force_switch",
     "coulomb",
     "ewald_exclusion",
     "field_exclusion",
     "harmonic_angle",
     "cosine_angle",
     "restricted_angle",
+    "quartic_angle",
+    "linear_angle",
     "periodic_dihedral",
     "harmonic_improper",
     "ryckaert_bellemans",
+    "restricted_dihedral",
+    "bending_torsion",
 )
 (
     HARMONIC_BOND,
     QUARTIC_BOND,
     MORSE,
+    CUBIC_BOND,
+    FENE,
     LENNARD_JONES,
+    CHARMM_SWITCH,
+    CHARMM_FORCE_SWITCH,
     COULOMB,
     EWALD_EXCLUSION,
     FIELD_EXCLUSION,
     HARMONIC_ANGLE,
     COSINE_ANGLE,
     RESTRICTED_ANGLE,
+    QUARTIC_ANGLE,
+    LINEAR_ANGLE,
     PERIODIC_DIHEDRAL,
     HARMONIC_IMPROPER,
     RYCKAERT_BELLEMANS,
+    RESTRICTED_DIHEDRAL,
+    BENDING_TORSION,
 ) = range(len(NAMES))
 
 
@@ -47,6 +64,55 @@ NAMES = (
 def _spring(stretch: float, k: float, stretch_slope: float) -> tuple[float, float]:
     """Return k/2 stretch^2 and its slope, given the slope of the stretch along the coordinate."""
     return k * stretch * stretch / 2, k * stretch * stretch_slope
+
+
+@inner
+def _polynomial(x: float, p: Reals, first: int) -> tuple[float, float]:
+    """Return the value and the slope of the polynomial whose coefficients are `p[first:]`, lowest power first."""
+    value = slope = 0.0
+    for place in range(len(p) - 1, first - 1, -1):
+        value, slope = value * x + p[place], slope * x + value
+    return value, slope
+
+
+@inner
+def _restricted(angle: float, cos0: float, k: float) -> tuple[float, float]:
+    cos, sin = math.cos(angle), math.sin(angle)
+    return _spring((cos - cos0) / sin, k, (cos0 * cos - 1) / (sin * sin))
+
+
+@inner
+def _fene(r: float, r_max: float, k: float) -> tuple[float, float]:
+    used = (r / r_max) ** 2
+    if not used < 1:
+        return math.nan, math.nan
+    return -k / 2 * r_max * r_max * math.log1p(-used), k * r / (1 - used)
+
+
+@inner
+def _lennard_jones(r: float, c6: float, c12: float) -> tuple[float, float]:
+    inverse6 = 1 / (r * r) ** 3
+    return (c12 * inverse6 - c6) * inverse6, (6 * c6 - 12 * c12 * inverse6) * inverse6 / r
+
+
+@inner
+def _charmm_switch(r: float, p: Reals) -> tuple[float, float]:
+    (energy, slope), on2, fade = _lennard_jones(r, p[0], p[1]), p[2], p[3]
+    t = fade * max(r * r - on2, 0.0)
+    kept = (1 - t) * (1 - t) * (1 + 2 * t)
+    return kept * energy, kept * slope - 12 * fade * t * (1 - t) * r * energy
+
+
+@inner
+def _charmm_force_switch(r: float, p: Reals) -> tuple[float, float]:
+    c6, c12, on2, shift6, shift12, gain6, gain12, end6, end12 = p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8]
+    if r * r < on2:
+        energy, slope = _lennard_jones(r, c6, c12)
+        return energy + c12 * shift12 - c6 * shift6, slope
+    inverse3 = 1 / r**3
+    attraction, attraction_slope = _spring(inverse3 - end6, 2 * c6 * gain6, -3 * inverse3 / r)
+    repulsion, repulsion_slope = _spring(inverse3**2 - end12, 2 * c12 * gain12, -6 * inverse3**2 / r)
+    return repulsion - attraction, repulsion_slope - attraction_slope
 
 
 @inner
@@ -72,13 +138,21 @@ def of_distance(form: int, r: float, p: Reals) -> tuple[float, float]:
     if form == MORSE:
         rise = -math.expm1(-p[2] * (r - p[0]))
         return _spring(rise, 2 * p[1], p[2] * (1 - rise))
+    if form == CUBIC_BOND:
+        stretch = r - p[0]
+        return p[1] * stretch * stretch * (1 + p[2] * stretch), p[1] * stretch * (2 + 3 * p[2] * stretch)
+    if form == FENE:
+        return _fene(r, p[0], p[1])
     if form == LENNARD_JONES:
-        inverse6 = 1 / (r * r) ** 3
-        return (p[1] * inverse6 - p[0]) * inverse6, (6 * p[0] - 12 * p[1] * inverse6) * inverse6 / r
+        return _lennard_jones(r, p[0], p[1])
     if form == COULOMB:
         return p[0] / r, -p[0] / (r * r)
     if r >= p[-1]:
         return 0.0, 0.0
+    if form == CHARMM_SWITCH:
+        return _charmm_switch(r, p)
+    if form == CHARMM_FORCE_SWITCH:
+        return _charmm_force_switch(r, p)
     if form == EWALD_EXCLUSION:
         return _ewald_exclusion(r, p[0], p[1])
     return p[0] * (p[1] * r * r - p[2]), 2 * p[0] * p[1] * r
@@ -89,10 +163,11 @@ def of_angle(form: int, theta: float, p: Reals) -> tuple[float, float]:
     """Return U and dU/dtheta of a form of three atoms."""
     if form == HARMONIC_ANGLE:
         return _spring(theta - p[0], p[1], 1.0)
-    cos, sin = math.cos(theta), math.sin(theta)
     if form == COSINE_ANGLE:
-        return _spring(cos - p[0], p[1], -sin)
-    return _spring((cos - p[0]) / sin, p[1], (p[0] * cos - 1) / (sin * sin))
+        return _spring(math.cos(theta) - p[0], p[1], -math.sin(theta))
+    if form == QUARTIC_ANGLE:
+        return _polynomial(theta - p[0], p, 1)
+    return _restricted(theta, p[0], p[1])
 
 
 @inner
@@ -103,7 +178,32 @@ def of_dihedral(form: int, phi: float, p: Reals) -> tuple[float, float]:
         return p[1] * (1 + math.cos(phase)), -p[1] * p[2] * math.sin(phase)
     if form == HARMONIC_IMPROPER:
         return _spring(phi - p[0] - math.tau * np.rint((phi - p[0]) / math.tau), p[1], 1.0)
+    if form == RESTRICTED_DIHEDRAL:
+        return _restricted(phi, p[0], p[1])
     x, energy, slope = -math.cos(phi), 0.0, 0.0
     for power in range(5, -1, -1):
         energy, slope = energy * x + p[power], slope * x + energy
     return energy, slope * math.sin(phi)
+
+
+@inner
+def linear_angle(a: Vector, b: Vector, p: Reals) -> tuple[float, tuple[Vector, Vector]]:
+    """Return U of a linear angle, and its gradient with respect to each of its two links."""
+    k, weight = p[0], p[1]
+    offset = plus(scaled(weight, a), weight - 1, b)
+    return k / 2 * dot(offset, offset), (scaled(k * weight, offset), scaled(k * (weight - 1), offset))
+
+
+@inner
+def bending_torsion(theta1: float, theta2: float, phi: float, p: Reals) -> tuple[float, float, float, float]:
+    """Return U of the bending-torsion potential, and its slopes along its two angles and its dihedral."""
+    sin1, sin2 = math.sin(theta1), math.sin(theta2)
+    torsion, torsion_slope = _polynomial(math.cos(phi), p, 1)
+    sines = sin1 * sin2
+    weight, rise = p[0] * sines**3, 3 * p[0] * sines**2 * torsion
+    return (
+        weight * torsion,
+        rise * math.cos(theta1) * sin2,
+        rise * sin1 * math.cos(theta2),
+        -weight * torsion_slope * math.sin(phi),
+    )

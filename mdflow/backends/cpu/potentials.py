@@ -12,9 +12,18 @@ from mdflow.backends.cpu import switches
 from mdflow.backends.cpu.jit import inner
 from mdflow.backends.cpu.lanes import LANES, Lanes, load, sqrt, store, total, where, zeros
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.terms import Coulomb, LennardJones, Pairs, RationalFunction, ShiftedCoulomb
+from mdflow.model.terms import (
+    CharmmSwitch,
+    Coulomb,
+    LennardJones,
+    Pairs,
+    PolynomialModifier,
+    RationalFunction,
+    ShiftedCoulomb,
+)
 
-_COULOMB, _SHIFTED_COULOMB, _LENNARD_JONES, _RATIONAL, _STEP = range(5)
+_COULOMB, _SHIFTED_COULOMB, _RATIONAL, _STEP, _LENNARD_JONES, _CHARMM_SWITCH, _CHARMM_FORCE_SWITCH = range(7)
+"""The forms of potential. Those from `_LENNARD_JONES` on take a table of coefficients."""
 
 
 class Potential(NamedTuple):
@@ -26,8 +35,8 @@ class Potential(NamedTuple):
     constants: Reals
     """The form's coefficients, if it has any.
 
-    They are Coulomb's two polynomials, Lennard-Jones's corrections followed by `switch` and `fade`, or a
-    `RationalFunction`'s reals.
+    They are Coulomb's two polynomials, a `PolynomialModifier`'s corrections followed by `switch` and `fade`, or one row
+    with the reals of a CHARMM switch or of a `RationalFunction`.
     """
     table: Reals
     """Lennard-Jones's c6 and c12, with shape (type, type, 2). It is empty for the other forms."""
@@ -56,9 +65,11 @@ def flatten_potential(pairs: Pairs, real: type[np.floating]) -> Potential:
             values, constants = potential.charges, np.pad(potential.polynomials, ((0, 0), (padding, 0)))
         case ShiftedCoulomb():
             form, values = _SHIFTED_COULOMB, potential.charges
-        case LennardJones():
-            form, values, table = _LENNARD_JONES, potential.types, potential.table
-            constants = np.vstack([potential.corrections, [potential.switch, potential.fade, 0]])
+        case LennardJones(values, table, PolynomialModifier(switch, fade, corrections)):
+            form, constants = _LENNARD_JONES, np.vstack([corrections, [switch, fade, 0]])
+        case LennardJones(values, table, modifier):
+            form = _CHARMM_SWITCH if isinstance(modifier, CharmmSwitch) else _CHARMM_FORCE_SWITCH
+            constants = np.array([modifier])
         case RationalFunction():
             form, exponents = _RATIONAL, [potential.common, potential.low, potential.excess, potential.rising]
             constants = np.array([[potential.r0, potential.d0, potential.offset, potential.gain]])
@@ -73,11 +84,15 @@ def evaluate(potential: Potential, cutoff2: float, values: Reals, i: int, scratc
     A cluster's atoms must be taken in order, from the first, since each may reuse the coefficients of the last.
     """
     form, _, constants, table, exponents = potential
-    if form == _LENNARD_JONES:
+    if form >= _LENNARD_JONES:
         # Looking up is not vectorised, and in water one atom's coefficients serve the next.
         if i == 0 or values[i] != values[i - 1]:
             _look_up_coefficients(table[int(values[i])], values, scratch.spare, count)
-        return _lennard_jones(constants, cutoff2, scratch, count)
+        if form == _LENNARD_JONES:
+            return _lennard_jones(constants, cutoff2, scratch, count)
+        if form == _CHARMM_SWITCH:
+            return _charmm_switch(constants[0], cutoff2, scratch, count)
+        return _charmm_force_switch(constants[0], cutoff2, scratch, count)
     if form == _RATIONAL:
         return switches.rational(
             exponents, constants[0], cutoff2, scratch.r2, scratch.energies, scratch.scale, scratch.spare, count
@@ -156,10 +171,47 @@ def _lennard_jones(constants: Reals, cutoff2: float, scratch: Scratch, count: in
         pull = (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse - d * d * (3 * a + 4 * b * d)
         kept = 1 - t * t * t * (10 - t * (15 - 6 * t))
         fading = 30 * fade * t * t * (1 - t) * (1 - t)
-        # Types that ignore each other may coincide, as a Go site and its bead do.
-        within = (r2 < cutoff2) & ((c6 != 0) | (c12 != 0))
-        pair = where(within, kept * u, 0)
-        energy += pair
-        store(scratch.energies, j, pair)
-        store(scratch.scale, j, where(within, (kept * pull + fading * u) * inverse, 0))
+        energy += _keep_within(r2 < cutoff2, c6, c12, kept * u, (kept * pull + fading * u) * inverse, scratch, j)
     return float(total(energy))
+
+
+@inner
+def _charmm_switch(constants: Reals, cutoff2: float, scratch: Scratch, count: int) -> float:
+    on2, fade, energy = constants[0], constants[1], zeros(constants)
+    for j in range(0, count, LANES):
+        c6, c12, r2 = load(scratch.spare[0], j), load(scratch.spare[1], j), load(scratch.r2, j)
+        inverse2 = 1 / r2
+        inverse6 = inverse2 * inverse2 * inverse2
+        u, pull = (c12 * inverse6 - c6) * inverse6, (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse2
+        t = fade * where(on2 < r2, r2 - on2, 0)
+        kept, fading = (1 - t) * (1 - t) * (1 + 2 * t), 12 * fade * t * (1 - t)
+        energy += _keep_within(r2 < cutoff2, c6, c12, kept * u, kept * pull + fading * u, scratch, j)
+    return float(total(energy))
+
+
+@inner
+def _charmm_force_switch(constants: Reals, cutoff2: float, scratch: Scratch, count: int) -> float:
+    on2, shift6, shift12, energy = constants[0], constants[1], constants[2], zeros(constants)
+    gain6, gain12, end6, end12 = constants[3], constants[4], constants[5], constants[6]
+    for j in range(0, count, LANES):
+        c6, c12, r2 = load(scratch.spare[0], j), load(scratch.spare[1], j), load(scratch.r2, j)
+        inverse = 1 / sqrt(r2)
+        inverse3 = inverse * inverse * inverse
+        inverse6, plain = inverse3 * inverse3, r2 < on2
+        root6, root12 = where(plain, inverse3, inverse3 - end6), where(plain, inverse6, inverse6 - end12)
+        attraction, repulsion = where(plain, c6, c6 * gain6) * root6, where(plain, c12, c12 * gain12) * root12
+        u = repulsion * root12 - attraction * root6 + where(plain, c12 * shift12 - c6 * shift6, 0)
+        scale = (12 * repulsion * inverse6 - 6 * attraction * inverse3) * inverse * inverse
+        energy += _keep_within(r2 < cutoff2, c6, c12, u, scale, scratch, j)
+    return float(total(energy))
+
+
+@inner
+def _keep_within(near: Lanes, c6: Lanes, c12: Lanes, u: Lanes, scale: Lanes, scratch: Scratch, j: int) -> Lanes:
+    """Store U and -U'/r of the Lennard-Jones pairs that are `near`, and zeros for the others. Return the stored U."""
+    # Types that ignore each other may coincide, as a Go site and its bead do.
+    within = near & ((c6 != 0) | (c12 != 0))
+    pair = where(within, u, 0)
+    store(scratch.energies, j, pair)
+    store(scratch.scale, j, where(within, scale, 0))
+    return pair

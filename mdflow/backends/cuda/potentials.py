@@ -8,7 +8,16 @@ import numpy as np
 
 from mdflow.backends.cuda.launch import struct
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.terms import Coulomb, LennardJones, RationalFunction, ShiftedCoulomb, StepFunction
+from mdflow.model.terms import (
+    CharmmForceSwitch,
+    CharmmSwitch,
+    Coulomb,
+    LennardJones,
+    PolynomialModifier,
+    RationalFunction,
+    ShiftedCoulomb,
+    StepFunction,
+)
 
 _PIECES = 64
 """The number of cubics in `PiecewiseCoulomb`.
@@ -52,16 +61,23 @@ def kernel_potential(
             return KernelPotential(f"Coulomb<{polynomials.shape[1]}>", fields, (), charges)
         case ShiftedCoulomb(charges):
             return KernelPotential("ShiftedCoulomb", struct(real(1 / cutoff**2)), (), charges)
-        case LennardJones(types, table, switch, fade, corrections):
-            table = cupy.asarray(table, real, "C")
-            switches = f"{int(corrections[:, :2].any())}, {int(fade != 0)}"
-            fields = struct(table, table.strides[0], real(switch), real(fade), corrections.astype(real))
-            return KernelPotential(f"LennardJones<{switches}>", fields, (table,), types=types)
+        case LennardJones(types, table, modifier):
+            table, (name, constants) = cupy.asarray(table, real, "C"), _kernel_modifier(modifier)
+            fields = struct(table, table.strides[0], constants.astype(real))
+            return KernelPotential(f"LennardJones<{name}>", fields, (table,), types=types)
         case RationalFunction(common, low, excess, rising, r0, d0, offset, gain):
             template = f"{common}, {low}, {excess}, {int(rising)}, {int(d0 > 0)}"
             return KernelPotential(f"RationalFunction<{template}>", struct(np.array([r0, d0, offset, gain], real)))
         case StepFunction():
             return KernelPotential("StepFunction", struct(np.uint8(0)))  # An empty struct takes a byte.
+
+
+def _kernel_modifier(modifier: PolynomialModifier | CharmmSwitch | CharmmForceSwitch) -> tuple[str, Reals]:
+    """Return the C++ type of a modifier's struct in lennard_jones.cuh, and the values of its fields."""
+    if not isinstance(modifier, PolynomialModifier):
+        return type(modifier).__name__, np.array(modifier)
+    switches = f"{int(modifier.corrections[:, :2].any())}, {int(modifier.fade != 0)}"
+    return f"PolynomialModifier<{switches}>", np.append([modifier.switch, modifier.fade], modifier.corrections)
 
 
 @lru_cache  # Tiles load their passes anew for each frame.

@@ -58,10 +58,9 @@ def plan_hamiltonian(field: ForceField, precision: Precision) -> Hamiltonian:
     if field.nonbonded.method == "none":
         field = replace(field, nonbonded=replace(field.nonbonded, cutoff=NO_CUTOFF, lj_cutoff=NO_CUTOFF))
     coulomb, corrections = plan_electrostatics(field, precision)
+    groups = map(_without_zero_parameters, (*field.bonded, *coulomb.bonded))
     terms = TermSet(
-        bonded=tuple(
-            group for group in map(_without_zero_parameters, (*field.bonded, *coulomb.bonded)) if len(group.atoms)
-        ),
+        bonded=tuple(lennard_jones.switch_one_four(group, field.nonbonded) for group in groups if len(group.atoms)),
         patches=cmap.bicubic_patches(field.cmap) if field.cmap else None,
         pairs=coulomb.pairs + lennard_jones.pair_passes(field),
         mesh=coulomb.mesh,

@@ -6,29 +6,60 @@ import numpy as np
 
 from mdflow.model.arrays import Reals
 from mdflow.model.exclusions import excluded_pairs, localize
-from mdflow.model.system import ForceField, Nonbonded
-from mdflow.model.terms import LennardJones, Pairs
+from mdflow.model.system import Bonded, ForceField, Nonbonded
+from mdflow.model.terms import CharmmForceSwitch, CharmmSwitch, LennardJones, Pairs, PolynomialModifier
 from mdflow.physics.forcefield.corrections import AnalyticCorrection
 
 _POWERS = np.array([6.0, 12.0])
 
 
-def _modifier_coefficients(settings: Nonbonded) -> tuple[float, float, Reals]:
-    """Return the `switch`, `fade` and `corrections` of `LennardJones` for the chosen modifier."""
+def _modifier(settings: Nonbonded) -> PolynomialModifier | CharmmSwitch | CharmmForceSwitch:
+    """Return the coefficients of the chosen modifier."""
     n, zero = _POWERS, np.zeros(2)
     rc, r1 = settings.lj_cutoff, settings.lj_switch
     match settings.lj_modifier:
         case "none":
-            return rc, 0.0, np.zeros((2, 3))
+            return PolynomialModifier(rc, 0.0, np.zeros((2, 3)))
         case "potential-shift":
-            return rc, 0.0, np.stack([zero, zero, -(rc**-n)], axis=1)
+            return PolynomialModifier(rc, 0.0, np.stack([zero, zero, -(rc**-n)], axis=1))
         case "potential-switch":
-            return r1, 1 / (rc - r1), np.zeros((2, 3))
+            return PolynomialModifier(r1, 1 / (rc - r1), np.zeros((2, 3)))
         case "force-switch":
             width = rc - r1
             a = n * ((n + 4) * rc - (n + 1) * r1) / (3 * rc ** (n + 2) * width**2)
             b = -n * ((n + 3) * rc - (n + 1) * r1) / (4 * rc ** (n + 2) * width**3)
-            return r1, 0.0, np.stack([a, b, -(rc**-n) - width**3 * (a + b * width)], axis=1)
+            return PolynomialModifier(r1, 0.0, np.stack([a, b, -(rc**-n) - width**3 * (a + b * width)], axis=1))
+        case "charmm-switch":
+            return CharmmSwitch(r1**2, 1 / (rc**2 - r1**2))
+        case "charmm-force-switch":
+            shifts = -((r1 * rc) ** (-n / 2)) if r1 else zero
+            return CharmmForceSwitch(r1**2, *shifts, *1 / (1 - (r1 / rc) ** (n / 2)), *rc ** (-n / 2))
+
+
+def modified_powers(settings: Nonbonded, r: Reals) -> Reals:
+    """Return what the modifier makes of r^-6 and r^-12 at distances within the cutoff, with shape (distance, 2)."""
+    n, r = _POWERS, r[:, None]
+    match _modifier(settings):
+        case PolynomialModifier(switch, fade, corrections):
+            (a, b, c), d = corrections.T, np.maximum(r - switch, 0)
+            t = fade * d
+            return (1 - t**3 * (10 - 15 * t + 6 * t**2)) * (r**-n + d**3 * (a + b * d) + c)
+        case CharmmSwitch(on2, fade):
+            t = fade * np.maximum(r**2 - on2, 0)
+            return (1 - t) ** 2 * (1 + 2 * t) * r**-n
+        case CharmmForceSwitch() as modifier:
+            shifts, gains, ends = np.reshape(modifier[1:], (3, 2))
+            return np.where(r**2 < modifier.on2, r**-n + shifts, gains * (r ** (-n / 2) - ends) ** 2)
+
+
+def switch_one_four(group: Bonded, settings: Nonbonded) -> Bonded:
+    """Return Lennard-Jones 1-4 pairs with CHARMM's switch, if one is chosen. Other groups come back unchanged."""
+    modifier = _modifier(settings)
+    if (group.form, group.term) != ("lennard_jones", "lj14") or isinstance(modifier, PolynomialModifier):
+        return group
+    form = "charmm_switch" if isinstance(modifier, CharmmSwitch) else "charmm_force_switch"
+    constants = np.tile([*modifier, settings.lj_cutoff], (len(group.atoms), 1))
+    return replace(group, form=form, parameters=np.hstack([group.parameters, constants]))
 
 
 def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
@@ -42,7 +73,7 @@ def pair_passes(field: ForceField) -> tuple[Pairs, ...]:
     if not len(atoms):
         return ()
     types = np.searchsorted(active, field.lj_types[atoms]).astype(np.int32)
-    potential = LennardJones(types, field.lj_table[np.ix_(active, active)], *_modifier_coefficients(field.nonbonded))
+    potential = LennardJones(types, field.lj_table[np.ix_(active, active)], _modifier(field.nonbonded))
     return (Pairs("lj_sr", atoms, localize(np, field.exclusions, atoms), field.nonbonded.lj_cutoff, potential),)
 
 
@@ -55,7 +86,7 @@ def dispersion_correction(field: ForceField) -> tuple[AnalyticCorrection, ...]:
     atoms = len(field.lj_types)
     if dispersion is None:
         return ()
-    if not dispersion.shifts and settings.lj_modifier != "potential-switch":
+    if not dispersion.shifts and settings.lj_modifier in ("potential-shift", "force-switch"):
         settings = replace(settings, lj_modifier="none")
     weights = _mean_coefficients(field, dispersion.pairs) * [-1, dispersion.repulsion]
     core, energy, virial = (float(weights @ integral) for integral in _omitted_integrals(settings))
@@ -81,19 +112,25 @@ def _mean_coefficients(field: ForceField, among: str) -> Reals:
 
 
 def _omitted_integrals(settings: Nonbonded) -> tuple[Reals, Reals, Reals]:
-    """Return three measures of g = r^-n - S u_n, the part of r^-n that `LennardJones` omits, for n = 6 and 12.
+    """Return three measures of g, the part of r^-n that the modifier and the cutoff omit, for n = 6 and 12.
 
     They are its constant value at short range, and the integrals of 4 pi r^2 g and 4 pi r^3 g'. The step of g at an
     unmodified cutoff is not part of g'.
     """
     n, rc = _POWERS, settings.lj_cutoff
-    r1, fade, corrections = _modifier_coefficients(settings)
-    a, b, c = corrections.T
+    r1 = settings.lj_switch if settings.lj_modifier.endswith("switch") else rc
+    c = _core_shifts(_modifier(settings))
     nodes, weights = np.polynomial.legendre.leggauss(48)
-    d = (rc - r1) * (nodes[:, None] + 1) / 2
-    r, t = r1 + d, fade * d
-    g = r**-n - (1 - t**3 * (10 - 15 * t + 6 * t**2)) * (r**-n + d**3 * (a + b * d) + c)
+    r = r1 + (rc - r1) * (nodes[:, None] + 1) / 2
+    g = r**-n - modified_powers(settings, r[:, 0])
     inside = -c * r1**3 / 3 + (rc - r1) / 2 * (weights[:, None] * r**2 * g).sum(axis=0)
     tail = rc ** (3 - n) / (n - 3)
     at_cutoff = 0.0 if settings.lj_modifier == "none" else rc ** (3 - n)
     return -c, 4 * np.pi * (inside + tail), 4 * np.pi * (at_cutoff - 3 * inside - n * tail)
+
+
+def _core_shifts(modifier: PolynomialModifier | CharmmSwitch | CharmmForceSwitch) -> Reals:
+    """Return the constants that a modifier adds to r^-6 and r^-12 at short range."""
+    if isinstance(modifier, PolynomialModifier):
+        return modifier.corrections[:, 2]
+    return np.array([modifier.shift6, modifier.shift12] if isinstance(modifier, CharmmForceSwitch) else [0.0, 0.0])

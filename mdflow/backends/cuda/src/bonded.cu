@@ -2,18 +2,28 @@
 // Options: FORM is a struct of forms.cuh, and GEOMETRY the struct of geometry.cuh that gives its coordinate.
 
 #include "forms.cuh"
-#include "geometry.cuh"
 
 constexpr int ATOMS = GEOMETRY::LINKS + 1;
+
+// Adds the forces and the virial of a form's result, which is either a slope or the gradients themselves.
+template <class Geometry>
+__device__ void apply(Interaction<ATOMS>& interaction, const Vec* links, const Geometry& geometry, EnergySlope result) {
+    interaction.apply_slope(0, links, geometry, result.slope);
+}
+
+template <int COUNT>
+__device__ void apply(Interaction<ATOMS>& interaction, const Vec* links, Links<COUNT>, EnergyGradients<COUNT> result) {
+    interaction.apply_slope(0, links, result, 1);
+}
 
 __device__ inline Interaction<ATOMS> evaluate(const Batch& batch, int frame, const int* atoms, const FORM& form) {
     Vec links[GEOMETRY::LINKS];
     read_links(batch, frame, atoms, links);
     const GEOMETRY geometry(links);
-    const EnergySlope result = form(geometry.value);
+    const auto result = form(geometry.value);
     Interaction<ATOMS> interaction;
     interaction.energy_virial.add_energy(result.energy);
-    interaction.apply_slope(0, links, geometry, result.slope);
+    apply(interaction, links, geometry, result);
     return interaction;
 }
 

@@ -1,12 +1,34 @@
 // The bonded forms: one struct for each of FORMS in mdflow/model/forms.py, with the same name and with its parameters
-// in the same order. A form maps its coordinate (a distance, an angle or a dihedral) to an `EnergySlope`.
+// in the same order. A form maps its coordinate (a distance, an angle or a dihedral) to an `EnergySlope`, or
+// else its links to `EnergyGradients`.
 
-#include "vector.cuh"
+#include "geometry.cuh"
+#include "lennard_jones.cuh"
 
 // An energy, and its derivative with respect to the coordinate.
 struct EnergySlope {
     real energy, slope;
 };
+
+// An energy, and its gradient with respect to each link.
+template <int COUNT>
+struct EnergyGradients {
+    static constexpr int LINKS = COUNT;
+    real energy;
+    Vec gradients[LINKS];
+};
+
+// Returns the value and the slope of a polynomial, whose lowest power comes first.
+template <int COUNT>
+__device__ inline EnergySlope polynomial(const real (&c)[COUNT], real x) {
+    real value = 0, slope = 0;
+    #pragma unroll
+    for (int power = COUNT - 1; power >= 0; power--) {
+        slope = slope * x + value;
+        value = value * x + c[power];
+    }
+    return {value, slope};
+}
 
 // Returns k/2 stretch^2 and its slope, given the slope of the stretch along the coordinate.
 __device__ inline EnergySlope spring(real stretch, real k, real stretch_slope) {
@@ -31,6 +53,22 @@ struct morse {
     }
 };
 
+struct cubic_bond {
+    real r0, k, cubic;
+    __device__ EnergySlope operator()(real r) const {
+        const real stretch = r - r0;
+        return {k * stretch * stretch * (1 + cubic * stretch), k * stretch * (2 + 3 * cubic * stretch)};
+    }
+};
+
+struct fene {
+    real r_max, k;
+    __device__ EnergySlope operator()(real r) const {
+        const real ratio = r / r_max, used = ratio < 1 ? ratio * ratio : real(nan(""));
+        return {-k / 2 * r_max * r_max * log1p(-used), k * r / (1 - used)};
+    }
+};
+
 struct lennard_jones {
     real c6, c12;
     __device__ EnergySlope operator()(real r) const {
@@ -38,6 +76,21 @@ struct lennard_jones {
         return {(c12 * inverse6 - c6) * inverse6, (6 * c6 - 12 * c12 * inverse6) * inverse6 / r};
     }
 };
+
+template <class Modifier>
+struct SwitchedPair {
+    real c6, c12;
+    Modifier modifier;
+    real cutoff;
+    __device__ EnergySlope operator()(real r) const {
+        if (r >= cutoff) return {};
+        const PairTerm term = modifier(c6, c12, r * r, 1 / r);
+        return {term.energy, -term.scale * r};
+    }
+};
+
+using charmm_switch = SwitchedPair<CharmmSwitch>;
+using charmm_force_switch = SwitchedPair<CharmmForceSwitch>;
 
 struct coulomb {
     real qq;
@@ -85,6 +138,19 @@ struct restricted_angle {
     }
 };
 
+struct quartic_angle {
+    real theta0, c[5];
+    __device__ EnergySlope operator()(real theta) const { return polynomial(c, theta - theta0); }
+};
+
+struct linear_angle {
+    real k, a;
+    __device__ EnergyGradients<2> operator()(const Vec* links) const {
+        const Vec offset = links[0] * a + links[1] * (a - 1);
+        return {k / 2 * dot(offset, offset), {offset * (k * a), offset * (k * (a - 1))}};
+    }
+};
+
 struct periodic_dihedral {
     real phi0, k, n;
     __device__ EnergySlope operator()(real phi) const {
@@ -103,13 +169,26 @@ struct harmonic_improper {
 struct ryckaert_bellemans {
     real c[6];
     __device__ EnergySlope operator()(real phi) const {
-        const real x = -cos(phi);
-        real energy = 0, slope = 0;
-        #pragma unroll
-        for (int power = 5; power >= 0; power--) {
-            slope = slope * x + energy;
-            energy = energy * x + c[power];
-        }
-        return {energy, slope * sin(phi)};
+        const EnergySlope series = polynomial(c, -cos(phi));
+        return {series.energy, series.slope * sin(phi)};
+    }
+};
+
+using restricted_dihedral = restricted_angle;
+
+struct bending_torsion {
+    real k, a[5];
+    __device__ EnergyGradients<3> operator()(const Vec* links) const {
+        const Angle first(links), second(links + 1);
+        const Dihedral phi(links);
+        const real sin1 = sin(first.value), sin2 = sin(second.value), sines = sin1 * sin2;
+        const EnergySlope torsion = polynomial(a, cos(phi.value));
+        const real weight = k * sines * sines * sines, rise = 3 * k * sines * sines * torsion.energy;
+        const real slope1 = rise * cos(first.value) * sin2, slope2 = rise * sin1 * cos(second.value);
+        const real phi_slope = -weight * torsion.slope * sin(phi.value);
+        return {weight * torsion.energy,
+                {phi.gradients[0] * phi_slope + first.gradients[0] * slope1,
+                 phi.gradients[1] * phi_slope + first.gradients[1] * slope1 + second.gradients[0] * slope2,
+                 phi.gradients[2] * phi_slope + second.gradients[1] * slope2}};
     }
 };

@@ -52,6 +52,18 @@ struct Dihedral {
     }
 };
 
+// The geometry of a form that is no function of a single coordinate, and takes the links as they are.
+template <int COUNT>
+struct Links {
+    static constexpr int LINKS = COUNT;
+    const Vec* value;
+
+    __device__ explicit Links(const Vec* links) : value(links) {}
+};
+
+using TwoLinks = Links<2>;
+using ThreeLinks = Links<3>;
+
 // Reads the vector from each atom of a chain to the next, at its shortest image.
 // A link that crosses the box is taken in double precision, since it is the small difference of large numbers.
 template <int LINKS>

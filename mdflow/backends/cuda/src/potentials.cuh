@@ -1,13 +1,7 @@
 // The pair potentials. mdflow/model/terms.py gives their formulas, and potentials.py fills in their fields.
 
 #include "columns.cuh"
-
-// The result of a potential for one pair.
-struct PairTerm {
-    real energy;
-    real scale;              // -U'/r
-    real second_energy = 0;  // of a potential with two terms
-};
+#include "lennard_jones.cuh"
 
 // The defaults of a potential: it has one energy term, and needs no preparation.
 struct Potential {
@@ -90,8 +84,8 @@ struct alignas(2 * sizeof(real)) Coefficients {
     real c6, c12;
 };
 
-// Lennard-Jones with its modifiers. Each switch's arithmetic is left out unless the potential has it.
-template <bool FORCE_SWITCH, bool POTENTIAL_SWITCH>
+// Lennard-Jones, whose formula is that of a modifier in lennard_jones.cuh.
+template <class Modifier>
 struct LennardJones : Potential {
     // The cap on 1/r. Types that ignore each other may coincide, as a Go site and its bead do. The cap's sixth power is
     // finite, so their zero coefficients give zero. Its twelfth is not, so other types that coincide overflow.
@@ -99,28 +93,11 @@ struct LennardJones : Potential {
 
     const Coefficients* table;
     unsigned row_bytes;
-    real switch_radius, fade;
-    real a6, b6, shift6, a12, b12, shift12;
+    Modifier modifier;
 
     __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
         const Coefficients both = coefficients(own.type, other.type);
-        const real c6 = both.c6, c12 = both.c12, inverse = fmin(rsqrt(r2), MAX_INVERSE), inverse2 = inverse * inverse;
-        const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
-        real energy = net * inverse6 + (c12 * shift12 - c6 * shift6);
-        real scale = (c12 * inverse6 + net) * inverse6 * inverse2 * 6;
-        const real d = fmax(r2 * inverse - switch_radius, real(0));
-        if constexpr (FORCE_SWITCH) {
-            const real a = c12 * a12 - c6 * a6, b = c12 * b12 - c6 * b6, cubic = a + b * d;
-            energy += d * d * d * cubic;
-            scale -= d * d * inverse * (4 * cubic - a);
-        }
-        if constexpr (POTENTIAL_SWITCH) {
-            const real t = fade * d;
-            const real kept = 1 - t * t * t * (10 - t * (15 - 6 * t)), fading = 30 * fade * t * t * (1 - t) * (1 - t);
-            scale = kept * scale + fading * energy * inverse;
-            energy *= kept;
-        }
-        return {energy, scale};
+        return modifier(both.c6, both.c12, r2, fmin(rsqrt(r2), MAX_INVERSE));
     }
 
     // Looks up two types. Written this way, the address takes one instruction for each of a cluster's atoms.
