@@ -19,7 +19,7 @@ The back ends derive forces, virials and per-atom shares from the slope, and a f
 whose parameters are all zero are dropped, so such parameters must mean no energy.
 
 A form that is no function of a single coordinate takes the *links*, the vectors from each of its atoms to the next, and
-returns the energy's gradient with respect to each. On the CPU it is a function of its own, with a branch in `bonded.py`.
+returns the energy's gradient with respect to each. On the CPU it has a function and a branch in `bonded.py`.
 """
 
 from typing import Literal, NamedTuple

@@ -160,3 +160,23 @@ def test_a_clash_stays_in_its_entry_and_never_wraps(distance, device, precision)
     assert clash == pytest.approx(3e-6 / distance**12, rel=2e-3) if distance == 0.1 else not abs(clash) < 1e18
     found[1, 0, 3] = found[1, 3, 0] = 0
     assert (np.abs(found) < 1e3).all()
+
+
+@pytest.mark.parametrize("modifier", ["charmm-switch", "charmm-force-switch"])
+def test_charmm_switches_reach_the_matrix_and_the_shares(modifier, device, precision):
+    field = molecule(method="pme", lj_modifier=modifier, lj_switch=0.4)
+    field, positions = replace(field, nonbonded=replace(field.nonbonded, dispersion=None)), fluid().astype(np.float32)
+    half = np.where(ATOM < 30, 0, 1)
+    found = matrices(field, half, half, "real-space", positions, SKEWED, device, precision)[0, 0, 0]
+    expected = alone(field, half == 0, "real-space", positions, SKEWED)[0]
+    assert expected[[0, 2]].all()
+    np.testing.assert_allclose(found[[0, 2]], expected[[0, 2]], atol=1e-7 if precision == "double" else 2e-3)
+
+    flags = ComputeFlags(virial=True, forces=True, per_atom=True)
+    found, expected = (
+        evaluator(field, *how, flags)(positions, SKEWED) for how in ((device, precision), ("cpu", "double"))
+    )
+    for name, total in ("atom_energy", expected.energy.sum(axis=1)), ("atom_virial", expected.virial):
+        atol = (1e-5 if precision == "mixed" else 1e-10) * np.abs(getattr(expected, name)).max()
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=0, atol=atol)
+        np.testing.assert_allclose(getattr(expected, name).sum(axis=1), total, rtol=1e-9)

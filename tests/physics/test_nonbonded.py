@@ -67,12 +67,12 @@ def test_charmm_switches_act_on_pairs_and_on_one_four_pairs(modifier, on, device
     def energy(distances):
         return np.array([[charmm_power(modifier, x, n, on, 0.9) for n in (6, 12)] for x in distances]) @ [-3e-3, 3e-6]
 
-    # Mixed: some roundings of each power, whose energies and slopes are up to 3.5 kJ/mol and 130 kJ/mol/nm.
+    # Mixed: a GPU's 1/r errs by up to 2.4e-7, in powers of up to 14 that give 3.5 kJ/mol and twice 130 kJ/mol/nm.
     for term in "lj_sr", "lj14":
-        atol = 5e-6 if precision == "mixed" else 1e-13
+        atol = 1e-5 if precision == "mixed" else 1e-13
         np.testing.assert_allclose(sums.energy[:, TERMS.index(term)], energy(r), rtol=0, atol=atol)
     slope = (energy(r + 1e-6) - energy(r - 1e-6)) / 2e-6
-    np.testing.assert_allclose(sums.forces[:, 0, 0], 2 * slope, rtol=0, atol=4e-4 if precision == "mixed" else 1e-6)
+    np.testing.assert_allclose(sums.forces[:, 0, 0], 2 * slope, rtol=0, atol=1e-3 if precision == "mixed" else 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,11 @@ def _lennard_jones(constants: Reals, cutoff2: float, scratch: Scratch, count: in
         pull = (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse - d * d * (3 * a + 4 * b * d)
         kept = 1 - t * t * t * (10 - t * (15 - 6 * t))
         fading = 30 * fade * t * t * (1 - t) * (1 - t)
-        energy += _keep_within(r2 < cutoff2, c6, c12, kept * u, (kept * pull + fading * u) * inverse, scratch, j)
+        within = _interacting(r2, cutoff2, c6, c12)
+        pair = where(within, kept * u, 0)
+        energy += pair
+        store(scratch.energies, j, pair)
+        store(scratch.scale, j, where(within, (kept * pull + fading * u) * inverse, 0))
     return float(total(energy))
 
 
@@ -185,7 +189,7 @@ def _charmm_switch(constants: Reals, cutoff2: float, scratch: Scratch, count: in
         u, pull = (c12 * inverse6 - c6) * inverse6, (12 * c12 * inverse6 - 6 * c6) * inverse6 * inverse2
         t = fade * where(on2 < r2, r2 - on2, 0)
         kept, fading = (1 - t) * (1 - t) * (1 + 2 * t), 12 * fade * t * (1 - t)
-        energy += _keep_within(r2 < cutoff2, c6, c12, kept * u, kept * pull + fading * u, scratch, j)
+        energy += _keep(_interacting(r2, cutoff2, c6, c12), kept * u, kept * pull + fading * u, scratch, j)
     return float(total(energy))
 
 
@@ -202,15 +206,19 @@ def _charmm_force_switch(constants: Reals, cutoff2: float, scratch: Scratch, cou
         attraction, repulsion = where(plain, c6, c6 * gain6) * root6, where(plain, c12, c12 * gain12) * root12
         u = repulsion * root12 - attraction * root6 + where(plain, c12 * shift12 - c6 * shift6, 0)
         scale = (12 * repulsion * inverse6 - 6 * attraction * inverse3) * inverse * inverse
-        energy += _keep_within(r2 < cutoff2, c6, c12, u, scale, scratch, j)
+        energy += _keep(_interacting(r2, cutoff2, c6, c12), u, scale, scratch, j)
     return float(total(energy))
 
 
 @inner
-def _keep_within(near: Lanes, c6: Lanes, c12: Lanes, u: Lanes, scale: Lanes, scratch: Scratch, j: int) -> Lanes:
-    """Store U and -U'/r of the Lennard-Jones pairs that are `near`, and zeros for the others. Return the stored U."""
-    # Types that ignore each other may coincide, as a Go site and its bead do.
-    within = near & ((c6 != 0) | (c12 != 0))
+def _interacting(r2: Lanes, cutoff2: float, c6: Lanes, c12: Lanes) -> Lanes:
+    """Return which pairs count. Types that ignore each other may coincide, as a Go site and its bead do."""
+    return (r2 < cutoff2) & ((c6 != 0) | (c12 != 0))
+
+
+@inner
+def _keep(within: Lanes, u: Lanes, scale: Lanes, scratch: Scratch, j: int) -> Lanes:
+    """Store U and -U'/r of the pairs that are `within`, and zeros for the others. Return the stored U."""
     pair = where(within, u, 0)
     store(scratch.energies, j, pair)
     store(scratch.scale, j, where(within, scale, 0))
