@@ -23,7 +23,16 @@ def outer(vectors):
 
 
 @pytest.mark.parametrize(
-    "case", ["bonded-forms", "force-switch", "restraints-com", "sites-linear", "sites-nested", "sites-nonlinear"]
+    "case",
+    [
+        "bonded-forms",
+        "force-switch",
+        "polymer-forms",
+        "restraints-com",
+        "sites-linear",
+        "sites-nested",
+        "sites-nonlinear",
+    ],
 )
 def test_shares_add_up_to_the_totals(case, array_device):
     field = read_topology(DATA / "gromacs" / case / "topol.tpr").force_field

@@ -1,6 +1,7 @@
 """Frames that do not belong to their box or topology are refused, and sound frames are not."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -228,3 +229,15 @@ def test_atoms_in_another_order_are_refused_in_any_frame(kind, analysis, whole, 
     workflow = INPUTS | {"trajectory": write_trr(tmp_path / "other.trr", positions, box)} | analysis
     with pytest.raises(InputError, match=r"other\.trr: frame 4 has a bond at the atom with index \d+ .*another order"):
         results_of(workflow, device, "mixed")
+
+
+@pytest.mark.parametrize(("bond", "length", "refused"), [(0, 0.25, False), (0, 0.27, True), (2, 0.8, True)])
+def test_fene_and_cubic_bonds_have_limits(bond, length, refused, device, tmp_path):
+    """The first bond is FENE and ends at 0.26 nm. The third is cubic, and is allowed to stretch by 0.5 nm."""
+    topology = DATA / "gromacs" / "polymer-forms" / "topol.tpr"
+    positions, box = whole_frames({"topology": topology, "trajectory": topology.with_name("traj.trr")})
+    link = positions[:, bond + 1] - positions[:, bond]
+    positions[:, : bond + 1] -= (link * (length / np.linalg.norm(link, axis=1, keepdims=True) - 1))[:, None]
+    workflow = {"topology": topology, "trajectory": write_trr(tmp_path / "a.trr", positions, box), "energy": {}}
+    with pytest.raises(InputError, match="has a bond at the atom") if refused else nullcontext():
+        assert np.isfinite(results_of(workflow, device).values["potential"]).all()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdflow.model.arrays import Ints, Reals
-from mdflow.model.system import MAX_HYDROGEN_MASS, System
+from mdflow.model.system import MAX_HYDROGEN_MASS, Bonded, System
 from mdflow.model.terms import BondLimits
 from mdflow.physics.constraints.solvers import constrained_lengths, constrained_pairs
 
@@ -21,7 +21,7 @@ _LIGHTEST_HYDROGEN, _HEAVIEST_PARTNER = 0.9, 36.0
 
 
 def bond_limits(system: System, rounding: float, box: Reals) -> BondLimits | None:
-    """Return the limits of the constraints and harmonic bonds or, where there are none, of the bonds to hydrogen.
+    """Return the limits of the constraints and springs or, where there are none, of the bonds to hydrogen.
 
     `rounding` is the trajectory's, and `box` is one of its boxes or zeros. The result is None if no length is known.
     """
@@ -36,7 +36,7 @@ def bond_limits(system: System, rounding: float, box: Reals) -> BondLimits | Non
 
 
 def shortest_bond(system: System) -> float:
-    """Return the shortest rest length of a constraint or harmonic bond, or infinity if there is none."""
+    """Return the shortest rest length of a constraint or spring, or infinity if there is none."""
     _, lengths, _ = _stated_bonds(system)
     return float(lengths[lengths > 0].min(initial=np.inf))
 
@@ -45,21 +45,37 @@ def shortest_bond(system: System) -> float:
 def _stated_bonds(system: System) -> tuple[Ints, Reals, Reals]:
     """Return the bonds' atoms, their rest lengths, and how far each can be from its rest length."""
     atoms, lengths = [constrained_pairs(system.constraints)], [constrained_lengths(system.constraints)]
-    stiffness = [np.full(len(atoms[0]), np.inf)]
+    ranges = [np.zeros(len(atoms[0]))]
     for group in system.force_field.bonded if system.force_field else ():
-        if group.form in ("harmonic_bond", "quartic_bond") and group.term == "bond":
-            (rest, k), quartic = group.parameters.T, group.form == "quartic_bond"
+        if group.term == "bond" and (spring := _rest_and_range(group)):
             atoms.append(group.atoms)
-            lengths.append(np.sqrt(rest) if quartic else rest)
-            stiffness.append(2 * k * rest if quartic else k)
+            lengths.append(spring[0])
+            ranges.append(spring[1])
     pairs, rests = np.concatenate(atoms), np.concatenate(lengths)
-    slack = np.maximum(MAX_STRETCH * rests, np.sqrt(2 * _MAX_SPRING_ENERGY / np.concatenate(stiffness)))
+    slack = np.maximum(MAX_STRETCH * rests, np.concatenate(ranges))
     if system.alchemical:
         slack += _MAX_ALCHEMICAL_CHANGE * ~np.isin(pairs[:, 0], system.constraints.waters)
     # A virtual site's place in the file is not used.
     masses = system.atoms.masses
     kept = (masses[pairs[:, 0]] > 0) & (masses[pairs[:, 1]] > 0) & (slack > 0)
     return pairs[kept], rests[kept], slack[kept]
+
+
+def _rest_and_range(group: Bonded) -> tuple[Reals, Reals] | None:
+    """Return the bonds' rest lengths, and how far from those their energy lets them go. None means without limit."""
+    length, k = group.parameters.T[:2]
+    match group.form:
+        case "harmonic_bond":
+            stiffness = k
+        case "quartic_bond":
+            length, stiffness = np.sqrt(length), 2 * k * length
+        case "cubic_bond":  # Up to its barrier, it keeps at least a third of its harmonic energy.
+            stiffness = 2 * k / 3
+        case "fene":
+            return np.zeros(len(length)), length
+        case _:
+            return None
+    return length, np.sqrt(2 * _MAX_SPRING_ENERGY / stiffness)
 
 
 def _bonds_to_hydrogen(system: System) -> Ints:

@@ -1,9 +1,9 @@
 """The columns of GROMACS's energy files that add up to each of mdflow's terms."""
 
 GROMACS_NAMES = {
-    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot."),
-    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles", "Restricted Angles"),
-    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih."),
+    "bond": ("Bond", "G96Bond", "Morse", "Harmonic Pot.", "Cubic Bonds", "FENE Bonds"),
+    "angle": ("Angle", "G96Angle", "U-B", "Restr. Angles", "Restricted Angles", "Lin. Angle", "Quartic Angles"),
+    "dihedral": ("Proper Dih.", "Ryckaert-Bell.", "Fourier Dih.", "Restr. Dih.", "Restricted Dih.", "CBT Dih."),
     "improper": ("Improper Dih.", "Per. Imp. Dih."),
     "cmap": ("CMAP Dih.",),
     "restraint": ("Position Rest.",),

@@ -73,6 +73,12 @@ ONE_RELEASE = {
             """cutoff-scheme = group; rlist = 1.1; coulombtype = user; vdwtype = user; energygrps = First Second
             energygrp-excl = First First; energygrp-table = First Second""",
         ),
+        # older.py finds its way by the odd numbers.
+        "landmarks": (
+            "FORMS RESTRAINTS SITES",
+            f"""{PLAIN}; {pull("umbrella")}; {FIELD}; {SWAP}; pull-coord1-kB = 1234.5; pull-nstfout = 77777
+            table-extension = 1.375; wall-ewald-zfac = 3.375""",
+        ),
         "buckingham": ("BUCKINGHAM", "cutoff-scheme = group; rlist = 1.1"),
         "qmmm": (
             "ONE_CHAIN",

@@ -124,6 +124,20 @@ def test_exclusions_are_symmetric_ascending_and_without_self(plain):
     assert [row.tolist() for row in np.split(exclusions.indices, exclusions.offsets[1:-1])] == expected
 
 
+def test_the_forms_of_polymers_in_every_release(release):
+    """The records of the last two grew a second state in GROMACS 2024."""
+    groups = {group.form: group for group in load(f"crowded-{release}").force_field.bonded}
+    for form, atoms, parameters in (
+        ("cubic_bond", (2, 3), [0.15, 100, 2]),
+        ("fene", (3, 4), [0.9, 100]),
+        ("quartic_angle", (3, 4, 5), [np.radians(100), 1, 2, 3, 4, 5]),
+        ("linear_angle", (1, 3, 5), [100, 0.5]),
+        ("restricted_dihedral", (2, 3, 4, 5), [-0.5, 10]),
+        ("bending_torsion", (3, 4, 5, 6), [1, 2, 3, 4, 5, 6]),
+    ):
+        assert_rows(groups[form].atoms, groups[form].parameters, copies([0], [(atoms, parameters)]))
+
+
 def test_bonded_forms(plain):
     rad = np.radians
     coulomb = COULOMB_CONSTANT / 2

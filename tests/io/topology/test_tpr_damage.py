@@ -12,7 +12,7 @@ from tests.io.topology.test_tpr import DATA
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-NAMES = ("plain-2019", "crowded-2019", "plain-2022-double", "plain-2026", "crowded-2026")
+NAMES = ("plain-2019", "crowded-2019", "plain-2022-double", "plain-2026", "crowded-2026", "landmarks-version-110")
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ def test_other_kinds_of_file(path, data, cause):
 @pytest.mark.parametrize(
     ("offset", "value", "cause"),
     [
-        (-24, 115, "version 115 is too old"),
-        (-24, 139, "version 139 is too new"),
+        (-24, 109, "version 109 is too old.*gmx convert-tpr -s OLD.tpr -nsteps 0"),
+        (-24, 140, "version 140 is too new.*gmx grompp"),
         (-28, 2, "reals of 2 bytes"),
         (0, -1, "out of range"),
         (0, 10**8, "counts of atoms disagree"),
@@ -73,6 +73,13 @@ def test_a_wrong_header(path, offset, value, cause):
 
 def test_a_modified_gromacs(path):
     assert_refused(path, contents("plain-2026").replace(b"release", b"patched"), "modified GROMACS.*patched")
+
+
+@pytest.mark.parametrize("number", [31, 97])
+def test_an_unknown_interaction_type_is_not_called_damage(path, number):
+    data = contents("plain-2026")
+    offset = data.index(struct.pack(">4i", *[37] * 4))
+    assert_refused(path, with_int(data, offset, number), rf"^(?!.*damaged).*number {number} .*modified GROMACS")
 
 
 def test_a_beta_of_2020_which_spread_each_byte_over_four(path):

@@ -1,4 +1,4 @@
-"""The reader of GROMACS run input files (TPR), as releases 2019 to 2026 write them in single or double precision.
+"""The reader of GROMACS run input files (TPR), as releases 2016 to 2026 write them in single or double precision.
 
 `header`, `topology` and `inputrec` parse the parts of the file in order, through a `stream.Stream`. `convert` then
 builds the `System` from them.

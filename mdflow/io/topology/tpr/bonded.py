@@ -16,13 +16,19 @@ _FORMS = {
     Function.HARMONIC: ("harmonic_bond", "bond", [0, 1]),
     Function.G96_BOND: ("quartic_bond", "bond", [0, 1]),
     Function.MORSE: ("morse", "bond", [0, 1, 2]),
+    Function.CUBIC_BOND: ("cubic_bond", "bond", [0, 1, 2]),
+    Function.FENE: ("fene", "bond", [0, 1]),
     Function.ANGLE: ("harmonic_angle", "angle", [0, 1]),
     Function.UREY_BRADLEY: ("harmonic_angle", "angle", [0, 1]),
     Function.G96_ANGLE: ("cosine_angle", "angle", [0, 1]),
     Function.RESTRICTED_ANGLE: ("restricted_angle", "angle", [0, 1]),
+    Function.LINEAR_ANGLE: ("linear_angle", "angle", [0, 1]),
+    Function.QUARTIC_ANGLE: ("quartic_angle", "angle", [0, 1, 2, 3, 4, 5]),
     Function.PROPER: ("periodic_dihedral", "dihedral", [0, 1, 4]),
     Function.RYCKAERT_BELLEMANS: ("ryckaert_bellemans", "dihedral", [0, 1, 2, 3, 4, 5]),
     Function.FOURIER: ("ryckaert_bellemans", "dihedral", [0, 1, 2, 3, 4, 5]),
+    Function.RESTRICTED_DIHEDRAL: ("restricted_dihedral", "dihedral", [0, 1]),
+    Function.BENDING_TORSION: ("bending_torsion", "dihedral", [0, 1, 2, 3, 4, 5]),
     Function.IMPROPER: ("harmonic_improper", "improper", [0, 1]),
     Function.PERIODIC_IMPROPER: ("periodic_dihedral", "improper", [0, 1, 4]),
     Function.PAIR: ("lennard_jones", "lj14", [0, 1]),
@@ -51,13 +57,13 @@ def bonded_groups(
 
 
 def _convert_angles(form: str, parameters: Reals) -> Reals:
-    """Convert rest angles from degrees to radians, or to the cosine for the restricted angle, in place.
+    """Convert rest angles from degrees to radians, or to the cosine for the restricted forms, in place.
 
     The record of the cosine angle already holds a cosine.
     """
-    if form in ("harmonic_angle", "periodic_dihedral", "harmonic_improper"):
+    if form in ("harmonic_angle", "quartic_angle", "periodic_dihedral", "harmonic_improper"):
         parameters[:, 0] = np.radians(parameters[:, 0])
-    elif form == "restricted_angle":
+    elif form in ("restricted_angle", "restricted_dihedral"):
         parameters[:, 0] = np.cos(np.radians(parameters[:, 0]))
     return parameters
 

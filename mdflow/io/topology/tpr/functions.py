@@ -42,6 +42,9 @@ class Function(Enum):
     PERIODIC_IMPROPER = 25, 4, "4r i", "[ dihedrals ] type 4"
     TABLE_DIHEDRAL = 26, 4, "r i r", "[ dihedrals ] type 8 (tabulated)"
     CMAP = 27, 5, "2i", "[ cmap ]"
+    BORN_12 = 28, 2, "", "implicit-solvent"
+    BORN_13 = 29, 2, "", "implicit-solvent"
+    BORN_14 = 30, 2, "", "implicit-solvent"
     PAIR = 33, 2, "4r", "[ pairs ] type 1"
     CHARGED_PAIR = 35, 2, "5r", "[ pairs ] type 2"
     NONBONDED_PAIR = 36, 2, "4r", "[ pairs_nb ]"
@@ -89,6 +92,7 @@ _EARLIER_LAYOUTS = {
     Function.RESTRICTED_DIHEDRAL: (versions.RESTRICTED_STATE_B, "2r"),
     Function.BENDING_TORSION: (versions.RESTRICTED_STATE_B, "6r"),
     Function.THOLE: (versions.SHORT_THOLE, "4r"),
+    **dict.fromkeys((Function.BORN_12, Function.BORN_13, Function.BORN_14), (versions.NO_IMPLICIT_SOLVENT, "5r")),
 }
 """For each record that has changed, the file version that changed it and the layout before that."""
 _FUNCTION_COUNT = 95

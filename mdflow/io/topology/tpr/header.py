@@ -41,12 +41,8 @@ def read_header(data: bytes) -> Header:
     stream.string()
     real_size, version = stream.read("2i")
     require(real_size in (4, 8), f"it claims reals of {real_size} bytes")
-    if not versions.OLDEST <= version <= versions.NEWEST:
-        raise InputError(
-            f"TPR version {version} is too {'old' if version < versions.OLDEST else 'new'}: mdflow reads versions "
-            f"{versions.OLDEST} to {versions.NEWEST}, which grompp writes in GROMACS 2019 to 2026"
-        )
-    stream.double = real_size == 8
+    _check_version(version)
+    stream.version, stream.double = version, real_size == 8
     stream.skip("i")  # generation
     tag = stream.string()
     if tag != "release":
@@ -70,6 +66,20 @@ def read_header(data: bytes) -> Header:
         vectors_per_atom=positions + velocities + forces,
         body_size=body_size,
     )
+
+
+def _check_version(version: int) -> None:
+    readable = f"mdflow reads versions {versions.OLDEST} to {versions.NEWEST}"
+    if version < versions.OLDEST:
+        raise InputError(
+            f"TPR version {version} is too old: {readable}. GROMACS 2016 to 2026 can rewrite most older files: "
+            "gmx convert-tpr -s OLD.tpr -nsteps 0 -o NEW.tpr"
+        )
+    if version > versions.NEWEST:
+        raise InputError(
+            f"TPR version {version} is too new: {readable}. Update mdflow, or make the TPR again with GROMACS 2026 or "
+            "earlier: gmx grompp -f RUN.mdp -c START.gro -p TOPOL.top -o NEW.tpr"
+        )
 
 
 def open_body(header: Header, file: BinaryIO) -> Stream:

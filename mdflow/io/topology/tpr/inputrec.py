@@ -46,6 +46,7 @@ class PairOptions:
     dispcorr: str
     epsilon_r: float
     epsilon_rf: float
+    implicit_solvent: bool
     fourier_n: tuple[int, int, int]
     pme_order: int
     ewald_rtol: float
@@ -146,7 +147,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
     stream.skip("4i 4r")  # user values
     if pull := stream.flag():
         sections.skip_pull(stream)
-    if awh := stream.flag():
+    if awh := stream.version >= versions.AWH and stream.flag():
         sections.skip_awh(stream)
     if rotation := stream.flag():
         sections.skip_rotation(stream)
@@ -156,6 +157,7 @@ def read_inputrec(stream: Stream) -> Inputrec:
     nwall = stream.integer()
     require(0 <= nwall <= 2, "nwall is out of range")
     stream.skip("i r 2i 3r")  # the walls' potential
+    modules = sections.read_electric_field(stream) if stream.version < versions.MODULES else {}
     if swapcoords := stream.integer() != 0:
         sections.skip_swap(stream)
     qmmm = stream.flag()
@@ -163,7 +165,8 @@ def read_inputrec(stream: Stream) -> Inputrec:
     stream.skip("4i b 2i 2r 3i", qm_groups if qmmm else 0)
 
     stream.section = "settings of the modules"
-    modules = read_tree(stream)
+    if stream.version >= versions.MODULES:
+        modules = read_tree(stream)
     if stream.version >= versions.INTERNAL_PARAMETERS:
         read_tree(stream)  # data that grompp prepared for the modules
     return Inputrec(
@@ -218,14 +221,15 @@ def _read_stepping(stream: Stream) -> tuple[bool, str, PeriodicOption, float]:
         stream.skip("r")  # the masses in the topology already reflect it
     if stream.version >= versions.ENSEMBLE_TEMPERATURE:
         stream.skip("i r")
-    stream.skip("i")  # nstcalcenergy
+    has_output_options = stream.version < versions.OUTPUT_IN_MODULES
+    stream.skip("i" if has_output_options else "")  # nstcalcenergy
     scheme = _read_enum(stream, _SCHEMES, "cutoff-scheme")
     stream.skip("3i r")  # search and test-particle radius
     nstcomm = stream.integer()
     comm_mode = PeriodicOption(_read_enum(stream, _COMM_MODES, "comm-mode"), nstcomm)
-    stream.skip("2i 6i d")  # minimisation, output intervals and start time
+    stream.skip("2i 6i d" if has_output_options else "2i d")  # minimisation, output intervals and start time
     dt = _read_number(stream, "dt", "d")
-    stream.skip("3r i")  # XTC precision and pair-list buffer
+    stream.skip("3r i" if has_output_options else "2r i")  # XTC precision and pair-list buffer
     if stream.version >= versions.PRESSURE_TOLERANCE:
         stream.skip("r")
     return mts, scheme, comm_mode, dt
@@ -241,7 +245,9 @@ def _read_pair_options(stream: Stream) -> PairOptions:
     rvdw_switch, rvdw = _read_number(stream, "rvdw-switch"), _read_number(stream, "rvdw")
     dispcorr = _read_enum(stream, _DISPERSION, "DispCorr")
     epsilon_r, epsilon_rf = _read_number(stream, "epsilon-r"), _read_number(stream, "epsilon-rf")
-    stream.skip("2r")  # table extension and grid spacing
+    stream.skip("r")  # table extension
+    implicit_solvent = sections.read_implicit_solvent(stream)
+    stream.skip("r")  # grid spacing
     nx, ny, nz, pme_order = stream.read("4i")
     ewald_rtol = _read_number(stream, "ewald-rtol")
     stream.skip("r")  # ewald-rtol-lj
@@ -259,6 +265,7 @@ def _read_pair_options(stream: Stream) -> PairOptions:
         dispcorr=dispcorr,
         epsilon_r=epsilon_r,
         epsilon_rf=epsilon_rf,
+        implicit_solvent=implicit_solvent,
         fourier_n=(nx, ny, nz),
         pme_order=pme_order,
         ewald_rtol=ewald_rtol,

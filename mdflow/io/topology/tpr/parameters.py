@@ -8,8 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.io.topology.tpr.functions import Function, numbering
-from mdflow.io.topology.tpr.stream import Stream, checked_indices, checked_item, checked_reals, damage_error, require
+from mdflow.io.topology.tpr.stream import Stream, checked_indices, checked_reals, require
 from mdflow.model.arrays import Ints, Reals
+from mdflow.model.errors import InputError
+
+_MAX_FUNCTION_NUMBER = 256
+"""The bound beyond which a function type's number is taken for damage. Releases have fewer than a hundred types."""
 
 
 class Interactions(NamedTuple):
@@ -57,9 +61,7 @@ def read_parameters(stream: Stream) -> Parameters:
     entries, records = defaultdict(list), defaultdict(list)
     changes = np.flatnonzero(numbers[1:] != numbers[:-1]) + 1
     for start, stop in pairwise([0, *changes.tolist(), len(numbers)]):
-        function = checked_item(numbering(stream.version), int(numbers[start]), "a function type")
-        if function is None:
-            raise damage_error("a function type that only names an energy has parameters")
+        function = _known_function(int(numbers[start]), stream.version)
         if columns := stream.columns(function.layout(stream.version), stop - start):
             entries[function].append(np.arange(start, stop))
             records[function].append(np.column_stack([checked_reals(column, "a parameter") for column in columns]))
@@ -75,12 +77,11 @@ def read_parameters(stream: Stream) -> Parameters:
 def read_interactions(stream: Stream, parameters: Parameters, atom_count: int) -> dict[Function, Interactions]:
     """Read the interaction list of each function type, leaving out the empty ones."""
     lists = {}
-    for function in numbering(stream.version):
+    for number in range(len(numbering(stream.version))):
         count = stream.count()
         if count == 0:
             continue
-        if function is None:
-            raise damage_error("a function type that only names an energy has interactions")
+        function = _known_function(number, stream.version)
         require(count % (function.atoms + 1) == 0, f"the list of {function.directive} ends within an entry")
         rows = stream.array("i", count).reshape(-1, function.atoms + 1)
         # An entry without parameters may point anywhere, even to -1.
@@ -90,3 +91,16 @@ def read_interactions(stream: Stream, parameters: Parameters, atom_count: int) -
             parameters.look_up(function, rows[:, 0]) if has_record else np.empty((len(rows), 0)),
         )
     return lists
+
+
+def _known_function(number: int, version: int) -> Function:
+    """Return the function type with this number. The file cannot be read past an unknown one, whose size it lacks."""
+    functions = numbering(version)
+    require(0 <= number < _MAX_FUNCTION_NUMBER, f"a function type has the number {number}")
+    if number >= len(functions) or (function := functions[number]) is None:
+        raise InputError(
+            f"the TPR uses an interaction type that no release of GROMACS has (number {number} in file version "
+            f"{version}), so it seems to be from a modified GROMACS. For analyses that need no force field, give a GRO "
+            "or PDB file as the topology"
+        )
+    return function

@@ -47,13 +47,14 @@ def unsupported_features(
     if topology.has_exclusion_group and inputrec.integrator != "mimic" and not {"qmmm-cp2k", "nnpot"} & set(modules):
         features.append("QMMM-grps (QM/MM)")
     switches = {"pull": inputrec.pull, "awh": inputrec.awh, "rotation": inputrec.rotation}
-    return (
+    found = (
         *(Unsupported(feature) for feature in features),
         *(Unsupported(f.directive, _LISTED_BIASES.get(f)) for f in functions if f not in _SUPPORTED),
         *(Unsupported(name, name) for name, on in switches.items() if on),
         *([Unsupported(f"walls (nwall = {inputrec.nwall})", "walls")] if inputrec.nwall else []),
         *(_unsupported_module(name) for name in modules),
     )
+    return tuple(dict.fromkeys(found))
 
 
 def _run_features(inputrec: Inputrec) -> Iterator[str]:
@@ -74,6 +75,8 @@ def _run_features(inputrec: Inputrec) -> Iterator[str]:
 
 
 def _pair_features(options: PairOptions) -> Iterator[str]:
+    if options.implicit_solvent:
+        yield "implicit-solvent"
     if options.coulombtype not in METHODS:
         yield f"coulombtype = {options.coulombtype}"
     if options.coulomb_modifier not in COULOMB_MODIFIERS:

@@ -2,6 +2,7 @@
 
 from mdflow.io.topology.tpr import versions
 from mdflow.io.topology.tpr.stream import Stream
+from mdflow.io.topology.tpr.tree import Tree
 
 _LAMBDA_COMPONENTS = 7
 _EXTERNAL_POTENTIAL = 5
@@ -37,7 +38,9 @@ def read_lambda_states(stream: Stream) -> int | None:
 def skip_pull(stream: Stream) -> None:
     """Skip the options of centre-of-mass pulling."""
     groups, coordinates = stream.count(), stream.count()
-    stream.skip("2r 3b 2i b")
+    stream.skip("2r 3b 2i")
+    if stream.version >= versions.PULL_PREVIOUS_CENTRE:
+        stream.skip("b")
     for _ in range(groups):
         stream.skip("i", stream.count())  # atoms
         stream.skip("r", stream.count())  # weights
@@ -51,7 +54,8 @@ def skip_pull(stream: Stream) -> None:
         if stream.version >= versions.PULL_EXPRESSION:
             stream.string()
         stream.skip("6r b 4r")
-    stream.skip("2b")
+    if stream.version >= versions.PULL_AVERAGES:
+        stream.skip("2b")
 
 
 def skip_awh(stream: Stream) -> None:
@@ -79,6 +83,21 @@ def skip_rotation(stream: Stream) -> None:
         stream.skip("2i")
         stream.skip("i 3r", stream.count())  # atoms and their reference positions
         stream.skip("11r 2i r")
+
+
+def read_implicit_solvent(stream: Stream) -> bool:
+    """Skip the options of implicit solvent, which files have until GROMACS 2018. Return whether the run used it."""
+    return stream.version < versions.NO_IMPLICIT_SOLVENT and stream.read("2i 2r i 5r i r")[4] != 0
+
+
+def read_electric_field(stream: Stream) -> Tree:
+    """Read the electric field of a file from before the modules. Return it as the modules' settings would hold it."""
+    field: Tree = {}
+    for axis in "xyz":
+        in_space, in_time = stream.count(), stream.count()
+        field[axis] = {"E0": float(abs(stream.array("r", in_space)).max(initial=0))}
+        stream.skip("r", in_space + 2 * in_time)
+    return {"applied-forces": {"electric-field": field}}
 
 
 def skip_swap(stream: Stream) -> None:

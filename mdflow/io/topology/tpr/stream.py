@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mdflow.io.topology.limits import fits_float32
+from mdflow.io.topology.tpr import versions
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 
@@ -103,7 +104,9 @@ class Stream:
 
     def flag(self) -> bool:
         (value,) = self.read("b")
-        require(value <= 1, f"a switch in the {self.section} is neither on nor off")
+        require(
+            value <= 1 or self.version < versions.TRUE_IS_ONE, f"a switch in the {self.section} is neither on nor off"
+        )
         return bool(value)
 
     def count(self, layout: str = "i") -> int:

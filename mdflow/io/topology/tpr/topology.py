@@ -102,7 +102,8 @@ def read_topology(stream: Stream, atoms: int) -> Topology:
     require(stream.integer() == atoms == in_blocks, "its counts of atoms disagree")
     intermolecular = read_interactions(stream, parameters, atoms) if stream.flag() else {}
     if stream.version < versions.NO_ATOMIC_NUMBERS:
-        stream.skip("i", stream.count())
+        # Implicit solvent added five numbers to each atom type's atomic number.
+        stream.skip("i 5r" if stream.version < versions.NO_IMPLICIT_SOLVENT else "i", stream.count())
 
     cmap_nodes = _read_cmap_nodes(stream)
     groups = _read_groups(stream, atoms)

@@ -1,7 +1,13 @@
 """The TPR file versions at which the layout changed, each named for the change."""
 
-OLDEST = 116
-"""The oldest version that mdflow reads, which GROMACS 2019 writes."""
+OLDEST = 110
+"""The oldest version that mdflow reads, which GROMACS 2016 writes."""
+MODULES = 111
+AWH = 112
+NO_IMPLICIT_SOLVENT = 113
+PULL_PREVIOUS_CENTRE = 114
+PULL_AVERAGES = 116
+TRUE_IS_ONE = 116
 INTERNAL_PARAMETERS = 117
 SITE_2FD = 118
 PACKED_BODY = 119
@@ -24,5 +30,6 @@ SEVERAL_CENTRES = 135
 LAMBDA_COUNTS = 136
 NEURAL_POTENTIAL = 137
 AWH_HISTOGRAM_TOLERANCE = 138
-NEWEST = 138
-"""The newest version that mdflow reads, from GROMACS 2026. A later one may move any field, so it is refused."""
+OUTPUT_IN_MODULES = 139
+NEWEST = 139
+"""The newest version that mdflow reads, the first after GROMACS 2026. A later one may move any field."""

@@ -21,6 +21,7 @@ ANION = Molecule("ANION", 1)
 SOLVENT = Molecule("SOLVENT", 3, bond=0.1, angle=106.0)
 CHAIN = Molecule("CHAIN", 6)
 FORMS = Molecule("FORMS", 8)
+MELT = Molecule("MELT", 7)
 ROD = Molecule("ROD", 4, bond=0.36, angle=163.0)
 LINEAR = Molecule("LINEAR", 4, sites=6)
 NONLINEAR = Molecule("NONLINEAR", 4, sites=5)
@@ -123,6 +124,7 @@ CASES = (
         DODECAHEDRON,
         (DODECAHEDRON, DODECAHEDRON),
     ),
+    Case("polymer-forms", ((MELT, 12),), REACTION_FIELD, SKEWED, (SKEWED, MORE_SKEWED)),
     Case(
         "intermolecular",
         ((CHAIN, 4), (SOLVENT, 12)),
