@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.io.topology.limits import check_atom_count, fits_float32
+from mdflow.io.topology.limits import UnsupportedForceField, check_atom_count, fits_float32
 from mdflow.model.arrays import Array, Ints, Reals, Texts
 from mdflow.model.errors import InputError
 from mdflow.model.exclusions import tabulate_exclusions
@@ -212,7 +212,7 @@ def build_cmap(atoms: Ints, maps: Ints, grids: Sequence[Reals]) -> Cmap | None:
     if not len(used):
         return None
     if len({len(grids[number]) for number in used}) > 1:
-        raise InputError("uses CMAP grids of different sizes, which mdflow does not evaluate")
+        raise UnsupportedForceField("uses CMAP grids of different sizes, which mdflow does not evaluate")
     values = np.array([grids[number] for number in used])
     spacing = 2 * np.pi / values.shape[1]
     identity = np.eye(values.shape[1])

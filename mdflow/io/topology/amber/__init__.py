@@ -11,7 +11,7 @@ from mdflow.io.topology.amber.extra_points import water_sites
 from mdflow.io.topology.amber.sections import Prmtop
 from mdflow.io.topology.assembly import Labels, assemble, build_exclusions, checked_indices, default_nonbonded
 from mdflow.io.topology.constraints import find_group
-from mdflow.io.topology.limits import check_type_count
+from mdflow.io.topology.limits import UnsupportedForceField, check_type_count
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
 from mdflow.io.units import ANGSTROM, KCAL
@@ -48,12 +48,20 @@ def read_prmtop(path: Path, options: TopologyOptions) -> System:
         file = Prmtop(text)
         labels = _labels(file)
         masses = file.numbers("MASS", file.atom_count)
+        if "AMOEBA_FORCEFIELD" in file and not options.force_field:
+            return assemble(labels, masses, None, _amoeba_bonds(file))
         charges = file.numbers("CHARGE", file.atom_count) / _CHARGE_UNIT
         if "AMOEBA_FORCEFIELD" in file:
             raise InputError("uses the AMOEBA force field, which mdflow does not evaluate")
         is_extra_point = (labels.types == "EP") | (masses == 0)
         masses = np.where(is_extra_point, 0.0, masses)
-        field = _force_field(file, charges)
+        try:
+            field = _force_field(file, charges)
+        except UnsupportedForceField:
+            if options.force_field:
+                raise
+            springs = find_group(bonded.harmonic_terms(file), "harmonic_bond", "bond")
+            return assemble(labels, masses, charges, springs.atoms)
         sites, site_count = water_sites(field.bonded, masses)
         unsupported = list(_unsupported(file))
         if site_count < is_extra_point.sum():
@@ -78,6 +86,15 @@ def _labels(file: Prmtop) -> Labels:
         segments=np.where(chains == "", "SYSTEM", chains),
         chains=chains,
     )
+
+
+def _amoeba_bonds(file: Prmtop) -> Ints:
+    """Return the bonds of an AMOEBA topology, which lists each as two atoms, counted from 1, and a type."""
+    flag = "AMOEBA_REGULAR_BOND_LIST"
+    numbers = file.numbers(flag) if flag in file else np.empty(0)
+    if len(numbers) % 3:
+        raise InputError(f"is damaged or cut short: {flag} ends within a bond")
+    return checked_indices(numbers.reshape(-1, 3)[:, :2] - 1, file.atom_count, f"an atom of {flag}")
 
 
 def _force_field(file: Prmtop, charges: Reals) -> ForceField:

@@ -13,10 +13,12 @@ import numpy as np
 
 from mdflow.io.topology.assembly import Labels, assemble
 from mdflow.io.topology.constraints import build_constraints
+from mdflow.io.topology.limits import UnsupportedForceField
 from mdflow.io.topology.openmm.bonded import BONDED_CONVERTERS, cmap_terms, separate_urey_bradley
 from mdflow.io.topology.openmm.nonbonded import nonbonded_field
 from mdflow.io.topology.openmm.records import UnsupportedFeature, atoms_and_values, describe_force, strip_unit
 from mdflow.io.topology.openmm.sites import site_anchors, virtual_sites
+from mdflow.io.topology.openmm.switches import has_switch
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError, error_context
@@ -26,6 +28,7 @@ from mdflow.physics.constraints.solvers import water_bonds
 _NET_CHARGE_TERM_SINCE = (8, 3)
 _MIN_NET_CHARGE = 0.01
 """The smallest net charge that counts, in e. Less comes from rounded charges, and has an energy below 0.001 kJ/mol."""
+_FORCE_TYPE = re.compile(r'<Force\s(?:[^<>]*\s)?type="(\w+)"')
 _WITHOUT_ENERGY = ("CMMotionRemover", "AndersenThermostat", "Barostat")
 _TERM_COUNTERS = {
     "CustomBondForce": "getNumBonds",
@@ -47,7 +50,7 @@ def read_xml(path: Path, options: TopologyOptions) -> System:
     text = read_text(path, "an OpenMM System", r"\s*<")
     with error_context(path):
         version = _check_xml(text).get("openmmVersion", "")
-        system = _convert(_deserialise(text))
+        system = _convert(*_deserialise(text), needs_force_field=options.force_field)
         return _match_net_charge_term(system, version, options) if options.force_field else system
 
 
@@ -68,7 +71,7 @@ def _match_net_charge_term(system: System, version: str, options: TopologyOption
 def _check_xml(text: str) -> dict[str, str]:
     """Check the XML, and return the attributes of its root.
 
-    OpenMM would take a file that is cut short for a smaller System, and would run a PythonForce's pickled code.
+    OpenMM would take a file that is cut short for a smaller System.
     """
     parser = expat.ParserCreate()
     root: dict[str, str] = {}
@@ -84,26 +87,43 @@ def _check_xml(text: str) -> dict[str, str]:
         parser.Parse(text.lstrip(), True)
     except expat.ExpatError as error:
         raise InputError(f"is damaged or cut short: {error}") from None
-    if "PythonForce" in text:
-        raise InputError("uses a PythonForce, which mdflow does not evaluate")
     return root
 
 
-def _deserialise(text: str) -> Any:
+def _deserialise(text: str) -> tuple[Any, list[Unsupported]]:
+    """Return the `openmm.System`, and the forces that were taken out before OpenMM read it.
+
+    OpenMM would fail on the force of a plugin, and would run a PythonForce's pickled code.
+    """
     try:
         import openmm
     except ImportError:
         raise InputError("is read through OpenMM, which is not installed: pip install 'mdflow[openmm]'") from None
+    kinds = set(_FORCE_TYPE.findall(text))
+    foreign = sorted(kind for kind in kinds if kind == "PythonForce" or not hasattr(openmm, kind))
+    text = _without_forces(text, foreign) if foreign else text
+    if "PythonForce" in text:
+        raise InputError("uses a PythonForce, which mdflow does not evaluate")
     try:
-        return openmm.XmlSerializer.deserializeSystem(text)
+        return openmm.XmlSerializer.deserializeSystem(text), [Unsupported(f"a {kind}") for kind in foreign]
     except (openmm.OpenMMException, ValueError) as error:
         raise InputError(f"cannot be read by OpenMM {openmm.__version__}: {error}") from None
 
 
-def _convert(system: Any) -> System:
-    """Convert an `openmm.System` to mdflow's `System`."""
+def _without_forces(text: str, kinds: list[str]) -> str:
+    """Return the XML without the forces of these classes, and without any force that holds one of them."""
+    from xml.etree import ElementTree
+
+    root = ElementTree.fromstring(text.lstrip())
+    for forces in root.findall("Forces"):
+        forces[:] = [force for force in forces if not any(part.get("type") in kinds for part in force.iter())]
+    # OpenMM does not read the numeric references that ElementTree writes for white space in an expression.
+    return re.sub(r"&#\d+;", " ", ElementTree.tostring(root, "unicode"))
+
+
+def _convert(system: Any, unsupported: list[Unsupported], *, needs_force_field: bool) -> System:
+    """Convert an `openmm.System` to mdflow's `System`. What mdflow lacks is appended to `unsupported`."""
     atom_count = system.getNumParticles()
-    unsupported: list[Unsupported] = []
     masses = np.array([strip_unit(system.getParticleMass(atom)) for atom in range(atom_count)])
     nonbonded_forces, cmap_forces = [], []
     bonded: list[Bonded] = []
@@ -111,7 +131,7 @@ def _convert(system: Any) -> System:
     for force in filter(_has_energy, system.getForces()):
         kind = type(force).__name__
         try:
-            if kind in ("NonbondedForce", "CustomNonbondedForce"):
+            if kind in ("NonbondedForce", "CustomNonbondedForce") or has_switch(force):
                 nonbonded_forces.append(force)
             elif kind == "CMAPTorsionForce":
                 cmap_forces.append(force)
@@ -127,12 +147,15 @@ def _convert(system: Any) -> System:
     bonded = separate_urey_bradley(bonded)
     field = None
     try:
-        nonbonded = nonbonded_field(system, nonbonded_forces)
+        nonbonded = nonbonded_field(system, nonbonded_forces, bonded)
         cmap = cmap_terms(cmap_forces, atom_count)
         sites = virtual_sites(system)
         field = replace(nonbonded, bonded=(*bonded, *nonbonded.bonded), cmap=cmap, sites=sites)
     except UnsupportedFeature as feature:
         unsupported.append(Unsupported(str(feature)))
+    except UnsupportedForceField:
+        if needs_force_field:
+            raise
     pairs, (lengths,) = atoms_and_values(system, "Constraint", atom_count, 2, 1)
     constraints = build_constraints(pairs, lengths, masses)
     links += [group.atoms for group in bonded if group.term == "bond"]

@@ -1,4 +1,4 @@
-"""Convert OpenMM's NonbondedForce, and the custom force with tables of coefficients that it builds for NBFIX."""
+"""Convert OpenMM's NonbondedForce, and the custom forces that stand in for it under NBFIX or CHARMM's switches."""
 
 import math
 from dataclasses import replace
@@ -24,6 +24,7 @@ from mdflow.io.topology.openmm.records import (
     read_records,
     strip_unit,
 )
+from mdflow.io.topology.openmm.switches import Switch, has_switch, switched_one_four, switched_table
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.model.exclusions import excluded_pairs
@@ -38,17 +39,21 @@ _TABLE_EXPRESSIONS = {
 """The known energy expressions of a tabulated Lennard-Jones force, each with the power of `acoef` that gives c12."""
 
 
-def nonbonded_field(system: Any, forces: list[Any]) -> ForceField:
+def nonbonded_field(system: Any, forces: list[Any], other_bonded: list[Bonded]) -> ForceField:
     """Return a force field with the charges, Lennard-Jones table, exclusions, nonbonded settings and 1-4 pairs.
 
-    `forces` are the system's NonbondedForce and CustomNonbondedForce objects.
+    `forces` are the system's NonbondedForce and CustomNonbondedForce objects, and its switched 1-4 pairs.
+    `other_bonded` has the terms of its other forces, which may include plain 1-4 pairs.
     """
     atom_count = system.getNumParticles()
-    builtin = [force for force in forces if type(force).__name__ == "NonbondedForce"]
-    custom = [force for force in forces if type(force).__name__ != "NonbondedForce"]
-    if any(force.getNumParticles() != atom_count for force in forces):
+    builtin, custom, listed = (
+        [force for force in forces if type(force).__name__ == kind]
+        for kind in ("NonbondedForce", "CustomNonbondedForce", "CustomBondForce")
+    )
+    if any(force.getNumParticles() != atom_count for force in builtin + custom):
         raise InputError(f"is damaged: a nonbonded force does not have its {atom_count} particles")
-    parts = [_custom_table(force) for force in custom]
+    tables = [switched_table(force) if has_switch(force) else (*_custom_table(force), None) for force in custom]
+    parts = [(types, table) for types, table, _ in tables]
     exclusions = [_excluded_pairs(force, atom_count) for force in custom]
     if len(builtin) > 1:
         raise UnsupportedFeature("more than one NonbondedForce")
@@ -63,11 +68,32 @@ def nonbonded_field(system: Any, forces: list[Any]) -> ForceField:
         exclusions.append(pairs)
         with_lj = custom + builtin if epsilon.any() or not custom else custom
 
-    excluded, *others = (build_exclusions(listed, atom_count) for listed in exclusions or [NO_PAIRS])
+    excluded, *others = (build_exclusions(rows, atom_count) for rows in exclusions or [NO_PAIRS])
     if not all(np.array_equal(excluded_pairs(np, other), excluded_pairs(np, excluded)) for other in others):
         raise UnsupportedFeature("nonbonded forces that exclude different pairs")
     types, table = _sum_tables(parts, atom_count)
-    return ForceField(charges, types, table, excluded, _settings(system, builtin, with_lj), bonded)
+    settings = _settings(system, builtin, with_lj)
+    if any(map(has_switch, forces)):
+        one_fours = [switched_one_four(force, atom_count) for force in listed]
+        plain = [group.parameters for group in (*bonded, *other_bonded) if group.term == "lj14"]
+        plain += [part for _, part in parts[len(custom) :]] + [part for _, part, switch in tables if not switch]
+        switches = {switch for *_, switch in (*tables, *one_fours) if switch}
+        settings = _with_charmm_switch(settings, switches, any(values.any() for values in plain))
+        bonded += tuple(group for group, _ in one_fours)
+    return ForceField(charges, types, table, excluded, settings, bonded)
+
+
+def _with_charmm_switch(settings: Nonbonded, switches: set[Switch], some_plain: bool) -> Nonbonded:
+    """Return the settings with the switch that all Lennard-Jones forces share. `some_plain` says that one has none."""
+    if not switches:
+        return settings
+    if len(switches) > 1 or some_plain:
+        raise UnsupportedFeature("a CHARMM switch that is not the same for all Lennard-Jones pairs and 1-4 pairs")
+    if settings.method == "none":
+        raise UnsupportedFeature("a CHARMM switch without a cutoff")
+    modifier, on, off = switches.pop()
+    # The switched energy is zero beyond its end, so OpenMM's long-range correction adds nothing.
+    return replace(settings, lj_modifier=modifier, lj_switch=on, lj_cutoff=off, dispersion=None)
 
 
 def _excluded_pairs(force: Any, atom_count: int) -> Ints:
