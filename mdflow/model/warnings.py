@@ -14,6 +14,7 @@ WarningCode: TypeAlias = Literal[
     "bias-ignored",
     "unused-keys",
     "guessed-molecules",
+    "first-frame-selection",
     "stripped-sites",
     "stripped-gaps",
     "no-rigid-water",

@@ -113,6 +113,7 @@ class _Planner:
         frame_range = FrameSelection(**self._settings["frames"])
         frames = index_frames(inputs.trajectory, reader.file_atoms, frame_range, self._warn, read)
         first_frame = read(frames[:1])
+        select.use_first_frame(whole, frames, first_frame, self._warn)
         if (Need.ENERGY in workflow.requires or options["rigid_water"]) and not whole.constraints.known:
             with error_context(path):
                 options["constraints"] = infer_constraints(frames, read, whole, select.present)

@@ -128,7 +128,7 @@ def test_resid_heeds_insertion_codes(tmp_path):
     ],
 )
 @pytest.mark.parametrize("form", ["{}", "all or name NONE and not ({})", "bonded same fragment as ({}) or all"])
-def test_coordinates_are_refused_anywhere(form, part):
+def test_coordinates_are_refused_anywhere_without_a_frame(form, part):
     text = form.format(part)
     assert_refused(selector(PLAIN), text, repr(text), PLAIN.name, "depends on coordinates")
 
@@ -149,7 +149,7 @@ def test_an_axis_may_be_a_name():
         ("prop mass >", "ends too early"),
         ("protein)", "')'"),
         ("resid a", "value: a"),
-        ("SOL", "no `index` file"),
+        ("Membrane", "no `index` file, and the default groups are System, "),
         ("tempfactor 1", "tempfactor"),
         ("prop name > 1", "cannot be evaluated"),
         pytest.param("not " * 2000 + "all", "recursion", id="deep"),
@@ -159,7 +159,7 @@ def test_refusals(text, cause):
     assert_refused(selector(PLAIN), text, repr(text), PLAIN.name, cause)
 
 
-@pytest.mark.parametrize("text", ["Nucleic acid", "nucleic"])
+@pytest.mark.parametrize("text", ["Nucleic_acid", "nucleic"])
 def test_the_nearest_group_is_named(indexed, text):
     assert_refused(indexed(CLEAN + "[ Nucleic ]\n1"), text, "groups.ndx is 'Nucleic'")
 
@@ -176,6 +176,7 @@ def test_groups_do_not_import_mdanalysis(tmp_path):
 import sys, pathlib, mdflow.io.selection as s, mdflow.io.topology as t
 path = pathlib.Path({str(PLAIN)!r})
 s.Selector(t.read_topology(path), path, pathlib.Path(sys.argv[1]))("first")
+s.Selector(t.read_topology(path), path, None)("non-Water")
 assert "MDAnalysis" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.ndx"], cwd=ROOT, check=True)
 
