@@ -43,7 +43,7 @@ def missing_keys(field: ForceField, keys: Mapping[str, Any], first_box: Callable
         max_cutoff = np.floor(5 * first_box().diagonal().min()) / 10
         missing["cutoff"] = min(original.cutoff if original.method is None else 1.0, float(max_cutoff) or math.inf)
     if original.modifier_varies and "lj_modifier" not in keys:
-        missing["lj_modifier"] = "force-switch"
+        missing["lj_modifier"] = "charmm-force-switch"
     modifier = keys.get("lj_modifier", missing.get("lj_modifier", ""))
     if (
         original.method is None

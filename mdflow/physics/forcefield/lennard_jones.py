@@ -33,15 +33,24 @@ def _modifier(settings: Nonbonded) -> PolynomialModifier | CharmmSwitch | Charmm
             return CharmmSwitch(r1**2, 1 / (rc**2 - r1**2))
         case "charmm-force-switch":
             shifts = -((r1 * rc) ** (-n / 2)) if r1 else zero
-            return CharmmForceSwitch(r1**2, *shifts, *1 / (1 - (r1 / rc) ** (n / 2)), *rc ** (-n / 2))
+            gains, ends = 1 / (1 - (r1 / rc) ** (n / 2)), rc ** (-n / 2)
+            return CharmmForceSwitch(r1**2, *shifts, *gains, *ends)
 
 
-def modified_powers(settings: Nonbonded, r: Reals) -> Reals:
-    """Return what the modifier makes of r^-6 and r^-12 at distances within the cutoff, with shape (distance, 2)."""
-    n, r = _POWERS, r[:, None]
+def _switch_start(settings: Nonbonded) -> float:
+    """Return the distance at which switching starts, which is the cutoff if there is no switch."""
+    return settings.lj_switch if settings.lj_modifier.endswith("switch") else settings.lj_cutoff
+
+
+def modified_powers(settings: Nonbonded, offsets: Reals) -> Reals:
+    """Return what the modifier makes of r^-6 and r^-12 within the cutoff, with shape (distance, 2).
+
+    The distances are given as `offsets` from the start of the switch, in nm.
+    """
+    n, r = _POWERS, _switch_start(settings) + offsets[:, None]
     match _modifier(settings):
-        case PolynomialModifier(switch, fade, corrections):
-            (a, b, c), d = corrections.T, np.maximum(r - switch, 0)
+        case PolynomialModifier(_, fade, corrections):
+            (a, b, c), d = corrections.T, np.maximum(offsets[:, None], 0)
             t = fade * d
             return (1 - t**3 * (10 - 15 * t + 6 * t**2)) * (r**-n + d**3 * (a + b * d) + c)
         case CharmmSwitch(on2, fade):
@@ -118,11 +127,11 @@ def _omitted_integrals(settings: Nonbonded) -> tuple[Reals, Reals, Reals]:
     unmodified cutoff is not part of g'.
     """
     n, rc = _POWERS, settings.lj_cutoff
-    r1 = settings.lj_switch if settings.lj_modifier.endswith("switch") else rc
-    c = _core_shifts(_modifier(settings))
+    r1, c = _switch_start(settings), _core_shifts(_modifier(settings))
     nodes, weights = np.polynomial.legendre.leggauss(48)
-    r = r1 + (rc - r1) * (nodes[:, None] + 1) / 2
-    g = r**-n - modified_powers(settings, r[:, 0])
+    offsets = (rc - r1) * (nodes + 1) / 2
+    r = r1 + offsets[:, None]
+    g = r**-n - modified_powers(settings, offsets)
     inside = -c * r1**3 / 3 + (rc - r1) / 2 * (weights[:, None] * r**2 * g).sum(axis=0)
     tail = rc ** (3 - n) / (n - 3)
     at_cutoff = 0.0 if settings.lj_modifier == "none" else rc ** (3 - n)

@@ -45,7 +45,7 @@ def shortest_bond(system: System) -> float:
 def _stated_bonds(system: System) -> tuple[Ints, Reals, Reals]:
     """Return the bonds' atoms, their rest lengths, and how far each can be from its rest length."""
     atoms, lengths = [constrained_pairs(system.constraints)], [constrained_lengths(system.constraints)]
-    ranges = [np.zeros(len(atoms[0]))]
+    ranges: list[Reals] = [np.zeros(len(atoms[0]))]
     for group in system.force_field.bonded if system.force_field else ():
         if group.term == "bond" and (spring := _rest_and_range(group)):
             atoms.append(group.atoms)

@@ -1,5 +1,5 @@
-// The modifiers of Lennard-Jones, for the pair kernel and for 1-4 pairs. mdflow/model/terms.py gives their formulas, and
-// has the fields of CHARMM's switches in the same order.
+// The modifiers of Lennard-Jones, for the pair kernel and for 1-4 pairs. mdflow/model/terms.py gives their formulas,
+// and has the fields of CHARMM's switches in the same order.
 //
 // Each maps c6, c12, r^2 and 1/r to a `PairTerm`. A coefficient multiplies r^-6 before that is squared, so that a zero
 // coefficient gives zero wherever r^-6 is finite.

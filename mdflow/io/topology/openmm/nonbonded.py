@@ -77,7 +77,7 @@ def nonbonded_field(system: Any, forces: list[Any], other_bonded: list[Bonded]) 
         one_fours = [switched_one_four(force, atom_count) for force in listed]
         plain = [group.parameters for group in (*bonded, *other_bonded) if group.term == "lj14"]
         plain += [part for _, part in parts[len(custom) :]] + [part for _, part, switch in tables if not switch]
-        switches = {switch for *_, switch in (*tables, *one_fours) if switch}
+        switches = {switch for _, _, switch in tables if switch} | {switch for _, switch in one_fours if switch}
         settings = _with_charmm_switch(settings, switches, any(values.any() for values in plain))
         bonded += tuple(group for group, _ in one_fours)
     return ForceField(charges, types, table, excluded, settings, bonded)
@@ -92,8 +92,7 @@ def _with_charmm_switch(settings: Nonbonded, switches: set[Switch], some_plain: 
     if settings.method == "none":
         raise UnsupportedFeature("a CHARMM switch without a cutoff")
     modifier, on, off = switches.pop()
-    # The switched energy is zero beyond its end, so OpenMM's long-range correction adds nothing.
-    return replace(settings, lj_modifier=modifier, lj_switch=on, lj_cutoff=off, dispersion=None)
+    return replace(settings, lj_modifier=modifier, lj_switch=on, lj_cutoff=off)
 
 
 def _excluded_pairs(force: Any, atom_count: int) -> Ints:
@@ -186,7 +185,8 @@ def _lj_settings(force: Any) -> tuple[float, float | None, bool]:
     """Return the cutoff, the switching distance or None, and whether the dispersion correction is on."""
     tail = getattr(force, "getUseDispersionCorrection", None) or force.getUseLongRangeCorrection
     switch = strip_unit(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None
-    return strip_unit(force.getCutoffDistance()), switch, tail()
+    # The energy under a CHARMM switch is zero beyond its end, so OpenMM's correction adds nothing to it.
+    return strip_unit(force.getCutoffDistance()), switch, tail() and not has_switch(force)
 
 
 def _electrostatics(system: Any, force: Any, settings: Nonbonded) -> Nonbonded:

@@ -127,9 +127,9 @@ def _fit(expression: Expression, known: dict[str, Any], switch: Switch, reach: f
     modifier, on, off = switch
     settings = replace(default_nonbonded(off), lj_modifier=modifier, lj_switch=on)
     fractions = (np.arange(_SAMPLES) + 0.5) / _SAMPLES
-    beyond = off + (reach - off) * fractions if reach > off * (1 + _TOLERANCE) else []
+    beyond = off + (reach - off) * fractions if reach > off * (1 + _TOLERANCE) else np.empty(0)
     distances = np.concatenate([[off / 6, off / 3], on * fractions, on + (off - on) * fractions, beyond])
-    powers = modified_powers(settings, distances) * [-1, 1] * (distances < off)[:, None]
+    powers = modified_powers(settings, distances - on) * [-1, 1] * (distances < off)[:, None]
 
     energies = np.stack([expression.evaluate(known | {"r": r}) for r in distances[:2]], axis=-1)
     coefficients = energies @ np.linalg.inv(powers[:2]).T
