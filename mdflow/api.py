@@ -71,7 +71,7 @@ def run(
         overwrite: Whether to replace an existing mdflow store, instead of resuming it.
         set: One or more lines of TOML that add to or override the workflow, such as "frames.step = 10".
         dry_run: Whether to only check the job and print its selections and the store's size. Nothing is written.
-        tiles: The number of tiles along each cell vector, such as (2, 2, 1) or "2,2,1". Each tile's pairs are a task
+        tiles: The number of tiles along x, y and z, such as (2, 2, 1) or "2,2,1". Each tile's pairs are a task
             of their own. By default a frame is tiled only if its pairs would not fit in memory.
         molecule_chunks: The number of tasks, each of whole molecules, among which to split a frame's bonded terms
             and constraints.

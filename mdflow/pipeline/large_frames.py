@@ -1,7 +1,7 @@
 """The queue for frames that are so large that a GPU cannot hold one for each of its streams.
 
-The GPU decodes an XTC quickly only if it has many frames at once. So these frames are decoded by the host's threads, and
-wait on the host for their turn.
+The GPU decodes an XTC quickly only if it has many frames at once. So these frames are decoded by the host's threads,
+and wait on the host for their turn.
 """
 
 import threading

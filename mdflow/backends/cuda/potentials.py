@@ -1,6 +1,5 @@
 """The conversion of a pair potential to the struct that the pair kernel takes."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cupy
@@ -80,7 +79,6 @@ def _kernel_modifier(modifier: PolynomialModifier | CharmmSwitch | CharmmForceSw
     return f"PolynomialModifier<{switches}>", np.append([modifier.switch, modifier.fade], modifier.corrections)
 
 
-@lru_cache  # Tiles load their passes anew for each frame.
 def _cubics(p: tuple[float, ...], q: tuple[float, ...], cutoff: float, density: float) -> Reals:
     """Return the coefficients of the cubics in r^2, with shape (piece, power), highest power first.
 
