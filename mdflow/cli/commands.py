@@ -30,6 +30,7 @@ def app() -> None:
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
 @click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write.")
 @click.option("--index", "-n", type=PATH, metavar="GROUPS.ndx", help="A GROMACS index file, for selections.")
+@click.option("--run-input", type=PATH, metavar="FILE", help="Amber's mdin or mdout, or NAMD's configuration.")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
 @click.option(
     "--device", default="auto", **choice_settings(*DEVICES), help="auto takes every visible GPU, else the CPU."
@@ -53,16 +54,17 @@ def app() -> None:
 )
 @click.option("--overwrite", is_flag=True, help="Replace the store, instead of resuming it.")
 @click.option("--dry-run", is_flag=True, help="Check and describe the job, and write nothing.")
-def run(files: tuple[str, ...], dry_run: bool, index: str | None, **flags: Any) -> None:
+def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
     import json
     import logging
 
     from mdflow.execution.cluster.starting import importing, start_gpu_driver
 
-    if index is not None:  # A path in `--set` would start from the workflow's folder.
-        path = absolute_path(index) if len(files) == 1 else index
-        flags["set"] += (f"index={json.dumps(str(path), ensure_ascii=False)}",)
+    for key in "index", "run_input":
+        if (name := flags.pop(key)) is not None:  # A path in `--set` would start from the workflow's folder.
+            path = absolute_path(name) if len(files) == 1 else name
+            flags["set"] += (f"{key}={json.dumps(str(path), ensure_ascii=False)}",)
     options = RunOptions(**flags)
     reporter = None
 

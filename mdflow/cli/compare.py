@@ -20,23 +20,23 @@ _DISAGREEMENT_STATUS = 3
 
 @click.command()
 @click.argument("store", type=PATH, metavar="OUT.zarr")
-@click.argument("edr", type=PATH, metavar="ener.edr")
-@click.option("--replica", metavar="NAME", help="The replica that the .edr belongs to. By default the closest.")
+@click.argument("energies", type=PATH, metavar="ENERGY_FILE")
+@click.option("--replica", metavar="NAME", help="The replica that the file belongs to. By default the closest.")
 @click.option(
     "--rounding",
     type=float,
     metavar="NM",
-    help="The spacing of the trajectory's rounded coordinates. By default an XTC's own.",
+    help="The spacing of the trajectory's rounded coordinates. By default the format's own.",
 )
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
-def compare(store: str, edr: str, **flags: Any) -> None:
-    """Check a store term by term against GROMACS's energy file. The status is 3 if they disagree."""
+def compare(store: str, energies: str, **flags: Any) -> None:
+    """Check a store term by term against an .edr, an mdout or NAMD's log. The status is 3 if they disagree."""
     from mdflow.execution.cluster.starting import importing
 
     with importing():
         from mdflow.results.compare.comparison import compare
 
-    comparison = compare(absolute_path(store), absolute_path(edr), **flags)
+    comparison = compare(absolute_path(store), absolute_path(energies), **flags)
     print(*_report_lines(comparison), sep="\n")
     sys.exit(0 if comparison.agrees else _DISAGREEMENT_STATUS)
 
@@ -45,15 +45,17 @@ def _report_lines(comparison: "Comparison") -> Iterator[str]:
     from mdflow.results.compare.causes import EXPLANATIONS
 
     method, frames, _, replica = comparison.alignment
+    engine, label = comparison.energies.engine, comparison.energies.label
+    width = max(27, *(len(row.name) + 1 for row in comparison.rows))
     source = f", from the replica {replica!r}" if replica else ""
     matched = f"{len(frames):,} of the store's {comparison.frames:,} frames"
-    yield f"{matched} are in the .edr, lined up by {method}{source}\n"
-    yield f"{'':<34}{'mean':^45}{'worst frame':>19}"
-    yield f"{'':<34}{'mdflow':>16}{'GROMACS':>16}{'difference':>13}{'difference':>13}{'allowed':>10}"
+    yield f"{matched} are in the {label}, lined up by {method}{source}\n"
+    yield f"{'':<{width + 7}}{'mean':^45}{'worst frame':>19}"
+    yield f"{'':<{width + 7}}{'mdflow':>16}{engine:>16}{'difference':>13}{'difference':>13}{'allowed':>10}"
     for row in comparison.rows:
         allowed = f"{row.allowed:.3g}" if math.isfinite(row.allowed) else "-"
         numbers = f"{row.ours:16.3f}{row.theirs:16.3f}{row.ours - row.theirs:13.4g}{row.largest:13.4g}{allowed:>10}"
-        yield f"{row.name:<27}{row.units:<7}{numbers}  {_verdict(row)}"
+        yield f"{row.name:<{width}}{row.units:<7}{numbers}  {_verdict(row)}"
     causes = dict.fromkeys(row.cause for row in comparison.rows if row.cause)
     sections = {
         "Expected differences": [f"{cause}: {EXPLANATIONS[cause]}" for cause in causes],
@@ -65,7 +67,7 @@ def _report_lines(comparison: "Comparison") -> Iterator[str]:
         if lines:
             yield f"\n{title}"
             yield from (textwrap.fill(line, 112, initial_indent="  ", subsequent_indent="    ") for line in lines)
-    yield f"\nThe store and the .edr {'agree' if comparison.agrees else 'DISAGREE'}."
+    yield f"\nThe store and the {label} {'agree' if comparison.agrees else 'DISAGREE'}."
 
 
 def _verdict(row: "ComparisonRow") -> str:

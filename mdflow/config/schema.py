@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any, get_args
 
 from mdflow.analyses import ANALYSES
+from mdflow.io.run_input import settings as run_input
 from mdflow.io.topology import hoomd
 from mdflow.io.topology.constraints import CONSTRAINT_CHOICES
 from mdflow.io.topology.tpr import BIASES
 from mdflow.model import validators
 from mdflow.model.errors import InputError
+from mdflow.model.spelling import intended_name
 from mdflow.model.system import CoulombModifier, LjModifier, Method
 from mdflow.model.validators import KeyTable, Validator
 
@@ -24,6 +25,7 @@ _INPUT_KEYS: KeyTable = {
     "topology": validators.PATH,
     "structure": validators.PATH,
     "parameter_files": validators.list_of(validators.PATH, least=1),
+    "run_input": validators.PATH,
     "trajectory": validators.list_of(validators.PATH, least=1),
     "replicas": {validators.ANY_NAME: validators.list_of(validators.PATH, least=1)},
     "index": validators.PATH,
@@ -38,7 +40,7 @@ _INPUT_KEYS: KeyTable = {
     "input": {
         "trajectory_atoms": validators.TEXT,
         "constraints": validators.one_of(*CONSTRAINT_CHOICES),
-        "ignore": validators.list_of(validators.one_of(*BIASES, hoomd.CHARGES), least=0),
+        "ignore": validators.list_of(validators.one_of(*BIASES, *run_input.BIASES, hoomd.CHARGES), least=0),
         "rigid_water": validators.BOOLEAN,
         "use_box": validators.BOOLEAN,
         "check_frames": validators.BOOLEAN,
@@ -104,10 +106,12 @@ def _unknown_key_hint(name: str, table: KeyTable, prefix: str) -> str:
     """Suggest what an unknown key should have been: a key of another table, or a similar key of this one."""
     if prefix and name in workflow_keys():
         return f"'{name}' belongs at the top level, above the first [table]"
-    for table_name, keys in workflow_keys().items():
-        if not isinstance(keys, Validator) and name in keys:
-            return f"did you mean '{table_name}.{name}'?"
-    completions = [key for key in table if name and key.startswith(name.lower())]
-    if nearest := get_close_matches(name.lower(), list(table), n=1) or completions:
-        return f"did you mean '{prefix}{nearest[0]}'?"
-    return f"the known keys are {', '.join(table)}" if table else f"[{prefix[:-1]}] takes no keys"
+    owners = [owner for owner, keys in workflow_keys().items() if not isinstance(keys, Validator) and name in keys]
+    # In a table that has keys of its own, a name from another table probably means another quantity.
+    if owners and not (prefix and table):
+        return f"did you mean '{owners[0]}.{name}'?"
+    if intended := intended_name(name, table):
+        return f"did you mean '{prefix}{intended}'?"
+    if not table:
+        return f"[{prefix[:-1]}] takes no keys"
+    return f"the known keys are {', '.join(table)}" + "".join(f"; [{owner}] has a key '{name}'" for owner in owners[:1])

@@ -21,7 +21,7 @@ WorkflowSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """A workflow as the user gives it: the path of a TOML file, or a mapping with the same keys."""
 
 _MAX_FILE_BYTES = 16 << 20
-_FILE_KEYS = "structure", "parameter_files", "index", "output"
+_FILE_KEYS = "structure", "parameter_files", "run_input", "index", "output"
 """Optional top-level keys with paths. Written below `[replicas]` by mistake, they would pass for replicas."""
 
 

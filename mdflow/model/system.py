@@ -166,10 +166,11 @@ class Dispersion:
     """Whether the r^-12 part is corrected, as well as the r^-6 part."""
     virial: bool
     """Whether the virial is corrected, as well as the energy."""
-    pairs: Literal["unexcluded", "unordered", "ordered"] = "unexcluded"
+    pairs: Literal["unexcluded", "distinct", "unordered", "ordered"] = "unexcluded"
     """The pairs over which c6 and c12 are averaged.
 
-    "unordered" and "ordered" include each atom with itself, and so have N (N + 1) / 2 and N^2 pairs.
+    "distinct" has all N (N - 1) / 2 pairs. "unordered" and "ordered" include each atom with itself, and so have
+    N (N + 1) / 2 and N^2 pairs.
     """
     shifts: bool = True
     """Whether the correction makes up for "potential-shift" and "force-switch", as it does for the other switches."""
@@ -209,6 +210,8 @@ class Nonbonded:
     """The engine's kind of dispersion correction, which is used if the workflow turns the correction on."""
     modifier_varies: bool = False
     """Whether the format's engines have no common default for `lj_modifier`, so that the workflow must give it."""
+    switches_one_four: bool = True
+    """Whether CHARMM's switches act on 1-4 pairs too, as they do in CHARMM and NAMD but not in Amber."""
     strict_exclusions: bool = False
     """Whether excluded pairs have no electrostatic interaction at all.
 

@@ -1,4 +1,4 @@
-"""The force field that a job evaluates: the topology's, with `[nonbonded]` and `input.ignore` applied."""
+"""The force field that a job evaluates: the topology's, with the run input and the workflow's keys applied."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.config.workflow import Workflow
+from mdflow.io.run_input.settings import RunInput
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import ForceField, Nonbonded, System, Unsupported
 from mdflow.model.warnings import Warn
 from mdflow.planning import nonbonded
+from mdflow.planning.run_settings import with_run_settings
 
 _TOPOLOGY_READER_KEYS = ("exclusions", "coulomb14_scale")
 """The keys of `[nonbonded]` that a topology's reader applies."""
@@ -21,6 +23,7 @@ def resolve_force_field(
     workflow: Workflow,
     path: Path,
     system: System,
+    run: RunInput | None,
     first_box: Callable[..., Reals],
     settings: dict[str, Any],
     warn: Warn,
@@ -30,12 +33,20 @@ def resolve_force_field(
     `path` is the topology's. `first_box` reads the trajectory's first box, and checks it if it is given a cutoff.
     """
     tables, field = workflow.tables, system.force_field
-    settings["input"]["ignore"] = _check_unsupported(
-        path, system.unsupported, tables.get("input", {}).get("ignore", []), warn
-    )
+    allowed = tables.get("input", {}).get("ignore", [])
+    ignored = _check_unsupported(path, system.unsupported, allowed, warn)
     assert field, "A reader gives a force field, or refuses, or lists what is unsupported."
-    in_effect = _resolve_nonbonded(workflow, path, field, first_box, warn)
-    settings["nonbonded"] = nonbonded.as_json(in_effect)
+    one_four_scales: dict[str, float] = {}
+    if run:
+        with error_context(run.path):
+            unsupported = list(run.unsupported())
+        ignored += _check_unsupported(run.path, unsupported, allowed, warn)
+        field, one_four_scales = with_run_settings(run, field, tables.get("nonbonded", {}), first_box)
+    settings["input"]["ignore"] = ignored
+    in_effect = _resolve_nonbonded(workflow, run.path if run else path, field, first_box, warn)
+    settings["nonbonded"] = nonbonded.as_json(in_effect) | one_four_scales
+    if run and run.geometric_radii() is not None:
+        settings["nonbonded"]["geometric_radii"] = run.geometric_radii()
     if "exclusions" in tables.get("nonbonded", {}):
         settings["nonbonded"]["exclusions"] = sorted(set(tables["nonbonded"]["exclusions"]))
     if "coulomb14_scale" in tables.get("nonbonded", {}):
@@ -59,7 +70,9 @@ def _resolve_nonbonded(
             if missing.get("method") == "none"
             else "add the run's own, such as"
         )
-        raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}")
+        takes_run_input = "method" in missing and not workflow.tables.get("parameters")
+        other_way = ", or give the run's Amber or NAMD input with --run-input" if takes_run_input else ""
+        raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}{other_way}")
 
     context = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
     with error_context(context):

@@ -1,16 +1,23 @@
 """The files that a workflow names."""
 
+import glob
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from mdflow.config.workflow import Workflow
 from mdflow.io.fingerprint import fingerprint
+from mdflow.io.run_input.settings import RunInput
 from mdflow.io.topology import read_topology, reader_for
+from mdflow.io.topology.charmm.includes import load_parameter_file
 from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.arrays import Reals
+from mdflow.model.errors import InputError, error_context
 from mdflow.model.frames import InputFile
 from mdflow.model.system import System
 from mdflow.physics.geometry.box import check_boxes
@@ -27,6 +34,7 @@ class Inputs:
     parameter_files: tuple[InputFile, ...]
     index: InputFile | None
     """The GROMACS index file, whose groups selections may name."""
+    run_input: InputFile | None
 
     @classmethod
     def from_workflow(cls, workflow: Workflow) -> "Inputs":
@@ -37,8 +45,11 @@ class Inputs:
             topology=source(tables["topology"]),
             trajectory=tuple(source(name, replica) for replica, names in replicas.items() for name in names),
             structure=source(tables["structure"]) if "structure" in tables else None,
-            parameter_files=tuple(map(source, tables.get("parameter_files", ()))),
+            parameter_files=tuple(
+                file for name in tables.get("parameter_files", ()) for file in _matching_files(workflow, name)
+            ),
             index=source(tables["index"]) if "index" in tables else None,
+            run_input=source(tables["run_input"]) if "run_input" in tables else None,
         )
 
     def as_settings(self) -> dict[str, Any]:
@@ -54,8 +65,10 @@ class Inputs:
             names["replicas"] = {replica: [source.name for source in parts] for replica, parts in replicas}
         return names
 
-    def read_system(self, tables: dict[str, Any], *, force_field: bool) -> System:
+    def read_system(self, tables: dict[str, Any], run: RunInput | None, *, force_field: bool) -> System:
         """Read the topology with the options in the workflow's tables, and with its force field only if asked."""
+        with error_context(run and run.path):
+            geometric_radii = run.geometric_radii() if run else None
         options = TopologyOptions(
             force_field=force_field,
             structure=self.structure.path if self.structure else None,
@@ -64,6 +77,7 @@ class Inputs:
             constraints=tables.get("input", {}).get("constraints"),
             exclusions=tables.get("nonbonded", {}).get("exclusions"),
             coulomb14_scale=tables.get("nonbonded", {}).get("coulomb14_scale"),
+            geometric_radii=geometric_radii,
             method=tables.get("nonbonded", {}).get("method"),
         )
         return read_topology(self.topology.path, options)
@@ -79,13 +93,29 @@ class Inputs:
             check_boxes(first, box, cutoff)
         return box[0]
 
-    def fingerprints(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    def fingerprints(self, run: RunInput | None) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         """Return a list of every file's name and fingerprint, and the fingerprints that belong to the job's identity.
 
         The index file is not part of the identity, which holds the atoms that were selected from it instead.
+        Likewise it holds the settings that came from the run input, so that an mdout may grow.
         """
         with_frames = {*self.trajectory, *([self.topology] if reader_for(self.topology.path).holds_frames else [])}
-        sources = self.topology, *self.trajectory, self.structure, *self.parameter_files, self.index
+        with_frames |= {self.run_input} if self.run_input else set()
+        parameter_files = [
+            file
+            for source in self.parameter_files
+            for file in (source, *_beside(source, load_parameter_file(source.path).included_paths()))
+        ]
+        sourced = _beside(self.run_input, run.sourced) if run and self.run_input else []
+        sources = (
+            self.topology,
+            *self.trajectory,
+            self.structure,
+            *parameter_files,
+            self.index,
+            self.run_input,
+            *sourced,
+        )
         by_file = {
             source: fingerprint(source.path, sampled=source in with_frames)
             for source in dict.fromkeys(sources)
@@ -96,7 +126,24 @@ class Inputs:
             "trajectory": [by_file[part] for part in self.trajectory],
             "replicas": [part.replica for part in self.trajectory if part.replica],
             "structure": self.structure and by_file[self.structure],
-            "parameter files": [by_file[source] for source in self.parameter_files],
+            "parameter files": [by_file[source] for source in parameter_files],
         }
         listed = [{"file": source.name, **by_file[source]} for source in sources if source]
         return listed, {key: value for key, value in identity.items() if value}
+
+
+def _matching_files(workflow: Workflow, name: str) -> list[InputFile]:
+    """Return the file with this name or, if there is none, the files that it matches as a glob, in order of name."""
+    file = workflow.source(name)
+    if file.path.exists() or glob.escape(name) == name:
+        return [file]
+    matches = glob.glob(os.path.expanduser(name), root_dir=workflow.folder, recursive=True)  # noqa: PTH111, PTH207
+    if not (files := [file for file in map(workflow.source, sorted(matches)) if file.path.is_file()]):
+        raise InputError(f"{workflow.origin}: '{name}' in 'parameter_files' matches no file")
+    return files
+
+
+def _beside(reader: InputFile, paths: Iterable[Path]) -> list[InputFile]:
+    """Return the files that another input file reads, named from the same folder as that one."""
+    names = {path: Path(reader.name).parent / os.path.relpath(path, reader.path.parent) for path in paths}
+    return [InputFile(os.fsencode(name).decode(errors="replace"), path) for path, name in names.items()]

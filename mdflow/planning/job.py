@@ -34,6 +34,7 @@ from mdflow.planning.frame_checks import check_some_frames, plan_frame_checks, r
 from mdflow.planning.identity import job_identity
 from mdflow.planning.inputs import Inputs
 from mdflow.planning.rigid_bonds import infer_constraints
+from mdflow.planning.run_settings import complete_workflow, open_run_input
 from mdflow.planning.selections import Selections
 from mdflow.planning.stripped import stripped_system
 from mdflow.store.schema import StoreSchema
@@ -69,6 +70,8 @@ class _Planner:
     """The steps of planning, which collect the settings in effect and the warnings as they go."""
 
     def __init__(self, workflow: Workflow, precision: Precision, device: PlanningDevice) -> None:
+        self._run = open_run_input(workflow)
+        workflow = complete_workflow(workflow, self._run) if self._run else workflow
         self._workflow, self._precision, self._device = workflow, precision, device
         self._tables = workflow.tables
         self._inputs = Inputs.from_workflow(workflow)
@@ -97,7 +100,7 @@ class _Planner:
         options = self._settings["input"]
         path = inputs.topology.path
         needs_force_field = Need.FORCE_FIELD in workflow.requires
-        whole = inputs.read_system(self._tables, force_field=needs_force_field or options["rigid_water"])
+        whole = inputs.read_system(self._tables, self._run, force_field=needs_force_field or options["rigid_water"])
         selector = Selector(whole, path, inputs.index.path if inputs.index else None)
         select = Selections(workflow.origin, selector, len(whole.atoms), options.get("trajectory_atoms"))
         reader = FrameReader(select.file_atoms, select.file_order, options.get("use_box", True))
@@ -106,7 +109,7 @@ class _Planner:
         # What mdflow cannot evaluate is refused before a long trajectory is scanned.
         if needs_force_field:
             first_box = partial(inputs.first_box, reader.file_atoms, read)
-            field = resolve_force_field(workflow, path, whole, first_box, self._settings, self._warn)
+            field = resolve_force_field(workflow, path, whole, self._run, first_box, self._settings, self._warn)
             whole = replace(whole, force_field=field)
         system = stripped_system(workflow, path, whole, select.present, self._warn) if select.stripped else whole
 
@@ -187,7 +190,7 @@ class _Planner:
         return plan
 
     def _build_schema(self, plan: Plan, setup: AnalysisSetup, analyses: Mapping[str, Analysis]) -> StoreSchema:
-        listed_inputs, fingerprints = self._inputs.fingerprints()
+        listed_inputs, fingerprints = self._inputs.fingerprints(self._run)
         counts_steps = all(format_of(part.path).name == signatures.GSD for part in setup.frames.files)
         return StoreSchema(
             frames=setup.frames,

@@ -149,12 +149,15 @@ def as_json(settings: Nonbonded) -> dict[str, Any]:
     record |= {
         f"dispersion_{part}": included for part, included in dispersion.items() if part in ("repulsion", "virial")
     }
+    if dispersion.get("pairs") == "distinct":  # The other kinds follow from the topology.
+        record["dispersion_pairs"] = dispersion["pairs"]
     if settings.method == "pme":
         record["ewald_alpha"] = alpha_for(settings.ewald_rtol, settings.cutoff)
     # These fields describe the topology's format, and are not keys of `[nonbonded]`.
     unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]
     unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
     unused += [] if settings.method == "pme" and not settings.net_charge_term else ["net_charge_term"]
+    unused += ["switches_one_four"] if settings.switches_one_four or "charmm" not in settings.lj_modifier else []
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
     unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]
     kept = {key: value for key, value in record.items() if key not in unused}

@@ -24,6 +24,8 @@ class TopologyOptions:
     """The kinds of bonded group in a GSD file whose end atoms have no nonbonded interaction."""
     coulomb14_scale: float | None = None
     """The factor on the 1-4 Coulomb energy of a PSF, which replaces E14FAC."""
+    geometric_radii: bool | None = None
+    """Whether a run of NAMD mixed radii by their geometric mean. NAMD ignores the parameter files' own options."""
     method: str | None = None
     """The workflow's `nonbonded.method`, such as "pme"."""
 

@@ -113,7 +113,7 @@ def dispersion_correction(field: ForceField) -> tuple[AnalyticCorrection, ...]:
 def _mean_coefficients(field: ForceField, among: str) -> Reals:
     """Return c6 and c12, averaged over the pairs that `among` names. It is a value of `Dispersion.pairs`."""
     counts = np.bincount(field.lj_types, minlength=len(field.lj_table))
-    self_pairs = {"unexcluded": -1, "ordered": 0, "unordered": 1}[among]
+    self_pairs = {"unexcluded": -1, "distinct": -1, "ordered": 0, "unordered": 1}[among]
     pairs = (np.outer(counts, counts) + self_pairs * np.diag(counts)) / 2
     if among == "unexcluded":
         np.subtract.at(pairs, tuple(field.lj_types[excluded_pairs(np, field.exclusions)].T), 1)

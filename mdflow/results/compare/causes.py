@@ -1,4 +1,4 @@
-"""The known causes of differences between mdflow and GROMACS, under the names that `mdflow compare` prints."""
+"""The known causes of differences between mdflow and an engine, under the names that `mdflow compare` prints."""
 
 ARITHMETIC = "arithmetic"
 XTC_ROUNDING = "XTC rounding"
@@ -9,6 +9,11 @@ CONSTRAINT_SOLVER = "constraint solver"
 NET_CHARGE = "net charge"
 NO_VELOCITIES = "no velocities"
 PRESSURE_WARNING = "a warning"
+ROUNDING = "rounded coordinates"
+ONE_STEP = "one step apart"
+COULOMB_CONSTANT = "Coulomb constant"
+PME_MESH = "PME mesh"
+TABLES = "tables"
 
 EXPLANATIONS = {
     XTC_ROUNDING: (
@@ -32,5 +37,13 @@ EXPLANATIONS = {
     ),
     NO_VELOCITIES: "mdflow's pressure in such frames is right on average only, and a few frames make no average.",
     PRESSURE_WARNING: "the store warns, below, that its pressure is not this run's.",
+    ROUNDING: "the trajectory's rounded positions are not quite those that the engine had.",
+    ONE_STEP: (
+        "Amber prints a step's energies from before it moves the atoms, and writes the frame after. So the frames are "
+        "judged loosely, and their mean more tightly. A rerun by sander, with imin = 5, gives a check to many digits."
+    ),
+    COULOMB_CONSTANT: "the engine's value of the Coulomb constant differs from mdflow's in the fifth digit or later.",
+    PME_MESH: "the engine's mesh errs in another way than mdflow's, through its influence function or its grid.",
+    TABLES: "the engine interpolates its pair energies from tables, or computes them in single precision.",
 }
 """The text printed for each cause. `ARITHMETIC` has none, since a difference within it counts as agreement."""

@@ -1,40 +1,37 @@
-"""The comparison of a store's energies and pressures with a GROMACS energy file, term by term.
+"""The comparison of a store with an energy file of any engine.
 
-In this package, `ours` means mdflow's values and `theirs` means GROMACS's.
+In this package, `ours` means mdflow's values and `theirs` means the engine's.
 """
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mdflow.model.arrays import Bools, Reals
-from mdflow.model.errors import InputError
-from mdflow.model.units import MOLECULAR
-from mdflow.model.warnings import WarningCode
+from mdflow.io.run_input.amber import MDOUT_START
+from mdflow.io.run_input.namd import LOG_START
+from mdflow.io.signatures import expect_format
+from mdflow.model.errors import InputError, reading_file
 from mdflow.results.compare.alignment import Alignment, align
-from mdflow.results.compare.causes import NET_CHARGE, NO_VELOCITIES, PME_TUNING, PRESSURE_WARNING
 from mdflow.results.compare.edr import Edr, read_edr
-from mdflow.results.compare.names import GROMACS_NAMES
-from mdflow.results.compare.rounding import coordinate_rounding
-from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowance, Allowances, Conditions
-from mdflow.results.compare.verdicts import ComparisonRow, judge
+from mdflow.results.compare.energy_file import EnergyFile, EnergyLog
+from mdflow.results.compare.gromacs import compare_with_edr
+from mdflow.results.compare.logs import compare_with_log
+from mdflow.results.compare.mdout import read_mdout
+from mdflow.results.compare.namd_log import read_namd_log
+from mdflow.results.compare.verdicts import ComparisonRow
 from mdflow.results.reader import StoreReader
-from mdflow.store.warnings import stored_warnings
 
-_ENERGY_UNITS = "kJ/mol"
-_UNLIMITED = Allowance(math.inf)
-_COULOMB_TERMS = "coulomb_sr", "coulomb_recip"
-_INEXACT_PRESSURE: set[WarningCode] = {"unmodelled-steps", "frozen-atoms"}
-"""The warnings that say that a store's pressure may differ from the engine's."""
+_HEAD_BYTES = 1 << 20
+"""How far into a file its banner is sought. A job's script may have printed other things before NAMD began."""
 
 
 @dataclass(frozen=True)
 class Comparison:
     """The result of comparing a store with an energy file."""
 
+    energies: EnergyFile
     alignment: Alignment
     frames: int
     """The number of frames in the store, whether matched or not."""
@@ -53,159 +50,46 @@ class Comparison:
 
 @np.errstate(all="ignore")
 def compare(
-    path: Path, edr_path: Path, *, replica: str | None = None, rounding: float | None = None, partial: bool = False
+    path: Path, energy_path: Path, *, replica: str | None = None, rounding: float | None = None, partial: bool = False
 ) -> Comparison:
-    """Compare the store at `path` with a GROMACS energy file.
+    """Compare the store at `path` with an .edr, an mdout or NAMD's log.
 
     `replica` names the replica that the file belongs to, by default the closest. `rounding` is the spacing of the
-    trajectory's coordinates in nm, by default read from the XTC. `partial` accepts an unfinished store.
+    trajectory's coordinates in nm, by default that of the file's format. `partial` accepts an unfinished store.
     """
     if rounding is not None and not 0 <= rounding <= 0.1:
         raise InputError(f"--rounding is {rounding:g}, and must be from 0 to 0.1 nm")
     store = StoreReader(path, partial=partial)
-    if "energy" not in store.group:
-        raise InputError(f"{path}: holds no energies; run the job with --set 'energy={{}}' into a new store")
-    edr = read_edr(edr_path)
-    notes: list[str] = []
-    alignment = align(store, edr, replica)
-    if edr.truncated:
-        notes.append("The .edr ends within a frame, as that of a running job does. That frame is left out.")
-    frames = alignment.frames
-    edr = edr.select_rows(alignment.rows)
-    conditions = Conditions(
-        energy={term: edr.term(term) for term in GROMACS_NAMES},
-        box=store.read("box", frames),
-        rounding=coordinate_rounding(store, frames, edr, notes) if rounding is None else np.full(len(frames), rounding),
-        nonbonded=store.group.attrs["settings"]["nonbonded"],
-        double=edr.double,
-        atoms=edr.degrees_of_freedom / 2,
-        temperature=edr.temperature,
-        dt=edr.dt,
-    )
-    rows, tuning_error = _compare_energies(store, alignment, edr, conditions)
-    rows += _compare_pressures(store, alignment, edr, conditions, tuning_error, notes)
-    return Comparison(alignment, len(store.done), rows, notes, store.group.attrs["warnings"])
-
-
-def _compare_energies(
-    store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions
-) -> tuple[list[ComparisonRow], Reals]:
-    """Return a row for each energy term and the potential, and the error that PME tuning allows in each frame."""
-    frames, theirs = alignment.frames, conditions.energy
-    ours = dict(zip(store.read("term").tolist(), store.read("energy", frames).T, strict=True))
-    # Rounding does not explain a term that only one side has.
-    allowed = {
-        term: conditions.energy_allowances(term, rounded=bool(ours[term].any() and theirs[term].any()))
-        for term in theirs
-        if ours[term].any() or theirs[term].any()
-    }
-
-    def judge_sum(name: str, terms: tuple[str, ...], extra: Allowances) -> ComparisonRow:
-        our_sum, their_sum = (np.sum([side[term] for term in terms], axis=0) for side in (ours, theirs))
-        return judge(
-            name,
-            _ENERGY_UNITS,
-            our_sum,
-            their_sum,
-            frames,
-            [*(allowance for term in terms for allowance in allowed[term]), *extra],
+    no_energies = InputError(f"{path}: holds no energies; run the job with --set 'energy={{}}' into a new store")
+    if "energy" not in store.group and "interaction" not in store.group:
+        raise no_energies
+    energies = _read_energies(energy_path)
+    alignment = align(store, energies, replica)
+    notes = []
+    if energies.truncated:
+        notes.append(
+            f"The {energies.label} ends within a frame, as that of a running job does. That frame is left out."
         )
-
-    tuning_error: Reals = np.zeros(len(frames))
-    sum_rows = list[ComparisonRow]()
-    if ours["coulomb_recip"].any() and theirs["coulomb_recip"].any():
-        tuned = _tuned_frames(ours["coulomb_recip"] - theirs["coulomb_recip"], allowed["coulomb_recip"])
-        error = conditions.mesh_error(ours["coulomb_recip"], tuned)
-        sum_rows = [judge_sum("coulomb_sr + coulomb_recip", _COULOMB_TERMS, [(PME_TUNING, Allowance(error))])]
-        tuning_error = tuning_error if sum_rows[0].fault else error
-    unjudged = [(PME_TUNING, Allowance(np.where(tuning_error > 0, math.inf, 0)))]
-    rows = [*(judge_sum(term, (term,), unjudged if term in _COULOMB_TERMS else []) for term in allowed), *sum_rows]
-
-    for name in edr.other_terms:
-        row = judge(name, _ENERGY_UNITS, np.zeros(len(frames)), edr.columns[name], frames, [])
-        rows.append(row._replace(fault=row.fault and "is in the .edr and not in the store, whose potential lacks it"))
-    all_allowances = [
-        *(allowance for causes in allowed.values() for allowance in causes),
-        (PME_TUNING, Allowance(tuning_error)),
-    ]
-    potential = store.read("potential", frames)
-    return [
-        *rows,
-        judge("potential", _ENERGY_UNITS, potential, edr.columns["Potential"], frames, all_allowances),
-    ], tuning_error
+    matched = energies.select_rows(alignment.rows)
+    if isinstance(matched, Edr):
+        rows = compare_with_edr(store, alignment, matched, rounding, notes)
+    else:
+        rows = compare_with_log(store, alignment.frames, matched, rounding, notes) if "energy" in store.group else []
+    if not rows:
+        raise InputError(f"{no_energies}. {' '.join(notes)}") if notes else no_energies
+    return Comparison(matched, alignment, len(store.done), rows, notes, store.group.attrs["warnings"])
 
 
-def _tuned_frames(excess: Reals, allowances: Allowances) -> Bools:
-    """Return whether mdrun seems to have tuned PME in each frame, given mdflow's mesh energy minus GROMACS's.
-
-    Tuning only ever lengthens the cutoff, which lowers GROMACS's mesh energy.
-    """
-    bias, noise = (sum(part) for part in zip(*(allowance for _, allowance in allowances), strict=True))
-    tuned_on_average = excess.mean() > np.mean(bias) + MAX_DEVIATIONS * np.sqrt(np.sum(noise**2)) / len(excess)
-    return tuned_on_average | (excess > bias + MAX_DEVIATIONS * noise)
-
-
-def _compare_pressures(
-    store: StoreReader, alignment: Alignment, edr: Edr, conditions: Conditions, tuning_error: Reals, notes: list[str]
-) -> Iterator[ComparisonRow]:
-    """Yield the rows for the virial and the pressure, or add a note about why they cannot be compared."""
-    if "Pres-XX" not in edr.columns or not edr.degrees_of_freedom or "pressure" not in store.group:
-        if "virial" in store.group:
-            notes.append(
-                "The virial is not compared: GROMACS's includes the constraints', which need [pressure]."
-                if edr.degrees_of_freedom
-                else "The virial and pressure are not compared: only the .edr of a simulation has them whole."
-            )
-        return
-    frames = alignment.frames
-    has_velocities = store.read("has_velocities", frames)
-    pressure, theirs = store.read("pressure", frames).reshape(-1, 9), edr.tensor("Pres")
-    if not has_velocities.all():
-        scalars = (values[~has_velocities, ::4].mean(axis=1) for values in (pressure, theirs))
-        yield judge(
-            "pressure (estimate)",
-            "bar",
-            next(scalars),
-            next(scalars),
-            frames[~has_velocities],
-            [(NO_VELOCITIES, _UNLIMITED)],
-        )
-    if not has_velocities.any():
-        return
-
-    constraints = store.read("constraint_virial", frames[has_velocities]).reshape(-1, 9)
-    virial = store.read("virial", frames[has_velocities]).reshape(-1, 9) + constraints
-    edr_virial = -2 * edr.tensor("Vir")[has_velocities]
-    frames = frames[has_velocities]
-    energy = {term: values[has_velocities] for term, values in conditions.energy.items()}
-    conditions = replace(conditions, energy=energy, box=conditions.box[has_velocities])
-    virial_per_bar = conditions.volume / MOLECULAR.pressure
-    allowed = conditions.virial_allowances(virial_per_bar, constrained=bool(constraints.any()))
-    # The mesh's error scales as spacing ** order, so its strain derivative along one axis is order / 3 times as large.
-    allowed.append((PME_TUNING, Allowance(tuning_error[has_velocities] * conditions.nonbonded.get("pme_order", 0) / 3)))
-    if any(warning.code in _INEXACT_PRESSURE for warning in stored_warnings(store.group.attrs)):
-        allowed.append((PRESSURE_WARNING, _UNLIMITED))
-    if energy["coulomb_recip"].any() and "ewald_alpha" in conditions.nonbonded:
-        allowed += _net_charge_allowances(conditions, (virial - edr_virial)[:, ::4].mean(axis=1), allowed, notes)
-    yield judge("virial + constraint_virial", _ENERGY_UNITS, virial, edr_virial, frames, allowed)
-    in_bar = [
-        (cause, Allowance(allowance.bias / virial_per_bar, allowance.noise / virial_per_bar))
-        for cause, allowance in allowed
-    ]
-    yield judge("pressure", "bar", pressure[has_velocities], theirs[has_velocities], frames, in_bar)
-
-
-def _net_charge_allowances(conditions: Conditions, excess: Reals, others: Allowances, notes: list[str]) -> Allowances:
-    """Return an allowance for a net charge, if one explains the `excess` of mdflow's diagonal virial over GROMACS's.
-
-    The store does not record the charge, so this fits a whole number. The result is empty if the `others` suffice.
-    """
-    excess_for_unit_charge = conditions.net_charge_excess()
-    tolerance = sum(allowance.bias + MAX_DEVIATIONS * allowance.noise for _, allowance in others)
-    charge = np.sqrt(np.median(excess / excess_for_unit_charge)).round()
-    if (np.abs(excess) <= tolerance).all() or not (
-        np.abs(excess - charge**2 * excess_for_unit_charge) <= tolerance
-    ).all():
-        return []
-    notes.append(f"The virial's diagonal differs as it would for a net charge of {charge:.0f} e, of either sign.")
-    return [(NET_CHARGE, Allowance(charge**2 * np.abs(excess_for_unit_charge)))]
+def _read_energies(path: Path) -> Edr | EnergyLog:
+    """Read an energy file, whose kind is told by its content."""
+    with reading_file(path), path.open("rb") as file:
+        head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
+    if "\0" in head:
+        return read_edr(path)
+    if re.search(MDOUT_START, head):
+        return read_mdout(path)
+    if re.search(LOG_START + "|^ETITLE: ", head):
+        return read_namd_log(path)
+    kinds = "a GROMACS energy file, an Amber mdout or NAMD's log"
+    with expect_format(path, kinds):
+        raise InputError(f"{path}: is not {kinds}")

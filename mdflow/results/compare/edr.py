@@ -4,7 +4,7 @@ import io
 import struct
 from array import array
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,17 @@ import numpy as np
 from pyedr.pyedr import ENX_VERSION, EDRFile
 
 from mdflow.io.signatures import expect_format
-from mdflow.model.arrays import Ints, Reals
+from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError, reading_file
 from mdflow.model.units import MOLECULAR
+from mdflow.results.compare.energy_file import EnergyFile
 from mdflow.results.compare.names import GROMACS_NAMES
 
 _NOT_ENERGIES = "D.R.Viol. (nm)", "Ori. R. RMSD", "Dih. Rest. Viol."
 """The columns that come before the potential in the file, but are no part of it."""
 _COMPONENTS = [i + j for i in "XYZ" for j in "XYZ"]
-_DEFAULT_TEMPERATURE, _MIN_TEMPERATURE = 300.0, 10.0
 _DEFAULT_DT = 0.002
+"""The time step in ps that is assumed if the first two rows do not give it."""
 _KIND = "a GROMACS energy file"
 _MAGIC = struct.pack(">2i", -55555, ENX_VERSION)
 _FRAME_MAGIC = struct.pack(">2i", -7777777, ENX_VERSION)
@@ -33,31 +34,14 @@ _BLOCK_HEADER = struct.Struct(">4xI")
 
 
 @dataclass(frozen=True)
-class Edr:
-    """The contents of an energy file, with one row for each step at which energies were written."""
+class Edr(EnergyFile):
+    """A GROMACS energy file. Its columns are in the file's order, in which the potential's terms come before it."""
 
-    path: Path
-    steps: Ints
-    times: Reals
-    """The time of each row, in ps."""
-    columns: dict[str, Reals]
-    """Each quantity's values by its GROMACS name, in the file's order: the potential's terms come before it."""
+    engine, label = "GROMACS", ".edr"
+    rerun_advice = "gmx mdrun -rerun writes an .edr for the trajectory's frames"
+
     double: bool
     """Whether GROMACS wrote the file in double precision."""
-    truncated: bool
-    """Whether the file ends within a frame, as that of a running job may."""
-    dt: float
-    """The time step in ps, from the first two rows, or 0.002 if they do not give it."""
-
-    def select_rows(self, rows: Ints) -> "Edr":
-        """Return a copy with only these rows."""
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, steps=self.steps[rows], times=self.times[rows], columns=columns)
-
-    @property
-    def temperature(self) -> float:
-        """The median temperature in K, but at least 10 K. It is 300 K for a file that has none, such as a rerun's."""
-        return float(np.fmax(np.median(self.columns.get("Temperature", _DEFAULT_TEMPERATURE)), _MIN_TEMPERATURE))
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -76,10 +60,6 @@ class Edr:
         names = list(self.columns)
         known = set(_NOT_ENERGIES).union(*GROMACS_NAMES.values())
         return [name for name in names[: names.index("Potential")] if name not in known]
-
-    def term(self, label: str) -> Reals:
-        """Return the sum of the columns that make up one of mdflow's terms, in kJ/mol. Absent ones count as 0."""
-        return np.sum([self.columns.get(name, np.zeros(len(self.steps))) for name in GROMACS_NAMES[label]], axis=0)
 
     def tensor(self, name: str) -> Reals:
         """Return the components of the tensor "Vir" or "Pres", with shape (row, 9)."""
@@ -146,4 +126,4 @@ def read_edr(path: Path) -> Edr:
     truncated = reader.frame_start < len(reader.data.get_buffer())
     has_interval = len(set(steps[:2])) == len(set(times[:2])) == 2
     dt = (times[1] - times[0]) / (steps[1] - steps[0]) if has_interval else _DEFAULT_DT
-    return Edr(path, np.array(steps), np.array(times), columns, double, truncated, dt)
+    return Edr(path, np.array(steps), np.array(times), columns, truncated, dt, double)

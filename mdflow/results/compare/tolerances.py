@@ -1,4 +1,4 @@
-"""The largest difference between mdflow and GROMACS that each known cause can explain.
+"""The largest difference between mdflow and an engine that each known cause can explain.
 
 docs/reference/compare.md has the measurements.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from mdflow.model.arrays import Bools, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.model.units import MOLECULAR
-from mdflow.results.compare.causes import ARITHMETIC, CONSTRAINT_SOLVER, FLOAT32_SUMS, PAIR_LIST_BUFFER, XTC_ROUNDING
+from mdflow.results.compare.causes import ARITHMETIC, CONSTRAINT_SOLVER, FLOAT32_SUMS, PAIR_LIST_BUFFER
 
 MAX_DEVIATIONS = 6
 """The number of standard deviations of noise that are allowed. A million frames stay within them."""
@@ -30,6 +30,8 @@ _SOLVER_BAR = 2.0
 """The largest error in bar that a run's constraint solver leaves in the pressure without a warning in the store."""
 _BOND_LENGTH, _REDUCED_MASS = 0.1, 2.0
 """The length in nm and the reduced mass in u of a typical constrained bond."""
+_MOVING_MASS = 12.0
+"""The mass in u of atoms whose thermal motion changes the springs of `_STIFFNESS` as fast as the terms change."""
 _BONDED = "angle", "dihedral", "improper", "cmap"
 
 
@@ -79,15 +81,15 @@ class Conditions:
     """The properties of the compared frames and of their run, from which the allowances are estimated."""
 
     energy: dict[str, Reals]
-    """GROMACS's energy in each frame by term, in kJ/mol."""
+    """The energy in each frame by term, in kJ/mol. It is the engine's, if that has mdflow's terms."""
     box: Reals
     """The box of each frame, with shape (frame, cell, xyz), in nm."""
     rounding: Reals
-    """The spacing in nm of the coordinates that mdflow read in each frame, or 0 if GROMACS had no finer ones."""
+    """The spacing in nm of the coordinates that mdflow read in each frame, or 0 if the engine had no finer ones."""
     nonbonded: dict[str, Any]
     """The store's nonbonded settings."""
     double: bool
-    """Whether GROMACS ran in double precision."""
+    """Whether the engine added its energies in double precision."""
     atoms: float
     """A rough count of the atoms. It is zero if no pair list was kept from step to step, as in a rerun."""
     temperature: float
@@ -100,9 +102,9 @@ class Conditions:
         """The volume of each frame's box, in nm^3."""
         return np.abs(np.linalg.det(self.box))
 
-    def energy_allowances(self, term: str, *, rounded: bool) -> Allowances:
-        """Return the allowances for one energy term, in kJ/mol. `rounded` includes the one for XTC rounding."""
-        magnitude = self._magnitude((term,))
+    def energy_allowances(self, term: str, *, rounding_cause: str | None) -> Allowances:
+        """Return the allowances for one energy term, in kJ/mol, with one for rounding if it is given a name."""
+        magnitude = self.magnitude((term,))
         uses_pair_list = term in ("lj_sr", "coulomb_sr")
         allowances = [
             (
@@ -112,14 +114,19 @@ class Conditions:
         ]
         if not self.double:
             # The error grows with the count of additions, and is largest where large parts cancel.
-            relative = 6e-5 * (self._magnitude(_MAIN_TERMS) / 5e4) ** 0.8
+            relative = 6e-5 * (self.magnitude(_MAIN_TERMS) / 5e4) ** 0.8
             allowances.append(
                 (FLOAT32_SUMS, Allowance(relative * magnitude / (1 if term.startswith("coulomb_") else 10)))
             )
         allowances += [(PAIR_LIST_BUFFER, Allowance(_MISSED_PAIR_ENERGY * self.atoms))] if uses_pair_list else []
-        return allowances + (
-            [(XTC_ROUNDING, self._displacement_allowance(term, self.rounding / np.sqrt(12)))] if rounded else []
-        )
+        if rounding_cause:
+            allowances.append((rounding_cause, self._displacement_allowance(term, self.rounding / np.sqrt(12))))
+        return allowances
+
+    def change_in_a_step(self, term: str) -> Reals:
+        """Return the standard deviation of the change in a term during one time step, in kJ/mol."""
+        speed = np.sqrt(MOLECULAR.boltzmann * self.temperature / _MOVING_MASS)
+        return self._displacement_allowance(term, np.full(len(self.box), speed * self.dt)).noise
 
     def mesh_error(self, recip: Reals, tuned: Bools) -> Reals:
         """Return how far the Coulomb energy may differ between two splittings of one Ewald sum, in kJ/mol.
@@ -127,10 +134,14 @@ class Conditions:
         Each splitting has an error from its splines and one from its cutoff. `recip` is the mesh energy of each frame.
         The result is zero in frames that are not `tuned`.
         """
+        cutoff_error = self.nonbonded["ewald_rtol"] * self.magnitude(("coulomb_sr",))
+        return 2 * tuned * (self.spline_error(recip) + cutoff_error)
+
+    def spline_error(self, recip: Reals) -> Reals:
+        """Return the largest error that the splines leave in the mesh energies `recip`, in kJ/mol."""
         settings = self.nonbonded
         spacing = (np.linalg.norm(self.box, axis=2) / settings["pme_grid"]).max(axis=1)
-        spline_error = np.abs(recip) * (spacing * settings["ewald_alpha"]) ** settings["pme_order"]
-        return 2 * tuned * (spline_error + settings["ewald_rtol"] * self._magnitude(("coulomb_sr",)))
+        return np.abs(recip) * (spacing * settings["ewald_alpha"]) ** settings["pme_order"]
 
     def virial_allowances(self, virial_per_bar: Reals, *, constrained: bool) -> Allowances:
         """Return the allowances for the virial, in kJ/mol. `virial_per_bar` is the virial that gives 1 bar.
@@ -141,7 +152,7 @@ class Conditions:
         length_error = _FLOAT32_EPSILON * _BOND_LENGTH**2 * stiffness * self.atoms / 2
         position_error = self._float32_spacing / 2 * _BOND_LENGTH * stiffness * np.sqrt(self.atoms)
         return [
-            (ARITHMETIC, Allowance(length_error + _RELATIVE_ERROR * self._magnitude(_MAIN_TERMS), position_error)),
+            (ARITHMETIC, Allowance(length_error + _RELATIVE_ERROR * self.magnitude(_MAIN_TERMS), position_error)),
             (PAIR_LIST_BUFFER, Allowance(_BUFFER_BAR * virial_per_bar)),
             (CONSTRAINT_SOLVER, Allowance(constrained * _SOLVER_BAR * virial_per_bar)),
         ]
@@ -157,7 +168,7 @@ class Conditions:
         """The spacing of float32 coordinates at the far side of each frame's box, in nm."""
         return _FLOAT32_EPSILON * np.maximum(np.abs(self.box).max(axis=(1, 2)), 1)
 
-    def _magnitude(self, terms: tuple[str, ...]) -> Reals:
+    def magnitude(self, terms: tuple[str, ...]) -> Reals:
         """Return the sum of the terms' absolute energies in each frame, raised to at least its median, plus kT.
 
         The median is a floor because a minimised first frame holds less energy than its number of springs implies.
@@ -171,7 +182,7 @@ class Conditions:
         Springs that hold the energy E have forces whose squares sum to 4 k E, and there are 2 E / kT of them.
         """
         forces, curvature, terms = _STIFFNESS[term]
-        energy = self._magnitude(terms)
+        energy = self.magnitude(terms)
         thermal_energy = MOLECULAR.boltzmann * self.temperature
         return Allowance(
             2 * curvature * deviation**2 * energy / thermal_energy, 2 * deviation * np.sqrt(forces * energy)

@@ -1,4 +1,4 @@
-"""The verdict on one quantity: whether its known causes explain the difference between mdflow and GROMACS."""
+"""The verdict on one quantity: whether its known causes explain the difference between mdflow and the engine."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,10 @@ import numpy as np
 
 from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.results.compare.causes import ARITHMETIC, PAIR_LIST_BUFFER
+from mdflow.results.compare.energy_file import EnergyFile
 from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowances
+
+ENERGY_UNITS = "kJ/mol"
 
 
 class ComparisonRow(NamedTuple):
@@ -17,7 +20,7 @@ class ComparisonRow(NamedTuple):
     ours: float
     """mdflow's mean over the frames. For a tensor, it is the mean of the diagonal."""
     theirs: float
-    """GROMACS's mean, taken in the same way."""
+    """The engine's mean, taken in the same way."""
     largest: float
     """The absolute difference in the worst frame, which is the one that differs most relative to what is allowed."""
     allowed: float
@@ -29,7 +32,7 @@ class ComparisonRow(NamedTuple):
 
 
 def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allowances: Allowances) -> ComparisonRow:
-    """Compare mdflow's values with GROMACS's, in each frame and on average, against the sum of the allowances.
+    """Compare mdflow's values with the engine's, in each frame and on average, against the sum of the allowances.
 
     The values have shape (frame,) or (frame, 9), and `frames` gives their indices in the store, for messages. The mean
     is judged too, since there the noise no longer hides a bias.
@@ -66,6 +69,13 @@ def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allow
     return ComparisonRow(
         name, units, our_mean, their_mean, sizes[worst] if finite.any() else np.nan, allowed[worst], cause, fault
     )
+
+
+def judge_other_terms(energies: EnergyFile, names: list[str], frames: Ints) -> list[ComparisonRow]:
+    """Return a row for each of these columns, which mdflow has no term for, so that they must be zero."""
+    rows = (judge(name, ENERGY_UNITS, np.zeros(len(frames)), energies.columns[name], frames, []) for name in names)
+    fault = f"is in the {energies.label} and not in the store, whose potential lacks it"
+    return [row._replace(fault=row.fault and fault) for row in rows]
 
 
 def _count_frames(flags: Bools) -> str:

@@ -1,6 +1,5 @@
 """The option `--select DIM=LABEL` of `mdflow export`, which becomes a mask along each dimension."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError
+from mdflow.model.spelling import intended_name
 from mdflow.results.reader import StoreReader
 
 _SLICE_LENGTH = 1 << 16
@@ -56,9 +56,9 @@ def selection_masks(store: StoreReader, variable: str, selections: Sequence[str]
 
 
 def format_choices(wanted: str, known: list[str]) -> str:
-    """List the `known` names for an error message, and suggest the one closest to `wanted`."""
+    """List the `known` names for an error message, and suggest the one that `wanted` misspells."""
     more = f" and {len(known) - _MAX_LISTED:,} more" if len(known) > _MAX_LISTED else ""
-    hints = [f"; did you mean '{near}'?" for near in difflib.get_close_matches(wanted, known, 1) if near != wanted]
+    hints = [f"; did you mean '{near}'?" for near in [intended_name(wanted, known)] if near and near != wanted]
     return ", ".join(f"'{label}'" for label in known[:_MAX_LISTED]) + more + "".join(hints)
 
 

@@ -1,7 +1,7 @@
 """The reader of CHARMM topologies: a PSF, alone or with its parameter, stream and topology files.
 
-`psf` parses the PSF and `parameters` the other files. `force_field` joins the two, with `matching` to choose each
-term's parameters.
+`psf` parses the PSF and `parameters` the other files, which `includes` loads. `force_field` joins the two, with
+`matching` to choose each term's parameters.
 """
 
 from pathlib import Path
@@ -31,9 +31,10 @@ def _force_field(path: Path, psf: Psf, options: TopologyOptions) -> ForceField:
         raise InputError(f"{path}: uses Drude polarisation, which mdflow does not evaluate")
     if not options.parameter_files:
         raise InputError(
-            f"{path}: holds no parameters, which the job needs; list the run's .prm, .str and .rtf files as "
-            """'parameter_files': --set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
+            f"{path}: holds no parameters, which the job needs; give NAMD's configuration with --run-input, or list "
+            "the run's .prm, .str and .rtf files or its toppar.str as 'parameter_files': "
+            """--set 'parameter_files=["par_all36m_prot.prm", "toppar_water_ions.str"]'"""
         )
     parameters = read_parameters(options.parameter_files)
     with error_context(path):
-        return build_force_field(psf, parameters, options.coulomb14_scale)
+        return build_force_field(psf, parameters, options)

@@ -23,6 +23,7 @@ from mdflow.io.topology.charmm.options import resolve_options
 from mdflow.io.topology.charmm.parameters import Parameters
 from mdflow.io.topology.charmm.psf import Psf
 from mdflow.io.topology.limits import check_type_count
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
@@ -35,9 +36,9 @@ _MAX_REPORTED = 12
 """The largest number of missing parameters that an error message lists."""
 
 
-def build_force_field(psf: Psf, parameters: Parameters, coulomb14_scale: float | None) -> ForceField:
-    """Give each of the PSF's terms its parameters. A `coulomb14_scale` replaces the files' E14FAC."""
-    options = resolve_options(parameters, coulomb14_scale, named_exclusions=len(psf.excluded()) > 0)
+def build_force_field(psf: Psf, parameters: Parameters, given: TopologyOptions) -> ForceField:
+    """Give each of the PSF's terms its parameters. The options that are `given` replace the files' own."""
+    options = resolve_options(parameters, given, named_exclusions=len(psf.excluded()) > 0)
     names, types = named_types(psf, parameters)
     check_type_count(len(names))
     sites, hosts = lone_pair_sites(psf.lone_pairs, psf.masses)

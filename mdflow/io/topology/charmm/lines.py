@@ -13,8 +13,8 @@ class Location(NamedTuple):
 
     path: Path
     number: int
-    condition: int = 0
-    """The line number of an IF, GOTO or RETURN by which CHARMM may skip this line, or 0 if there is none."""
+    condition: str = ""
+    """The place, such as "line 3 of toppar.str", of an IF, GOTO or RETURN by which CHARMM may skip this line."""
 
     def __str__(self) -> str:
         return f"line {self.number} of {self.path}"
@@ -39,10 +39,13 @@ def canonical_key(types: Types) -> Types:
     return canonical_key(types[:4]) + canonical_key(types[4:]) if len(types) > 4 else min(types, types[::-1])
 
 
-def split_lines(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield each line's number and upper-case words, without titles and comments. A final hyphen continues a line."""
+def split_lines(text: str, *, keep_case: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Yield each line's number and words, without titles and comments. A final hyphen continues a line.
+
+    The words are in upper case, unless `keep_case` is set.
+    """
     words: list[str] = []
-    for number, line in enumerate([*text.upper().split("\n"), ""], 1):
+    for number, line in enumerate([*(text if keep_case else text.upper()).split("\n"), ""], 1):
         words += [] if line.startswith("*") else line.partition("!")[0].split()
         if words and words[-1] == "-":
             words.pop()

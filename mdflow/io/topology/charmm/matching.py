@@ -159,7 +159,7 @@ def _sorted_numbers(lines: Sequence[Line]) -> list[list[float]]:
 
 def _conditional_error(section: str, types: Types, line: Line) -> InputError:
     return InputError(
-        f"uses the {section} {' '.join(types)}, which {line.location} changes unless the command on line "
+        f"uses the {section} {' '.join(types)}, which {line.location} changes unless the command on "
         f"{line.location.condition} skips it, and mdflow does not run a stream file's commands; {_REMEDY}, or list a "
         "copy of the file with only the blocks that the run read"
     )

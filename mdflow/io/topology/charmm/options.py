@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from mdflow.io.topology.charmm.parameters import Option, Parameters
+from mdflow.io.topology.options import TopologyOptions
 from mdflow.model.errors import InputError
 
 _DEFAULTS: dict[str, float | str] = {"E14FAC": 1.0, "EPS": 1.0, "NBXMOD": 5.0, "dielectric": "CDIE", "mixing": "ARIT"}
@@ -17,8 +18,11 @@ class NonbondedOptions(NamedTuple):
     """Whether radii mix by their geometric mean."""
 
 
-def resolve_options(parameters: Parameters, coulomb14_scale: float | None, named_exclusions: bool) -> NonbondedOptions:
+def resolve_options(parameters: Parameters, given: TopologyOptions, named_exclusions: bool) -> NonbondedOptions:
     """Return the options in effect. A `coulomb14_scale` from the workflow replaces E14FAC."""
+    coulomb14_scale = given.coulomb14_scale
+    if given.geometric_radii is not None and coulomb14_scale is not None:  # NAMD's configuration gives every option.
+        return NonbondedOptions(coulomb14_scale, 1.0, given.geometric_radii)
     for option in _occurrences(parameters, "NBXMOD"):
         # A negative NBXMOD drops the exclusions that the PSF names, and is otherwise the same.
         if option.value != 5 and (option.value != -5 or named_exclusions):
@@ -59,7 +63,7 @@ def _agreed_value(parameters: Parameters, name: str) -> float | str:
         if other.value != first.value:
             raise _option_error(name, [first, other], "but one value holds for the whole system")
     if first.value != _DEFAULTS[name] and all(option.location.condition for option in stated):
-        raise _option_error(name, [first], f"which the command on line {first.location.condition} may skip")
+        raise _option_error(name, [first], f"which the command on {first.location.condition} may skip")
     return first.value
 
 

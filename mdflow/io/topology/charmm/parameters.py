@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdflow.io.signatures import PARAMETERS, expect_format
+from mdflow.io.topology.charmm.includes import ParameterFile, load_parameter_file
 from mdflow.io.topology.charmm.lines import Line, Location, Types, canonical_key, split_lines
 from mdflow.io.topology.charmm.script import Script
-from mdflow.io.topology.text import read_text
 from mdflow.model.errors import InputError
 
 _KEYWORDS = {
@@ -76,30 +76,42 @@ class Parameters:
 
 
 def read_parameters(files: Sequence[Path]) -> Parameters:
-    """Read the files in order into one `Parameters`."""
+    """Read the files in order into one `Parameters`, together with the files that they read."""
     parameters = Parameters(files)
     for path in files:
-        parser = _FileParser(parameters, path)
-        with expect_format(path, PARAMETERS):
-            text = read_text(path, PARAMETERS)
-        for number, words in split_lines(text):
-            try:
-                parser.parse_line(number, words)
-            except InputError as error:
-                raise InputError(f"{path}: line {number} {error}: {' '.join(words)[:100]!r}") from None
-        if not (parser.has_entries or parser.has_options or parser.has_read_command):
-            raise InputError(f"{path}: is not a CHARMM parameter, stream or topology file")
-        if parser.cmap_values_left:
-            raise InputError(f"{path}: is cut short, within a CMAP grid")
-        parameters.run_options = None if parser.has_entries or parser.has_read_command else path
+        _parse_file(parameters, load_parameter_file(path), "")
     return parameters
+
+
+def _parse_file(parameters: Parameters, file: ParameterFile, condition: str) -> None:
+    """Add a file to the parameters. `condition` is the place of a command that may skip the whole file, or ""."""
+    parser = _FileParser(parameters, file.path, condition)
+    has_text = False
+    for number, words in split_lines(file.text):
+        has_text = True
+        if number in file.includes:
+            _parse_file(parameters, file.includes[number], parser.skip_include(number, words))
+            continue
+        try:
+            parser.parse_line(number, words)
+        except InputError as error:
+            raise InputError(f"{file.path}: line {number} {error}: {' '.join(words)[:100]!r}") from None
+    has_content = parser.has_entries or parser.has_read_command
+    if has_text and not (has_content or parser.has_options or parser.has_heading or file.includes):
+        with expect_format(file.path, PARAMETERS):
+            raise InputError(f"{file.path}: is not a CHARMM parameter, stream or topology file")
+    if parser.cmap_values_left:
+        raise InputError(f"{file.path}: is cut short, within a CMAP grid")
+    if has_content or parser.has_options:
+        parameters.run_options = None if has_content else file.path
 
 
 class _FileParser:
     """A parser that adds the lines of one file to `Parameters`. It does not run a stream file's commands."""
 
-    def __init__(self, parameters: Parameters, path: Path) -> None:
+    def __init__(self, parameters: Parameters, path: Path, condition: str) -> None:
         self._parameters = parameters
+        self._file_condition = condition
         self._path = path
         self._section = "ignored"
         self._script = Script()
@@ -107,20 +119,33 @@ class _FileParser:
         self._last_dihedral: Types = ()
         self.has_entries = False
         self.has_options = False
+        self.has_heading = False
         self.has_read_command = False
         self.cmap_values_left = 0
+
+    def skip_include(self, number: int, words: list[str]) -> str:
+        """Pass over a line that reads another file, and return the `Location.condition` of that line."""
+        self._script.parse_line(number, words)
+        location = self._locate(number)
+        self._script.end_block()
+        self._section = "script"
+        return location.condition
+
+    def _locate(self, number: int) -> Location:
+        line = self._script.condition
+        return Location(self._path, number, f"line {line} of {self._path.name}" if line else self._file_condition)
 
     def parse_line(self, number: int, words: list[str]) -> None:
         """Parse the next line, given its number and words."""
         if self._section in ("script", "ignored"):
             words = self._script.parse_line(number, words)
         keyword = words[0][:4]
-        location = Location(self._path, number, self._script.condition)
+        location = self._locate(number)
         if self.cmap_values_left:
             self._grid += _parse_numbers(words, "CMAP", range(1, self.cmap_values_left + 1))
             self.cmap_values_left -= len(words)
-        elif words[0] in ("STRE", "STREAM", "OPEN") or (keyword == "READ" and "NAME" in words):
-            raise InputError("reads another file, which mdflow does not follow; list that one in its place")
+        elif words[0] == "OPEN":
+            self._section = "script"
         elif keyword == "READ":
             self._section = "ignored"
             self.has_read_command = True
@@ -137,6 +162,7 @@ class _FileParser:
         elif keyword in _KEYWORDS or (self._section == "nonbonded" and words[0] in _OPTIONS):
             self._section = _KEYWORDS.get(keyword, "nonbonded")
             self._last_dihedral = ()
+            self.has_heading |= _is_heading(words)
             if self._section == "nonbonded":
                 self._parse_options(words, location)
         elif self._section != "ignored":

@@ -27,7 +27,7 @@ class Script:
             self._labels.add(words[1])
             self._pending_gotos.pop(words[1], None)
         elif words[0] == "IF" and (start := _command_after_if(words)):
-            self._inline_if = number if words[start] == "READ" else 0
+            self._inline_if = number if words[start][:4] in ("READ", "STRE") else 0
             words = words[start:]
 
         if words[0] == "GOTO" and words[-1] not in self._labels:
@@ -37,7 +37,7 @@ class Script:
         return words
 
     def end_block(self) -> None:
-        """Note the END of a block, which also ends the effect of an IF on the block's READ line."""
+        """Note the end of a block or of a file that is read, which ends the effect of an IF on its READ or STREAM."""
         self._inline_if = 0
 
 
