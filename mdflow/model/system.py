@@ -210,6 +210,8 @@ class Nonbonded:
     """The engine's kind of dispersion correction, which is used if the workflow turns the correction on."""
     modifier_varies: bool = False
     """Whether the format's engines have no common default for `lj_modifier`, so that the workflow must give it."""
+    optimal_influence: bool = False
+    """Whether PME has Amber's optimised influence function, in place of that of plain smooth PME."""
     switches_one_four: bool = True
     """Whether CHARMM's switches act on 1-4 pairs too, as they do in CHARMM and NAMD but not in Amber."""
     strict_exclusions: bool = False

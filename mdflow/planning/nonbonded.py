@@ -157,6 +157,7 @@ def as_json(settings: Nonbonded) -> dict[str, Any]:
     unused = ["pme_points", "periodic", "usual_dispersion", "strict_exclusions", "modifier_varies"]
     unused += [] if settings.method == "pme" else ["ewald_rtol", "pme_grid", "pme_order"]
     unused += [] if settings.method == "pme" and not settings.net_charge_term else ["net_charge_term"]
+    unused += [] if settings.method == "pme" and settings.optimal_influence else ["optimal_influence"]
     unused += ["switches_one_four"] if settings.switches_one_four or "charmm" not in settings.lj_modifier else []
     unused += [] if settings.method == "reaction-field" else ["epsilon_rf"]
     unused += [] if settings.lj_modifier.endswith("switch") else ["lj_switch"]

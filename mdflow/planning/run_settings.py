@@ -39,7 +39,7 @@ def open_run_input(workflow: Workflow) -> RunInput | None:
 
 
 def complete_workflow(workflow: Workflow, run: RunInput) -> Workflow:
-    """Return the workflow with the run's parameter files, 1-4 scaling, constraints and temperature, if it lacks them."""
+    """Return the workflow with the run's parameter files, 1-4 scaling, constraints and temperature filled in."""
     tables = dict(workflow.tables)
 
     def complete(table: str, key: str, ask: Callable[[], Any]) -> None:
@@ -69,7 +69,7 @@ def with_run_settings(
     `keys` is the workflow's `[nonbonded]`, which the caller must still apply.
     """
     with error_context(run.path):
-        epsilon_r = run.epsilon_r()
+        epsilon_r, optimal_influence = run.epsilon_r(), run.optimal_influence()
         lj_scale = run.lj14_scale()
         # The reader of a PSF has applied the Coulomb scale already.
         coulomb_scale = run.coulomb14_scale() if lj_scale is not None else None
@@ -84,7 +84,8 @@ def with_run_settings(
             parameters = coulomb_scale * COULOMB_CONSTANT * field.charges[group.atoms].prod(axis=1, keepdims=True)
         return replace(group, parameters=parameters / epsilon_r)
 
-    settings = _nonbonded(run, replace(field.nonbonded, epsilon_r=epsilon_r), keys, first_box)
+    original = replace(field.nonbonded, epsilon_r=epsilon_r, optimal_influence=optimal_influence)
+    settings = _nonbonded(run, original, keys, first_box)
     scales = {"coulomb14_scale": coulomb_scale, "lj14_scale": lj_scale}
     return (
         replace(field, nonbonded=settings, bonded=tuple(map(rescaled, field.bonded))),

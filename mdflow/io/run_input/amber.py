@@ -163,6 +163,9 @@ class AmberInput(RunInput):
         chosen = next_fast_len(max(int(length / ANGSTROM), 1), real=True)
         return int(self.number(f"nfft{axis + 1}", 0, "ewald")) or chosen
 
+    def optimal_influence(self) -> bool:
+        return self.number("opt_infl", 1, "ewald") != 0
+
     def constraints(self) -> str:
         if self._namelists["cntrl"].get("noshakemask"):
             raise InputError("frees some bonds with noshakemask, which mdflow does not follow")

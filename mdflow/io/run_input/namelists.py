@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-"""One part of a namelist. A string ends with its line at the latest, since an mdout cuts off the lines that it copies."""
+"""One part of a namelist. A string ends with its line at the latest, since an mdout cuts long lines off."""
 
 
 def parse_namelists(text: str) -> Iterator[tuple[str, dict[str, str]]]:

@@ -89,6 +89,10 @@ class RunInput(ABC):
     def temperature(self) -> float:
         """Return the thermostat's temperature in K."""
 
+    def optimal_influence(self) -> bool:
+        """Return whether PME had Amber's optimised influence function."""
+        return False
+
     def parameter_files(self) -> list[str] | None:
         """Return the parameter files of a PSF, relative to this file's folder, or None if the topology needs none."""
         return None

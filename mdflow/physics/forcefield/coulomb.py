@@ -62,7 +62,8 @@ def plan_electrostatics(field: ForceField, precision: Precision) -> tuple[TermSe
     polynomials = _screening_polynomials(alpha, rc, _FIT_TOLERANCE[precision])
     if settings.coulomb_modifier == "potential-shift":
         polynomials[0, -1] += settings.ewald_rtol / rc
-    mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate([ewald.deconvolution(n, order) for n in shape]))
+    factors = [ewald.deconvolution(points, order, optimal=settings.optimal_influence) for points in shape]
+    mesh = Mesh(atoms, charges, alpha, order, shape, np.concatenate(factors))
     net_charge_energy = -math.pi * net_charge**2 / (2 * alpha**2) if settings.net_charge_term else 0.0
     excluded_from_mesh = excluded_pair_terms("ewald_exclusion", alpha, NO_CUTOFF if settings.strict_exclusions else rc)
     return TermSet(bonded=(excluded_from_mesh,), pairs=(pair_pass(polynomials),), mesh=mesh), (

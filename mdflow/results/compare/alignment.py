@@ -56,7 +56,8 @@ def align(store: StoreReader, energies: EnergyFile, replica: str | None) -> Alig
     if not candidates:
         done = store.done & (replicas == replica) if replica else store.done
         raise InputError(
-            f"{energies.path}: has no frame in common with {store.path}. It has {_describe_frames(energies.steps, energies.times)}, "
+            f"{energies.path}: has no frame in common with {store.path}. "
+            f"It has {_describe_frames(energies.steps, energies.times)}, "
             f"and the store has {_describe_frames(steps[done], times[done])}. "
             f"{energies.rerun_advice}"
         )

@@ -12,6 +12,7 @@ from mdflow.results.reader import StoreReader
 
 _PRINTING_ERROR = 5e-4
 """The error in kJ/mol of a sum of a few numbers that are printed in kcal/mol with four decimals."""
+_HYDROGEN_MASS, _CARBON_MASS = 1.0, 12.0
 _TABLE_ERROR = 1e-4
 """The relative error that is allowed for interpolated or single-precision energies. It is an estimate."""
 
@@ -31,6 +32,8 @@ def compare_with_log(
         temperature=log.temperature,
         dt=log.dt,
     )
+    rigid_hydrogens = store.group.attrs["settings"]["input"].get("constraints") in ("h-bonds", "all-bonds")
+    mass = _CARBON_MASS if rigid_hydrogens else _HYDROGEN_MASS
     rows = []
     all_allowances: Allowances = []
     for terms, names in log.names.items():
@@ -38,7 +41,7 @@ def compare_with_log(
         theirs = log.total(names)
         if present or theirs.any():
             our_sum = np.sum([ours[term] for term in terms], axis=0)
-            allowances = _allowances(present if theirs.any() else (), our_sum, log, conditions)
+            allowances = _allowances(present if theirs.any() else (), our_sum, log, conditions, mass)
             rows.append(judge(" + ".join(present or terms), ENERGY_UNITS, our_sum, theirs, frames, allowances))
             all_allowances += allowances
     rows += judge_other_terms(log, [name for name in log.other_terms if log.total((name,)).any()], frames)
@@ -49,12 +52,19 @@ def compare_with_log(
     return rows
 
 
-def _allowances(terms: tuple[str, ...], energy: Reals, log: EnergyLog, conditions: Conditions) -> Allowances:
-    """Return the allowances for a sum of terms that both programs have. `energy` is mdflow's value of that sum."""
+def _allowances(
+    terms: tuple[str, ...], energy: Reals, log: EnergyLog, conditions: Conditions, mass: float
+) -> Allowances:
+    """Return the allowances for a sum of terms that both programs have. `energy` is mdflow's value of that sum.
+
+    `mass` is that of the lightest atoms that move freely, in u.
+    """
     allowances: Allowances = [(causes.ARITHMETIC, Allowance(_PRINTING_ERROR))]
     for term in terms:
         allowances += conditions.energy_allowances(term, rounding_cause=causes.ROUNDING)
-        allowances.append((causes.ONE_STEP, Allowance(noise=log.one_step_early * conditions.change_in_a_step(term))))
+        allowances.append(
+            (causes.ONE_STEP, Allowance(noise=log.one_step_early * conditions.change_in_a_step(term, mass)))
+        )
         if log.tabulated:
             allowances.append((causes.TABLES, Allowance(_TABLE_ERROR * conditions.magnitude((term,)))))
     if any(term.startswith("coulomb") for term in terms):

@@ -103,7 +103,7 @@ def _simulation_rows(blocks: list[dict[str, float]], ntwx: int, dt: float) -> li
     """Return a row for the first coordinates, for each frame of the trajectory, and for the last coordinates.
 
     Amber computes a step's energies before it moves the atoms, and writes the frame after. So the energies of the frame
-    of step n are those of step n + 1. Where these were not printed, those of step n must serve.
+    of step n are those of step n + 1. If no frame has these, those of step n must serve.
     """
     by_step = {int(values["NSTEP"]): values for values in reversed(blocks) if 0 <= values.get("NSTEP", -1) < 1e18}
     if not by_step:
@@ -117,7 +117,8 @@ def _simulation_rows(blocks: list[dict[str, float]], ntwx: int, dt: float) -> li
             time = by_step[source].get("TIME(PS)", np.nan) - (source - step) * dt
             frame = step // ntwx - 1 if is_frame else -1 if 0 < ntwx <= last else 0
             rows.append(_Row(by_step[source], step, time, frame, one_step_early=source == step > 0))
-    return rows
+    has_exact_frames = any(row.step and not row.one_step_early for row in rows)
+    return [row for row in rows if not (has_exact_frames and row.one_step_early)]
 
 
 def _lines_before(lines: Iterable[str], heading: str) -> Iterator[str]:

@@ -30,8 +30,6 @@ _SOLVER_BAR = 2.0
 """The largest error in bar that a run's constraint solver leaves in the pressure without a warning in the store."""
 _BOND_LENGTH, _REDUCED_MASS = 0.1, 2.0
 """The length in nm and the reduced mass in u of a typical constrained bond."""
-_MOVING_MASS = 12.0
-"""The mass in u of atoms whose thermal motion changes the springs of `_STIFFNESS` as fast as the terms change."""
 _BONDED = "angle", "dihedral", "improper", "cmap"
 
 
@@ -123,9 +121,12 @@ class Conditions:
             allowances.append((rounding_cause, self._displacement_allowance(term, self.rounding / np.sqrt(12))))
         return allowances
 
-    def change_in_a_step(self, term: str) -> Reals:
-        """Return the standard deviation of the change in a term during one time step, in kJ/mol."""
-        speed = np.sqrt(MOLECULAR.boltzmann * self.temperature / _MOVING_MASS)
+    def change_in_a_step(self, term: str, mass: float) -> Reals:
+        """Return the standard deviation of the change in a term during one time step, in kJ/mol.
+
+        `mass` is that of the lightest atoms that move freely, in u.
+        """
+        speed = np.sqrt(MOLECULAR.boltzmann * self.temperature / mass)
         return self._displacement_allowance(term, np.full(len(self.box), speed * self.dt)).noise
 
     def mesh_error(self, recip: Reals, tuned: Bools) -> Reals:

@@ -31,6 +31,7 @@ prepare run warm.gro && run run
 prepare tuned warm.gro rcoulomb=0.84 fourierspacing=0.096 && run tuned
 prepare pulled warm.gro nsteps=0 constraints=all-bonds pull=yes pull-ngroups=2 pull-group1-name=C-alpha \
     pull-group2-name=Protein pull-coord1-groups='1 2' pull-coord1-k=1000 pull-coord1-init=0.5 && run pulled
+prepare groups warm.gro energygrps='Backbone SideChain' && gmx mdrun -nt 1 -s groups.tpr -rerun run.xtc -e groups.edr
 gmx mdrun -nt 1 -s run.tpr -rerun run.xtc -e rerun.edr
 gmx_d grompp -f run.mdp -c warm.gro -o double.tpr -maxwarn 1
 gmx_d mdrun -nt 1 -s double.tpr -rerun run.xtc -e rerun-double.edr
@@ -39,5 +40,5 @@ awk '$5 == "CA" && !done++ { $7 += 4 } 1' topol.top > charged.top && mv charged.
 prepare charged warm.gro nsteps=0 && run charged
 
 cp run.tpr run.xtc run.trr run.edr run.xvg rerun.edr rerun-double.edr tuned.xtc tuned.trr tuned.edr \
-    pulled.tpr pulled.trr pulled.edr charged.tpr charged.trr charged.edr "$here"
+    pulled.tpr pulled.trr pulled.edr charged.tpr charged.trr charged.edr groups.edr "$here"
 rm -r "$work"

@@ -133,7 +133,7 @@ def test_a_bare_psf_keeps_its_insertion_codes(tmp_path):
         ("230.0 1.75", "230,0 1.75", r"edited\.prm: line 21 is not an entry of BOND: 'CQ XQ 230,0 1.75'"),
         (" 1.2  0.0 -0.8  0.4", "", r"edited\.prm: line \d+ is not an entry of CMAP"),
         ("nbxmod 5", "nbxmod 3", "NBXMOD 3"),
-        ("END", "END\nstream more.str", "reads another file"),
+        ("END", "END\nstream more.str", r"line \d+: reads .*more\.str, which does not exist"),
         ("A", "\0", "is not a CHARMM parameter file"),
     ],
 )

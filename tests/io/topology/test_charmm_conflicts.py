@@ -200,9 +200,12 @@ def test_a_section_after_end_counts_as_in_namd(tmp_path):
     assert_array_equal(energies(tmp_path, files), energies(tmp_path))
 
 
-def test_a_conditional_stream_is_refused(tmp_path):
-    with pytest.raises(InputError, match="reads another file"):
+def test_a_conditional_stream_may_not_change_a_parameter(tmp_path):
+    (tmp_path / "other.str").write_text("BONDS\nCQ XQ 100.0 1.75")
+    with pytest.raises(InputError, match=r"other\.str changes unless the command on line 3 of more\.str skips it"):
         field_of(tmp_path, with_file(tmp_path, "read para card\nEND\nif @a eq 1 stream other.str"))
+    files = with_file(tmp_path, "if @a eq 1 stream other.str\nstream other.str")
+    assert_array_equal(energies(tmp_path, files), energies(tmp_path, edited(tmp_path, "230.0 1.75", "100.0 1.75")))
 
 
 def numbered_psf(hydrogen=1.008, taken_above=None):

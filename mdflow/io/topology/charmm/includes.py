@@ -106,9 +106,8 @@ class _Loader:
             else:
                 found = self._units.get(unit)
             if not found:
-                raise InputError(
-                    f"reads a file that no plain SET or OPEN names, and mdflow runs no script: {' '.join(typed)[:100]!r}"
-                )
+                quoted = repr(" ".join(typed)[:100])
+                raise InputError(f"reads a file that no plain SET or OPEN names, and mdflow runs no script: {quoted}")
             return found
         return None
 
