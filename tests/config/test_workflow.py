@@ -48,6 +48,12 @@ def test_set_adds_to_the_file(tmp_path):
     ("content", "cause"),
     [
         (MINIMAL_WORKFLOW + "[nonbonded]\ncutof = 1", "did you mean 'nonbonded.cutoff'"),
+        (MINIMAL_WORKFLOW + "[nonbonded]\nlj-cutoff = 1", "did you mean 'nonbonded.lj_cutoff'"),
+        *(
+            (MINIMAL_WORKFLOW + f"[nonbonded]\n{key} = 1", f"'nonbonded.{key}'; the known keys are")
+            for key in ("epsilon_r", "epsilon", "lj14_scale", "ewald_rtol", "pme_spacing", "coulomb_cutoff")
+        ),
+        (MINIMAL_WORKFLOW + "[coordination.a]\ncutoff = 1", "'coordination.a.cutoff'; the known keys are"),
         (MINIMAL_WORKFLOW + "[Virial]", "did you mean 'virial'"),
         (MINIMAL_WORKFLOW + 'output = "a.zarr"', "above the first"),
         ("step = 2\n" + MINIMAL_WORKFLOW, "did you mean 'frames.step'"),

@@ -33,6 +33,7 @@ from markdown_it import MarkdownIt
 import mdflow
 from mdflow.cli import main
 from mdflow.config.schema import validate, workflow_keys
+from tests.helpers.runs import fill_amber_folder, fill_namd_folder
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
@@ -41,6 +42,8 @@ MARKDOWN = sorted([*ROOT.glob("*.md"), *(path for name in FOLDERS for path in (R
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 MANUAL = [ROOT / "README.md", *sorted(set(DOCS.rglob("*.md")) - {DOCS / "architecture.md"})]
 LANGUAGES = "sh", "python", "toml", "text"
+OTHER_RUNS = {"amber.md": fill_amber_folder, "charmm-gui-and-namd.md": fill_namd_folder}
+"""The guides that start from the files of another engine, which are added to the demo's, and that end in a check."""
 
 
 def name_of(path):
@@ -134,8 +137,10 @@ def demo_folder(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*have no velocities", "ignore:too few independent frames")
 @pytest.mark.parametrize("page", [page for page in MANUAL if code_blocks(page)], ids=name_of)
 def test_a_page_s_code_runs(page, demo_folder):
+    if page.name in OTHER_RUNS:
+        OTHER_RUNS[page.name](demo_folder)
     run_page(page)
-    if page.parent.name == "guides":
+    if page.parent.name == "guides" and page.name not in OTHER_RUNS:
         figures = addresses(page, "src")
         assert figures, "a guide ends in a figure"
         assert all((demo_folder / figure).exists() for figure in figures), "a guide's own code makes its figures"

@@ -12,11 +12,10 @@ from click.testing import CliRunner
 
 from mdflow import InputError
 from mdflow.cli.compare import compare as command
-from mdflow.pipeline.pipeline import Pipeline
 from mdflow.results.compare.comparison import compare
 from mdflow.results.compare.edr import read_edr
-from tests.helpers.support import DATA, backend_for, job_of
-from tests.helpers.written import write_store
+from tests.helpers.support import DATA
+from tests.helpers.written import evaluated_store
 
 RUNS = DATA / "edr"
 
@@ -30,9 +29,7 @@ def store(tmp_path_factory):
         keys = {"topology": RUNS / topology, "trajectory": RUNS / trajectory, "energy": {}, "pressure": {}}
         for table, key, value in overrides:
             keys.setdefault(table, {})[key] = list(value) if isinstance(value, tuple) else value
-        job = job_of(keys, "mixed")
-        values, _ = Pipeline(backend_for("cpu", "mixed"), job.plan).evaluate(job.schema.frames)
-        return write_store(tmp_path_factory.mktemp("store") / "out.zarr", job, values)
+        return evaluated_store(tmp_path_factory.mktemp("store"), keys)
 
     return evaluated
 
@@ -124,6 +121,42 @@ def test_a_run_with_pme_tuning_is_judged_by_the_sum_of_the_coulomb_terms(store, 
 )
 def test_another_cutoff_topology_or_run_disagrees(store, job, edr, term):
     assert verdicts(compare(store(*job), RUNS / edr))[term] == "differs"
+
+
+GROUPS = (
+    ("backbone", "index 0 4 14 16 18 33"),
+    ("SideChain", "index 5:13 19:32"),
+)
+
+
+def grouped(folder, groups=GROUPS, electrostatics="real-space", **tables):
+    """Return a store with the energies between groups, for the frames that groups.edr has."""
+    interactions = {"electrostatics": electrostatics, "groups": dict(groups)}
+    keys = {"topology": RUNS / "run.tpr", "trajectory": RUNS / "run.xtc", "interactions": interactions}
+    return evaluated_store(folder, keys | tables)
+
+
+def test_group_energies_agree_with_gromacs_s_with_or_without_the_other_terms(tmp_path):
+    comparison = compare(grouped(tmp_path / "alone"), RUNS / "groups.edr")
+    assert (comparison.agrees, len(comparison.rows)) == (True, 4 * 6)
+    assert max(row.allowed for row in comparison.rows if "Backbone" in row.name) < 0.03
+    comparison = compare(grouped(tmp_path / "all", energy={}), RUNS / "groups.edr")
+    assert comparison.agrees
+    assert {"potential", "Coul-SR:Backbone-SideChain", "LJ-14:SideChain-rest"} <= set(verdicts(comparison))
+
+
+def test_a_group_with_one_atom_too_few_disagrees(tmp_path):
+    found = verdicts(compare(grouped(tmp_path, [GROUPS[0], ("SideChain", "index 5:13 19:31")]), RUNS / "groups.edr"))
+    assert (found["Coul-SR:Backbone-SideChain"], found["Coul-SR:Backbone-Backbone"]) == ("differs", "")
+
+
+def test_only_what_means_the_same_in_both_files_is_compared(tmp_path):
+    comparison = compare(grouped(tmp_path / "one", GROUPS[:1], "shifted"), RUNS / "groups.edr")
+    assert list(verdicts(comparison)) == [f"{kind}:Backbone-Backbone" for kind in ("LJ-SR", "LJ-14", "Coul-14")]
+    assert comparison.agrees
+    assert "Coulomb energies are not compared" in comparison.notes[-1]
+    with pytest.raises(InputError, match=r"holds no energies.* other names \(Backbone, SideChain, rest\)"):
+        compare(grouped(tmp_path / "other", [("peptide", "protein")]), RUNS / "groups.edr")
 
 
 def test_shifted_frames_disagree(edited):

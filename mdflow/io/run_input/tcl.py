@@ -25,6 +25,7 @@ _LITERAL_CONDITIONS = {"0": False, "false": False, "no": False, "1": True, "true
 _GAP = re.compile(r"(?:[ \t\r\f\v]|\\\n)*")
 _COMMENT = re.compile(r"(?:\\(?s:.)|.)*")
 _VARIABLE = re.compile(r"\\(.)|\$\{([^}]*)\}|\$(?:::)?(\w+(?:\([^)]*\))?)|(\[)", re.DOTALL)
+_NESTED_ASSIGNMENT = re.compile(r"\[\s*(?:set|incr|append)\s+(\w+)")
 _CLOSERS = {"{": "}", "[": "]", '"': '"'}
 
 
@@ -79,14 +80,19 @@ class Configuration:
         place = f"on line {first.line} of {path.name}"
         name = self._substitute(first, place)
         own_doubt = doubt or Unknown(f"the Tcl command '{first.text[:60]}' {place}")
+        for word in (word for word in words if not word.braced):
+            self._variables |= dict.fromkeys(_NESTED_ASSIGNMENT.findall(word.text), own_doubt)
         if name == "if" and (branches := _literal_branch(arguments)) is not None:
             for branch in branches:
                 self._read_block(branch, path, depth, doubt)
         elif isinstance(name, Unknown):
-            if not doubt:
-                raise InputError(f"has a command that depends on {name.cause}, and mdflow runs no Tcl")
+            if not doubt:  # Within a block, this is mostly a condition such as {$step < 10}.
+                raise _command_error(name)
         elif name == "eval" and arguments:
-            self._read_block(first._replace(text=" ".join(word.text for word in arguments)), path, depth, own_doubt)
+            if isinstance(start := self._substitute(arguments[0], place), Unknown):
+                raise _command_error(start)
+            text = " ".join([start, *(word.text for word in arguments[1:])])
+            self._read_block(first._replace(text=text), path, depth, own_doubt)
         elif name in _BLOCK_COMMANDS or name in _ASSIGNING_COMMANDS:
             self._read_control(name, arguments, path, depth, own_doubt)
         elif name == "set" and len(arguments) > 1:
@@ -144,6 +150,10 @@ class Configuration:
             if len(text) > _MAX_VALUE:
                 return Unknown(f"a value of more than {_MAX_VALUE:,} characters {place}")
         return text + word.text[end:]
+
+
+def _command_error(name: Unknown) -> InputError:
+    return InputError(f"has a command that depends on {name.cause}, and mdflow runs no Tcl")
 
 
 def _literal_branch(arguments: list[_Word]) -> list[_Word] | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.model.arrays import Bools, Ints, Reals
-from mdflow.results.compare.causes import ARITHMETIC, PAIR_LIST_BUFFER
+from mdflow.results.compare.causes import ARITHMETIC, PAIR_LIST_BUFFER, PME_MESH
 from mdflow.results.compare.energy_file import EnergyFile
 from mdflow.results.compare.tolerances import MAX_DEVIATIONS, Allowances
 
@@ -60,9 +60,10 @@ def judge(name: str, units: str, ours: Reals, theirs: Reals, frames: Ints, allow
         fault = f"differs in {_count_frames(beyond)}, first in frame {frames[beyond.argmax()]}"
     elif mean_difference > allowed_mean:
         fault = f"differs by {mean_difference:.3g} {units} on average, where {allowed_mean:.3g} is allowed"
-    # The buffer's allowance is a bound that runs stay far below, so it is named only where nothing else suffices.
-    if PAIR_LIST_BUFFER in allowed_by_cause and (sizes <= allowed - allowed_by_cause[PAIR_LIST_BUFFER]).all():
-        del allowed_by_cause[PAIR_LIST_BUFFER]
+    # These allowances are bounds that runs stay far below, so they are named only where nothing else suffices.
+    for bound in allowed_by_cause.keys() & {PAIR_LIST_BUFFER, PME_MESH}:
+        if (sizes <= allowed - allowed_by_cause[bound]).all():
+            del allowed_by_cause[bound]
     expected = not fault and (sizes > allowed_by_cause.pop(ARITHMETIC, 0)).any()
     cause = max(allowed_by_cause, key=lambda cause: allowed_by_cause[cause][worst], default="") if expected else ""
     our_mean, their_mean = (float(values[finite, ::4].mean()) if finite.any() else np.nan for values in (ours, theirs))
