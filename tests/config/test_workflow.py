@@ -67,7 +67,7 @@ def test_set_adds_to_the_file(tmp_path):
         (MINIMAL_WORKFLOW + "[", "not valid TOML"),
         (MINIMAL_WORKFLOW.encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(13),
+    ids=range(21),
 )
 def test_errors_name_the_file_and_the_cause(content, cause, tmp_path):
     with pytest.raises(InputError, match=rf"job\.toml: .*{cause}"):
