@@ -27,7 +27,7 @@ run steps "$dynamics,
   nstlim=3, ntpr=1, ntwx=1, tempi=310.0" skinnb=0.5 -p system.prmtop -c warm.rst7 -x steps.nc
 solvated='-p system.prmtop -c warm.rst7 -y prod.nc'
 run rerun 'imin=5, cut=7.0, ntf=2' skinnb=0.5 $solvated
-run ewald 'imin=5, cut=6.5, ntf=2, dielc=2.0' 'skinnb=0.5, ew_coeff=0.5, order=6, nfft1=30, vdwmeth=0' $solvated
+run ewald 'imin=5, cut=6.5, ntf=2, dielc=2.0' 'skinnb=0.5, ew_coeff=0.4, order=6, nfft1=30, vdwmeth=0' $solvated
 run switch 'imin=5, cut=7.0, fswitch=5.0, ntf=2' skinnb=0.5 $solvated
 run vacuum 'imin=5, igb=6, intdiel=4.0' '' -p vacuum.prmtop -c vacuum.rst7 -y vacuum.nc
 run droplet 'imin=5, ntb=0, cut=9.0' '' -p vacuum.prmtop -c vacuum.rst7 -y vacuum.nc
