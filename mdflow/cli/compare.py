@@ -26,7 +26,7 @@ _DISAGREEMENT_STATUS = 3
     "--rounding",
     type=float,
     metavar="NM",
-    help="The spacing of the trajectory's rounded coordinates. By default the format's own.",
+    help="The spacing of the trajectory's rounded coordinates. By default the file's own.",
 )
 @click.option("--partial", is_flag=True, help="Take the frames that are done from an unfinished store.")
 def compare(store: str, energies: str, **flags: Any) -> None:
