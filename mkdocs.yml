@@ -45,6 +45,8 @@ nav:
   - Home: index.md
   - Guides:
       - guides/check-a-run.md
+      - guides/amber.md
+      - guides/charmm-gui-and-namd.md
       - guides/residue-energies.md
       - guides/pressure-and-surface-tension.md
       - guides/many-gpus.md
@@ -52,6 +54,7 @@ nav:
       - reference/usage.md
       - reference/workflows.md
       - reference/engines.md
+      - reference/run-input.md
       - reference/physics.md
       - reference/pressure.md
       - reference/decomposition.md

@@ -63,6 +63,15 @@ def test_an_mdin_as_people_type_it(tmp_path):
     assert job_of(SOLVATED | {"run_input": path}).schema.identity == planned(tmp_path).identity
 
 
+def test_an_mdout_that_has_cut_off_a_line_of_settings_is_refused(tmp_path):
+    text, path = (RUNS / "prod.out").read_text(), tmp_path / "long.out"
+    path.write_text(text.replace("ig=7,", "ig=7, ! se"))
+    assert job_of(SOLVATED | {"run_input": path}).schema.identity == planned(tmp_path).identity
+    path.write_text(text.replace("ig=7,", "ig=7, fswi"))
+    with pytest.raises(InputError, match=r"long\.out: may have cut off .* give the mdin itself"):
+        job_of(SOLVATED | {"run_input": path})
+
+
 def test_keys_of_the_workflow_override_it_one_by_one(tmp_path):
     keys = {"nonbonded": {"cutoff": 0.6, "pme_order": 6}, "input": {"constraints": "water"}}
     settings = planned(tmp_path, "dielc=2", "&ewald vdwmeth=0, nfft1=30, order=5 /", **keys).settings

@@ -18,6 +18,8 @@ MDOUT_START = r"(?m)^ *Amber +\d+ +(SANDER|PMEMD)"
 _NO_CUTOFF = 999.0
 """The value of `cut` from which a run without a box counts as having no cutoff, in angstroms."""
 _VACUUM_IGB = 6
+_COPIED_COLUMNS = 79
+"""The width at which an mdout cuts off the lines of the mdin."""
 _UNSUPPORTED = {
     "ntr": ("position restraints", "position-restraints"),
     "itgtmd": ("targeted MD", "pull"),
@@ -80,9 +82,8 @@ class AmberInput(RunInput):
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
         self._printed_grid = re.search(r"NFFT1 *= *(\d+) +NFFT2 *= *(\d+) +NFFT3 *= *(\d+)", text)
-        if re.search(MDOUT_START, text):
-            text = re.split(r"(?m)^-{70}", text.partition("Here is the input file:")[2], maxsplit=1)[0]
         with error_context(path):
+            text = _copy_of_mdin(text) if re.search(MDOUT_START, text) else text
             namelists = list(parse_namelists(text))
         # Amber reads the first namelist of each name.
         self._namelists = {"cntrl": {}, "ewald": {}} | dict(reversed(namelists))
@@ -179,3 +180,14 @@ class AmberInput(RunInput):
         if (self.number("nmropt") and "TEMP0" in self._weights) or self.number("numexchg"):
             raise InputError("may change temp0 during the run, and the pressure needs one temperature")
         return self.number("temp0", 300)
+
+
+def _copy_of_mdin(mdout: str) -> str:
+    """Return an mdout's copy of the mdin, or raise `InputError` if settings may be missing from it."""
+    copy = mdout.partition("Here is the input file:")[2].partition("1.  RESOURCE   USE")[0]
+    for line in copy.lstrip().splitlines()[1:]:  # The first line is the title.
+        # The last column may have been a space. In a comment, nothing of use is lost.
+        has_comment = "!" in re.sub(r"""'[^']*'?|"[^"]*"?""", "", line)
+        if len(line.rstrip()) >= _COPIED_COLUMNS - 1 and re.match(r"\s*([&$]\w+\s+)?\w+ *=", line) and not has_comment:
+            raise InputError(f"may have cut off its copy of the line {line.strip()!r}; give the mdin itself")
+    return copy

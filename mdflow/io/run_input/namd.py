@@ -15,6 +15,8 @@ from mdflow.model.system import Dispersion, LjModifier, Method, Unsupported
 LOG_START = r"(?m)^Info: NAMD \S+ for "
 """A pattern for the banner near the top of NAMD's log."""
 
+_TOO_MANY_POINTS = 1 << 20
+"""A size of the PME grid that is refused later, so that no larger one is sought."""
 _FLAGS = {"on": True, "yes": True, "true": True, "1": True, "off": False, "no": False, "false": False, "0": False}
 _RIGID_BONDS = {"none": "none", "water": "water", "all": "h-bonds"}
 _UNSUPPORTED = {
@@ -151,7 +153,8 @@ class NamdInput(RunInput):
         if not (spacing := ANGSTROM * self._number("PMEGridSpacing")) >= 1e-3:
             raise InputError("PMEGridSpacing must be at least 0.01")
         # The margin keeps a length of exactly so many spacings from being rounded up.
-        return next(filter(_is_grid_size, count(max(math.ceil(length / spacing - 1e-6), 2))))
+        least = min(max(math.ceil(length / spacing - 1e-6), 2), _TOO_MANY_POINTS)
+        return next(filter(_is_grid_size, count(least)))
 
     def constraints(self) -> str:
         if (choice := self._text("rigidBonds", "none").lower()) not in _RIGID_BONDS:

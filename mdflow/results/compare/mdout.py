@@ -55,7 +55,8 @@ def read_mdout(path: Path) -> Mdout:
     with open_text(path, "an mdout") as file:
         header = "".join(_lines_before(file, "   4.  RESULTS"))
         blocks = list(_blocks(_lines_before(file, "   5.  TIMINGS")))
-        truncated = bool(blocks) and not blocks[-1][1].keys() >= _ALWAYS_PRINTED
+        terms = _ALWAYS_PRINTED.union(*(values.keys() & {"UB", "IMP", "CMAP"} for _, values in blocks[:1]))
+        truncated = bool(blocks) and not blocks[-1][1].keys() >= terms
         blocks = blocks[: len(blocks) - truncated]
         if not blocks:
             raise InputError("holds no whole step's energies")
