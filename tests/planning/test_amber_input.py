@@ -64,7 +64,7 @@ def test_an_mdin_as_people_type_it(tmp_path):
 
 
 def test_an_mdout_that_has_cut_off_a_line_of_settings_is_refused(tmp_path):
-    text, path = (RUNS / "prod.out").read_text(), tmp_path / "long.out"
+    text, path = (RUNS / "prod.out").read_text().replace("26 SANDER", "22 PMEMD"), tmp_path / "long.out"
     path.write_text(text.replace("ig=7,", "ig=7, ! se"))
     assert job_of(SOLVATED | {"run_input": path}).schema.identity == planned(tmp_path).identity
     path.write_text(text.replace("ig=7,", "ig=7, fswi"))

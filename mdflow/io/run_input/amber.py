@@ -18,8 +18,8 @@ MDOUT_START = r"(?m)^ *Amber +\d+ +(SANDER|PMEMD)"
 _NO_CUTOFF = 999.0
 """The value of `cut` from which a run without a box counts as having no cutoff, in angstroms."""
 _VACUUM_IGB = 6
-_COPIED_COLUMNS = 79
-"""The width at which an mdout cuts off the lines of the mdin."""
+_NEW_WIDTH, _OLD_WIDTH = 256, 79
+"""The widths at which an mdout cuts off the lines of the mdin: that of sander 26, and that of earlier programs."""
 _UNSUPPORTED = {
     "ntr": ("position restraints", "position-restraints"),
     "itgtmd": ("targeted MD", "pull"),
@@ -46,7 +46,7 @@ _UNSUPPORTED = {
     "vdwmodel": ("another van der Waals model", None),
 }
 """The variables of &cntrl that are 0 unless they turn a feature on, with that feature and its `input.ignore`."""
-_SUPPORTED_VALUES = {
+_SUPPORTED_VALUES: dict[str, dict[str, tuple[float, ...]]] = {
     "cntrl": {"ntf": (1, 2, 3), "scee": (1.2,), "scnb": (2,), "vdwscale": (1,)},
     "ewald": {
         "ew_type": (0,),
@@ -86,7 +86,7 @@ class AmberInput(RunInput):
             text = _copy_of_mdin(text) if re.search(MDOUT_START, text) else text
             namelists = list(parse_namelists(text))
         # Amber reads the first namelist of each name.
-        self._namelists = {"cntrl": {}, "ewald": {}} | dict(reversed(namelists))
+        self._namelists: dict[str, dict[str, str]] = {"cntrl": {}, "ewald": {}} | dict(reversed(namelists))
         self._weights = [values.get("type", "").upper() for name, values in namelists if name == "wt"]
         self._has_restraints = "rst" in self._namelists or bool(
             re.search(r"(?im)^[ \t]*(DISANG|NOESY|SHIFTS|PCSHIFT|DIPOLE|CSA)[ \t]*=", text)
@@ -108,7 +108,8 @@ class AmberInput(RunInput):
         if (igb := self.number("igb")) not in (0, _VACUUM_IGB):
             yield Unsupported(f"implicit solvent (igb = {igb:g})")
         direct_sums = (1, 2, 3) if self.periodic() else (4,)
-        for namelist, supported in (*_SUPPORTED_VALUES.items(), ("ewald", {"eedmeth": direct_sums})):
+        ewald = _SUPPORTED_VALUES["ewald"] | {"eedmeth": direct_sums}
+        for namelist, supported in (_SUPPORTED_VALUES | {"ewald": ewald}).items():
             for name, values in supported.items():
                 value = self.number(name, values[0], namelist)
                 if value not in values and (self.periodic() or name != "use_pme"):
@@ -185,9 +186,11 @@ class AmberInput(RunInput):
 def _copy_of_mdin(mdout: str) -> str:
     """Return an mdout's copy of the mdin, or raise `InputError` if settings may be missing from it."""
     copy = mdout.partition("Here is the input file:")[2].partition("1.  RESOURCE   USE")[0]
+    is_new = re.search(r"Amber +(2[6-9]|[3-9]\d) +SANDER", mdout)
+    widths = {_NEW_WIDTH} if is_new else {_NEW_WIDTH, _OLD_WIDTH}
     for line in copy.lstrip().splitlines()[1:]:  # The first line is the title.
-        # The last column may have been a space. In a comment, nothing of use is lost.
+        is_full = {len(line.rstrip()), len(line.rstrip()) + 1} & widths  # The last column may have been a space.
         has_comment = "!" in re.sub(r"""'[^']*'?|"[^"]*"?""", "", line)
-        if len(line.rstrip()) >= _COPIED_COLUMNS - 1 and re.match(r"\s*([&$]\w+\s+)?\w+ *=", line) and not has_comment:
+        if is_full and re.match(r"\s*([&$]\w+\s+)?\w+ *=", line) and not has_comment:
             raise InputError(f"may have cut off its copy of the line {line.strip()!r}; give the mdin itself")
     return copy

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from mdflow.analyses.interactions.groups import REST
-from mdflow.model.arrays import Bools, Ints
+from mdflow.model.arrays import Bools, Ints, Reals
 from mdflow.results.compare.causes import PME_TUNING, XTC_ROUNDING
 from mdflow.results.compare.edr import Edr
 from mdflow.results.compare.tolerances import Allowance, Conditions
@@ -55,10 +55,12 @@ def compare_groups(
         kinds = {index: kind for index, kind in kinds.items() if kind != "coulomb"}
 
     matrix = store.read("interaction", frames, list(rows.values()), list(columns.values()))
+    sizes = {name: _group_energies(edr, groups, name) for name in rows | columns}
     compared = {}
     for (row, first), (column, second) in product(enumerate(rows), enumerate(columns)):
         pair = _pair_name(groups, first, second)
-        scaled = _scaled_to(conditions, edr, groups, first, second)
+        smaller = {term: np.minimum(sizes[first][term], sizes[second][term]) for term in sizes[first]}
+        scaled = replace(conditions, energy=conditions.energy | smaller | {"coulomb_recip": np.zeros(len(frames))})
         for index, kind in kinds.items():
             prefix, term = _KINDS[kind]
             name = f"{prefix}:{pair}"
@@ -80,16 +82,13 @@ def _pair_name(groups: list[str], *pair: str) -> str:
     return "-".join(sorted(pair, key=groups.index))
 
 
-def _scaled_to(conditions: Conditions, edr: Edr, groups: list[str], *pair: str) -> Conditions:
-    """Return the conditions with the short-range energies of the smaller of two groups in place of the system's.
+def _group_energies(edr: Edr, groups: list[str], name: str) -> dict[str, Reals]:
+    """Return, for each term, the sum of the absolute energies of a group with every group.
 
     The energy between two groups may be small only because its parts cancel, so it does not show how large they are.
+    These sums for the smaller of the two take the place of the system's energies in the allowances.
     """
-    energy = dict(conditions.energy, coulomb_recip=np.zeros(len(edr.steps)))
-    for prefix, term in _KINDS.values():
-        sizes = [
-            sum(np.abs(edr.total((f"{prefix}:{_pair_name(groups, name, other)}",))) for other in groups)
-            for name in pair
-        ]
-        energy[term] = np.min(sizes, axis=0)
-    return replace(conditions, energy=energy)
+    return {
+        term: np.abs([edr.total((f"{prefix}:{_pair_name(groups, name, other)}",)) for other in groups]).sum(axis=0)
+        for prefix, term in _KINDS.values()
+    }

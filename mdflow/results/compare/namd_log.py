@@ -8,6 +8,7 @@ import numpy as np
 
 from mdflow.io.topology.text import open_text
 from mdflow.io.units import ANGSTROM, KCAL
+from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
 from mdflow.results.compare.energy_file import EnergyLog
 
@@ -60,7 +61,7 @@ def read_namd_log(path: Path) -> NamdLog:
             raise InputError(f"is damaged: its energies have no {missing[0]}")
 
     terms = [name for names in (*NamdLog.names.values(), NamdLog.other_terms) for name in names if name in printed]
-    columns = {name: KCAL * printed[name] for name in terms}
+    columns: dict[str, Reals] = {name: KCAL * printed[name] for name in terms}
     columns["Potential"] = KCAL * (printed["TOTAL"] - printed["KINETIC"])
     columns["Temperature"] = printed["TEMP"]
     steps, dt = printed["TS"].astype(np.int64), settings["TIMESTEP"] * _FEMTOSECOND
