@@ -16,7 +16,7 @@ Method: TypeAlias = Literal["pme", "reaction-field", "cutoff", "none"]
 LjModifier: TypeAlias = Literal[
     "none", "potential-shift", "potential-switch", "force-switch", "charmm-switch", "charmm-force-switch"
 ]
-"""The way in which Lennard-Jones ends at the cutoff. Only CHARMM's two switches act on 1-4 pairs too."""
+"""The way in which Lennard-Jones ends at the cutoff. Only CHARMM's two switches can act on 1-4 pairs too."""
 CoulombModifier: TypeAlias = Literal["none", "potential-shift"]
 Scheme: TypeAlias = Literal["leap-frog", "velocity-verlet"]
 """The integration scheme.

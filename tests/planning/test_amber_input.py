@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from mdflow import InputError
 from tests.helpers.peers import term
 from tests.helpers.support import DATA, demo, job_of, results_of
+from tests.integration.test_manual import run_command
 
 RUNS = DATA / "mdout"
 SOLVATED = {"topology": DATA / "amber/opc/system.prmtop", "trajectory": RUNS / "prod.nc", "energy": {}}
@@ -142,3 +143,11 @@ def test_the_settings_belong_to_the_job_s_identity_and_the_mdout_may_grow(tmp_pa
 def test_a_wrong_file_is_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         job_of(keys)
+
+
+def test_the_flag_s_path_starts_from_the_working_folder_even_with_a_workflow_file(tmp_path, monkeypatch):
+    (workflow := tmp_path / "job.toml").write_text(
+        f"topology = '{SOLVATED['topology']}'\ntrajectory = '{SOLVATED['trajectory']}'\nrun_input = 'absent'\n[energy]"
+    )
+    monkeypatch.chdir(RUNS)
+    assert run_command(f"mdflow run {workflow} --run-input prod.in --dry-run --device cpu") == 0

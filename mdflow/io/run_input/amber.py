@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mdflow.io import signatures
 from mdflow.io.run_input.namelists import parse_namelists
-from mdflow.io.run_input.settings import RunInput, parse_number
+from mdflow.io.run_input.settings import RunInput, in_nm, parse_number
 from mdflow.io.units import ANGSTROM
 from mdflow.model.errors import InputError, error_context
 from mdflow.model.system import LjModifier, Method, Unsupported
@@ -54,7 +54,6 @@ _SUPPORTED_VALUES: dict[str, dict[str, tuple[float, ...]]] = {
         "vdwmeth": (0, 1),
         "ee_type": (0, 1),
         "frameon": (1,),
-        "chngmask": (1,),
     },
 }
 """The values that mdflow can follow, for the variables that change the energy in other ways."""
@@ -123,22 +122,22 @@ class AmberInput(RunInput):
                 yield Unsupported(f"a varying weight (&wt type = '{kind}')")
 
     def method(self) -> Method:
-        return "pme" if self.periodic() else "none" if self.cutoff() >= _NO_CUTOFF * ANGSTROM else "cutoff"
+        return "pme" if self.periodic() else "none" if self.cutoff() >= in_nm(_NO_CUTOFF) else "cutoff"
 
     def periodic(self) -> bool:
         return self.number("ntb", 0 if self.number("igb") else 1) != 0
 
     def cutoff(self) -> float:
-        return ANGSTROM * (self.number("es_cutoff") or self.number("cut") or (9999 if self.number("igb") else 8))
+        return in_nm(self.number("es_cutoff") or self.number("cut") or (9999 if self.number("igb") else 8))
 
     def lj_cutoff(self) -> float | None:
-        return ANGSTROM * self.number("vdw_cutoff") or None
+        return in_nm(self.number("vdw_cutoff")) or None
 
     def lj_modifier(self) -> LjModifier:
         return "charmm-force-switch" if self.number("fswitch") > 0 else "none"
 
     def lj_switch(self) -> float:
-        return ANGSTROM * self.number("fswitch") if self.number("fswitch") > 0 else math.nan
+        return in_nm(self.number("fswitch")) if self.number("fswitch") > 0 else math.nan
 
     def dispersion_correction(self) -> bool:
         # A force switch turns the correction off, whatever vdwmeth says.

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from mdflow.io import signatures
-from mdflow.io.run_input.settings import RunInput, parse_number
+from mdflow.io.run_input.settings import RunInput, in_nm, parse_number
 from mdflow.io.run_input.tcl import Configuration, Unknown, Value
 from mdflow.io.units import ANGSTROM
 from mdflow.model.errors import InputError
@@ -119,7 +119,7 @@ class NamdInput(RunInput):
         return False
 
     def cutoff(self) -> float:
-        return ANGSTROM * self._number("cutoff")
+        return in_nm(self._number("cutoff"))
 
     def lj_modifier(self) -> LjModifier:
         if not self._flag("switching", default=True):
@@ -127,7 +127,7 @@ class NamdInput(RunInput):
         return "charmm-force-switch" if self._flag("vdwForceSwitching") else "charmm-switch"
 
     def lj_switch(self) -> float:
-        return math.nan if self.lj_modifier() == "none" else ANGSTROM * self._number("switchDist")
+        return math.nan if self.lj_modifier() == "none" else in_nm(self._number("switchDist"))
 
     def dispersion_correction(self) -> bool:
         if self._flag("LJcorrectionAlt"):

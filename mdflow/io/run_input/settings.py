@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from mdflow.io.units import ANGSTROM
 from mdflow.model.errors import InputError
 from mdflow.model.system import Dispersion, LjModifier, Method, Unsupported
 
@@ -108,6 +109,11 @@ class RunInput(ABC):
     def geometric_radii(self) -> bool | None:
         """Return whether the radii of a PSF mix by their geometric mean, or None if the parameter files decide."""
         return None
+
+
+def in_nm(angstroms: float) -> float:
+    """Return a length in nm as a user would type it, such as 1.2 and not 1.2000000000000002."""
+    return round(ANGSTROM * angstroms, 12)
 
 
 def parse_number(name: str, text: str) -> float:

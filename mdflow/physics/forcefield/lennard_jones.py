@@ -64,7 +64,8 @@ def modified_powers(settings: Nonbonded, offsets: Reals) -> Reals:
 def switch_one_four(group: Bonded, settings: Nonbonded) -> Bonded:
     """Return Lennard-Jones 1-4 pairs with CHARMM's switch, if one is chosen. Other groups come back unchanged."""
     modifier = _modifier(settings)
-    if (group.form, group.term) != ("lennard_jones", "lj14") or isinstance(modifier, PolynomialModifier):
+    is_switched = settings.switches_one_four and (group.form, group.term) == ("lennard_jones", "lj14")
+    if not is_switched or isinstance(modifier, PolynomialModifier):
         return group
     form = "charmm_switch" if isinstance(modifier, CharmmSwitch) else "charmm_force_switch"
     constants = np.tile([*modifier, settings.lj_cutoff], (len(group.atoms), 1))
