@@ -71,8 +71,8 @@ def _resolve_nonbonded(
             else "add the run's own, such as"
         )
         takes_run_input = "method" in missing and not workflow.tables.get("parameters")
-        other_way = ", or give the run's Amber or NAMD input with --run-input" if takes_run_input else ""
-        raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {advice} {flags}{other_way}")
+        other_way = "give the run's Amber or NAMD input with --run-input, or " if takes_run_input else ""
+        raise InputError(f"{path}: records no nonbonded {' or '.join(missing)}; {other_way}{advice} {flags}")
 
     context = f"{path} with [nonbonded] of {workflow.origin}" if keys else path
     with error_context(context):
