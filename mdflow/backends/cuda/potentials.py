@@ -52,8 +52,7 @@ def kernel_potential(
         case Coulomb(charges, polynomials) if real is np.float32 and polynomials.shape[1] in _PIECEWISE_LENGTHS:
             # Half a piece is to spare, since the kernel rounds a little before it cuts off.
             density = (_PIECES - 0.5) / cutoff**2
-            p, q = map(tuple, polynomials)
-            cubics = cupy.asarray(_cubics(p, q, cutoff, density), real, "C")
+            cubics = cupy.asarray(_cubics(polynomials, cutoff, density), real, "C")
             return KernelPotential(f"PiecewiseCoulomb<{_PIECES}>", struct(cubics, real(density)), (cubics,), charges)
         case Coulomb(charges, polynomials):
             fields = struct(real(2 / cutoff**2), polynomials.astype(real))
@@ -79,12 +78,13 @@ def _kernel_modifier(modifier: PolynomialModifier | CharmmSwitch | CharmmForceSw
     return f"PolynomialModifier<{switches}>", np.append([modifier.switch, modifier.fade], modifier.corrections)
 
 
-def _cubics(p: tuple[float, ...], q: tuple[float, ...], cutoff: float, density: float) -> Reals:
+def _cubics(polynomials: Reals, cutoff: float, density: float) -> Reals:
     """Return the coefficients of the cubics in r^2, with shape (piece, power), highest power first.
 
     A cubic's slope meets Q at three Chebyshev points, and its mean at two Gauss points is that of 2 P. Each coefficient
     makes up for the rounding of the higher ones.
     """
+    p, q = polynomials
     middles, half = (np.arange(_PIECES)[:, None] + 0.5) / density, 0.5 / density
     chebyshev = middles + half * np.polynomial.chebyshev.chebpts1(3)
     gauss = middles + half * np.array([-1, 1]) / 3**0.5
