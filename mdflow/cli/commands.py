@@ -27,7 +27,7 @@ def app() -> None:
 
 
 @app.command()
-@click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | WORKFLOW.toml")
+@click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | TPR | WORKFLOW.toml")
 @click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write.")
 @click.option("--index", "-n", type=PATH, metavar="GROUPS.ndx", help="A GROMACS index file, for selections.")
 @click.option("--run-input", type=PATH, metavar="FILE", help="Amber's mdin or mdout, or NAMD's configuration.")
@@ -94,7 +94,11 @@ def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
 
 def _workflow_source(files: tuple[str, ...]) -> str | dict[str, Any]:
     """Return the workflow file that the arguments name, or the default workflow for a topology and trajectory."""
+    from mdflow.io import signatures
+
     first, *rest = files
+    if not rest and signatures.TPR in signatures.detect_formats(absolute_path(first)):
+        rest = [first]  # A TPR alone is its own trajectory.
     if rest and Path(first).suffix.lower() == ".toml":
         raise InputError(f"{first}: a workflow names its own files, so {rest[0]} is one argument too many")
     return {"topology": first, "trajectory": rest, "energy": {}, "virial": {}} if rest else first

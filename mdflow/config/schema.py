@@ -9,6 +9,7 @@ from mdflow.io.run_input import settings as run_input
 from mdflow.io.topology import hoomd
 from mdflow.io.topology.constraints import CONSTRAINT_CHOICES
 from mdflow.io.topology.tpr import BIASES
+from mdflow.io.trajectory.formats import FORMAT_KEYS
 from mdflow.model import validators
 from mdflow.model.errors import InputError
 from mdflow.model.spelling import intended_name
@@ -44,6 +45,7 @@ _INPUT_KEYS: KeyTable = {
         "rigid_water": validators.BOOLEAN,
         "use_box": validators.BOOLEAN,
         "check_frames": validators.BOOLEAN,
+        **FORMAT_KEYS,
     },
     "nonbonded": {
         "method": validators.one_of(*get_args(Method)),

@@ -104,7 +104,7 @@ def _merged(old: Any, new: Any) -> Any:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    if path.suffix.lower() in (*READERS, *FORMATS):
+    if any(path.suffix.lower() in known.extensions for known in (*READERS.values(), *FORMATS.values())):
         raise InputError(f"{path}: is not a workflow file; give a workflow, or a topology and then a trajectory")
     with reading_file(path), path.open("rb") as file:
         content = file.read(_MAX_FILE_BYTES + 1)

@@ -14,8 +14,8 @@ MAX_COORDINATE = 1e9
 
 LOCATION = np.dtype(
     {
-        "names": ["file", "frame", "offset", "size", "step", "time", "double", "velocities", "rounding"],
-        "formats": ["i4", "i8", "i8", "i8", "i8", "f8", "?", "?", "f4"],
+        "names": ["file", "frame", "offset", "size", "step", "time", "double", "velocities", "rounding", "compressed"],
+        "formats": ["i4", "i8", "i8", "i8", "i8", "f8", "?", "?", "f4", "?"],
     }
 )
 """The record of one frame in a `FrameIndex`: its file's index in `FrameIndex.files`, and the fields of `Header`."""
@@ -27,9 +27,9 @@ class Header(NamedTuple):
     frame: int
     """The frame's number in its file, from 0."""
     offset: int
-    """The byte at which the frame begins. This and `size` are 0 for GSD, which is read by frame number."""
+    """The byte at which the frame begins. This and `size` are 0 where no range holds the frame, as in a GSD file."""
     size: int
-    """The number of bytes from `offset` to the end of the positions."""
+    """The number of bytes from `offset` to the end of the positions, or further. Each reader's module says how far."""
     step: int
     time: float
     double: bool
@@ -37,7 +37,27 @@ class Header(NamedTuple):
     velocities: bool = False
     """Whether the frame holds velocities."""
     rounding: float = 0.0
-    """The step to which compressed positions are rounded, in nm, or 0 if they are not compressed. Only XTC's are."""
+    """The step to which the positions are rounded, in nm, or 0 if they keep about all the digits of a float."""
+    compressed: bool = False
+    """Whether a back end can decode the frame on its device, through the format's `read_on_device`."""
+
+
+@dataclass(frozen=True)
+class TrajectoryOptions:
+    """What the workflow and the topology tell the reader of a trajectory, because its format leaves it out."""
+
+    use_box: bool = True
+    """Whether the job uses the boxes. If not, a box that cannot be read is no fault."""
+    box_angles: tuple[float, ...] | None = None
+    """Alpha, beta and gamma in degrees, for a file that has only the lengths of its box."""
+    lammps_units: str | None = None
+    """The style of units of a LAMMPS dump, such as "real"."""
+    reduced_units: bool = False
+    """Whether the topology is in the simulation's own units."""
+    known_bonds: tuple[tuple[int, int, float], ...] = ()
+    """Some bonds that show a file's unit of length, each as its atoms' indices in the file and its length in nm."""
+    needs_types: bool = True
+    """Whether the results depend on the particles' types, so that no frame may change them."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +69,7 @@ class InputFile:
     path: Path
     replica: str = ""
     """The name of the replica that a trajectory file belongs to, or an empty string if there are no replicas."""
+    options: TrajectoryOptions = TrajectoryOptions()
 
 
 @dataclass(frozen=True)
@@ -68,7 +89,7 @@ class FrameIndex:
     @property
     def compressed(self) -> bool:
         """Whether all the frames are compressed, so that a device can decode them."""
-        return bool(self.locations["rounding"].all())
+        return bool(self.locations["compressed"].all())
 
     def describe(self, frame: int) -> str:
         """Return the words that name a frame in a message: its file's path, and its number in that file."""

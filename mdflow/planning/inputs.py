@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from mdflow.io.run_input.settings import RunInput
 from mdflow.io.topology import read_topology, reader_for
 from mdflow.io.topology.charmm.includes import load_parameter_file
 from mdflow.io.topology.options import TopologyOptions
+from mdflow.io.trajectory.formats import FORMAT_KEYS, format_of
 from mdflow.io.trajectory.index import FrameSelection, index_frames
 from mdflow.io.trajectory.read import ReadFn
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError, error_context
-from mdflow.model.frames import InputFile
+from mdflow.model.frames import InputFile, TrajectoryOptions
 from mdflow.model.system import System
 from mdflow.physics.geometry.box import check_boxes
 
@@ -81,6 +82,17 @@ class Inputs:
             method=tables.get("nonbonded", {}).get("method"),
         )
         return read_topology(self.topology.path, options)
+
+    def with_options(self, options: TrajectoryOptions) -> "Inputs":
+        """Return the same files, with what the trajectory's readers need to know."""
+        return replace(self, trajectory=tuple(replace(part, options=options) for part in self.trajectory))
+
+    def reading_identity(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """Return what decides the frames besides the trajectory's own bytes. `keys` is the workflow's `[input]`."""
+        companions = [find(part.path) for part in self.trajectory if (find := format_of(part.path).companion)]
+        identity = {f"input.{key}": keys[key] for key in FORMAT_KEYS if key in keys}
+        boxes = [path and fingerprint(path, sampled=False) for path in companions]
+        return identity | ({"box files": boxes} if boxes else {})
 
     def first_box(self, atoms: int, read: ReadFn, cutoff: float | None = None) -> Reals:
         """Return the box, (cell, xyz) in nm, of the trajectory's first frame, even if the job does not evaluate it.

@@ -37,6 +37,7 @@ from mdflow.planning.rigid_bonds import infer_constraints
 from mdflow.planning.run_settings import complete_workflow, open_run_input
 from mdflow.planning.selections import Selections
 from mdflow.planning.stripped import stripped_system
+from mdflow.planning.trajectory_options import trajectory_options
 from mdflow.store.schema import StoreSchema
 
 _MAX_PLACEHOLDER_BOX = 1.0
@@ -103,6 +104,7 @@ class _Planner:
         whole = inputs.read_system(self._tables, self._run, force_field=needs_force_field or options["rigid_water"])
         selector = Selector(whole, path, inputs.index.path if inputs.index else None)
         select = Selections(workflow.origin, selector, len(whole.atoms), options.get("trajectory_atoms"))
+        inputs = inputs.with_options(trajectory_options(workflow, inputs.trajectory, whole, select))
         reader = FrameReader(select.file_atoms, select.file_order, options.get("use_box", True))
         read = partial(self._device.read, reader)
 
@@ -191,6 +193,7 @@ class _Planner:
 
     def _build_schema(self, plan: Plan, setup: AnalysisSetup, analyses: Mapping[str, Analysis]) -> StoreSchema:
         listed_inputs, fingerprints = self._inputs.fingerprints(self._run)
+        fingerprints |= self._inputs.reading_identity(self._settings["input"])
         counts_steps = all(format_of(part.path).name == signatures.GSD for part in setup.frames.files)
         return StoreSchema(
             frames=setup.frames,

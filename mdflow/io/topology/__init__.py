@@ -1,4 +1,4 @@
-"""Topology readers. `read_topology` chooses one by the file's extension, and each returns a `System`.
+"""Topology readers. `read_topology` chooses one by the file's content, and each returns a `System`.
 
 To add a format:
 
@@ -42,6 +42,8 @@ class Reader(NamedTuple):
 
     name: str
     """The format's name in messages, from `mdflow.io.signatures`."""
+    extensions: tuple[str, ...]
+    """The usual extensions, in lower case. They count only for a file whose content is not recognised."""
     read: Callable[[Path, TopologyOptions], System]
     keys: tuple[str, ...] = ()
     """The workflow keys that supply what the format lacks. Those of other formats are refused."""
@@ -50,24 +52,27 @@ class Reader(NamedTuple):
 
 
 READERS = {
-    ".tpr": Reader(signatures.TPR, lambda path, _: read_tpr(path)),
-    ".xml": Reader(signatures.XML, read_xml, ("structure",)),
-    ".prmtop": Reader(signatures.PRMTOP, read_prmtop, ("input.constraints",)),
-    ".parm7": Reader(signatures.PRMTOP, read_prmtop, ("input.constraints",)),
-    ".psf": Reader(signatures.PSF, read_psf, ("parameter_files", "input.constraints", "nonbonded.coulomb14_scale")),
-    ".gsd": Reader(signatures.GSD, read_gsd, ("parameters", "nonbonded.exclusions"), holds_frames=True),
-    ".gro": Reader(signatures.GRO, read_gro),
-    ".pdb": Reader(signatures.PDB, read_pdb),
+    reader.name: reader
+    for reader in (
+        Reader(signatures.TPR, (".tpr",), lambda path, _: read_tpr(path)),
+        Reader(signatures.XML, (".xml",), read_xml, ("structure",)),
+        Reader(signatures.PRMTOP, (".prmtop", ".parm7"), read_prmtop, ("input.constraints",)),
+        Reader(
+            signatures.PSF, (".psf",), read_psf, ("parameter_files", "input.constraints", "nonbonded.coulomb14_scale")
+        ),
+        Reader(signatures.GSD, (".gsd",), read_gsd, ("parameters", "nonbonded.exclusions"), holds_frames=True),
+        Reader(signatures.GRO, (".gro",), read_gro),
+        Reader(signatures.PDB, (".pdb", ".ent"), read_pdb),
+    )
 }
-"""The reader for each file extension, in lower case."""
+"""The topology formats, by their names."""
 _NO_OPTIONS = TopologyOptions()
 
 
 def reader_for(path: Path) -> Reader:
-    """Return the reader for the file's extension, in any letter case."""
-    if path.suffix.lower() not in READERS:
-        raise signatures.unknown_extension_error(path, "topology", READERS)
-    return READERS[path.suffix.lower()]
+    """Return the reader that the file's content calls for, or else its extension."""
+    extensions = {name: reader.extensions for name, reader in READERS.items()}
+    return READERS[signatures.choose_format(path, "topology", extensions)]
 
 
 def read_topology(path: Path, options: TopologyOptions = _NO_OPTIONS) -> System:
@@ -78,7 +83,7 @@ def read_topology(path: Path, options: TopologyOptions = _NO_OPTIONS) -> System:
     reader = reader_for(path)
     for key in options.keys:
         if key not in reader.keys:
-            formats = " or ".join(suffix for suffix, other in READERS.items() if key in other.keys)
+            formats = " or ".join(other.extensions[0] for other in READERS.values() if key in other.keys)
             raise InputError(f"{path}: takes no '{key}', which is only for a topology in {formats}")
     with signatures.expect_format(path, reader.name), np.errstate(all="ignore"):
         system = reader.read(path, options)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.io.compression import is_packed
 from mdflow.io.topology.assembly import (
     NO_PAIRS,
     Labels,
@@ -57,6 +58,8 @@ def read_gsd(path: Path, options: TopologyOptions) -> System:
     """Read a GSD file's first frame as a system in reduced units."""
     from gsd.hoomd import HOOMDTrajectory
 
+    if is_packed(path):
+        raise InputError(f"{path}: is a compressed archive, which the gsd library does not read; unpack it first")
     with opened_gsd(path) as file:
         if not file.nframes:
             raise InputError(f"{path}: holds no frame")

@@ -1,7 +1,7 @@
 """Helpers that the trajectory readers share: errors, scanning frame headers, reading bytes and checking values."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from io import BufferedReader
 from itertools import islice
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.model.arrays import Array, Ints, Reals
-from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header
+from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header, TrajectoryOptions
 
 _READ_BYTES = 16 << 20
 _MAX_BLOCK_FRAMES = 4096
@@ -18,6 +18,8 @@ _MIN_ZERO_RUN = 128
 """The number of consecutive zero values that suggests damage. A lost disk block is at least 512 zero bytes."""
 ZEROED_BLOCK = "is damaged: a block of its coordinates is all zeros"
 """The cause that `BadFrame` gives for a frame with such a run of zeros."""
+WHOSE = "those of the topology or, for a stripped trajectory, of 'input.trajectory_atoms'"
+"""The words that say which atoms a frame should have."""
 
 HeaderParser: TypeAlias = Callable[[bytes, int, int], tuple[int, Header | None]]
 """A function that parses a frame's header, given the frame's first bytes, its number and its offset.
@@ -66,13 +68,19 @@ def no_header(frame: int, format_name: str) -> BadFrame:
 
 def wrong_atom_count(frame: int, found: int, expected: int) -> BadFrame:
     """Return the error for a frame with an unexpected number of atoms."""
-    whose = "those of the topology or, for a stripped trajectory, of 'input.trajectory_atoms'"
-    return BadFrame(frame, f"has {found} atoms, but should have {expected}: {whose}")
+    return BadFrame(frame, f"has {found} atoms, but should have {expected}: {WHOSE}")
 
 
 def frame_gone(frame: int) -> BadFrame:
     """Return the error for a frame that was indexed, but is no longer in its file."""
     return BadFrame(frame, "is gone: the file has shrunk since the run began")
+
+
+def uses_box(periodic: Sequence[bool], options: TrajectoryOptions) -> bool:
+    """Return whether to read a box whose file says which axes are periodic. Refuse one that is so along only some."""
+    if options.use_box and any(periodic) != all(periodic):
+        raise BadFile("is periodic along only some axes; to read it without its box, set 'input.use_box' to false")
+    return options.use_box and all(periodic)
 
 
 def walk(
@@ -118,6 +126,13 @@ def in_blocks(headers: Iterator[Header]) -> Iterator[NDArray[np.void]]:
                 yield np.array(rows, LOCATION)
         if len(rows) < size:
             return
+
+
+def locate_by(
+    scan: Callable[[BufferedReader, int], Iterator[Header]], file: BufferedReader, atoms: int
+) -> Iterator[NDArray[np.void]]:
+    """Yield in blocks the locations of the frames that `scan` finds one by one."""
+    return in_blocks(scan(file, atoms))
 
 
 def read_ranges(

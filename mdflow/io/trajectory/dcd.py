@@ -1,13 +1,14 @@
 """The reader for the DCD trajectories of CHARMM, NAMD, OpenMM and others, in angstroms.
 
-A file is a sequence of Fortran records, each between two copies of its length: settings, title, atom count, and then
-for each frame an optional cell, all x, all y and all z.
+A file is a sequence of Fortran records, each between two copies of its length in 4 or 8 bytes: settings, title, atom
+count, and then for each frame an optional cell, all x, all y and all z.
 """
 
 import math
 import os
 import struct
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedReader
 from itertools import groupby
 from operator import itemgetter
@@ -16,18 +17,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.io import signatures
 from mdflow.io.trajectory import binary, cell
+from mdflow.io.trajectory.base import Format
 from mdflow.io.units import ANGSTROM
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Bools, Reals
 from mdflow.model.frames import Frames, Header
 
 _AKMA = 0.04888821  # CHARMM's unit of time, in ps.
-_BYTE_ORDERS = {struct.pack(f"{order}i", 84): order for order in "<>"}
-_WIDE_MARKERS = {struct.pack(f"{order}q4s", 84, b"CORD") for order in "<>"}
-_TITLE_OFFSET = 100
+_MARKERS = {struct.pack(f"{order}{marker}4s", 84, b"CORD"): (order, marker) for order in "<>" for marker in "iq"}
+"""The byte order and the type of the records' lengths, by a file's first bytes."""
 _LINE_BYTES = 80
 _DISK_BLOCK_BYTES = 4096
-_HEAD_BYTES = _TITLE_OFFSET + _LINE_BYTES
+_HEAD_BYTES = 112 + _LINE_BYTES
 # Indices into the header's twenty settings. X-PLOR writes version 0, its time step as a double, and no later setting.
 _COUNT, _FIRST_STEP, _INTERVAL = 0, 1, 2
 _FIXED, _DELTA, _HAS_CELL, _FOURTH_DIMENSION, _CHARGES = 8, 9, 10, 11, 12
@@ -39,6 +41,8 @@ _IMITATED_VERSION = 24
 """The version of CHARMM that other programs claim to be, although they write lengths and angles."""
 _LENGTHS, _ANGLES, _MATRIX = [0, 2, 5], [4, 3, 1], [[0, 1, 3], [1, 2, 4], [3, 4, 5]]
 """Indices into a cell's six numbers: a, b and c; alpha, beta and gamma; and the symmetric shape matrix."""
+_FROM_PLAIN_ORDER = [0, 5, 1, 4, 3, 2]
+"""The indices that take a, b, c, alpha, beta and gamma to the usual order of a cell's six numbers."""
 
 
 class _Layout(NamedTuple):
@@ -76,18 +80,23 @@ def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
 
 def _read_layout(file: BufferedReader, atoms: int) -> _Layout:
     head = os.pread(file.fileno(), _HEAD_BYTES, 0).ljust(_HEAD_BYTES, b"\0")
-    order = _byte_order(head)
-    *settings, closing, title_bytes, lines = struct.unpack_from(f"{order}20i3I", head, 8)
-    title_end = _TITLE_OFFSET + lines * _LINE_BYTES  # Older versions of MDAnalysis misstate the title's bytes.
-    tail = os.pread(file.fileno(), 16, title_end)
-    if len(tail) < 16:
+    order, marker = _markers(head)
+    before_title, after_title = (
+        struct.Struct(f"{order}{marker}4x20i2{marker}I"),
+        struct.Struct(f"{order}2{marker}I{marker}"),
+    )
+    _, *settings, closing, title_bytes, lines = before_title.unpack_from(head)
+    title_end = before_title.size + lines * _LINE_BYTES  # Older versions of MDAnalysis misstate the title's bytes.
+    tail = os.pread(file.fileno(), after_title.size, title_end)
+    if len(tail) < after_title.size:
         raise binary.BadFile("holds no whole frame: its DCD header is cut short, or damaged")
-    *markers, file_atoms, last = struct.unpack(f"{order}4I", tail)
+    *markers, file_atoms, last = after_title.unpack(tail)
     if [closing, *markers, last] != [84, title_bytes, 4, 4]:
         raise binary.BadFile("is damaged: the record lengths in its DCD header do not match")
     if file_atoms != atoms:
         raise binary.wrong_atom_count(0, file_atoms, atoms)
-    (delta,) = struct.unpack_from(order + ("f" if settings[_VERSION] else "d"), head, 8 + 4 * _DELTA)
+    delta_offset = head.index(b"CORD") + 4 * (1 + _DELTA)
+    (delta,) = struct.unpack_from(order + ("f" if settings[_VERSION] else "d"), head, delta_offset)
     if not settings[_VERSION]:
         settings[_HAS_CELL:_VERSION] = [0] * (_VERSION - _HAS_CELL)
     for index, feature in _UNSUPPORTED.items():
@@ -95,24 +104,23 @@ def _read_layout(file: BufferedReader, atoms: int) -> _Layout:
             raise binary.BadFile(f"is a DCD with {feature}, which mdflow does not read")
 
     def record(values: str, count: int) -> list[tuple]:
-        return [("before", f"{order}i4"), ("values", order + values, (count,)), ("after", f"{order}i4")]
+        return [("before", order + marker), ("values", order + values, (count,)), ("after", order + marker)]
 
     frame = np.dtype([("cell", record("f8", 6), (1 if settings[_HAS_CELL] else 0,)), ("axes", record("f4", atoms), 3)])
-    title = head[_TITLE_OFFSET:]
+    title = head[before_title.size :]
     timing = _frame_timing(settings[_FIRST_STEP], settings[_INTERVAL], delta, title)
     unit = 1.0 if title.startswith(b"Created by HOOMD") else ANGSTROM  # HOOMD-blue's files have no units.
     start = title_end + len(tail)
     return _Layout(start, frame, settings[_COUNT], settings[_VERSION], title.startswith(b"*"), unit, *timing)
 
 
-def _byte_order(head: bytes) -> str:
-    if head[:12] in _WIDE_MARKERS:
-        raise binary.BadFile("is a DCD with 64-bit record markers, which mdflow does not read")
-    if head[4:8] == b"VELD":
+def _markers(head: bytes) -> tuple[str, str]:
+    """Return the file's byte order and the type of its records' lengths, as `struct` and NumPy spell them."""
+    if b"VELD" in (head[4:8], head[8:12]):
         raise binary.BadFile("is a DCD of velocities, not of positions")
-    if head[4:8] != b"CORD" or head[:4] not in _BYTE_ORDERS:
+    if not (markers := _MARKERS.get(head[:8]) or _MARKERS.get(head[:12])):
         raise binary.no_header(0, "DCD")
-    return _BYTE_ORDERS[head[:4]]
+    return markers
 
 
 def _frame_timing(first_step: int, interval: int, delta: float, title: bytes) -> tuple[int, int, float]:
@@ -177,8 +185,17 @@ def _has_aligned_zero_run(layout: _Layout, axes: Reals) -> bool:
     """Return whether a run of zeros in the first frame starts and ends exactly on the boundaries of disk blocks."""
     record = layout.frame["axes"].base
     axis, atom = np.nonzero(np.diff(axes == 0, axis=1, prepend=False, append=False))
-    edges = layout.start + layout.frame["cell"].itemsize + axis * record.itemsize + 4 * (1 + atom)
+    edges = layout.start + layout.frame["cell"].itemsize + axis * record.itemsize + record["before"].itemsize + 4 * atom
     return bool((edges.reshape(-1, 2) % _DISK_BLOCK_BYTES == 0).all(axis=1).any())
+
+
+def _in_plain_order(numbers: Reals) -> Bools:
+    """Return a mask of the cells that are three lengths and then three angles, in a file that claims an old version.
+
+    Numbers that are also a rectangular cell in the usual order are taken as that, unless they end in a common angle.
+    """
+    in_degrees = numbers[:, 3:].min(axis=1) > 1
+    return in_degrees & ((numbers[:, _ANGLES] != 90).any(axis=1) | np.isin(numbers[:, 5], (60, 90, 120)))
 
 
 def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:
@@ -186,21 +203,21 @@ def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], ou
 
     The numbers are a, gamma, b, beta, alpha and c, with the angles in degrees or as cosines. CHARMM instead writes its
     shape matrix, the lower triangle of a symmetric matrix of cell vectors, which is rotated into a triangular box.
+    Before version 22 it wrote a, b, c, alpha, beta and gamma, and so does cpptraj when it claims such a version.
     """
+    if layout.version < _FIRST_MATRIX_VERSION:
+        numbers = np.where(_in_plain_order(numbers)[:, None], numbers[:, _FROM_PLAIN_ORDER], numbers)
     lengths, angles = numbers[:, _LENGTHS], numbers[:, _ANGLES]
     skewed = angles.any(axis=1) & (angles != 90).any(axis=1) & lengths.any(axis=1)
     in_degrees = np.abs(angles).max(axis=1) > 1
     cosines = np.where(in_degrees[:, None], cell.cosines_of(angles), angles)
-    if layout.version < _FIRST_MATRIX_VERSION and (skewed & in_degrees).any():
-        raise binary.BadFile(f"has a cell in the order of CHARMM {layout.version}, which mdflow does not read")
-    as_matrix = np.flatnonzero(
-        skewed & (layout.version >= _FIRST_MATRIX_VERSION) & (layout.version != _IMITATED_VERSION)
-    )
-    if len(as_matrix) and not layout.by_charmm:
+    may_be_matrix = skewed & (layout.version >= _FIRST_MATRIX_VERSION) & (layout.version != _IMITATED_VERSION)
+    if not layout.by_charmm and (may_be_matrix & in_degrees).any():
         raise binary.BadFile(
             "has a skewed cell as CHARMM's shape matrix, but no CHARMM title; other programs may leave the atoms "
             "turned against such a cell, so write it with lengths and angles, or as NetCDF"
         )
+    as_matrix = np.flatnonzero(may_be_matrix & layout.by_charmm)
     shapes = numbers[as_matrix][:, _MATRIX]
     lengths[as_matrix] = np.linalg.norm(shapes, axis=2)
     directions = shapes / lengths[as_matrix, :, None]
@@ -211,3 +228,6 @@ def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], ou
             raise binary.BadFrame(locations["frame"][row], "is damaged: no cell has its shape matrix")
         # The atoms rotate with the cell, and keep their fractional coordinates.
         out.positions[row] = out.positions[row] @ np.linalg.solve(shape, out.box[row])
+
+
+FORMAT = Format(signatures.DCD, (".dcd",), partial(binary.locate_by, scan), read)

@@ -1,64 +1,44 @@
-"""The table of trajectory formats, by file extension."""
+"""The table of trajectory formats, and the opening of a file with its own format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
 
 from mdflow.io import signatures
-from mdflow.io.trajectory import dcd, gsd, netcdf, trr, xtc
-from mdflow.io.trajectory.binary import BadFile, in_blocks
+from mdflow.io.compression import is_packed
+from mdflow.io.trajectory import amber, charmm, dcd, gro, gsd, hdf5, lammps, netcdf, pdb, tng, tpr, trr, xtc
+from mdflow.io.trajectory.base import Format, TrajectoryFile
+from mdflow.io.trajectory.binary import BadFile
 from mdflow.model.errors import InputError, reading_file
-from mdflow.model.frames import Frames, Header
-
-Locator: TypeAlias = Callable[[BufferedReader, int], Iterator[NDArray[np.void]]]
-"""A function that takes an open file and its number of atoms, and yields blocks of frame locations."""
-
-
-class Format(NamedTuple):
-    """The reader of one trajectory format. Both of its functions raise `BadFile` for a file that cannot be used."""
-
-    name: str
-    locate: Locator
-    """A function that yields the locations of the frames with positions, in blocks, given the number of atoms."""
-    read: Callable[[BufferedReader, NDArray[np.void], Frames], None]
-    """A function that reads the frames at the given locations into a batch."""
-    gromacs: bool = False
-    """Whether this is a GROMACS format: its steps have 32 bits, a run writes step 0, and `cat` can join files."""
-    time_dtype: type[np.floating] = np.float32
-    """The precision in which times are compared. Times in float64 are taken to be exact."""
-
-
-def _locator_from(scan: Callable[[BufferedReader, int], Iterator[Header]]) -> Locator:
-    return lambda file, atoms: in_blocks(scan(file, atoms))
-
+from mdflow.model.frames import InputFile
+from mdflow.model.validators import KeyTable
 
 FORMATS = {
-    ".xtc": Format(signatures.XTC, xtc.locate, xtc.read, gromacs=True),
-    ".trr": Format(signatures.TRR, _locator_from(trr.scan), trr.read, gromacs=True),
-    ".dcd": Format(signatures.DCD, _locator_from(dcd.scan), dcd.read),
-    **dict.fromkeys([".nc", ".ncdf", ".netcdf"], Format(signatures.NETCDF, netcdf.locate, netcdf.read)),
-    ".gsd": Format(signatures.GSD, _locator_from(gsd.scan), gsd.read, time_dtype=np.float64),
+    file_format.name: file_format
+    for file_format in (
+        *(module.FORMAT for module in (xtc, trr, dcd, netcdf, gsd, tng, hdf5, lammps, gro, pdb, tpr)),
+        *(amber.MDCRD, amber.RESTART, charmm.CRD, charmm.COOR),
+    )
 }
-"""The format for each file extension, in lower case."""
+"""The trajectory formats, by their names."""
+FORMAT_KEYS: KeyTable = {key: value for each in FORMATS.values() for key, value in (each.keys or {}).items()}
+"""The keys that the formats add to the workflow's `[input]` table."""
+_EXTENSIONS = {name: file_format.extensions for name, file_format in FORMATS.items()}
 
 
 def format_of(path: Path) -> Format:
-    """Return the format that the file's extension names, in any letter case. Raise `InputError` if there is none."""
-    if path.suffix.lower() not in FORMATS:
-        raise signatures.unknown_extension_error(path, "trajectory", FORMATS)
-    return FORMATS[path.suffix.lower()]
+    """Return the format that the file's content shows, or else its extension. Raise `InputError` if there is none."""
+    return FORMATS[signatures.choose_format(path, "trajectory", _EXTENSIONS)]
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[BufferedReader, Format]]:
+def opened(source: InputFile) -> Iterator[tuple[TrajectoryFile, Format]]:
     """Open a trajectory file, and yield it with its format. A `BadFile` becomes an `InputError` with the path."""
-    with reading_file(path), path.open("rb") as file:
+    with reading_file(source.path), TrajectoryFile(source) as file:
+        file_format = format_of(source.path)
         try:
-            yield file, format_of(path)
+            if file_format is not tpr.FORMAT and is_packed(source.path):
+                raise BadFile("is a compressed archive, in which frames cannot be read by their place; unpack it first")
+            yield file, file_format
         except BadFile as fault:
-            raise InputError(f"{path}: {fault}") from None
+            raise InputError(f"{source.path}: {fault}") from None

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.io import signatures
 from mdflow.io.trajectory import binary
+from mdflow.io.trajectory.base import Format, TrajectoryFile
 from mdflow.model.errors import InputError, reading_file
 from mdflow.model.frames import Frames, Header
 
@@ -41,6 +43,8 @@ _TOPOLOGY = {
     },
 }
 """The chunks that no frame may change, with the schema's defaults."""
+_TYPES = {name for name in _TOPOLOGY if name.endswith(("/types", "/typeid", "/charge"))}
+"""Those of the chunks that may change after all, if the job has no force field and selects nothing by type."""
 
 
 @contextmanager
@@ -113,15 +117,21 @@ class _SharedFile:
         return data
 
 
-def scan(raw: BufferedReader, atoms: int) -> Iterator[Header]:
+def locate(raw: TrajectoryFile, atoms: int) -> Iterator[NDArray[np.void]]:
+    """Yield the frames' locations in blocks. They have no byte ranges, since the library reads a frame by number."""
+    return binary.in_blocks(_scan(raw, atoms))
+
+
+def _scan(raw: TrajectoryFile, atoms: int) -> Iterator[Header]:
     """Yield the header of each whole frame, and then raise `CutShort` if the file's last frames are incomplete."""
-    with opened_gsd(Path(raw.name)) as file:
+    with opened_gsd(raw.path) as file:
         names = file.find_matching_chunk_names("")
         whole_frames = file.nframes
         while whole_frames and not _is_whole(file, whole_frames - 1, names):
             whole_frames -= 1
         if whole_frames:
-            yield from _headers(file, whole_frames, atoms, names)
+            fixed = [name for name in names if raw.options.needs_types or name not in _TYPES]
+            yield from _headers(file, whole_frames, atoms, fixed)
         if whole_frames < file.nframes:
             raise binary.CutShort(whole_frames)
 
@@ -189,10 +199,10 @@ def _read_chunk(file: Any, frame: int, name: str, shape: tuple[int, ...]) -> NDA
     return chunk
 
 
-def read(raw: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
+def read(raw: TrajectoryFile, locations: NDArray[np.void], out: Frames) -> None:
     """Read the positions, boxes and any wanted velocities of these frames into `out`, in the file's own units."""
     shape = out.positions.shape[1:]
-    with opened_gsd(Path(raw.name)) as file:
+    with opened_gsd(raw.path) as file:
         for row, (frame, has_velocities) in enumerate(locations[["frame", "velocities"]].tolist()):
             if frame >= file.nframes:
                 raise binary.frame_gone(frame)
@@ -202,3 +212,6 @@ def read(raw: BufferedReader, locations: NDArray[np.void], out: Frames) -> None:
             if out.velocities is not None and has_velocities:
                 out.velocities[row] = _read_chunk(file, frame, _VELOCITY, shape)
     binary.check_vectors(out, locations)
+
+
+FORMAT = Format(signatures.GSD, (".gsd",), locate, read, time_dtype=np.float64)

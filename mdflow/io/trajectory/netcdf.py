@@ -1,22 +1,28 @@
-"""The reader for Amber's NetCDF trajectories. A frame is one NetCDF record, which holds a value of each variable."""
+"""The reader for Amber's NetCDF trajectories and restarts. `netcdf4.py` has those that are HDF5 files.
+
+A trajectory's frame is one NetCDF record, which holds a value of each variable. A restart has no records, and all its
+variables together are read as one. A location covers its whole record.
+"""
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from io import BufferedReader
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.io import signatures
 from mdflow.io.trajectory import binary, cell
-from mdflow.io.trajectory.netcdf_header import Variable, read_header
+from mdflow.io.trajectory.base import Format
+from mdflow.io.trajectory.netcdf_header import Attributes, NetcdfHeader, Variable, read_header
 from mdflow.io.trajectory.times import decimal_times, shortest_decimals
 from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Frames, Header
 
-_UNITS: dict[str, dict[str, float]] = {
+UNITS: dict[str, dict[str, float]] = {
     "coordinates": {"angstrom": ANGSTROM},
     "velocities": {"angstrom/picosecond": ANGSTROM, "angstrom/femtosecond": 1000 * ANGSTROM},
     "cell_lengths": {"angstrom": ANGSTROM},
@@ -27,8 +33,8 @@ _UNITS: dict[str, dict[str, float]] = {
 
 The first unit is that of the Amber convention, and is assumed if the file states none.
 """
-_CELL = "cell_lengths", "cell_angles"
-_FILL_VALUE = 9.969209968386869e36
+CELL = "cell_lengths", "cell_angles"
+FILL_VALUE = 9.969209968386869e36
 """The number that NetCDF stores in place of a value that was never written."""
 
 
@@ -48,6 +54,7 @@ class _Layout(NamedTuple):
     size: int
     fields: dict[str, _Field]
     stated_frames: int
+    is_restart: bool
 
 
 def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
@@ -63,8 +70,10 @@ def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
 
 def _scan(file: BufferedReader, layout: _Layout) -> Iterator[Header]:
     """Yield each frame's header, with its time as the file stores it."""
-    start, size, fields, stated_frames = layout
+    start, size, fields, stated_frames, restart = layout
     frames, extra_bytes = divmod(max(os.fstat(file.fileno()).st_size - start, 0), size)
+    if restart and frames:
+        frames, extra_bytes = 1, 0
 
     def last_value(frame: int, name: str) -> float | None:
         return _last_value(file, start + frame * size, fields[name])
@@ -88,40 +97,59 @@ def _last_value(file: BufferedReader, offset: int, field: _Field) -> float | Non
     dtype = field.variable.type
     end = offset + field.offset_in_record + field.variable.size
     stored = np.frombuffer(os.pread(file.fileno(), dtype.itemsize, end - dtype.itemsize), dtype).item()
-    return None if math.isclose(stored, _FILL_VALUE, rel_tol=1e-6) else stored
+    return None if math.isclose(stored, FILL_VALUE, rel_tol=1e-6) else stored
+
+
+def is_restart(attributes: Attributes) -> bool:
+    """Return whether a file's global attributes are those of a restart. Refuse a file that is not Amber's."""
+    conventions = str(attributes.get("Conventions", ""))
+    words = conventions.replace(",", " ").split()
+    if not {"AMBER", "AMBERRESTART"} & set(words):
+        raise binary.BadFile(f"is not an Amber trajectory: its NetCDF attribute Conventions is {conventions!r}")
+    return "AMBERRESTART" in words
+
+
+def require_variables(names: Collection[str]) -> None:
+    """Refuse a file whose frames lack the coordinates, or have only half of a cell."""
+    for name in ("coordinates", *(CELL if set(names) & set(CELL) else ())):
+        if name not in names:
+            raise binary.BadFile(f"has no variable '{name}' along an unlimited dimension of frames")
+
+
+def _restart_variables(header: NetcdfHeader) -> dict[str, Variable]:
+    """Return a restart's variables as those of a record. Some programs give the time a dimension of length 1."""
+    return {
+        name: variable._replace(shape=(0,) if variable.shape == (1,) else (0, *variable.shape))
+        for name, variable in header.fixed_variables.items()
+        if name in UNITS
+    }
 
 
 def _read_layout(file: BufferedReader, atoms: int) -> _Layout:
     header = read_header(file)
-    conventions = str(header.attributes.get("Conventions", ""))
-    variables = header.variables
-    if "AMBERRESTART" in conventions:
-        raise binary.BadFile("is an Amber restart, not a trajectory; cpptraj converts it")
-    if "AMBER" not in conventions.replace(",", " ").split():
-        raise binary.BadFile(f"is not an Amber trajectory: its NetCDF attribute Conventions is {conventions!r}")
-    for name in ("coordinates", *(_CELL if variables.keys() & _CELL else ())):
-        if name not in variables:
-            raise binary.BadFile(f"has no variable '{name}' along an unlimited dimension of frames")
+    restart = is_restart(header.attributes)
+    variables = _restart_variables(header) if restart else header.variables
+    require_variables(variables)
     if len(shape := variables["coordinates"].shape) == 3 and shape[1] != atoms:
         raise binary.wrong_atom_count(0, shape[1], atoms)
 
     start = min(variable.offset for variable in variables.values())
-    size = header.record_bytes
+    size = max(each.offset + each.size for each in variables.values()) - start if restart else header.record_bytes
     fields = {}
-    for name in filter(variables.__contains__, _UNITS):
+    for name in filter(variables.__contains__, UNITS):
         variable = variables[name]
-        shape = (0,) if name == "time" else (0, 3) if name in _CELL else (0, atoms, 3)
+        shape = (0,) if name == "time" else (0, 3) if name in CELL else (0, atoms, 3)
         if variable.shape != shape or variable.type.kind == "S" or variable.offset + variable.size > start + size:
             raise binary.BadFile(f"is damaged: its variable '{name}' has the wrong shape, type or place")
-        fields[name] = _Field(variable, variable.offset - start, _scale(name, variable))
-    return _Layout(start, size, fields, header.stated_frames)
+        fields[name] = _Field(variable, variable.offset - start, scale(name, variable.attributes))
+    return _Layout(start, size, fields, header.stated_frames, restart)
 
 
-def _scale(name: str, variable: Variable) -> float:
+def scale(name: str, attributes: Attributes) -> float:
     """Return the factor from a variable's stored numbers to mdflow's units."""
-    factor = variable.attributes.get("scale_factor", 1)
-    known_units = _UNITS[name]
-    units = str(variable.attributes.get("units") or next(iter(known_units)))
+    factor = attributes.get("scale_factor", 1)
+    known_units = UNITS[name]
+    units = str(attributes.get("units") or next(iter(known_units)))
     if isinstance(factor, str) or not 0 < abs(factor) < math.inf:
         raise binary.BadFile(f"has a scale_factor of {factor!r} for '{name}'")
     if (unit := units.lower().removesuffix("s")) not in known_units:
@@ -156,7 +184,10 @@ def _convert(stored: dict[str, Reals], fields: dict[str, _Field], locations: NDA
     if out.velocities is not None and "velocities" in fields:
         binary.scale_into(out.velocities, stored["velocities"], fields["velocities"].scale, locations, "velocity")
     if "cell_lengths" in fields:
-        lengths, angles = (stored[name].astype(float) * fields[name].scale for name in _CELL)
+        lengths, angles = (stored[name].astype(float) * fields[name].scale for name in CELL)
         out.box[:] = cell.boxes(lengths, cell.cosines_of(angles), locations)
     else:
         out.box[:] = 0
+
+
+FORMAT = Format(signatures.NETCDF, (".nc", ".ncdf", ".netcdf", ".ncrst"), locate, read)

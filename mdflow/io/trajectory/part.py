@@ -97,7 +97,7 @@ class Part:
         Any part but the first may have no frame, as when its run was stopped soon after a restart.
         """
         path = self.source.path
-        with expect_format(path, self.format.name), opened(path) as (file, file_format):
+        with expect_format(path, self.format.name), opened(self.source) as (file, file_format):
             block, problem = None, "holds no frame with positions"
             try:
                 for block in file_format.locate(file, self._atoms):

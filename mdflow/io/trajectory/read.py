@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
 from mdflow.backends.protocol import Backend
-from mdflow.io.trajectory import xtc
+from mdflow.io.trajectory.binary import BadFile
 from mdflow.io.trajectory.formats import opened
 from mdflow.model.arrays import Ints
 from mdflow.model.frames import FrameIndex, Frames
@@ -40,9 +39,13 @@ def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *
     frames = Frames(positions, np.empty((len(index), 3, 3)), frame_velocities)
     file_starts = np.flatnonzero(np.diff(locations["file"])) + 1
     for start, stop in pairwise([0, *file_starts, len(index)]):
-        with opened(index.files[locations["file"][start]].path) as (file, file_format):
-            read = partial(xtc.read, backend=decoder) if decoder else file_format.read
-            read(file, locations[start:stop], frames[start:stop])
+        with opened(index.files[locations["file"][start]]) as (file, file_format):
+            if decoder and file_format.read_on_device:
+                file_format.read_on_device(file, locations[start:stop], frames[start:stop], decoder)
+            elif decoder:
+                raise BadFile("has changed its format since the job began")
+            else:
+                file_format.read(file, locations[start:stop], frames[start:stop])
     frames.box[(np.abs(frames.box - _PLACEHOLDER_BOX) < 1e-7).all(axis=(1, 2))] = 0
     return frames
 

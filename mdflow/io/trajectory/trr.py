@@ -13,7 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdflow.io import signatures
 from mdflow.io.trajectory import binary
+from mdflow.io.trajectory.base import Format
 from mdflow.model.frames import Frames, Header
 
 _SIGNATURE = struct.pack(">3i12s", 1993, 13, 12, b"GMX_trn_file")
@@ -86,3 +88,6 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames) -> None
         if out.velocities is not None and layout.has_velocities:
             out.velocities[row] = np.ndarray(shape, layout.real, data, start + layout.positions + vector_bytes[row])
     binary.check_vectors(out, locations)
+
+
+FORMAT = Format(signatures.TRR, (".trr",), partial(binary.locate_by, scan), read, gromacs=True)

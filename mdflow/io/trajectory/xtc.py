@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 
 from mdflow.backends.protocol import Backend, open_backend
 from mdflow.backends.xtc import FAULTS, SPARE_BYTES, Packed
+from mdflow.io import signatures
 from mdflow.io.trajectory import binary
+from mdflow.io.trajectory.base import Format
 from mdflow.model.frames import LOCATION, MAX_COORDINATE, Frames, Header
 
 _MAGIC, _MAGIC_LARGE = 1995, 2023
@@ -98,6 +100,7 @@ def _valid_locations(heads: NDArray[np.void], atoms: int, frame: int, offset: in
     block["frame"], block["offset"], block["size"] = frame + np.arange(len(heads)), ends - sizes, sizes
     block["step"], block["time"] = heads["step"], heads["time"]
     block["rounding"] = np.where(precision > np.float64(_MIN_PRECISION), 1 / precision.astype(float), 0)
+    block["compressed"] = block["rounding"] > 0
     valid = (heads["magic"] == _MAGIC) & (heads["atoms"] == atoms) & (heads["atoms_again"] == atoms)
     valid &= (length > 0) & (length <= _MAX_BYTES_PER_ATOM * atoms) & (ends <= end)
     return block if valid.all() else block[: valid.argmin()]
@@ -123,7 +126,7 @@ def _parse(atoms: int, head: bytes, frame: int, offset: int) -> tuple[int, Heade
             raise binary.BadFrame(frame, f"is damaged: it claims {length} bytes for {atoms} atoms")
         size = _BYTE_COUNT[magic].size + (length + 3) // 4 * 4
     rounding = 1 / precision if precision > _MIN_PRECISION else 0.0
-    return size, Header(frame, offset, size, step, time, double=False, rounding=rounding)
+    return size, Header(frame, offset, size, step, time, double=False, rounding=rounding, compressed=rounding > 0)
 
 
 def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend: Backend | None = None) -> None:
@@ -156,3 +159,6 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
     if faults.any():
         bad = np.flatnonzero(faults)[0]
         raise binary.BadFrame(locations["frame"][bad], f"is damaged: {FAULTS[faults[bad]]}")
+
+
+FORMAT = Format(signatures.XTC, (".xtc",), locate, read, read_on_device=read, gromacs=True)

@@ -17,6 +17,7 @@ _MAX_ALCHEMICAL_CHANGE = 0.2
 """The most that lambda changes a bond's rest length in a free-energy run, in nm."""
 _MAX_BOND_TO_HYDROGEN = 0.25
 """The longest possible bond to hydrogen, in nm. It is used where the topology gives no lengths."""
+_USUAL_BOND_TO_HYDROGEN = 0.1
 _LIGHTEST_HYDROGEN, _HEAVIEST_PARTNER = 0.9, 36.0
 
 
@@ -39,6 +40,15 @@ def shortest_bond(system: System) -> float:
     """Return the shortest rest length of a constraint or spring, or infinity if there is none."""
     _, lengths, _ = _stated_bonds(system)
     return float(lengths[lengths > 0].min(initial=np.inf))
+
+
+def known_bonds(system: System) -> tuple[Ints, Reals]:
+    """Return the atoms and rest lengths of the constraints and harmonic bonds, or else of the bonds to hydrogen."""
+    atoms, lengths, _ = _stated_bonds(system)
+    if len(atoms):
+        return atoms, lengths
+    atoms = _bonds_to_hydrogen(system)
+    return atoms, np.full(len(atoms), _USUAL_BOND_TO_HYDROGEN)
 
 
 @np.errstate(all="ignore")

@@ -1,5 +1,6 @@
 """The reader of Amber topologies (prmtop), as tleap, ParmEd and chamber write them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ _START = r"\s*%(?:VERSION|FLAG|COMMENT)(?:(?s:.*?)%FLAG POINTERS.*\n(?:%.*\n)* {
 _CHARGE_UNIT = 18.2223
 """The elementary charge, in a prmtop's unit of charge."""
 _USUAL_CUTOFF = 0.8
+_OCTAHEDRON_ANGLE = math.degrees(math.acos(-1 / 3))
 _TAIL = Dispersion(repulsion=False, virial=True, pairs="ordered", shifts=False)
 """The dispersion correction of `vdwmeth = 1`, which is Amber's default."""
 _UNSUPPORTED_POINTERS = {
@@ -53,6 +55,12 @@ def read_prmtop(path: Path, options: TopologyOptions) -> System:
         charges = file.numbers("CHARGE", file.atom_count) / _CHARGE_UNIT
         if "AMOEBA_FORCEFIELD" in file:
             raise InputError("uses the AMOEBA force field, which mdflow does not evaluate")
+        if not file.pointer("NTYPES") or (len(bonded.bonded_pairs(file)) and not file.pointer("NUMBND")):
+            if options.force_field:
+                raise InputError(
+                    "holds no parameters, which energies and 'input.rigid_water' need; use the run's own prmtop"
+                )
+            return replace(assemble(labels, masses, charges, bonded.bonded_pairs(file), None), box_angles=_angles(file))
         is_extra_point = (labels.types == "EP") | (masses == 0)
         masses = np.where(is_extra_point, 0.0, masses)
         try:
@@ -67,7 +75,16 @@ def read_prmtop(path: Path, options: TopologyOptions) -> System:
         if site_count < is_extra_point.sum():
             unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
         bonds = find_group(field.bonded, "harmonic_bond", "bond").atoms
-        return assemble(labels, masses, charges, bonds, replace(field, sites=sites), unsupported=unsupported)
+        system = assemble(labels, masses, charges, bonds, replace(field, sites=sites), unsupported=unsupported)
+        return replace(system, box_angles=_angles(file))
+
+
+def _angles(file: Prmtop) -> tuple[float, ...] | None:
+    """Return the angles of a rectangular box or a truncated octahedron. The file has only beta, so others give None."""
+    if file.pointer("IFBOX") not in (1, 2) or "BOX_DIMENSIONS" not in file:
+        return None
+    beta = file.numbers("BOX_DIMENSIONS", 4)[0]
+    return next(((angle,) * 3 for angle in (90.0, _OCTAHEDRON_ANGLE) if abs(beta - angle) < 0.01), None)
 
 
 def _labels(file: Prmtop) -> Labels:

@@ -45,6 +45,11 @@ def _bonds(file: Prmtop, term: str, atoms: Ints, rows: Reals, prefix: str, type_
     return bonded_group("harmonic_bond", term, atoms, length * ANGSTROM, 2 * KCAL / ANGSTROM**2 * k)
 
 
+def bonded_pairs(file: Prmtop) -> Ints:
+    """Return the atoms of each bond, with shape (bond, 2)."""
+    return _atoms(file, _rows(file, "BONDS", 2, "NBONH", "NBONA"))
+
+
 def harmonic_terms(file: Prmtop) -> list[Bonded]:
     """Return the harmonic bonds and angles, and CHARMM's Urey-Bradley terms and impropers if there are any."""
     bonds, angles = _rows(file, "BONDS", 2, "NBONH", "NBONA"), _rows(file, "ANGLES", 3, "NTHETH", "NTHETA")

@@ -22,6 +22,7 @@ _POINTERS = {
     "NUMANG": 16,
     "NPTRA": 17,
     "IFPERT": 20,
+    "IFBOX": 27,
     "IFCAP": 29,
 }
 """The position of each count that mdflow uses in the POINTERS section."""
@@ -41,7 +42,7 @@ class Prmtop:
         if len(self._pointers) <= max(_POINTERS.values()) or not (np.abs(self._pointers) < len(text)).all():
             raise InputError("is damaged or cut short: its POINTERS do not fit the file")
         self.atom_count = self.pointer("NATOM")
-        self.is_chamber = "LENNARD_JONES_14_ACOEF" in self or "CTITLE" in self
+        self.is_chamber = "LENNARD_JONES_14_ACOEF" in self
         """Whether the file holds a CHARMM force field, as chamber writes it."""
         last_flag = parts[-2]
         if last_flag in _NEVER_LAST:

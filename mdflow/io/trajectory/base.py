@@ -1,0 +1,48 @@
+"""What a trajectory format declares about itself, and the open file that its functions get."""
+
+from collections.abc import Callable, Iterator
+from io import BufferedReader, FileIO
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdflow.backends.protocol import Backend
+from mdflow.model.frames import Frames, InputFile
+from mdflow.model.validators import KeyTable
+
+Locations: TypeAlias = NDArray[np.void]
+"""An array with a record of the type `mdflow.model.frames.LOCATION` for each frame."""
+
+
+class TrajectoryFile(BufferedReader):
+    """A trajectory file that is open for reading, with what the job knows about it. Each thread opens its own."""
+
+    def __init__(self, source: InputFile) -> None:
+        super().__init__(FileIO(source.path))
+        self.path = source.path
+        self.options = source.options
+
+
+class Format(NamedTuple):
+    """The reader of one trajectory format. Its functions raise `BadFile` for a file that cannot be used."""
+
+    name: str
+    """The format's name in messages, under which `mdflow.io.signatures` has the pattern of its first bytes."""
+    extensions: tuple[str, ...]
+    """The usual extensions, in lower case. They count only for a file whose content is not recognised."""
+    locate: Callable[[TrajectoryFile, int], Iterator[Locations]]
+    """A function that yields the locations of the frames with positions, in blocks, given the number of atoms."""
+    read: Callable[[TrajectoryFile, Locations, Frames], None]
+    """A function that reads the frames at the given locations into a batch."""
+    read_on_device: Callable[[TrajectoryFile, Locations, Frames, Backend], None] | None = None
+    """A function like `read` for frames that are marked `compressed`, which a back end decodes on its device."""
+    keys: KeyTable | None = None
+    """The keys of the workflow's `[input]` table that supply what the format lacks. `TrajectoryOptions` holds them."""
+    companion: Callable[[Path], Path | None] | None = None
+    """A function that finds the other file, if any, from which a part of each frame is read."""
+    gromacs: bool = False
+    """Whether this is an XTC or a TRR: its steps have 32 bits, a run writes step 0, and `cat` can join files."""
+    time_dtype: type[np.floating] = np.float32
+    """The precision in which times are compared. Times in float64 are taken to be exact."""
