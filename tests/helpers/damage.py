@@ -6,6 +6,8 @@ The tests try a few for each sample. For a long run, under a cap on each input's
 """
 
 import argparse
+import bz2
+import gzip
 import random
 import re
 import resource
@@ -13,7 +15,8 @@ import signal
 import struct
 import tempfile
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,9 +27,9 @@ from openmm import XmlSerializer
 from mdflow import InputError
 from mdflow.io.topology import read_topology
 from mdflow.pipeline.pipeline import Pipeline
-from tests.helpers import toy_charmm
+from tests.helpers import toy_charmm, writers
 from tests.helpers.peers import workflow_in
-from tests.helpers.support import DATA, backend_for, job_of, write_trr
+from tests.helpers.support import DATA, backend_for, frames_of, job_of, write_trr
 
 BINARY_PATCHES = [
     *(struct.pack(">i", value) for value in (-1, 0, 1, 2, 77, 1 << 16, 10**8, 2**31 - 1, -(2**31), 0x7F800001)),
@@ -49,6 +52,7 @@ TEXT_PATCHES = [
     b"\xff",
     b"[ a ]\n",
 ]
+FORMATS = DATA / "formats"
 SUMS = {"energy": {}, "virial": {}, "forces": {}}
 GROUPS = {"groups": {"a": "first", "b": "other atoms"}, "electrostatics": "real-space"}
 
@@ -65,6 +69,8 @@ class Sample(NamedTuple):
         path = folder / f"spoilt{self.path.suffix}"
         path.unlink(missing_ok=True)
         path.write_bytes(content)
+        if path.suffix == ".coor":
+            path.with_suffix(".xsc").write_bytes(self.path.with_suffix(".xsc").read_bytes())
         return self.workflow | {self.key: path}
 
     @property
@@ -74,7 +80,7 @@ class Sample(NamedTuple):
 
 def samples(folder):
     """Return lists of samples by file extension. Files that have to be generated are written to `folder`."""
-    by_format = {kind: [] for kind in ("tpr", "xtc", "trr", "ndx", "dcd", "nc", "gsd", "prmtop", "psf", "xml", "gro")}
+    by_format = defaultdict(list)
 
     def add(workflow, *keys):
         for key in keys:
@@ -100,6 +106,20 @@ def samples(folder):
     add(toy | {"trajectory": trr, "nonbonded": {"method": "none"}} | SUMS, "topology")
     (xml := folder / "toy.xml").write_text(XmlSerializer.serialize(toy_charmm.openmm_system(toy["topology"])))
     add({"topology": xml, "trajectory": trr} | SUMS, "topology")
+    amber = {"topology": FORMATS / "system.prmtop", "input": {"constraints": "none"}, "nonbonded": {"method": "none"}}
+    for name in "traj.mdcrd", "frame.rst7", "frame.ncrst", "frame.crd", "traj.pdb", "wide.dcd", "traj.cdf5", "traj.nc4":
+        add(amber | {"trajectory": FORMATS / name} | SUMS, "trajectory")
+    frames = frames_of(water["trajectory"], atoms=402)
+    for path in (
+        *(FORMATS / name for name in ("water.gro", "water.tng", "water-full.tng")),
+        writers.write_coor(folder / "water.coor", frames.positions[0], frames.box[0]),
+        writers.write_dump(folder / "water.lammpstrj", frames.positions, frames.box[0]),
+        writers.write_h5md(folder / "water.h5md", frames.positions, frames.box),
+    ):
+        add(water | {"trajectory": path} | SUMS, "trajectory")
+    for suffix, pack in (".gz", partial(gzip.compress, mtime=0)), (".bz2", bz2.compress):
+        (packed := folder / f"topol.tpr{suffix}").write_bytes(pack(water["topology"].read_bytes()))
+        add(water | {"topology": packed, "trajectory": packed} | SUMS, "topology", "trajectory")
     return by_format
 
 

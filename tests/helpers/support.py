@@ -127,6 +127,12 @@ def frames_of(*paths, atoms, **options):
     return read_frames(index(*paths, atoms=atoms, **options), atoms, velocities=True)
 
 
+def frames_in(workflow):
+    """Return the frames of a workflow's job, with any velocities."""
+    job = job_of(workflow)
+    return job.plan.reader.read(job.schema.frames, velocities=True)
+
+
 def write_trr(path, positions, box, *, real=">f4", times=None, bare=(), velocities=None):
     """Write a TRR file, and return its path.
 

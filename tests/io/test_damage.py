@@ -23,6 +23,16 @@ def test_corrupt_files(kind, samples, device, tmp_path):
     assert 0 < sum(isinstance(outcome, InputError) for outcome in outcomes) < len(outcomes)
 
 
+@pytest.mark.parametrize(
+    "kind",
+    ["mdcrd", "rst7", "ncrst", "crd", "coor", "pdb", "cdf5", "nc4", "tng", "lammpstrj", "h5md", "gz", "bz2"],
+)
+def test_corrupt_files_of_the_formats_that_the_host_decodes(kind, samples, tmp_path):
+    assert not isinstance(damage.outcome(samples[kind][0].workflow), InputError)
+    outcomes = [damage.attempt(samples, kind, seed, tmp_path) for seed in range(15)]
+    assert any(isinstance(outcome, InputError) for outcome in outcomes)
+
+
 def test_a_charge_that_would_overflow(samples, tmp_path):
     assert "a charge is not finite, or absurd" in str(damage.attempt(samples, "tpr", 242547, tmp_path))
 

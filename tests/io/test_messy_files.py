@@ -1,6 +1,6 @@
 """Files that are not what their names say, are typed on Windows, are very large, or are past a limit."""
 
-import gzip
+import lzma
 import os
 import shutil
 import struct
@@ -30,10 +30,15 @@ KINDS = {
     "a PSF file": DATA / "coordination/inputs/colvars-box/system.psf",
     "a GRO file": DATA / "coordination/inputs/plumed-lattice/system.gro",
 }
-ROLES = [("topology", suffix) for suffix in READERS] + [("trajectory", suffix) for suffix in FORMATS]
+ROLES = [("topology", reader.extensions[0]) for reader in READERS.values()]
+ROLES += [("trajectory", known.extensions[0]) for known in FORMATS.values()]
 ROLES += [("index", ".ndx"), ("topology", ".dat"), ("trajectory", ".dat")]
 WRITERS = {"trr": lambda *given: write_trr(*given, SKEWED), "dcd": test_dcd.write, "nc": test_netcdf.write}
-SAME = {".ncdf": ".nc", ".netcdf": ".nc", ".parm7": ".prmtop"}
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return damage.samples(tmp_path_factory.mktemp("samples"))
 
 
 def job_with(key, path):
@@ -48,8 +53,9 @@ def test_a_refusal_says_what_the_file_is(key, suffix, tmp_path):
 
     path = tmp_path / f"wrong{suffix}"
     check("No such file")
-    contents = {kind: file.read_bytes() for kind, file in KINDS.items() if file.suffix != SAME.get(suffix, suffix)}
-    contents |= {"empty": b"", "a compressed archive": gzip.compress(b"frames")}
+    suitable = {"topology": READERS, "trajectory": FORMATS}.get(key, ())
+    contents = {kind: file.read_bytes() for kind, file in KINDS.items() if kind not in suitable}
+    contents |= {"empty": b"", "a compressed archive": lzma.compress(b"frames")}
     for kind, content in contents.items():
         path.write_bytes(content)
         check(f"is {kind}")
@@ -58,9 +64,9 @@ def test_a_refusal_says_what_the_file_is(key, suffix, tmp_path):
     check("is a folder")
 
 
-@pytest.mark.parametrize("kind", ["ndx", "prmtop", "psf", "xml", "gro"])
-def test_text_as_windows_saves_it(kind, tmp_path):
-    sample = damage.samples(tmp_path)[kind][0]
+@pytest.mark.parametrize("kind", ["ndx", "prmtop", "psf", "xml", "gro", "pdb", "rst7", "mdcrd", "crd", "lammpstrj"])
+def test_text_as_windows_saves_it(kind, samples, tmp_path):
+    sample = samples[kind][-1]
     (folder := tmp_path / "mes données").mkdir()
 
     def copied(path):

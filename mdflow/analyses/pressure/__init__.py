@@ -54,6 +54,8 @@ _ZERO_VELOCITIES = (
     f"atoms really were at rest, {SKIP_CHECKS_ADVICE}"
 )
 _TENSOR_DIMS = ("frame", "i", "j")
+_MAX_STEP_ROUNDING = 2e-6
+"""The coarsest rounding of positions, in nm, with which a step is repeated. It magnifies their errors by m / dt^2."""
 _MAX_SMALL_BODY_ATOMS = 5
 """The size of the largest constrained body that counts as small: a heavy atom with its hydrogens."""
 
@@ -95,6 +97,13 @@ class Pressure(Analysis):
                 f"{name}: holds no time step, so the trajectory's velocities go unused in the pressure",
             )
             has_velocities = np.zeros_like(has_velocities)
+        if (rounded := has_velocities & _is_rounded(setup.frames.locations["rounding"])).any():
+            setup.warn(
+                "unused-velocities",
+                f"{setup.frames.describe(int(rounded.argmax()))} has rounded positions, which would spoil the forces "
+                "of the constraints, so its velocities go unused in the pressure",
+            )
+            has_velocities = has_velocities & ~rounded
         self.step = _plan_integrator_step(setup, dynamics) if dynamics and has_velocities.any() else None
         """The integrator step for the frames with velocities, or None if there are none."""
         self.settings: dict[str, Any] = (
@@ -139,10 +148,14 @@ class Pressure(Analysis):
         if self.step and frames.velocities is not None and self._checks_velocities:
             flags = np.zeros(len(index), bool)
             mobile = self.step.mobile.ravel()
-            for frame in np.flatnonzero(index.locations["velocities"]):
+            for frame in np.flatnonzero(index.locations["velocities"] & ~_is_rounded(index.locations["rounding"])):
                 values = frames.velocities[frame].ravel()
                 flags[frame] = any(mobile[place].any() for place in zero_runs(values)) and values.any()
             yield Fault(flags, _ZERO_VELOCITIES)
+
+    def _stepped(self, batch: Batch) -> Bools:
+        """Return a mask of the frames whose pressure comes from their velocities."""
+        return batch.has_velocities & ~_is_rounded(batch.rounding) & bool(self.step)
 
     def bind_constraints(self, backend: Backend, atom_mask: Bools | None) -> ConstraintFn:
         xp = backend.xp
@@ -164,13 +177,12 @@ class Pressure(Analysis):
                 for array in (batch.positions, batch.velocities, batch.totals.forces)
             )
             motions = []
-            if integrate and batch.has_velocities.any():
+            stepped = self._stepped(batch)
+            if integrate and stepped.any():
                 motions.append(integrate(positions, velocities, forces, batch.box))
-            if estimate and not batch.has_velocities.all():
+            if estimate and not stepped.all():
                 motions.append(estimate(positions, forces, batch.box))
-            kinetic, constraint, shares = (
-                motions[0] if len(motions) == 1 else _select_by_frame(xp, batch.has_velocities, *motions)
-            )
+            kinetic, constraint, shares = motions[0] if len(motions) == 1 else _select_by_frame(xp, stepped, *motions)
             yield PartialSum("kinetic_tensor", kinetic)
             yield PartialSum("constraint_virial", constraint)
             if self._per_atom:
@@ -183,7 +195,7 @@ class Pressure(Analysis):
         xp = backend.xp
 
         def compute(batch: Batch) -> dict[str, Array]:
-            has_velocities = xp.asarray(batch.has_velocities)
+            has_velocities = xp.asarray(self._stepped(batch))
             virial = batch.totals.virial
             kinetic, constraint = batch.outputs["kinetic_tensor"], batch.outputs["constraint_virial"]
             if self.step:
@@ -219,6 +231,11 @@ class Pressure(Analysis):
         if with_velocities < done:
             section.add_comment(ds.pressure)
         section.add_note("The surface tension is Lz (Pzz - (Pxx + Pyy) / 2), for all interfaces normal to z together.")
+
+
+def _is_rounded(rounding: Array) -> Bools:
+    """Return a mask of the frames whose positions are too coarse to repeat a step of the integrator from them."""
+    return rounding > _MAX_STEP_ROUNDING
 
 
 def _select_by_frame(xp: Any, has_velocities: Bools, stepped: MotionTerms, estimated: MotionTerms) -> MotionTerms:

@@ -1,4 +1,4 @@
-"""The correction of the pressure and its profile for the bias that an XTC's rounding causes.
+"""The correction of the pressure and its profile for the bias that a trajectory's rounding causes.
 
 Rounding moves each coordinate by an error of mean 0 and variance `rounding^2 / 12`. The pressure is convex in most
 distances, so its mean shifts by half that variance times its Laplacian: about 6 bar in water at XTC's usual precision
@@ -49,7 +49,7 @@ _OUTLIER_FACTOR = 10
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _MAX_KINDS = 4096
 """The limit on the kinds of atom. Beyond it, atoms are told apart by their Lennard-Jones type alone."""
-_BIAS_LONG_NAME = "bias of the XTC's rounding, which has been taken out of"
+_BIAS_LONG_NAME = "bias of the coordinates' rounding, which has been taken out of"
 _ADVICE = "Use a finer trajectory or, to keep the bias in the pressure, add --set pressure.rounding_correction=false"
 
 

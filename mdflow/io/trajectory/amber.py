@@ -19,7 +19,7 @@ from mdflow.model import validators
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Header
 
-MDCRD_ROUNDING = 0.001 * ANGSTROM
+_MDCRD_ROUNDING = 0.001 * ANGSTROM
 _VELOCITY_UNIT = 20.455 * ANGSTROM
 """The unit of a restart's velocities, in nm/ps."""
 _RESTART_WIDTH, _MDCRD_WIDTH = 12, 8
@@ -105,7 +105,7 @@ def _scan_mdcrd(file: TrajectoryFile, atoms: int) -> Iterator[Header]:
             if frame and lengths[:-1] == expected[: len(lengths)][:-1] and text.is_blank_from(file, file.tell()):
                 raise binary.CutShort(frame)
             raise binary.BadFrame(frame, f"is damaged or cut short, or does not have {atoms} atoms: {binary.WHOSE}")
-        yield Header(frame, offset, file.tell() - offset, -1, math.nan, double=True, rounding=MDCRD_ROUNDING)
+        yield Header(frame, offset, file.tell() - offset, -1, math.nan, double=True, rounding=_MDCRD_ROUNDING)
 
 
 def _decode_mdcrd(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots:
@@ -122,4 +122,11 @@ def _decode_mdcrd(file: TrajectoryFile, locations: Locations, atoms: int) -> Sna
 
 
 RESTART = adapted(signatures.RESTART, (".rst7", ".inpcrd", ".restrt", ".rst"), _scan_restart, _decode_restart)
-MDCRD = adapted(signatures.MDCRD, (".mdcrd", ".trj"), _scan_mdcrd, _decode_mdcrd, keys={"box_angles": _ANGLES})
+MDCRD = adapted(
+    signatures.MDCRD,
+    (".mdcrd", ".trj"),
+    _scan_mdcrd,
+    _decode_mdcrd,
+    rounding=_MDCRD_ROUNDING,
+    keys={"box_angles": _ANGLES},
+)

@@ -38,6 +38,8 @@ class Format(NamedTuple):
     """A function that reads the frames at the given locations into a batch."""
     read_on_device: Callable[[TrajectoryFile, Locations, Frames, Backend], None] | None = None
     """A function like `read` for frames that are marked `compressed`, which a back end decodes on its device."""
+    rounding: float | Callable[[TrajectoryFile], float] = 0.0
+    """The step to which positions are rounded, in nm, or a function that finds that of a file's first frame."""
     keys: KeyTable | None = None
     """The keys of the workflow's `[input]` table that supply what the format lacks. `TrajectoryOptions` holds them."""
     companion: Callable[[Path], Path | None] | None = None

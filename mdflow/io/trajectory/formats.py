@@ -42,3 +42,9 @@ def opened(source: InputFile) -> Iterator[tuple[TrajectoryFile, Format]]:
             yield file, file_format
         except BadFile as fault:
             raise InputError(f"{source.path}: {fault}") from None
+
+
+def first_rounding(path: Path) -> float:
+    """Return the step to which the positions of a file's first frame are rounded, in nm, or 0 if they are not."""
+    with opened(InputFile(path.name, path)) as (file, file_format):
+        return file_format.rounding(file) if callable(file_format.rounding) else file_format.rounding

@@ -37,7 +37,7 @@ def _scan(file: TrajectoryFile, atoms: int) -> Iterator[Header]:
             raise binary.CutShort(frame)
         width, last_box = _number_width(lines[0]), lines[-1]
         has_velocities = lines[0][_FIRST_COLUMN + 3 * width :].count(b".") == 3
-        rounding = 10.0 ** (_COLUMNS_BEFORE_DECIMALS - width)
+        rounding = _rounding(lines[0])
         yield Header(frame, offset, file.tell() - offset, *text.step_and_time(title), True, has_velocities, rounding)
 
 
@@ -56,6 +56,14 @@ def _number_width(line: bytes) -> int:
     return len(between) + 1
 
 
+def _rounding(line: bytes) -> float:
+    return 10.0 ** (_COLUMNS_BEFORE_DECIMALS - _number_width(line))
+
+
+def _first_rounding(file: TrajectoryFile) -> float:
+    return _rounding(next(islice(file, 2, None)))
+
+
 def _decode(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots:
     for lines, has_velocities in zip(text.lines_of_frames(file, locations), locations["velocities"], strict=True):
         rows, numbers = lines[2:-1], np.array(lines[-1].split(), float)
@@ -68,4 +76,4 @@ def _decode(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots
         yield Snapshot(text.columns(rows, _FIRST_COLUMN, width), box, velocities)
 
 
-FORMAT = adapted(signatures.GRO, (".gro",), _scan, _decode)
+FORMAT = adapted(signatures.GRO, (".gro",), _scan, _decode, rounding=_first_rounding)

@@ -17,7 +17,7 @@ from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import Header
 
-ROUNDING = 0.001 * ANGSTROM
+_ROUNDING = 0.001 * ANGSTROM
 _ATOM = b"ATOM", b"HETATM"
 _FIRST_COLUMN, _WIDTH = 30, 8
 
@@ -30,7 +30,7 @@ def _scan(file: TrajectoryFile, atoms: int) -> Iterator[Header]:
     def header() -> Header:
         if found != atoms:
             raise binary.wrong_atom_count(frame, found, atoms)
-        return Header(frame, offset, file.tell() - offset, *clock, double=True, rounding=ROUNDING)
+        return Header(frame, offset, file.tell() - offset, *clock, double=True, rounding=_ROUNDING)
 
     for line in file:
         if line.startswith(_ATOM):
@@ -62,4 +62,4 @@ def _cell(lines: Iterable[bytes], default: Reals) -> Reals:
     return np.append(text.columns(cells, 6, 9) * ANGSTROM, text.columns(cells, 33, 7))
 
 
-FORMAT = adapted(signatures.PDB, (".pdb", ".ent"), _scan, _decode)
+FORMAT = adapted(signatures.PDB, (".pdb", ".ent"), _scan, _decode, rounding=_ROUNDING)

@@ -191,4 +191,9 @@ def _decode(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots
                 raise ValueError(error) from None
 
 
-FORMAT = adapted(signatures.TNG, (".tng",), _scan, _decode)
+def _first_rounding(file: TrajectoryFile) -> float:
+    positions = next(block for _, blocks in _sets(file) for block in blocks if block.kind == _POSITIONS)
+    return _values(file, positions, range(0)).rounding
+
+
+FORMAT = adapted(signatures.TNG, (".tng",), _scan, _decode, rounding=_first_rounding)

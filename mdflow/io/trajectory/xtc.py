@@ -161,4 +161,8 @@ def read(file: BufferedReader, locations: NDArray[np.void], out: Frames, backend
         raise binary.BadFrame(locations["frame"][bad], f"is damaged: {FAULTS[faults[bad]]}")
 
 
-FORMAT = Format(signatures.XTC, (".xtc",), locate, read, read_on_device=read, gromacs=True)
+def _first_rounding(file: BufferedReader) -> float:
+    return next(scan(file, atoms=int.from_bytes(file.peek(8)[4:8]))).rounding
+
+
+FORMAT = Format(signatures.XTC, (".xtc",), locate, read, read_on_device=read, rounding=_first_rounding, gromacs=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdflow.io.fingerprint import fingerprint
-from mdflow.io.trajectory import xtc
+from mdflow.io.trajectory.formats import first_rounding
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.results.compare.edr import Edr
@@ -28,12 +28,15 @@ def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[
     folders = Path(), store.path.parent, edr.path.parent
     rounding = np.zeros(len(frames))
     used_files = set(files.tolist())
-    xtcs = [
-        entry
+    paths = {
+        entry["file"]: _find_input(entry, folders, sampled=True)
         for entry in attributes["inputs"]
-        if entry["file"] in used_files and entry["file"].lower().endswith(".xtc")
-    ]
-    if xtcs and edr.rerun:
+        if entry["file"] in used_files
+    }
+    lost_xtcs = [name for name, path in paths.items() if not path and name.lower().endswith(".xtc")]
+    steps = {name: first_rounding(path) for name, path in paths.items() if path}
+    steps |= dict.fromkeys(lost_xtcs, _DEFAULT_ROUNDING)
+    if any(steps.values()) and edr.rerun:
         if not (
             attributes["settings"]["input"].get("rigid_water") or _has_virtual_sites(attributes["inputs"][0], folders)
         ):
@@ -43,10 +46,9 @@ def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[
             )
             return rounding
         notes.append("mdflow rebuilt virtual sites or waters, which the rerun took as the XTC had rounded them.")
-    paths = {entry["file"]: _find_input(entry, folders, sampled=True) for entry in xtcs}
-    for name, path in paths.items():
-        rounding[files == name] = _first_frame_rounding(path) if path else _DEFAULT_ROUNDING
-    if not all(paths.values()):
+    for name, step in steps.items():
+        rounding[files == name] = step
+    if lost_xtcs:
         notes.append(
             f"An XTC was not found. It is taken to be rounded to {_DEFAULT_ROUNDING} nm; if it is not, give --rounding."
         )
@@ -64,12 +66,6 @@ def _find_input(entry: dict[str, Any], folders: Sequence[Path], *, sampled: bool
             if fingerprint(path, sampled=sampled)["digest"] == entry["digest"]:
                 return path
     return None
-
-
-def _first_frame_rounding(path: Path) -> float:
-    with path.open("rb") as file:
-        atoms = int.from_bytes(file.peek(8)[4:8])
-        return next(xtc.scan(file, atoms)).rounding
 
 
 def _has_virtual_sites(topology: dict[str, Any], folders: Sequence[Path]) -> bool:

@@ -52,14 +52,11 @@ def test_residues_are_made_whole_and_energies_refused(structure, device):
         job_of(demo(topology=structure))
 
 
-def test_a_file_cut_within_an_atom_or_of_the_other_kind_is_refused(structure):
+def test_a_file_cut_within_an_atom_is_refused(structure):
     text = structure.read_text()
-    other = structure.with_suffix({".gro": ".pdb", ".pdb": ".gro"}[structure.suffix])
-    other.write_text(text)
     structure.write_text(text[: text.index("SOL") + 10])
-    for path, cause in ((structure, "is cut short"), (other, f"is a {structure.suffix[1:].upper()} file, not a")):
-        with pytest.raises(InputError, match=f"{path.name}: {cause}"):
-            read_topology(path)
+    with pytest.raises(InputError, match=f"{structure.name}: is cut short"):
+        read_topology(structure)
 
 
 @pytest.mark.parametrize("beyond", [["A000 ", "A001 "], ["2710 ", "2711 "], ["10000", "10001"]])

@@ -84,8 +84,9 @@ def test_a_choice_of_frames_by_time(dcd):
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("xplor", [False, True])
-def test_byte_orders_and_headers(order, xplor, tmp_path):
-    path = write_fortran(tmp_path / "traj.dcd", order, xplor=xplor)
+@pytest.mark.parametrize("marker", ["u4", "u8"])
+def test_byte_orders_and_headers(order, xplor, marker, tmp_path):
+    path = write_fortran(tmp_path / "traj.dcd", order, marker, xplor)
     frames = frames_of(path, atoms=5)
     np.testing.assert_allclose(frames.positions, POSITIONS, rtol=1e-15)
     np.testing.assert_allclose(frames.box[-1], 0 if xplor else SKEWED, rtol=1e-6)
@@ -104,6 +105,12 @@ def test_right_angles_and_empty_cells_in_any_version(version, length, angle, tmp
     path = write(tmp_path / "traj.dcd", cell=[length, angle, 2 * length, angle, angle, 3 * length])
     box = frames_of(with_setting(path, 19, version), atoms=5).box[0]
     np.testing.assert_allclose(box, np.diag([0.1, 0.2, 0.3]) * length, rtol=1e-15)
+
+
+def test_a_cell_in_the_old_order_whose_length_looks_like_a_right_angle(tmp_path):
+    path = write(tmp_path / "traj.dcd", cell=[90, 90, 50, 90, 90, 120])
+    box = frames_of(with_setting(path, 19, 21), atoms=5).box[0]
+    np.testing.assert_allclose(box, [[9, 0, 0], [-4.5, 4.5 * 3**0.5, 0], [0, 0, 5]], atol=1e-12)
 
 
 def test_atoms_turn_with_a_shape_matrix(tmp_path):
@@ -197,10 +204,8 @@ def test_damage_names_its_frame(dcd, place, content, cause):
         (lambda path: write(path, ANGSTROMS[:, :4]), "has 4 atoms, but should have 5"),
         (lambda path: patch(path, 88, b"\1"), "record lengths in its DCD header"),
         (lambda path: patch(path, 4, b"VELD"), "of velocities"),
-        (lambda path: write_fortran(path, marker="u8"), "64-bit record markers"),
         (lambda path: with_setting(path, 8, 2), "fixed atoms"),
         (lambda path: with_setting(path, 11, 1), "fourth dimension"),
-        (lambda path: with_setting(path, 19, 21), "order of CHARMM 21"),
         (lambda path: with_setting(path, 19, 35), "shape matrix, but no CHARMM title"),
         (lambda path: with_setting(write(path, remarks="* TITLE"), 19, 36), "no cell has its shape matrix"),
     ],

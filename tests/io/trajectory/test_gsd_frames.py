@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mdflow import InputError
-from tests.helpers.support import frames_of, index
+from tests.helpers.support import frames_of, index, job_of
 
 POSITIONS = np.random.default_rng(6).uniform(-1, 1, (4, 5, 3)).astype(np.float32)
 
@@ -75,6 +75,14 @@ def test_a_cut_file_keeps_its_whole_frames(lost, whole, tmp_path):
     path.write_bytes(path.read_bytes()[:-lost])
     np.testing.assert_array_equal(frames_of(path, atoms=5, warn=warnings.append).positions, POSITIONS[:whole])
     assert f"frame {whole} is cut short" in warnings[0]
+
+
+def test_types_may_change_only_if_the_job_needs_none(tmp_path):
+    path = write(tmp_path / "traj.gsd", {2: {"particles/typeid": [0, 0, 1, 0, 0]}})
+    keys = {"topology": path, "trajectory": path, "positions": {}}
+    assert len(job_of(keys | {"store": {"atoms": "index 0 1"}}).schema.frames) == len(POSITIONS)
+    with pytest.raises(InputError, match="frame 2 changes 'particles/typeid'"):
+        job_of(keys | {"store": {"atoms": "type A"}})
 
 
 def test_a_topology_that_is_only_repeated(tmp_path):

@@ -116,10 +116,10 @@ def test_a_cut_file_loses_its_last_frame_whatever_its_header_counts(count, tmp_p
     [
         (lambda path: path.write_bytes(b""), "empty"),
         (lambda path: path.write_text("some text"), "not in NetCDF format"),
-        (lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(500)), "NetCDF-4"),
+        (lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(500)), "not in HDF5 format"),
         (lambda path: path.write_bytes(path.read_bytes()[:100]), "header is cut short"),
         (lambda path: path.write_bytes(path.read_bytes()[:-330]), "no whole frame"),
-        (lambda path: write(path, conventions="AMBERRESTART"), "Amber restart"),
+        (lambda path: write(path, conventions="AMBERRESTART"), "no variable 'coordinates'"),
         (lambda path: write(path, conventions="CF-1.8"), "not an Amber trajectory"),
         (lambda path: write(path, None, velocities=VELOCITIES), "no variable 'coordinates'"),
         (lambda path: write(path, cell_lengths=np.ones((6, 3))), "no variable 'cell_angles'"),

@@ -73,7 +73,7 @@ def test_a_coordinate_that_is_not_finite(value, tmp_path):
         ("a.xtc", b"", "empty"),
         ("a.xtc", (DEMO / "traj.xtc").read_bytes()[:500], "no whole frame"),
         ("a.xtc", b"some text", "not in XTC format"),
-        ("a.trr", (DEMO / "traj.xtc").read_bytes(), "is an XTC trajectory, not a TRR"),
+        ("a.trr", b"PSF EXT", "is a PSF file, not a TRR"),
         ("a.mp4", b"a film", "not a trajectory format"),
         ("a.xtc", None, "No such file"),
     ],
