@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.config.workflow import Workflow
+from mdflow.io import signatures
 from mdflow.io.fingerprint import fingerprint
 from mdflow.io.run_input.settings import RunInput
 from mdflow.io.topology import read_topology, reader_for
@@ -82,6 +83,12 @@ class Inputs:
             method=tables.get("nonbonded", {}).get("method"),
         )
         return read_topology(self.topology.path, options)
+
+    @property
+    def is_tpr_alone(self) -> bool:
+        """Whether the only frame is the topology's own, which cannot have been fitted or put in another order."""
+        path = self.topology.path
+        return all(part.path == path for part in self.trajectory) and reader_for(path).name == signatures.TPR
 
     def with_options(self, options: TrajectoryOptions) -> "Inputs":
         """Return the same files, with what the trajectory's readers need to know."""

@@ -136,7 +136,7 @@ class _Planner:
             precision=self._precision,
             frames=frames,
             first_frame=first_frame,
-            check_frames=options.get("check_frames", True),
+            check_frames=options.get("check_frames", not inputs.is_tpr_alone),
             analyses=workflow.analyses,
             select=select,
             warn=self._warn,

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from mdflow import InputError
+from mdflow.io import signatures
 from mdflow.io.topology import read_topology
-from mdflow.io.topology.options import TopologyOptions
-from tests.helpers import toy_charmm
 from tests.helpers.support import DATA, frames_of, job_of, results_of
 
 PRMTOP, BARE = DATA / "formats/system.prmtop", DATA / "formats/bare.prmtop"
@@ -55,10 +54,9 @@ def test_a_packed_trajectory_is_refused(tmp_path):
         frames_of(path, atoms=402)
 
 
-def test_charmms_coordinates_are_not_taken_for_its_parameters(tmp_path):
-    options = TopologyOptions(force_field=True, parameter_files=[DATA / "formats/frame.crd"])
-    with pytest.raises(InputError, match="is a CHARMM coordinate file, not a CHARMM parameter file"):
-        read_topology(toy_charmm.write_psf(tmp_path), options)
+def test_charmms_coordinates_are_not_taken_for_its_parameters():
+    assert signatures.PARAMETERS not in signatures.detect_formats(DATA / "formats/frame.crd")
+    assert signatures.detect_formats(DATA / "charmm/toy.prm") == [signatures.PARAMETERS]
 
 
 def test_a_prmtop_whose_title_is_ctitle_keeps_ambers_scaling(tmp_path):

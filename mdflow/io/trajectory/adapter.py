@@ -50,7 +50,9 @@ def library(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise binary.BadFile(f'needs {module} to be read, which `pip install "mdflow[{extra}]"` installs') from None
+        raise binary.BadFile(
+            f"is read through {module}, which is not installed: pip install 'mdflow[{extra}]'"
+        ) from None
 
 
 def upright(snapshot: Snapshot) -> Snapshot:

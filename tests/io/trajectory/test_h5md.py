@@ -26,7 +26,7 @@ def test_written_by_mdanalysis(tmp_path):
     universe, path = MDAnalysis.Universe.empty(5, trajectory=True, velocities=True), tmp_path / "traj.h5"
     universe.dimensions = MDAnalysis.lib.mdamath.triclinic_box(*10 * SKEWED)
     with MDAnalysis.Writer(
-        str(path), 5, format="H5MD", lengthunit="nm", timeunit="fs", velocityunit="A ps-1"
+        str(path), 5, format="H5MD", lengthunit="nm", timeunit="fs", velocityunit="Angstrom/ps"
     ) as writer:
         for step, frame in enumerate(POSITIONS):
             universe.atoms.positions, universe.atoms.velocities = 10 * frame, -frame
@@ -77,5 +77,5 @@ def test_refusals(h5md, monkeypatch):
     with pytest.raises(InputError, match="in the unit 'bohr'"):
         index(writers.write_h5md(h5md, POSITIONS, [SKEWED] * 4, unit="bohr"), atoms=5)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"needs h5py .*\[hdf5\]"):
+    with pytest.raises(InputError, match=r"through h5py, .*\[hdf5\]"):
         index(h5md, atoms=5)

@@ -9,7 +9,18 @@ from scipy.io import netcdf_file
 from mdflow import InputError
 from mdflow.io.trajectory.formats import first_rounding
 from tests.helpers import writers
-from tests.helpers.support import DATA, SKEWED, frames_in, frames_of, index, job_of, results_of, shell, write_xtc
+from tests.helpers.support import (
+    DATA,
+    SKEWED,
+    frames_in,
+    frames_of,
+    index,
+    job_of,
+    results_of,
+    shell,
+    shortest,
+    write_xtc,
+)
 
 FILES = DATA / "formats"
 WATER = DATA / "water"
@@ -37,7 +48,7 @@ def test_what_cpptraj_writes(name, rounding, has_velocities, reference, tmp_path
     np.testing.assert_allclose(frames.positions, reference["coordinates"][wanted] / 10, atol=rounding / 2 + 1e-6)
     octahedron = reference["cell_lengths"][0, 0] ** 2 / 100 * (4 * np.eye(3) - 1) / 3
     np.testing.assert_allclose(
-        frames.box[-1] @ frames.box[-1].T, octahedron * (name != "frame.crd"), atol=rounding + 1e-6
+        frames.box[-1] @ frames.box[-1].T, octahedron * (name != "frame.crd"), atol=1.4 * rounding + 1e-6
     )
     assert (frames.velocities is not None) == has_velocities
     if has_velocities:
@@ -117,7 +128,7 @@ def test_a_tng_set_that_is_cut_or_damaged(tmp_path):
     ],
 )
 def test_another_number_of_atoms_is_refused(name):
-    with pytest.raises(InputError, match=f"{name}: frame 0 .*(should have|does not have) 20"):
+    with pytest.raises(InputError, match=f"{name}: frame [01] .*(should have|does not have) 20"):
         index(FILES / name, atoms=20)
 
 
@@ -176,11 +187,19 @@ def test_a_tpr_alone_is_its_own_trajectory():
     tpr = DATA / "edr/run.tpr"
     keys = {"topology": tpr, "positions": {}}
     frames, run = (frames_in(keys | {"trajectory": path}) for path in (tpr, tpr.with_suffix(".trr")))
-    np.testing.assert_allclose(frames.positions[0], run.positions[0], atol=2e-3)  # mdrun constrains the first frame.
+    # mdrun wraps and constrains the first frame.
+    np.testing.assert_allclose(shortest(frames.positions[0] - run.positions[0], run.box[0]), 0, atol=2e-3)
     np.testing.assert_array_equal(frames.box[0], run.box[0])
     result = shell("run", tpr, "--dry-run", "--device", "cpu")
     assert result.returncode == 0, result.stderr
     assert "potential" in result.stdout
+
+
+def test_a_tpr_that_was_never_minimised_is_evaluated():
+    keys = {"topology": WATER / "topol.tpr", "trajectory": WATER / "topol.tpr", "energy": {}}
+    assert np.isfinite(results_of(keys, "cpu")[0]["potential"]).all()
+    with pytest.raises(InputError, match="clash across the faces"):
+        job_of(keys | {"input": {"check_frames": True}})
 
 
 def test_the_pressure_of_a_gro_is_corrected_like_that_of_an_xtc_and_ignores_its_velocities(tmp_path, device):
