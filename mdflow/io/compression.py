@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 from mdflow.model.errors import InputError, reading_file
 
 PACKED_EXTENSIONS = ".gz", ".bz2"
-_PACKED_START = re.compile(rb"(?P<gzip>\x1f\x8b)|BZh\d1AY")
+_PACKED_START = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|BZh\d1AY")
 
 
 def is_packed(path: Path) -> bool:

@@ -32,7 +32,7 @@ _BINARY_SIGNATURES = {
     "a GROMACS checkpoint": rb"\0\x02\x9f\x29",
     "a GROMACS energy file": rb"\xff\xff\x26\xfd",
     TNG: rb"[\0-\xff]{40}GENERAL INFO\0",
-    "a compressed archive": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03\x04",
+    "a compressed archive": rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|PK\x03\x04",
 }
 """A pattern for the first bytes of each binary format. The text formats are tried only if none of these matches."""
 _CRD_START = rb"(\*.*\n)++ *\d+( +EXT)?\s*\n *\d+ +\d+ "
@@ -41,7 +41,7 @@ _TEXT_SIGNATURES = {
     "a web page": rb"(?i)\s*<(!DOCTYPE )?html",
     CRD: _CRD_START,
     # These three begin with a title, which may look like the start of any format below them.
-    RESTART: rb".*\n *\d+[^\n]*\n( *-?\d+\.\d{7}){3}",
+    RESTART: rb".*\n *\d.*\n( *-?\d+\.\d{7}){3}",
     MDCRD: rb".*\n((H?REMD|RXSGLD).*\n)?([ \d-]{3}\d\.\d{3}){3}",
     GRO: rb".*\n *\d+\s*\n[ \d-]{4}\d.{15} *-?\d*\.\d",
     LAMMPS: rb"ITEM: ",

@@ -141,7 +141,7 @@ class Inputs:
             if source
         }
         identity = {
-            "topology": by_file[self.topology],
+            "topology": fingerprint(self.topology.path, sampled=False) if self.is_tpr_alone else by_file[self.topology],
             "trajectory": [by_file[part] for part in self.trajectory],
             "replicas": [part.replica for part in self.trajectory if part.replica],
             "structure": self.structure and by_file[self.structure],

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import pickle
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from mdflow import InputError
 from mdflow.io import signatures
 from mdflow.io.topology import read_topology
+from mdflow.io.trajectory.formats import FORMATS
 from tests.helpers.support import DATA, frames_of, job_of, results_of
 
 PRMTOP, BARE = DATA / "formats/system.prmtop", DATA / "formats/bare.prmtop"
@@ -72,3 +74,7 @@ def test_a_prmtop_without_parameters_gives_names_and_bonds():
     assert read_topology(BARE).atoms.molecules.tolist() == np.repeat(range(7), 3).tolist()
     with pytest.raises(InputError, match=r"bare\.prmtop: holds no parameters"):
         job_of(keys | {"energy": {}})
+
+
+def test_formats_can_be_sent_to_workers():
+    assert pickle.loads(pickle.dumps(FORMATS)) == FORMATS

@@ -20,7 +20,7 @@ from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import Frames, Header
 
-NO_BOX = np.zeros((3, 3))
+NO_BOX: Reals = np.zeros((3, 3))
 _DECODING_ERRORS = ValueError, LookupError, TypeError, ArithmeticError, OSError, RuntimeError, MemoryError
 """The errors that NumPy and the formats' libraries raise for damaged content."""
 _MAX_QUOTED_CHARACTERS = 160
@@ -50,9 +50,7 @@ def library(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise binary.BadFile(
-            f"is read through {module}, which is not installed: pip install 'mdflow[{extra}]'"
-        ) from None
+        raise binary.BadFile(f"needs {module}, which is not installed: pip install 'mdflow[{extra}]'") from None
 
 
 def upright(snapshot: Snapshot) -> Snapshot:

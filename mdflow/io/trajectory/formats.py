@@ -1,5 +1,6 @@
 """The table of trajectory formats, and the opening of a file with its own format."""
 
+import copyreg
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +25,13 @@ FORMATS = {
 FORMAT_KEYS: KeyTable = {key: value for each in FORMATS.values() for key, value in (each.keys or {}).items()}
 """The keys that the formats add to the workflow's `[input]` table."""
 _EXTENSIONS = {name: file_format.extensions for name, file_format in FORMATS.items()}
+
+
+def _format_named(name: str) -> Format:
+    return FORMATS[name]
+
+
+copyreg.pickle(Format, lambda file_format: (_format_named, (file_format.name,)))  # A format travels as its name.
 
 
 def format_of(path: Path) -> Format:

@@ -59,5 +59,5 @@ class Netcdf4:
         def values(name: str) -> Reals:
             return np.asarray(self._variables[name][() if self._is_restart else frame], float) * self._scales[name]
 
-        cell = np.append(*map(values, netcdf.CELL)) if netcdf.CELL[0] in self._variables else NO_BOX
+        cell = np.hstack([*map(values, netcdf.CELL)]) if netcdf.CELL[0] in self._variables else NO_BOX
         return Snapshot(values("coordinates"), cell, values("velocities") if "velocities" in self._variables else None)

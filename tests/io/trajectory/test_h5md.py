@@ -77,5 +77,5 @@ def test_refusals(h5md, monkeypatch):
     with pytest.raises(InputError, match="in the unit 'bohr'"):
         index(writers.write_h5md(h5md, POSITIONS, [SKEWED] * 4, unit="bohr"), atoms=5)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"through h5py, .*\[hdf5\]"):
+    with pytest.raises(InputError, match=r"needs h5py, .*\[hdf5\]"):
         index(h5md, atoms=5)
