@@ -22,7 +22,8 @@ from mdflow.model.frames import Header
 def _opened(file: TrajectoryFile, atoms: int) -> Iterator[H5md | Netcdf4]:
     h5py = library("h5py", "hdf5")
     try:
-        root = h5py.File(file.path, "r", locking=False)  # A lock would stop the simulation from writing.
+        # Given the path, HDF5 would lock the file against the simulation, and share it with the user's own handles.
+        root = h5py.File(file, "r")
     except OSError as error:
         raise binary.BadFile(f"is damaged or cut short, or is not in HDF5 format: {error}") from None
     with root:

@@ -32,11 +32,17 @@ def test_written_by_mdanalysis(tmp_path):
             universe.atoms.positions, universe.atoms.velocities = 10 * frame, -frame
             universe.trajectory.ts.time, universe.trajectory.ts.data["step"] = 0.25 * step, 125 * step
             writer.write(universe.atoms)
+    writer.h5md_file.close()  # The writer itself leaves its file open.
     frames = frames_of(path, atoms=5)
     np.testing.assert_allclose(frames.positions, POSITIONS, rtol=1e-6)
     np.testing.assert_allclose(frames.velocities, -POSITIONS / 10, rtol=1e-6)
     np.testing.assert_allclose(frames.box[-1], SKEWED, atol=1e-6)
     assert index(path, atoms=5).locations[["step", "time"]].tolist() == [(125 * n, 0.25 * n) for n in range(4)]
+
+
+def test_a_file_that_the_user_has_open(h5md):
+    with h5py.File(h5md) as file:
+        np.testing.assert_array_equal(frames_of(h5md, atoms=5).positions, file["particles/all/position/value"])
 
 
 def test_a_location_covers_its_positions(h5md):
