@@ -48,35 +48,37 @@ def read_prmtop(path: Path, options: TopologyOptions) -> System:
     text = read_text(path, "an Amber topology (Amber 7 or later)", _START)
     with error_context(path):
         file = Prmtop(text)
-        labels = _labels(file)
-        masses = file.numbers("MASS", file.atom_count)
-        if "AMOEBA_FORCEFIELD" in file and not options.force_field:
-            return assemble(labels, masses, None, _amoeba_bonds(file))
-        charges = file.numbers("CHARGE", file.atom_count) / _CHARGE_UNIT
-        if "AMOEBA_FORCEFIELD" in file:
-            raise InputError("uses the AMOEBA force field, which mdflow does not evaluate")
-        if not file.pointer("NTYPES") or (len(bonded.bonded_pairs(file)) and not file.pointer("NUMBND")):
-            if options.force_field:
-                raise InputError(
-                    "holds no parameters, which energies and 'input.rigid_water' need; use the run's own prmtop"
-                )
-            return replace(assemble(labels, masses, charges, bonded.bonded_pairs(file), None), box_angles=_angles(file))
-        is_extra_point = (labels.types == "EP") | (masses == 0)
-        masses = np.where(is_extra_point, 0.0, masses)
-        try:
-            field = _force_field(file, charges)
-        except UnsupportedForceField:
-            if options.force_field:
-                raise
-            springs = find_group(bonded.harmonic_terms(file), "harmonic_bond", "bond")
-            return assemble(labels, masses, charges, springs.atoms)
-        sites, site_count = water_sites(field.bonded, masses)
-        unsupported = list(_unsupported(file))
-        if site_count < is_extra_point.sum():
-            unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
-        bonds = find_group(field.bonded, "harmonic_bond", "bond").atoms
-        system = assemble(labels, masses, charges, bonds, replace(field, sites=sites), unsupported=unsupported)
-        return replace(system, box_angles=_angles(file))
+        return replace(_system(file, options), box_angles=_angles(file))
+
+
+def _system(file: Prmtop, options: TopologyOptions) -> System:
+    labels = _labels(file)
+    masses = file.numbers("MASS", file.atom_count)
+    if "AMOEBA_FORCEFIELD" in file and not options.force_field:
+        return assemble(labels, masses, None, _amoeba_bonds(file))
+    charges = file.numbers("CHARGE", file.atom_count) / _CHARGE_UNIT
+    if "AMOEBA_FORCEFIELD" in file:
+        raise InputError("uses the AMOEBA force field, which mdflow does not evaluate")
+    if not file.pointer("NTYPES") or (len(bonded.bonded_pairs(file)) and not file.pointer("NUMBND")):
+        if options.force_field:
+            raise InputError(
+                "holds no parameters, which energies and 'input.rigid_water' need; use the run's own prmtop"
+            )
+        return assemble(labels, masses, charges, bonded.bonded_pairs(file))
+    is_extra_point = (labels.types == "EP") | (masses == 0)
+    masses = np.where(is_extra_point, 0.0, masses)
+    try:
+        field = _force_field(file, charges)
+    except UnsupportedForceField:
+        if options.force_field:
+            raise
+        return assemble(labels, masses, charges, bonded.bonded_pairs(file))
+    sites, site_count = water_sites(field.bonded, masses)
+    unsupported = list(_unsupported(file))
+    if site_count < is_extra_point.sum():
+        unsupported.append(Unsupported("extra points other than those of four- and five-site water"))
+    bonds = find_group(field.bonded, "harmonic_bond", "bond").atoms
+    return assemble(labels, masses, charges, bonds, replace(field, sites=sites), unsupported=unsupported)
 
 
 def _angles(file: Prmtop) -> tuple[float, ...] | None:
