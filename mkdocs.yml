@@ -49,6 +49,7 @@ nav:
       - guides/charmm-gui-and-namd.md
       - guides/residue-energies.md
       - guides/pressure-and-surface-tension.md
+      - guides/follow-a-simulation.md
       - guides/many-gpus.md
   - Reference:
       - reference/usage.md
@@ -60,6 +61,7 @@ nav:
       - reference/decomposition.md
       - reference/coordination.md
       - reference/store.md
+      - reference/buckets.md
       - reference/compare.md
       - reference/export.md
       - reference/results.md

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mdflow.config.options import RunOptions
-from mdflow.model.paths import absolute_path
 
 if TYPE_CHECKING:
     import xarray
@@ -43,6 +42,7 @@ def run(
     threads: int | None = None,
     chunk_frames: int | None = None,
     overwrite: bool = False,
+    follow: bool = False,
     set: str | Sequence[str] = (),
     dry_run: bool = False,
     tiles: Sequence[int] | str | None = None,
@@ -53,14 +53,16 @@ def run(
 ) -> "xarray.Dataset":
     """Evaluate a workflow, write the results to a Zarr store, and open that store.
 
-    If the store holds an unfinished run of the same job, only the missing frames are evaluated. The job runs on the
-    cluster that `scheduler` or `scheduler_file` names. Without either, it uses the current Dask client, or starts a
-    local cluster if there is none. Warnings go through `warnings`, and notes to the logger "mdflow".
+    If the store holds an unfinished run of the same job, or the trajectory has grown since, only the missing frames are
+    evaluated. The job runs on the cluster that `scheduler` or `scheduler_file` names. Without either, it uses the
+    current Dask client, or starts a local cluster if there is none. Warnings go through `warnings`, and notes to the
+    logger "mdflow".
 
     Args:
         workflow: A TOML file, or a mapping with the same keys. Paths in a file are relative to its folder, and paths
             in a mapping to the working directory.
-        output: The store to write. It overrides the workflow's `output`. Only a dry run may have neither.
+        output: The path or URL of the store to write. It overrides the workflow's `output`. Only a dry run may have
+            neither.
         device: "cpu", "gpu" or "auto". "auto" uses every visible GPU, or the CPU if there is no usable one.
         precision: "mixed" for float32 arithmetic with 64-bit sums, or "double".
         workers: The number of workers in the local cluster. The default is one per GPU, or one per 16 CPU cores.
@@ -68,7 +70,10 @@ def run(
             By default the workers divide the cores, and stay within `OMP_NUM_THREADS`.
         chunk_frames: The number of frames in a chunk, which is the work of one task. It does not change the results.
             By default it is chosen from the sizes of the job and the cluster. A resumed store keeps its own.
-        overwrite: Whether to replace an existing mdflow store, instead of resuming it.
+        overwrite: Whether to replace an existing mdflow store, instead of resuming it. The old store stays until the
+            new one is complete, and Datasets that were opened from it then raise `InputError` when they are read.
+        follow: Whether to keep extending the store as the trajectory grows. The call returns on `KeyboardInterrupt`,
+            as from a notebook's stop button, unless that comes while frames are being evaluated.
         set: One or more lines of TOML that add to or override the workflow, such as "frames.step = 10".
         dry_run: Whether to only check the job and print its selections and the store's size. Nothing is written.
         tiles: The number of tiles along x, y and z, such as (2, 2, 1) or "2,2,1". Each tile's pairs are a task
@@ -91,7 +96,7 @@ def run(
     """
     from mdflow.execution.run import dry_run_workflow, run_workflow
     from mdflow.store.create import create_in_memory
-    from mdflow.store.read import as_dataset
+    from mdflow.store.read import as_dataset, open_dataset
 
     options = RunOptions(
         output=output,
@@ -101,6 +106,7 @@ def run(
         threads=threads,
         chunk_frames=chunk_frames,
         overwrite=overwrite,
+        follow=follow,
         set=set,
         tiles=tiles,
         molecule_chunks=molecule_chunks,
@@ -110,27 +116,28 @@ def run(
     )
     if dry_run:
         return as_dataset(create_in_memory(dry_run_workflow(workflow, options, _LibraryReporter())))
-    return open(run_workflow(workflow, options, _LibraryReporter()))
+    return open_dataset(run_workflow(workflow, options, _LibraryReporter()), partial=False)
 
 
 def open(store: str | os.PathLike[str], *, partial: bool = False) -> "xarray.Dataset":
-    """Open a store of results. Its variables are read from disk only when they are used.
+    """Open a store of results. Its variables are read only when they are used.
 
     Args:
-        store: The path of a Zarr store that `run` or `mdflow run` has written.
-        partial: Whether to accept an unfinished store. Frames that are not done then read NaN, and the variable
-            `done` says which are.
+        store: The path or URL of a Zarr store that `run` or `mdflow run` has written.
+        partial: Whether to accept a store that is unfinished or has lost files. Frames that are not done then read
+            NaN, and the variable `done` says which are.
 
     Returns:
         A Dataset of Dask arrays along the dimension `frame`. Each variable has its units in the attribute `units`.
 
     Raises:
-        InputError: If the path is not an mdflow store that this release can read, or if the store is unfinished and
-            `partial` is false.
+        InputError: If the path is not an mdflow store that this release can read, or if the store is unfinished or
+            has lost files and `partial` is false. Reading a variable raises it too, if a checksum does not match or the
+            store has been overwritten since it was opened.
     """
     from mdflow.store.read import open_dataset
 
-    return open_dataset(absolute_path(store), partial=partial)
+    return open_dataset(store, partial=partial)
 
 
 def lazy(

@@ -1,10 +1,36 @@
 """Fixtures for the devices and precisions. Tests marked `gpu` are skipped where there is no usable GPU."""
 
 import importlib
+import os
+import socket
 
 import pytest
 
 from mdflow.backends.cuda.driver import cupy_fault, find_gpus
+
+
+def pytest_configure(config):
+    """Keep every test, and every process that one starts, away from real buckets and the user's credentials.
+
+    The default endpoint is a port that this process holds and that refuses connections.
+    """
+    config.add_cleanup((closed_port := socket.socket()).close)
+    closed_port.bind(("127.0.0.1", 0))
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{closed_port.getsockname()[1]}",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID="dummy-key-id",
+        AWS_SECRET_ACCESS_KEY="dummy-secret-key",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_MAX_ATTEMPTS="1",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        BOTO_CONFIG=os.devnull,
+        FSSPEC_CONFIG_DIR=os.devnull,
+        no_proxy=",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")])),
+    )
 
 
 def pytest_collection_modifyitems(items):

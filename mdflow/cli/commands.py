@@ -15,7 +15,7 @@ from mdflow.cli.export import export
 from mdflow.cli.report import report
 from mdflow.cli.stopping import stop_on_signals
 from mdflow.config.options import DEVICES, PRECISIONS, RunOptions
-from mdflow.model.errors import InputError, RunError
+from mdflow.model.errors import InputError, RunError, without_credentials
 from mdflow.model.paths import absolute_path
 from mdflow.model.version import VERSION
 
@@ -28,7 +28,7 @@ def app() -> None:
 
 @app.command()
 @click.argument("files", type=PATH, nargs=-1, required=True, metavar="TOPOLOGY TRAJECTORY... | TPR | WORKFLOW.toml")
-@click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write.")
+@click.option("--output", "-o", type=PATH, metavar="OUT.zarr", help="The store to write: a path or a URL.")
 @click.option("--index", "-n", type=PATH, metavar="GROUPS.ndx", help="A GROMACS index file, for selections.")
 @click.option("--run-input", type=PATH, metavar="FILE", help="Amber's mdin or mdout, or NAMD's configuration.")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="One line of the workflow file, in TOML.")
@@ -53,6 +53,7 @@ def app() -> None:
     "--molecule-chunks", type=int, metavar="N", help="Split bonded terms and constraints into tasks of whole molecules."
 )
 @click.option("--overwrite", is_flag=True, help="Replace the store, instead of resuming it.")
+@click.option("--follow", is_flag=True, help="Keep extending the store as the trajectory grows, until stopped.")
 @click.option("--dry-run", is_flag=True, help="Check and describe the job, and write nothing.")
 def run(files: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Evaluate a trajectory's energies and virial, or whatever a workflow file asks for."""
@@ -107,20 +108,25 @@ def _workflow_source(files: tuple[str, ...]) -> str | dict[str, Any]:
 @app.command()
 @click.argument("store", type=PATH, metavar="OUT.zarr")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-def info(store: str, as_json: bool) -> None:
+@click.option("--verify", is_flag=True, help="Verify the checksums of large variables too, by reading them.")
+def info(store: str, as_json: bool, verify: bool) -> None:
     """Say what a store holds, and how much of it is done."""
     import json
+    import math
 
     from mdflow.execution.cluster.starting import importing
 
     with importing():
         from mdflow.cli.tables import print_description
-        from mdflow.store.read import describe_store
+        from mdflow.store.locate import locate
+        from mdflow.store.read import QUICK_VERIFY_BYTES, describe_store
+        from mdflow.store.snapshot import Snapshot
 
+    description = describe_store(Snapshot(locate(store)), math.inf if verify else QUICK_VERIFY_BYTES)
     if as_json:
-        print(json.dumps(describe_store(absolute_path(store)), indent=2))
+        print(json.dumps(description, indent=2))
     else:
-        print_description(store, describe_store(absolute_path(store)))
+        print_description(without_credentials(store), description)
 
 
 for command in compare, export, report, completion:

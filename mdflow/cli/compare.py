@@ -36,7 +36,7 @@ def compare(store: str, energies: str, **flags: Any) -> None:
     with importing():
         from mdflow.results.compare.comparison import compare
 
-    comparison = compare(absolute_path(store), absolute_path(energies), **flags)
+    comparison = compare(store, absolute_path(energies), **flags)
     print(*_report_lines(comparison), sep="\n")
     sys.exit(0 if comparison.agrees else _DISAGREEMENT_STATUS)
 

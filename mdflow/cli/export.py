@@ -23,5 +23,5 @@ def export(store: str, variable: str, output: str, select: tuple[str, ...], part
 
     # Treat SIGTERM like Ctrl-C, so that the half-written file is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    rows, columns = export(absolute_path(store), variable, absolute_path(output), select=select, partial=partial)
+    rows, columns = export(store, variable, absolute_path(output), select=select, partial=partial)
     print(f"Wrote {rows:,} x {columns:,} values of {variable} to {output}")

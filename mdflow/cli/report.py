@@ -16,5 +16,5 @@ def report(store: str, output: str) -> None:
     with importing():
         from mdflow.results.report.page import write_report
 
-    write_report(absolute_path(store), absolute_path(output))
+    write_report(store, absolute_path(output))
     print(f"The report is in {output}")

@@ -1,19 +1,21 @@
 """The plain-text summaries of a store that `mdflow run` and `mdflow info` print."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdflow.model.forms import TERMS
+from mdflow.store.location import StoreLocation
 from mdflow.store.read import describe_store, frame_means
+from mdflow.store.snapshot import Snapshot
 
 
-def print_means(store: Path) -> None:
+def print_means(store: StoreLocation) -> None:
     """Print the means of a finished store's energies, virial, pressure and coordination, and the store's path."""
-    mean = frame_means(store, ["energy", "potential", "virial", "pressure", "coordination"])
-    description = describe_store(store)
+    snapshot = Snapshot(store)
+    mean = frame_means(snapshot, ["energy", "potential", "virial", "pressure", "coordination"])
+    description = describe_store(snapshot)
     rows: list[tuple[str, Any, str]] = []
     units_of = {name: variable["units"] for name, variable in description["variables"].items()}
     if "energy" in mean:
@@ -44,8 +46,14 @@ def _compression_lines(description: dict[str, Any]) -> list[str]:
 def print_description(store: str, description: dict[str, Any]) -> None:
     """Print a store's progress, variables, inputs and settings, from the result of `describe_store`."""
     state = "complete" if description["complete"] else "unfinished; the same run command resumes it"
+    if description["damaged"]:
+        state = f"damaged in {', '.join(description['damaged'])}; the same run command repairs it"
     print(f"{store}: {description['frames_done']:,} of {description['frames']:,} frames done ({state})")
     print(f"Format version {description['format_version']}, {description['settings']['precision']} precision")
+    if description["unverified"] and description["format_version"] > 1:
+        print(f"Only --verify reads and verifies the large arrays: {', '.join(description['unverified'])}")
+    if description["has_draft"]:
+        print("A run has begun to replace this store, and has not finished")
     shape_width = 2 + max(len(_shape_text(variable)) for variable in description["variables"].values())
     name_width = 2 + max(map(len, description["variables"]))
     sections = {

@@ -73,6 +73,7 @@ class RunOptions:
     threads: Annotated[int | None, validators.optional(validators.integer(1, _MAX_THREADS))] = None
     chunk_frames: Annotated[int | None, validators.optional(validators.integer(1, _MAX_CHUNK_FRAMES))] = None
     overwrite: Annotated[bool, validators.BOOLEAN] = False
+    follow: Annotated[bool, validators.BOOLEAN] = False
     set: Annotated[Sequence[str] | None, validators.optional(validators.list_of(validators.TEXT, 0))] = None
     tiles: Annotated[Tiles | None, validators.optional(_TILES)] = None
     molecule_chunks: Annotated[int | None, validators.optional(validators.integer(1, MAX_MOLECULE_CHUNKS))] = None

@@ -42,12 +42,6 @@ class Workflow:
         display_name = os.fsencode(name).decode(errors="replace")
         return InputFile(display_name, absolute_path(name, self.folder), replica)
 
-    def output(self, override: str | None) -> Path | None:
-        """Return the store's path: `override` if it is given, or the workflow's `output`, or None."""
-        if override:
-            return absolute_path(override)
-        return absolute_path(self.tables["output"], self.folder) if "output" in self.tables else None
-
     @property
     def analyses(self) -> tuple[str, ...]:
         """The analyses that the tables turn on, and those that they require, in the order in which they run."""

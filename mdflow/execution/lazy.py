@@ -21,7 +21,6 @@ from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.target import open_cluster_target
 from mdflow.execution.loader import GpuFailure, JobLoader
 from mdflow.execution.spans import Locations
-from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex, InputFile
 from mdflow.model.reporter import Reporter
 from mdflow.model.warnings import WarningCode
@@ -63,16 +62,15 @@ class _LazyJob:
                 warnings.warn(failure.warning, stacklevel=1)
 
     def _evaluate(self, runner: JobRunner, locations: Locations) -> dict[str, Any]:
-        batches: list[dict[str, Reals]] = []
         with runner.task_slots:
-            outcomes = list(runner.evaluate_chunk(FrameIndex(self._files, locations), batches.append))
+            batches = [results for _, results in runner.evaluate_chunk(FrameIndex(self._files, locations))]
         with self._lock:
-            for code, message in (warning for _, batch_warnings in outcomes for warning in batch_warnings):
+            for code, message in (warning for batch in batches for warning in batch.warnings):
                 if code not in self._warned:
                     self._warned.add(code)
                     warnings.warn(message, stacklevel=1)
         return {
-            name: np.concatenate([values[name] for values in batches]).astype(dtype, copy=False)
+            name: np.concatenate([batch.values[name] for batch in batches]).astype(dtype, copy=False)
             for name, dtype in self._dtypes.items()
         }
 

@@ -49,6 +49,13 @@ class JobLoader:
         self._claim: Claim | None = None
         self._failures: dict[Gpu, GpuFailure] = {}
 
+    def switch_to(self, job: WorkerJob) -> None:
+        """Serve the run's next job from now on. It is loaded anew only if more than its frames differ."""
+        with self._lock:
+            self._job = job
+            if self._runner and not self._runner.take_over(job):
+                self._runner = None
+
     def load(self) -> JobRunner:
         """Return the job's runner, and make its GPU current in this thread.
 

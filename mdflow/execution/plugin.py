@@ -1,5 +1,7 @@
 """The state that a worker keeps between the tasks of a job, and the way that those tasks report errors."""
 
+import hashlib
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -33,6 +35,17 @@ class WorkerCounts(NamedTuple):
     """The most workers on one GPU, which divide its memory."""
     remote: bool = False
     """Whether the workers belong to a running cluster, and so may see other files and devices than the client."""
+
+
+def run_name_for(lease: Lease) -> str:
+    """Return the name of a run. Runs on the same store differ only in the part after the last dash."""
+    return f"mdflow-{hashlib.sha256(os.fsencode(str(lease.store))).hexdigest()[:16]}-{lease.token}"
+
+
+class LoaderKeeper(WorkerPlugin):
+    """A Dask plugin that keeps a worker's loader, with its GPU and its runner, from one job of a run to the next."""
+
+    loader: JobLoader | None = None
 
 
 class JobPlugin(WorkerPlugin):
@@ -77,7 +90,11 @@ class JobPlugin(WorkerPlugin):
                 if self.worker_counts.remote:
                     check_worker(self._required_files, self.worker_job.device, self._worker)
                 memory = host_memory(self._worker, self.worker_counts.per_host) // 2
-                self._loaded = JobLoader(self.worker_job, memory, self._worker), StoreWriter(self._lease)
+                keeper = self._worker.plugins.get(run_name_for(self._lease), LoaderKeeper())
+                assert isinstance(keeper, LoaderKeeper)
+                keeper.loader = keeper.loader or JobLoader(self.worker_job, memory, self._worker)
+                keeper.loader.switch_to(self.worker_job)
+                self._loaded = keeper.loader, StoreWriter(self._lease)
         loader, store_writer = self._loaded
         return loader.load(), store_writer
 

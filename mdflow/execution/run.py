@@ -1,22 +1,22 @@
-"""A run from start to finish: check the job, create or resume its store, and evaluate what is missing."""
+"""A run from start to finish: check the job, prepare its store, and evaluate what is missing."""
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
 from mdflow.backends.protocol import Device
 from mdflow.config.options import RunOptions
-from mdflow.config.workflow import WorkflowSource, load_workflow
-from mdflow.execution.cluster.local import translate_scheduler_errors
+from mdflow.config.workflow import Workflow, WorkflowSource, load_workflow
+from mdflow.execution.cluster.local import Connection, translate_scheduler_errors
 from mdflow.execution.cluster.target import ClusterTarget, open_cluster_target
-from mdflow.execution.log import WarningLog, show_known_warnings
+from mdflow.execution.follow import follow
+from mdflow.execution.log import WarningLog
 from mdflow.execution.plugin import JobPlugin
-from mdflow.execution.submit import evaluate_chunks, job_name_for
-from mdflow.model.arrays import Bools
-from mdflow.model.errors import InputError
+from mdflow.execution.submit import evaluate_chunks, job_name_for, loaders_kept
+from mdflow.model.errors import InputError, RunError, os_errors_as_run_failure
 from mdflow.model.reporter import Reporter
 from mdflow.model.warnings import JobWarning
 from mdflow.pipeline.runner import WorkerJob
@@ -24,143 +24,257 @@ from mdflow.pipeline.sizes import chunk_frames_for
 from mdflow.planning.job import Job, plan_job, required_files
 from mdflow.planning.preview import preview
 from mdflow.planning.tiles import worker_job_for
-from mdflow.store.create import create_store, is_resumable, prepare_resume
-from mdflow.store.lease import check_not_leased, leased
-from mdflow.store.read import read_completion
+from mdflow.store.continuation import AnotherJobError, Scrutiny
+from mdflow.store.draft import adopt_draft, finish_adoption
+from mdflow.store.guarded import StoreAccessError
+from mdflow.store.lease import Lease, check_not_leased, leased
+from mdflow.store.locate import locate
+from mdflow.store.location import StoreLocation
 from mdflow.store.schema import StoreSchema
 from mdflow.store.space import check_disk_space, store_bytes
+from mdflow.store.update import Update, apply_update, examine, store_state
 
-
-class _CheckedRun(NamedTuple):
-    """A run that has been planned and has passed its checks, but has written nothing yet."""
-
-    job: Job
-    worker_job: WorkerJob
-    target: ClusterTarget
-    options: RunOptions
-    output: Path | None
-    """The store's path, which only a dry run may lack."""
-    done: Bools | None
-    """Whether each frame is done already. It is None unless `output` holds a store of this job to resume."""
-
-    @property
-    def where(self) -> str:
-        """The hardware that the job runs on and how its frames are split, in words for the user."""
-        split = self.worker_job.split
-        parts = [self.target.description]
-        if self.worker_job.is_split and split.tile_count > 1:
-            reason = "" if self.options.tiles else ", since a whole frame's pairs would not fit in memory"
-            parts.append(f"in tiles {','.join(map(str, split.tiles))}{reason}")
-        if self.worker_job.is_split and split.molecule_chunks > 1:
-            parts.append(f"in {split.molecule_chunks} molecule chunks")
-        return ", ".join(parts)
-
-
-@contextmanager
-def _check_run(
-    source: WorkflowSource, options: RunOptions, reporter: Reporter, *, dry_run: bool
-) -> Iterator[_CheckedRun]:
-    """Load the workflow, choose the cluster, plan the job, and check the output, the workers and the disk space."""
-    workflow = load_workflow(source, options.set or ())
-    output = workflow.output(options.output)
-    with open_cluster_target(options, reporter) as target:
-        if not (dry_run or output):
-            raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
-        if output:
-            check_not_leased(output)
-        planning_device: Device = "gpu" if target.gpu_is_in_process and not dry_run else "cpu"
-        job = plan_job(workflow, options.precision, planning_device)
-        done = None
-        if output and is_resumable(output, job.schema, overwrite=options.overwrite):
-            done, _ = read_completion(output)
-        missing_fraction = 1.0 if done is None else 1 - float(done.mean())
-        if missing_fraction:
-            target.require_files(required_files(job))
-        if output and missing_fraction:
-            check_disk_space(output, round(missing_fraction * store_bytes(job.schema)), replacing=done is None)
-        worker_job = worker_job_for(
-            job, target.device_info.device, target.device_info.memory, options.tiles, options.molecule_chunks
-        )
-        yield _CheckedRun(job, worker_job, target, options, output, done)
+_MANY_FRAMES = 1 << 40
+"""The length for which the chunks of a trajectory are chosen while its own is not known."""
 
 
 def dry_run_workflow(source: WorkflowSource, options: RunOptions, reporter: Reporter) -> StoreSchema:
     """Make a run's checks, report what it would do, and return the schema of its store. Nothing is written."""
-    with _check_run(source, options, reporter, dry_run=True) as run:
-        for warning in run.job.schema.warnings:
+    workflow = load_workflow(source, options.set or ())
+    output = _output_of(workflow, options)
+    with open_cluster_target(options, reporter) as target:
+        update = None
+        if output:
+            check_not_leased(output)
+        job = plan_job(workflow, options.precision)
+        if output:
+            update = examine(output, job.schema, Scrutiny(options.follow), overwrite=options.overwrite)
+            _check_room(output, update)
+        if not update or update.is_needed:
+            target.require_files(required_files(job))
+        for warning in job.schema.warnings:
             reporter.warn(warning.message)
-        for title, lines in preview(run.job, run.output, run.done, run.where):
+        where = _describe_place(target, _worker_job(job, target, options), options)
+        for title, lines in preview(job, output, update, where):
             if lines:
                 reporter.show(title, lines)
-    return run.job.schema
+    return job.schema
 
 
-def run_workflow(source: WorkflowSource, options: RunOptions, reporter: Reporter) -> Path:
-    """Evaluate the frames that a workflow's store still lacks, creating it if necessary, and return its path."""
-    with _check_run(source, options, reporter, dry_run=False) as run:
-        assert run.output
-        if run.done is not None and run.done.all():
-            show_known_warnings(run.output, run.job.schema.warnings, reporter)
-            reporter.note(f"All {len(run.done):,} frames are already done")
-            return run.output
-        with leased(run.output) as lease:
-            run.target.require_files({lease.file: 0})
-            done, chunk_frames = _create_or_resume_store(run, lease.store, reporter)
-            _evaluate_missing_chunks(run, WarningLog(lease, run.job.schema.warnings, reporter), done, chunk_frames)
-    return run.output
+def run_workflow(source: WorkflowSource, options: RunOptions, reporter: Reporter) -> StoreLocation:
+    """Evaluate the frames that a workflow's store still lacks, creating it if necessary, and return its location."""
+    workflow = load_workflow(source, options.set or ())
+    output = _output_of(workflow, options)
+    with open_cluster_target(options, reporter) as target, ExitStack() as resources:
+        if not output:
+            raise InputError("no store to write: give -o OUT.zarr, or the key 'output' in a workflow")
+        check_not_leased(output)
+        run = Run(output, target, options, reporter, resources)
+        try:
+            if options.follow:
+                follow(workflow, run, reporter)
+            else:
+                run.advance(run.plan(workflow))
+        except StoreAccessError as error:
+            if run.has_advanced:  # The output was good when the run began, so this is an outage and not bad input.
+                raise RunError(str(error)) from None
+            raise
+    return output
 
 
-def _create_or_resume_store(run: _CheckedRun, output: Path, reporter: Reporter) -> tuple[Bools, int]:
-    """Make the store ready for writing. Return whether each frame is done, and the number of frames in a chunk.
+class Run:
+    """A run, which brings its store up to date with one job, or with ever longer jobs of one workflow.
 
-    The store is examined again, because another run may have changed it before this one took the lease.
+    It takes the lease and starts the cluster when it first needs them. They last until `resources` is closed.
     """
-    schema, plan = run.job.schema, run.job.plan
-    requested = run.options.chunk_frames
-    frames = len(schema.frames)
-    if not is_resumable(output, schema, overwrite=run.options.overwrite):
+
+    def __init__(
+        self,
+        output: StoreLocation,
+        target: ClusterTarget,
+        options: RunOptions,
+        reporter: Reporter,
+        resources: ExitStack,
+    ) -> None:
+        self._output, self._target, self._options, self._reporter = output, target, options, reporter
+        self._resources = resources
+        self._log = WarningLog(reporter)
+        self._warn_once = cache(reporter.warn)
+        self._lease: Lease | None = None
+        self._connection: Connection | None = None
+        self.has_advanced = False
+        """Whether the run has prepared the store for a job."""
+        self._may_overwrite = options.overwrite
+        """Whether the store at the output is still the one that the user has asked to replace."""
+        self._is_provisional = False
+        """Whether the store is only this run's guess at the first frames, which the whole job may prove wrong."""
+        self.is_up_to_date = False
+        """Whether the store is complete for the last job that `advance` was given."""
+
+    def plan(self, workflow: Workflow) -> Job:
+        """Plan the job of a workflow's files as they are now."""
+        planning_device: Device = "gpu" if self._target.gpu_is_in_process else "cpu"
+        return plan_job(workflow, self._options.precision, planning_device)
+
+    def advance(self, job: Job, *, more_to_come: bool = False) -> None:
+        """Create, resume or extend the store for a job, and evaluate the frames that it lacks.
+
+        `more_to_come` says that the job has only the first of the frames, and that a call with the rest will follow.
+        The store then does not count as complete. Such a job is skipped if an earlier run has left a store, which only
+        the whole job can be compared with.
+        """
+        if more_to_come and not self.has_advanced and any(store_state(self._output)):
+            return
+        update = self._examine(job)
+        if update.continuation and update.continuation.stored.is_moving:  # The replacement is this job's own.
+            self._may_overwrite = False
+        is_last = not (more_to_come or self._options.follow)
+        if not update.is_needed and is_last:
+            assert update.old
+            self._log.show_known(update.old.attributes, job.schema.warnings)
+            self._reporter.note(f"All {len(job.schema.frames):,} frames are already done")
+            return
+        if not self.has_advanced:
+            self._target.require_files(required_files(job))
+        worker_job = _worker_job(job, self._target, self._options)
+        chunk_frames = self._chunk_frames(job, worker_job, is_last=is_last)
+        _check_room(self._output, update, copying=update.needs_copy(chunk_frames))
+        lease = self._lease or self._take_lease()
+        # Another run may have changed the store before this one took the lease.
+        if store_state(self._output) != update.state:
+            update = self._examine(job)
+
+        self.is_up_to_date = False
+        lease, chunks = apply_update(lease, update, chunk_frames, more_to_come=more_to_come)
+        if not self.has_advanced:
+            self._announce(job, worker_job, update, chunk_frames, in_draft=lease.in_draft)
+        self.has_advanced = True
+        self._log.begin(lease, job.schema.warnings)
+        if chunks:
+            self._evaluate(job, worker_job, lease, chunks, is_last=is_last)
+        if lease.in_draft and not more_to_come:
+            with os_errors_as_run_failure(self._output):
+                adopt_draft(lease)
+        self._may_overwrite = False
+        self._is_provisional, self.is_up_to_date = more_to_come, not more_to_come
+
+    def check_cluster(self) -> None:
+        """Restart local workers that have died, and raise if the cluster is lost. Call this while waiting."""
+        if self._connection:
+            self._connection.check_alive()
+
+    def _examine(self, job: Job) -> Update:
+        scrutiny = Scrutiny(self._options.follow, quick=self.has_advanced)
+        try:
+            return examine(self._output, job.schema, scrutiny, overwrite=self._may_overwrite)
+        except AnotherJobError:
+            if not self._is_provisional:
+                raise
+            return examine(self._output, job.schema, scrutiny, overwrite=True)
+
+    def _take_lease(self) -> Lease:
+        """Take the lease, and finish what a run has left that was killed while it put a new store in place."""
+        self._lease = self._resources.enter_context(leased(self._output))
+        self._target.require_files(_lease_file(self._lease))
+        with os_errors_as_run_failure(self._output):
+            finish_adoption(self._lease)
+        return self._lease
+
+    def _chunk_frames(self, job: Job, worker_job: WorkerJob, *, is_last: bool) -> int:
+        """Return the frames in a chunk of a new store. Unless the job is the last, they suit a long trajectory."""
+        plan, frames = job.plan, len(job.schema.frames) if is_last else _MANY_FRAMES
+        if self._options.chunk_frames:
+            return min(self._options.chunk_frames, frames)
         cost_per_frame = plan.atoms * (1 + sum(analysis.extra_cost for analysis in plan.analyses))
-        chosen = chunk_frames_for(run.worker_job.device, cost_per_frame, frames, run.target.worker_counts.threads)
-        if not requested and run.worker_job.span_frames:
-            chosen = min(chosen, run.worker_job.span_frames)
-        create_store(output, schema, min(requested or chosen, frames))
-    prepare_resume(output)
-    done, chunk_frames = read_completion(output)
+        chosen = chunk_frames_for(worker_job.device, cost_per_frame, frames, self._target.worker_counts.threads)
+        return min(chosen, frames, worker_job.span_frames or frames)
 
-    reporter.note(f"{frames:,} frames of {plan.atoms:,} atoms, on {run.where}")
-    if done.any():
-        reporter.note(f"Resuming with {done.sum():,} frames done")
-    if requested and min(requested, frames) != chunk_frames:
-        reporter.note(f"Keeping the store's own chunks of {chunk_frames} frames")
-    return done, chunk_frames
+    def _announce(self, job: Job, worker_job: WorkerJob, update: Update, chunk_frames: int, *, in_draft: bool) -> None:
+        note, found = self._reporter.note, update.continuation
+        where = _describe_place(self._target, worker_job, self._options)
+        note(f"{len(job.schema.frames):,} frames of {job.plan.atoms:,} atoms, on {where}")
+        if found and found.stored.damaged:
+            note(f"Repairing the store, which has lost or damaged files of {', '.join(sorted(found.stored.damaged))}")
+        if found and found.is_stale:
+            note("Some stored frames have been replaced in the trajectory, and are evaluated again")
+        if update.old and not found and not self._options.overwrite:
+            note("The stored results cannot be extended by the new frames, so all frames are evaluated again")
+        if update.frames_kept:
+            note(f"Resuming with {update.frames_kept:,} frames done")
+        if in_draft:
+            note("The old results stay in place until the new ones are complete")
+        if found and self._options.chunk_frames and not update.needs_copy(chunk_frames):
+            own = found.stored.chunk_frames
+            if min(own, len(job.schema.frames)) != min(chunk_frames, len(job.schema.frames)):
+                note(f"Keeping the store's own chunks of {own} frames")
 
-
-def _evaluate_missing_chunks(run: _CheckedRun, log: WarningLog, done: Bools, chunk_frames: int) -> None:
-    """Connect to the cluster and evaluate every chunk that is not done, reporting progress and warnings."""
-    target = run.target
-    index = run.job.schema.frames
-    lease, reporter = log.lease, log.reporter
-    frames = len(index)
-    done_before = int(done.sum())
-    starts = range(0, frames, chunk_frames)
-    missing = (range(start, min(start + chunk_frames, frames)) for start in starts if not done[start])
-    files = required_files(run.job) | {lease.file: 0}
-    plugin = JobPlugin(job_name_for(lease), run.worker_job, index.files, files, lease, target.worker_counts)
-    if target.device_info.advice:
-        log.warn(JobWarning("gpu-unusable", f"running on the CPU: {target.device_info.advice}"))
-    with target.connect() as connection, translate_scheduler_errors(connection.client):
-        hint = "" if target.worker_counts.remote or find_spec("bokeh") else " (its plots need mdflow[dashboard])"
-        reporter.note(f"Dashboard: {connection.dashboard_link}{hint}")
+    def _evaluate(self, job: Job, worker_job: WorkerJob, lease: Lease, chunks: list[range], *, is_last: bool) -> None:
+        """Evaluate the frames that are not done, reporting progress and warnings."""
+        target, index = self._target, job.schema.frames
+        done_before = len(index) - sum(map(len, chunks))
+        if target.device_info.advice:
+            self._log.warn(JobWarning("gpu-unusable", f"running on the CPU: {target.device_info.advice}"))
 
         def show_progress(evaluated: int) -> None:
-            connection.check_alive()
-            reporter.progress(done_before + evaluated, frames)
+            self.check_cluster()
+            self._reporter.progress(done_before + evaluated, len(index))
 
+        is_first = self._connection is None
+        connection = self._connection = self._connection or self._resources.enter_context(self._connected())
         show_progress(0)
         while not connection.all_workers_joined():
             show_progress(0)
             time.sleep(0.05)
-        outcomes = evaluate_chunks(connection.client, plugin, index.locations, missing, show_progress, reporter.warn)
+        if is_first and not is_last:
+            self._resources.enter_context(loaders_kept(connection.client, lease))
+        files = required_files(job) | _lease_file(lease)
+        plugin = JobPlugin(job_name_for(lease), worker_job, index.files, files, lease, target.worker_counts)
+        outcomes = evaluate_chunks(connection.client, plugin, index.locations, chunks, show_progress, self._warn_once)
         with closing(outcomes):
             for outcome in outcomes:
-                log.add(outcome)
+                self._log.add(outcome)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        with self._target.connect() as connection, translate_scheduler_errors(connection.client):
+            has_plots = self._target.worker_counts.remote or find_spec("bokeh")
+            hint = "" if has_plots else " (its plots need mdflow[dashboard])"
+            self._reporter.note(f"Dashboard: {connection.dashboard_link}{hint}")
+            yield connection
+
+
+def _output_of(workflow: Workflow, options: RunOptions) -> StoreLocation | None:
+    """Return the store that the options name, or else the workflow, or None."""
+    if options.output:
+        return locate(options.output)
+    return locate(workflow.tables["output"], workflow.folder) if "output" in workflow.tables else None
+
+
+def _lease_file(lease: Lease) -> dict[Path, int]:
+    """Return the file by which a worker can tell that it sees the same folder. A remote store needs none."""
+    return {lease.store.path / lease.key: 0} if lease.store.path else {}
+
+
+def _check_room(output: StoreLocation, update: Update, *, copying: bool = False) -> None:
+    """Raise `InputError` unless the frames that are not done, or all frames if `copying`, fit on the store's disk."""
+    frames = len(update.schema.frames)
+    if update.is_needed:
+        needed = store_bytes(update.schema) // frames * (frames if copying else frames - update.frames_kept)
+        check_disk_space(output, needed, replacing=copying or bool(update.old and not update.continuation))
+
+
+def _worker_job(job: Job, target: ClusterTarget, options: RunOptions) -> WorkerJob:
+    device = target.device_info
+    return worker_job_for(job, device.device, device.memory, options.tiles, options.molecule_chunks)
+
+
+def _describe_place(target: ClusterTarget, worker_job: WorkerJob, options: RunOptions) -> str:
+    """Return the hardware that a job runs on and how its frames are split, in words for the user."""
+    split = worker_job.split
+    parts = [target.description]
+    if worker_job.is_split and split.tile_count > 1:
+        reason = "" if options.tiles else ", since a whole frame's pairs would not fit in memory"
+        parts.append(f"in tiles {','.join(map(str, split.tiles))}{reason}")
+    if worker_job.is_split and split.molecule_chunks > 1:
+        parts.append(f"in {split.molecule_chunks} molecule chunks")
+    return ", ".join(parts)

@@ -1,9 +1,8 @@
 """The client's loop, which submits a limited number of chunks at a time until all are done."""
 
-import hashlib
 import math
-import os
 import time
+import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, cycle, islice
@@ -16,7 +15,7 @@ from distributed import Client, Future, KilledWorker
 
 from mdflow.execution.cluster.gpus import spread_workers
 from mdflow.execution.loader import GpuFailure
-from mdflow.execution.plugin import JobPlugin
+from mdflow.execution.plugin import JobPlugin, LoaderKeeper, run_name_for
 from mdflow.execution.roster import WorkerRoster
 from mdflow.execution.spans import Locations
 from mdflow.execution.tasks import PARTITION_TASK_NAMES, READ_TASK_NAME, ChunkOutcome, chunk_tasks
@@ -40,8 +39,19 @@ class _Submission(NamedTuple):
 
 
 def job_name_for(lease: Lease) -> str:
-    """Return the name of a run's worker plugin. Runs on the same store differ only in the part after the last dash."""
-    return f"mdflow-{hashlib.sha256(os.fsencode(lease.store)).hexdigest()[:16]}-{lease.token}"
+    """Return a new name for a job's worker plugin. It starts with the run's name."""
+    return run_name_for(lease) + uuid.uuid4().hex[:8]
+
+
+@contextmanager
+def loaders_kept(client: Client, lease: Lease) -> Iterator[None]:
+    """Let the workers keep a job loaded on their devices between a run's ever longer jobs."""
+    client.register_plugin(LoaderKeeper(), name=(name := run_name_for(lease)))
+    try:
+        yield
+    finally:
+        if client.status == "running":
+            _remove_plugin(client, name)
 
 
 def evaluate_chunks(
@@ -164,7 +174,7 @@ def _plugin_installed(
     name = plugin.name
     # An earlier run on this store whose client was killed has left its job on the workers and their GPUs.
     for other in client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins)):
-        if other.rpartition("-")[0] == name.rpartition("-")[0]:
+        if other.rpartition("-")[0] == name.rpartition("-")[0] and not name.startswith(other):
             _remove_plugin(client, other)
     client.subscribe_topic(name, on_event)
     try:

@@ -8,7 +8,7 @@ molecule chunks, the chunk is done in consecutive spans of frames. Each span has
                   └─> ewald-mesh ───┘
 
 Many partitions are added by a tree of `reduce-sums` tasks. Its shape is fixed, so the results have the same bits
-whichever worker takes which task.
+whichever worker takes which task. Beside them, `digest-frames` gives `write-frames` the digest of the frames' bytes.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,18 +19,22 @@ from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
-from mdflow.execution.plugin import plugin_of, return_errors
+from mdflow.execution.plugin import JobPlugin, plugin_of, return_errors
 from mdflow.execution.spans import Locations, Span, SpanSums
+from mdflow.io.trajectory.digest import SourceDigest, digest_source
 from mdflow.model.arrays import Reals
 from mdflow.model.frames import FrameIndex
 from mdflow.model.partition import Partition
 from mdflow.model.sums import reduce_in_tree
 from mdflow.model.warnings import JobWarning, first_of_each_code
 from mdflow.pipeline.runner import WorkerJob
+from mdflow.store.records import Segment
 from mdflow.store.write import ChunkWriter, StoreWriter, write_span
 
 READ_TASK_NAME = "read-frames"
 PARTITION_TASK_NAMES = {"pairs": "tile-pairs", "bonded": "bonded-terms", "mesh": "ewald-mesh"}
+_SAVE_SECONDS = {"cpu": 2.0, "gpu": 5.0}
+"""The interval at which a task marks its frames so far as done. A GPU's chunks usually take less time than that."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,9 @@ def chunk_tasks(
             if number is not None
         ]
         constrained = reduce_in_tree(solved, partial(add, frames)) if solved else None
-        previous = task("write-frames", (start,), _finish_span, span, chunk, start, totals, constrained, previous)
+        source = task("digest-frames", (start,), _digest_frames, job_name, locations[start : frames.stop])
+        inputs = span, chunk, start, totals, constrained, source, previous
+        previous = task("write-frames", (start,), _finish_span, *inputs)
     return tasks
 
 
@@ -92,18 +98,24 @@ def chunk_tasks(
 def _evaluate_chunk(job_name: str, chunk: range, locations: Locations) -> ChunkOutcome:
     """Read, evaluate and write a chunk whose frames are not split."""
     plugin = plugin_of(job_name)
-    warnings: list[JobWarning] = []
     runner, store_writer = plugin.load()
-    with runner.task_slots, ChunkWriter(store_writer, chunk) as writer:
-
-        def write(values: dict[str, Reals]) -> None:
-            plugin.check_not_stopped()
-            writer.append(values)
-
-        for frames, batch_warnings in runner.evaluate_chunk(FrameIndex(plugin.files, locations), write):
-            warnings = first_of_each_code(warnings + batch_warnings)
+    digest, save_seconds = partial(_digest, plugin, locations), _SAVE_SECONDS[plugin.worker_job.device]
+    with runner.task_slots, ChunkWriter(store_writer, chunk, digest, save_seconds) as writer:
+        for frames, results in runner.evaluate_chunk(FrameIndex(plugin.files, locations)):
+            writer.append(results.values, results.warnings)
             plugin.report_progress(chunk.start, frames.stop)
-    return _mark_unless_warned(store_writer, chunk, ChunkOutcome(runner.description, warnings, runner.batcher.shrunk))
+            plugin.check_not_stopped()
+    outcome = ChunkOutcome(runner.description, writer.warnings, runner.batcher.shrunk)
+    return _mark_unless_warned(store_writer, chunk, outcome)
+
+
+def _digest(plugin: JobPlugin, locations: Locations) -> SourceDigest:
+    return digest_source(FrameIndex(plugin.files, locations), plugin.worker_job.plan.reader.file_atoms)
+
+
+@return_errors
+def _digest_frames(job_name: str, locations: Locations) -> SourceDigest:
+    return _digest(plugin_of(job_name), locations)
 
 
 def _mark_unless_warned(store_writer: StoreWriter, chunk: range, outcome: ChunkOutcome) -> ChunkOutcome:
@@ -148,7 +160,13 @@ def _solve_constraints(span: Span, totals: SpanSums, number: int) -> SpanSums:
 
 @return_errors
 def _finish_span(
-    span: Span, chunk: range, start: int, totals: SpanSums, constrained: SpanSums | None, previous: ChunkOutcome
+    span: Span,
+    chunk: range,
+    start: int,
+    totals: SpanSums,
+    constrained: SpanSums | None,
+    source: SourceDigest,
+    previous: ChunkOutcome,
 ) -> ChunkOutcome:
     """Run the analyses on the span that begins at frame `start`, and write it. The last span completes the chunk."""
     plugin = plugin_of(span.job_name)
@@ -160,6 +178,7 @@ def _finish_span(
             plugin.check_not_stopped()
             warnings = first_of_each_code(warnings + results.warnings)
             unwritten = write_span(store_writer, chunk, start + frames.stop, unwritten, results.values)
+    store_writer.record(Segment(range(start, stop), source, warnings))
     plugin.report_progress(chunk.start, stop - chunk.start)
     outcome = ChunkOutcome(runner.description, warnings, runner.batcher.shrunk, unwritten)
     return _mark_unless_warned(store_writer, chunk, outcome) if stop == chunk.stop else outcome

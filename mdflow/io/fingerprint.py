@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,19 @@ _BLOCKS, _BLOCK_BYTES = 32, 1 << 16
 _SAMPLE_BYTES = 256
 
 
-def fingerprint(path: Path, *, sampled: bool) -> dict[str, int | str]:
+def fingerprint(path: Path, *, sampled: bool, limit: int = sys.maxsize) -> dict[str, int | str]:
     """Return the file's size and SHA-256 digest.
 
-    If `sampled`, the digest of a large file covers only evenly spaced blocks, which include its two ends.
+    If `sampled`, the digest of a large file covers only evenly spaced blocks, which include its two ends. A `limit`
+    gives the sampled fingerprint that the file had when it was that long, if it has only grown since.
     """
     with reading_file(path), path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
+        size = min(os.fstat(file.fileno()).st_size, limit)
         if sampled and size > _BLOCKS * _BLOCK_BYTES:
             offsets = (block * (size - _BLOCK_BYTES) // (_BLOCKS - 1) for block in range(_BLOCKS))
             sha256 = hashlib.sha256(b"".join(os.pread(file.fileno(), _BLOCK_BYTES, offset) for offset in offsets))
         else:
-            sha256 = hashlib.file_digest(file, "sha256")
+            sha256 = hashlib.sha256(file.read(size)) if sampled else hashlib.file_digest(file, "sha256")
     return {"bytes": size, "digest": sha256.hexdigest()}
 
 

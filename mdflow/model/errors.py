@@ -6,21 +6,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+URL_SECRET = re.compile(r"(?<=://)(?:[^\s/:@]*:(?![0-9]*/)\S*|[^\s/@]*)@|(?<=[\w/])\?[\w-]+=[^\s'\"]*")
+"""The parts of a URL that may be credentials: a user and password before the host, and a query."""
+
+
+def without_credentials(text: str) -> str:
+    """Return a URL, or a message that may quote some, without any credentials."""
+    return re.sub(r"://\S+", lambda url: URL_SECRET.sub("", url[0]), text)
+
 
 class InputError(ValueError):
     """An error in the user's input. The message names the file and the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))
 
     def __str__(self) -> str:
         """Return the message as one line, with any control characters that it quotes from a damaged file escaped."""
         return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], super().__str__())
 
 
+class NoFramesYetError(InputError):
+    """The error for a trajectory that is too short so far, for which a run that follows a simulation waits."""
+
+
 class RunError(RuntimeError):
     """A failure of a run that is not the fault of its input. The run can be resumed."""
 
+    def __init__(self, message: str, *details: object) -> None:
+        super().__init__(without_credentials(message), *details)
+
 
 @contextmanager
-def os_errors_as_input(path: Path, purpose: str) -> Iterator[None]:
+def os_errors_as_input(path: object, purpose: str) -> Iterator[None]:
     """Turn an `OSError` into an `InputError` which says that the path "cannot be {purpose}", such as "read"."""
     try:
         yield
@@ -29,7 +47,7 @@ def os_errors_as_input(path: Path, purpose: str) -> Iterator[None]:
 
 
 @contextmanager
-def os_errors_as_run_failure(path: Path) -> Iterator[None]:
+def os_errors_as_run_failure(path: object) -> Iterator[None]:
     """Turn an `OSError` from writing in the middle of a run, as to a full disk, into a `RunError`."""
     try:
         yield

@@ -39,6 +39,8 @@ WarningCode: TypeAlias = Literal[
     "unknown",
 ]
 """The kind of a warning."""
+RUN_CODES: frozenset[WarningCode] = frozenset({"gpu-unusable", "mixed-devices"})
+"""The kinds of warning that come neither from planning a job nor from its frames."""
 
 
 class JobWarning(NamedTuple):

@@ -30,7 +30,6 @@ from mdflow.physics.constraints.rigid_water import MAX_ROUNDING_MOVE, RigidWater
 from mdflow.physics.forcefield.hamiltonian import ForceFieldEvaluator
 from mdflow.physics.geometry.box import fill_missing_boxes, periodic_box
 from mdflow.physics.partition.partitions import Partitioner, molecule_chunks, partitions_of
-from mdflow.pipeline.batches import AdaptiveBatcher
 from mdflow.pipeline.frame_checks import FrameChecker
 from mdflow.pipeline.large_frames import LargeFrameQueue
 from mdflow.pipeline.plan import BOX, Plan
@@ -78,7 +77,7 @@ class Pipeline:
         watchers: Sequence[FileWatcher] = (),
         max_batches: int | None = None,
     ) -> None:
-        self.backend, self._split, self._watchers = backend, split, watchers
+        self.backend, self._split, self.watchers = backend, split, watchers
         self._queue = LargeFrameQueue(backend, max_batches) if max_batches else None
         self.plan = plan = _calibrated(backend, plan, split)
         self.real = getattr(backend.xp, REAL[plan.precision].__name__)
@@ -104,17 +103,6 @@ class Pipeline:
         self._loaded: dict[Hashable, Any] = {}
         self._loading = threading.Lock()
 
-    def evaluate_chunk(
-        self, index: FrameIndex, batcher: AdaptiveBatcher, batch_frames: int, write: Callable[[dict[str, Reals]], None]
-    ) -> Iterator[tuple[slice, list[JobWarning]]]:
-        """Evaluate some frames batch by batch, and pass each batch's variables to `write`, which stores them.
-
-        After each batch, this yields the batch's slice of `index` and its warnings.
-        """
-        for frames, results in batcher(len(index), batch_frames, lambda frames: self.evaluate(index[frames])):
-            write(results.values)
-            yield frames, results.warnings
-
     def evaluate(self, index: FrameIndex, frames: Frames | None = None) -> Results:
         """Take one batch through all the steps. Its frames are read from their files, unless they are given."""
         partitions = [self.load_partition(partition) for partition in self.partitions]
@@ -139,8 +127,8 @@ class Pipeline:
         try:
             return self.plan.read(index, self.backend, on_host=self._queue is not None)
         finally:
-            for file in set(index.locations["file"].tolist()) if self._watchers else ():
-                self._watchers[file].check()
+            for file in set(index.locations["file"].tolist()) if self.watchers else ():
+                self.watchers[file].check()
 
     def prepare(self, frames: Frames, index: FrameIndex) -> Batch:
         """Step 2. Upload the frames and test them, restore rigid waters, and place the atoms for the force field."""

@@ -11,13 +11,11 @@ from typing import TypeAlias, TypeVar
 from mdflow.analyses.base import Batch
 from mdflow.backends.protocol import Device, open_backend
 from mdflow.io.fingerprint import FileWatcher
-from mdflow.model.arrays import Reals
 from mdflow.model.errors import RunError
 from mdflow.model.frames import FrameIndex
 from mdflow.model.partition import WHOLE_FRAME, FrameSplit, Partition
 from mdflow.model.sums import PartialSum
 from mdflow.model.version import VERSION
-from mdflow.model.warnings import JobWarning
 from mdflow.physics.partition.partitions import partitions_of
 from mdflow.pipeline.batches import AdaptiveBatcher
 from mdflow.pipeline.pipeline import Pipeline, Results
@@ -48,6 +46,8 @@ class WorkerJob:
     """The bytes of output for each frame."""
     watchers: tuple[FileWatcher, ...]
     """A watcher for each file of the trajectory, which raises if the file changes during the run."""
+    plan_key: str = ""
+    """A value that two jobs of one run share if they differ only in their frames."""
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -101,11 +101,17 @@ class JobRunner:
         self._pipeline = self._retrying(lambda: Pipeline(backend, job.plan, job.split, job.watchers, max_batches))
         self._steps = SplitSteps(self._pipeline)
 
-    def evaluate_chunk(
-        self, index: FrameIndex, write: Callable[[dict[str, Reals]], None]
-    ) -> Iterator[tuple[slice, list[JobWarning]]]:
-        """Do all the work on some frames in this task, as `Pipeline.evaluate_chunk` describes."""
-        return self._pipeline.evaluate_chunk(index, self.batcher, self._batch_frames(index), write)
+    def take_over(self, job: WorkerJob) -> bool:
+        """Serve another job of the same run if only its frames differ, and return whether they do."""
+        if fits := (job.plan_key, job.split) == (self._job.plan_key, self._job.split):
+            self._pipeline.watchers = job.watchers
+        return fits
+
+    def evaluate_chunk(self, index: FrameIndex) -> Iterator[tuple[slice, Results]]:
+        """Do all the work on some frames in this task, and yield each batch's slice of `index` and its results."""
+        return self.batcher(
+            len(index), self._batch_frames(index), lambda frames: self._pipeline.evaluate(index[frames])
+        )
 
     def prepare(self, index: FrameIndex) -> PreparedBatches:
         """Read and prepare the frames of a span."""

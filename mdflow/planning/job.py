@@ -31,7 +31,7 @@ from mdflow.pipeline.plan import Plan
 from mdflow.planning.device import PlanningDevice
 from mdflow.planning.force_field import resolve_force_field
 from mdflow.planning.frame_checks import check_some_frames, plan_frame_checks, refuse_coarse_mesh, warn_of_rounding
-from mdflow.planning.identity import job_identity
+from mdflow.planning.identity import job_continuity, job_identity
 from mdflow.planning.inputs import Inputs
 from mdflow.planning.rigid_bonds import infer_constraints
 from mdflow.planning.run_settings import complete_workflow, open_run_input
@@ -197,6 +197,7 @@ class _Planner:
         counts_steps = all(format_of(part.path).name == signatures.GSD for part in setup.frames.files)
         return StoreSchema(
             frames=setup.frames,
+            file_atoms=plan.reader.file_atoms,
             atoms=setup.whole.atoms,
             stored_atoms=setup.present[setup.stored],
             variables=tuple(map(setup.units.labelled, plan.variables)),
@@ -206,5 +207,6 @@ class _Planner:
             settings=self._settings,
             inputs=listed_inputs,
             identity=fingerprints | job_identity(plan, setup, analyses, self._settings),
+            continuity=job_continuity(plan, setup, self._tables, listed_inputs),
             warnings=tuple(dict.fromkeys(self._warnings)),
         )

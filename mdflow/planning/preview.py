@@ -1,40 +1,42 @@
 """The description of a job that `--dry-run` prints."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from rich.filesize import decimal
 
-from mdflow.model.arrays import Bools
 from mdflow.model.frames import FrameIndex
 from mdflow.planning.job import Job
-from mdflow.store.create import array_folders
+from mdflow.store.location import StoreLocation
 from mdflow.store.schema import StoreSchema
 from mdflow.store.space import store_bytes
+from mdflow.store.update import Update
 
 
-def preview(job: Job, output: Path | None, done: Bools | None, target: str) -> Iterator[tuple[str, list[str]]]:
+def preview(
+    job: Job, output: StoreLocation | None, update: Update | None, target: str
+) -> Iterator[tuple[str, list[str]]]:
     """Yield the sections of a dry run's output, each as a title and its lines.
 
-    `done` flags the finished frames of a store that would be resumed, and `target` says where the job would run.
+    `update` is what has been found at the output, and `target` says where the job would run.
     """
     yield "Atoms in each selection", list(job.selections)
     for analysis in job.plan.analyses:
         yield from analysis.describe()
     yield "Frames", list(_frame_lines(job.schema.frames, job.schema.time_unit))
     yield "Variables", list(_variable_lines(job.schema))
-    yield "Dry run, which has written nothing", [*_store_lines(job, output, done), f"It would run on {target}"]
+    yield "Dry run, which has written nothing", [*_store_lines(job, output, update), f"It would run on {target}"]
 
 
-def _store_lines(job: Job, output: Path | None, done: Bools | None) -> Iterator[str]:
+def _store_lines(job: Job, output: StoreLocation | None, update: Update | None) -> Iterator[str]:
     yield f"The store takes about {decimal(store_bytes(job.schema))} for {len(job.schema.frames):,} frames"
-    if output is None:
+    if not (output and update):
         yield "No output is named, so no disk is checked"
-    elif done is not None:
-        yield f"{output} fits on its disk, and would be resumed with {done.sum():,} frames done"
-    else:
-        yield f"{output} fits on its disk, and would be {'replaced' if array_folders(output) else 'created'}"
+        return
+    fate = "replaced" if update.old else "created"
+    if update.continuation:
+        fate = f"resumed with {update.frames_kept:,} frames done"
+    yield f"{output} {'fits on its disk, and ' if output.path else ''}would be {fate}"
 
 
 def _frame_lines(frames: FrameIndex, unit: str) -> Iterator[str]:

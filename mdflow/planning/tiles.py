@@ -11,6 +11,7 @@ from mdflow.model.partition import MAX_TILES, FrameSplit, Tiles
 from mdflow.model.terms import Pairs
 from mdflow.pipeline.runner import WorkerJob
 from mdflow.pipeline.sizes import SplitSizes, span_sizes_for
+from mdflow.planning.identity import plan_key
 from mdflow.planning.job import Job
 
 _FRAME_BYTES_PER_ATOM = 120
@@ -43,7 +44,7 @@ def worker_job_for(
         sizes = SplitSizes(span_frames, spans_at_once, tiles_at_once=max(int(budget // tile_bytes), 1))
     parts = zip(job.schema.frames.files, job.schema.identity["trajectory"], strict=True)
     watchers = tuple(FileWatcher(part.path, fingerprint) for part, fingerprint in parts)
-    return WorkerJob(plan, device, split, sizes, result_bytes, watchers)
+    return WorkerJob(plan, device, split, sizes, result_bytes, watchers, plan_key(plan, job.schema))
 
 
 def fitting_tiles(passes: list[Pairs], box: Reals, max_bytes: int, at_once: int = 1) -> Tiles:

@@ -1,1 +1,1 @@
-"""The Zarr store: create or resume it, write chunks to it, and read it."""
+"""The Zarr store: create, resume, extend or replace it, write chunks to it, and read it."""

@@ -1,104 +1,95 @@
-"""The creation of a new store, and the checks and clean-up before an existing one is resumed."""
+"""The part of a store that is known before any frame is evaluated: its metadata and its coordinates."""
 
-import json
 import math
-import shutil
 import warnings
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import zarr
-from zarr.codecs import ZstdCodec
+from zarr.buffer import cpu
 from zarr.errors import ZarrUserWarning
 
-from mdflow.model.errors import InputError, os_errors_as_input
 from mdflow.model.variable import Variable
-from mdflow.store import lease
-from mdflow.store.read import open_group
-from mdflow.store.schema import FORMAT_VERSION, Layout, StoreSchema
+from mdflow.store.encoding import FileLayout, codecs_for
+from mdflow.store.files import METADATA
+from mdflow.store.lease import Lease
+from mdflow.store.location import map_in_threads
+from mdflow.store.schema import DONE, FORMAT_VERSION, Layout, StoreSchema
 from mdflow.store.warnings import warning_attributes
 
-_METADATA = "zarr.json"
-"""The file in which Zarr describes a group or an array."""
-_DRAFT = ".mdflow-draft"
-"""The folder inside a store in which its new arrays are prepared."""
+Chunks = Mapping[str, tuple[int, ...]]
+"""The shape of each array's Zarr chunks, each of which is one file. That of `DONE` is a task's chunk of frames."""
+
 _FILE_BYTES = 32 << 20
-"""The target for the largest Zarr chunk of a variable, before compression. Each Zarr chunk is one file."""
+"""The target for the largest Zarr chunk of a variable, before compression."""
 _COORDINATE_CHUNK = 1 << 16
 """The largest number of values in one Zarr chunk of a coordinate."""
+_MIN_FRAME_COORDINATE_CHUNK = 1 << 12
+"""The room in a Zarr chunk of a coordinate of the frames, however few they are at first."""
+_FILL_VALUES: dict[str, Any] = {"f": -np.inf, "i": np.iinfo(np.int32).min, "u": 0}
+"""What plain xarray reads for a lost file of a coordinate, by its kind of number. Text reads as a question mark.
+
+No coordinate has these values, not even a time that is unknown. So a copy that Zarr makes has all the files too.
+"""
 
 
-def is_resumable(path: Path, schema: StoreSchema, *, overwrite: bool) -> bool:
-    """Return whether `path` holds a store of this same job, which the run should continue.
+def choose_chunks(schema: StoreSchema, chunk_frames: int) -> Chunks:
+    """Return the Zarr chunks of a store in which one task writes about `chunk_frames` frames.
 
-    False means that a new store is to be created. Raise `InputError` if the path holds something other than an mdflow
-    store, or holds another job and `overwrite` is false.
+    The frames in each file divide those of a task, so that no two tasks write to one file. If one task covers all the
+    frames, its chunk is lengthened instead where that keeps the files large.
     """
-    with os_errors_as_input(path, "written"):
-        if not path.exists() or (
-            path.is_dir() and all(entry.name.startswith(lease.PREFIX) for entry in path.iterdir())
-        ):
-            return False
-        if (path / _DRAFT).exists() and not (path / _METADATA).exists():
-            return False
-    try:
-        attributes = open_group(path).attrs
-    except InputError as error:
-        raise InputError(f"{error}. It is left alone; choose another output") from None
-    if overwrite:
-        return False
-    stored = attributes["identity"]
-    if differing := [key for key in {**schema.identity, **stored} if stored.get(key) != schema.identity.get(key)]:
-        stored_digests = {entry["digest"] for entry in attributes["inputs"]}
-        changed = [
-            f" ({entry['file']} is new or has changed)"
-            for entry in schema.inputs
-            if entry["digest"] not in stored_digests
-        ]
-        raise InputError(
-            f"{path}: holds another job, which differs in its {' and '.join(differing)}{''.join(changed[:1])}; "
-            "choose another output, or replace it with --overwrite"
-        )
-    return True
+    layouts = {variable.name: layout for variable, layout in schema.layouts.items()}
+    if chunk_frames >= len(schema.frames):
+        shortest = min(_max_file_frames(layout) for layout in layouts.values())
+        chunk_frames = math.ceil(chunk_frames / shortest) * shortest if shortest < chunk_frames else chunk_frames
+    chunks = {name: _file_shape(layout, chunk_frames) for name, layout in layouts.items()}
+    for variable, values in schema.coordinates.items():
+        room = _MIN_FRAME_COORDINATE_CHUNK if variable.dims == ("frame",) else 1
+        chunks[variable.name] = (min(max(len(values), room), _COORDINATE_CHUNK),)
+    return chunks | {DONE.name: (chunk_frames,)}
 
 
-def prepare_resume(path: Path) -> None:
-    """Check that the store can be written, and remove the temporary files that a killed run left in it."""
-    with os_errors_as_input(path, "written"):
-        (path / _DRAFT).mkdir(exist_ok=True)
-        shutil.rmtree(path / _DRAFT)
-        inner = (leftover for array in array_folders(path) for leftover in array.rglob("*.partial"))
-        for leftover in [*path.glob("zarr.*.partial"), *inner]:
-            leftover.unlink(missing_ok=True)
+def _max_file_frames(layout: Layout) -> int:
+    return max(_FILE_BYTES // layout.frame_bytes, 1)
 
 
-def create_store(path: Path, schema: StoreSchema, chunk_frames: int) -> None:
-    """Create a store with no frame done, in which one task writes each `chunk_frames` frames.
+def _file_shape(layout: Layout, chunk_frames: int) -> tuple[int, ...]:
+    """Return the shape of a variable's files. A frame that is too large for one is cut along the second dimension."""
+    shape, frame_bytes = layout.shape, layout.frame_bytes
+    if frame_bytes > _FILE_BYTES:
+        return 1, math.ceil(shape[1] / math.ceil(frame_bytes / _FILE_BYTES)), *shape[2:]
+    longest = min(chunk_frames, _max_file_frames(layout))
+    return next(n for n in range(longest, 0, -1) if chunk_frames % n == 0), *shape[1:]
 
-    Only the folder's Zarr arrays and metadata are replaced, since it may be a mount point or hold the user's notes. The
-    root's metadata is moved into place last. If the run is killed before then, the draft folder tells a later run that
-    it may start again here.
+
+def write_skeleton(lease: Lease, schema: StoreSchema, chunks: Chunks, attributes: Mapping[str, Any]) -> None:
+    """Write those of a store's metadata and coordinates that are missing, damaged or out of date.
+
+    This creates a store, resizes it or repairs it. Readers go by the root's metadata, which is written last, so they
+    see all of the change or none. `attributes` add to or override the root attributes.
     """
-    draft = path / _DRAFT
-    with os_errors_as_input(path, "written"):
-        _create_arrays(draft, schema, chunk_frames)
-        (path / _METADATA).unlink(missing_ok=True)
-        for array in array_folders(path):
-            array.rename(draft / f".old-{array.name}")
-        for entry in [*array_folders(draft), draft / _METADATA]:
-            entry.rename(path / entry.name)
-        shutil.rmtree(draft)
+    files = _skeleton_files(schema, chunks, attributes)
+    is_new = lease.folder.read(METADATA) is None
+
+    def update(key: str) -> None:
+        if is_new or lease.folder.read(key) != files[key]:
+            lease.write(key, files[key])
+
+    map_in_threads(update, files.keys() - {METADATA})
+    update(METADATA)
 
 
-def array_folders(folder: Path) -> list[Path]:
-    """Return the folders of the Zarr arrays that lie directly in `folder`."""
-    nodes = folder.glob(f"[!.]*/{_METADATA}")
-    return [node.parent for node in nodes if json.loads(node.read_bytes())["node_type"] == "array"]
+def create_in_memory(schema: StoreSchema) -> zarr.storage.MemoryStore:
+    """Return a store in memory that has the job's attributes and coordinates, and no frame done."""
+    chunks = choose_chunks(schema, min(len(schema.frames), _COORDINATE_CHUNK))
+    files = _skeleton_files(schema, chunks, {})
+    return zarr.storage.MemoryStore({key: cpu.Buffer.from_bytes(content) for key, content in files.items()})
 
 
-def _create_arrays(path: Path | zarr.storage.MemoryStore, schema: StoreSchema, chunk_frames: int) -> None:
-    """Write the root attributes and the coordinates, and declare an empty array for each variable."""
+def _skeleton_files(schema: StoreSchema, chunks: Chunks, extra_attributes: Mapping[str, Any]) -> dict[str, bytes]:
+    """Return the files, by their keys, of a store that has its attributes and coordinates, and empty variables."""
     coordinates = schema.coordinates
     attributes = {
         "creator": "mdflow",
@@ -106,54 +97,40 @@ def _create_arrays(path: Path | zarr.storage.MemoryStore, schema: StoreSchema, c
         "settings": schema.settings,
         "inputs": schema.inputs,
         "identity": schema.identity,
+        "continuity": schema.continuity,
         "shapes": {variable.name: layout.shape for variable, layout in schema.layouts.items()},
         **warning_attributes(schema.warnings),
         "devices": [],
         "coordinates": " ".join(variable.name for variable in coordinates if variable.name not in variable.dims),
+        **extra_attributes,
     }
-    group = zarr.create_group(path, zarr_format=3, attributes=attributes, overwrite=True)
+    metadata: dict[str, Any] = {}
+    group = zarr.create_group(store := zarr.storage.MemoryStore(metadata), zarr_format=3, attributes=attributes)
 
-    def declare(variable: Variable, **options: Any) -> Any:
+    def declare(variable: Variable, shape: Any, dtype: Any, fill_value: Any, *, compressed: bool) -> Any:
         array_attributes: dict[str, Any] = {"units": variable.units, "long_name": variable.long_name}
         array_attributes |= {"comment": variable.comment} if variable.comment else {}
-        return group.create_array(variable.name, dimension_names=variable.dims, attributes=array_attributes, **options)
+        return group.create_array(
+            variable.name,
+            shape=shape,
+            chunks=chunks[variable.name],
+            dtype=dtype,
+            fill_value=fill_value,
+            compressors=codecs_for(compressed=compressed),
+            dimension_names=variable.dims,
+            attributes=array_attributes,
+        )
 
+    files: dict[str, bytes] = {}
     for variable, values in coordinates.items():
-        dtype = str if values.dtype.kind in "OUT" else values.dtype
-        chunk = min(len(values), _COORDINATE_CHUNK)
-        # Text is slow to encode, and most frames share their file and replica. Zarr stores no chunk of fill values.
-        text_fill = {"fill_value": values[0]} if dtype is str and variable.dims == ("frame",) else {}
-        array = declare(variable, shape=values.shape, chunks=(chunk,), dtype=dtype, **text_fill)
-        for start in range(0, len(values), chunk):
-            if not text_fill or (values[start : start + chunk] != values[0]).any():
-                array[start : start + chunk] = values[start : start + chunk]
-
+        dtype, fill = (values.dtype, _FILL_VALUES[kind]) if (kind := values.dtype.kind) in _FILL_VALUES else (str, "?")
+        coordinate = FileLayout(declare(variable, values.shape, dtype, fill, compressed=True))
+        files |= {key: b"".join(coordinate.encode(values[place])) for key, place in coordinate.files()}
     for variable, layout in schema.layouts.items():
-        fill = False if variable.flag else np.nan
-        chunks = _file_shape(layout, chunk_frames)
         # Compression shrinks real forces by only a tenth, and halves the speed of writing.
-        codec = None if variable.compressed_bytes is None else ZstdCodec(level=1)
-        declare(variable, shape=layout.shape, chunks=chunks, dtype=layout.dtype, fill_value=fill, compressors=codec)
+        compressed = variable.compressed_bytes is not None
+        declare(variable, layout.shape, layout.dtype, False if variable.flag else np.nan, compressed=compressed)
 
     with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
-        zarr.consolidate_metadata(path)
-
-
-def create_in_memory(schema: StoreSchema) -> zarr.storage.MemoryStore:
-    """Return a store in memory that has the job's attributes and coordinates, and no frame done."""
-    _create_arrays(store := zarr.storage.MemoryStore(), schema, min(len(schema.frames), _COORDINATE_CHUNK))
-    return store
-
-
-def _file_shape(layout: Layout, chunk_frames: int) -> tuple[int, ...]:
-    """Return the shape of an array's Zarr chunks, each of which is one file.
-
-    The number of frames in a file divides a task's `chunk_frames`, so that no two tasks write to one file. A frame that
-    is too large for a file is cut along the array's second dimension.
-    """
-    shape, frame_bytes = layout.shape, layout.frame_bytes
-    single_task = chunk_frames == layout.shape[0]
-    if frame_bytes > _FILE_BYTES:
-        return 1, math.ceil(shape[1] / math.ceil(frame_bytes / _FILE_BYTES)), *shape[2:]
-    max_frames = min(chunk_frames, _FILE_BYTES // frame_bytes)
-    return next(n for n in range(max_frames, 0, -1) if single_task or chunk_frames % n == 0), *shape[1:]
+        zarr.consolidate_metadata(store)
+    return files | {key: content.to_bytes() for key, content in metadata.items()}

@@ -1,4 +1,4 @@
-"""The lease that keeps a second run from writing to a store. It needs no file locks, which network disks may lack.
+"""The lease that keeps a second run from writing to a store. It needs no locks, which network disks and buckets lack.
 
 A run puts a lease file into the store, and then looks for those of other runs. So of two runs that start together, at
 least one sees the other. A run touches its file as a heartbeat, and stops writing if the file is removed.
@@ -13,12 +13,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
 from mdflow.model.errors import InputError, RunError, os_errors_as_input
+from mdflow.store.files import DRAFT
+from mdflow.store.location import StoreLocation
 
 PREFIX = ".mdflow-lease-"
 """The start of every lease file's name."""
@@ -27,91 +28,105 @@ _EXPIRY_SECONDS = 60
 """The time without a heartbeat after which a lease counts as abandoned."""
 _MAX_ATTEMPTS = 5
 
+_ended_leases: set[str] = set()
+"""The lease files of this process's finished runs. One is left behind if the server was down when its run ended."""
+
 
 class Lease(NamedTuple):
     """One run's exclusive right to write to a store, which lasts while its lease file exists."""
 
-    file: Path
+    store: StoreLocation
+    token: str
+    """The random part of the file's name, which identifies the run."""
+    in_draft: bool = False
+    """Whether the run writes the store's replacement, instead of the store itself."""
 
     @property
-    def store(self) -> Path:
-        """The folder of the leased store."""
-        return self.file.parent
+    def key(self) -> str:
+        """The name of the lease file."""
+        return PREFIX + self.token
 
     @property
-    def token(self) -> str:
-        """The random part of the file's name, which identifies the run."""
-        return self.file.name.removeprefix(PREFIX)
+    def folder(self) -> StoreLocation:
+        """The store that the run writes."""
+        return self.store.child(DRAFT) if self.in_draft else self.store
 
     def check(self) -> None:
         """Raise `RunError` if the lease file has been removed.
 
-        The file is opened because that, unlike `stat`, makes NFS ask its server.
+        The file is read because that, unlike `stat`, makes NFS ask its server.
         """
-        try:
-            self.file.open("rb").close()
-        except FileNotFoundError:
-            raise RunError(f"{self.store}: this run has lost its lease; has another run taken the store?") from None
+        if self.store.read(self.key) is None:
+            raise RunError(f"{self.store}: this run has lost its lease; has another run taken the store?")
+
+    def write(self, key: str, *content: bytes | memoryview) -> None:
+        """Write a file in `folder`, unless the lease has been lost."""
+        self.folder.write(key, *content, check=self.check)
 
 
 @contextmanager
-def leased(store: Path) -> Iterator[Lease]:
+def leased(store: StoreLocation) -> Iterator[Lease]:
     """Hold the lease on a store for the length of a `with` block, creating the store's folder if necessary.
 
     Raise `InputError` if another run holds it.
     """
-    lease = Lease(store / f"{PREFIX}{uuid.uuid4().hex[:8]}")
+    lease = Lease(store, uuid.uuid4().hex[:8])
     ended = threading.Event()
 
-    def heartbeat() -> None:
+    def keep_alive() -> None:
         while not ended.wait(_HEARTBEAT_SECONDS):
             with suppress(OSError):
-                os.utime(lease.file)
+                store.touch(lease.key)
 
+    heartbeat = threading.Thread(target=keep_alive, daemon=True)
     try:
         with os_errors_as_input(store, "written"):
-            store.mkdir(parents=True, exist_ok=True)
+            store.prepare_writing()
             _acquire(lease)
-        threading.Thread(target=heartbeat, daemon=True).start()
+        heartbeat.start()
         yield lease
     finally:
         ended.set()
+        _ended_leases.add(lease.key)
+        if heartbeat.is_alive():
+            heartbeat.join(_HEARTBEAT_SECONDS)  # In a bucket, a late heartbeat would bring the file back.
         with suppress(OSError):
-            lease.file.unlink()
+            store.remove([lease.key])
 
 
-def check_not_leased(store: Path) -> None:
+def check_not_leased(store: StoreLocation) -> None:
     """Raise `InputError` if another run holds the lease on the store. Nothing is written."""
     with os_errors_as_input(store, "written"):
-        if holders := _live_holders(list(store.glob(f"{PREFIX}*")), time.time()):
+        if holders := _live_holders(store, _lease_times(store), time.time()):
             raise _in_use_error(store, holders[0])
+
+
+def _lease_times(store: StoreLocation) -> dict[str, float]:
+    return {name: modified for name, modified in store.entries().items() if name.startswith(PREFIX)}
 
 
 def _acquire(lease: Lease) -> None:
     """Write the lease file and remove abandoned ones. Retry after a random delay while another run has one."""
+    store = lease.store
     this_process = {"host": socket.gethostname(), "process": os.getpid(), "started": psutil.Process().create_time()}
     for _ in range(_MAX_ATTEMPTS):
-        lease.file.write_text(json.dumps(this_process))
-        others = [file for file in lease.store.glob(f"{PREFIX}*") if file != lease.file]
-        # Take the time from the file system, since the clocks of two hosts may differ.
-        if not (holders := _live_holders(others, lease.file.stat().st_mtime)):
-            for file in others:
-                file.unlink(missing_ok=True)
+        store.write(lease.key, json.dumps(this_process).encode())
+        others = _lease_times(store)
+        # Take the time from the server, since the clocks of two hosts may differ.
+        now = others.pop(lease.key, time.time())
+        if not (holders := _live_holders(store, others, now)):
+            store.remove(others)
             return
-        lease.file.unlink(missing_ok=True)
+        store.remove([lease.key])
         time.sleep(random.SystemRandom().uniform(0, 0.2))
-    raise _in_use_error(lease.store, holders[0])
+    raise _in_use_error(store, holders[0])
 
 
-def _live_holders(files: list[Path], now: float) -> list[str]:
+def _live_holders(store: StoreLocation, times: dict[str, float], now: float) -> list[str]:
     """Describe, for an error message, each run that owns one of these lease files and may still be alive."""
     holders = []
-    for file in files:
-        try:
-            text, age = file.read_bytes(), now - file.stat().st_mtime
-        except FileNotFoundError:
-            continue
-        if age > _EXPIRY_SECONDS:
+    for key, modified in times.items():
+        if now - modified > _EXPIRY_SECONDS or key in _ended_leases or (text := store.read(key)) is None:
             continue
         try:
             if (holder := json.loads(text))["host"] != socket.gethostname() or _is_alive(holder):
@@ -121,7 +136,7 @@ def _live_holders(files: list[Path], now: float) -> list[str]:
     return holders
 
 
-def _is_alive(holder: dict[str, float]) -> bool:
+def _is_alive(holder: dict[str, Any]) -> bool:
     """Return whether a lease's process on this host still runs. The start time exposes a reused process id."""
     try:
         process = psutil.Process(holder["process"])
@@ -130,7 +145,7 @@ def _is_alive(holder: dict[str, float]) -> bool:
         return not isinstance(error, psutil.NoSuchProcess)
 
 
-def _in_use_error(store: Path, holder: str) -> InputError:
+def _in_use_error(store: StoreLocation, holder: str) -> InputError:
     return InputError(
         f"{store}: is in use by another run, {holder}; wait for it, or stop it. "
         "If it has died, its lease ends after a minute's silence"

@@ -16,8 +16,12 @@ from mdflow.model.system import Atoms
 from mdflow.model.variable import Variable
 from mdflow.model.warnings import JobWarning
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """The version of the store's format, which is kept in the root attributes."""
+FRAME_KEYS = frozenset({"trajectory", "replicas", "frames"})
+"""The keys of a job's identity that change when its trajectory grows. The others describe its physics."""
+MORE_TO_COME = "more_frames_to_come"
+"""The root attribute that is present while the store has only the first of the frames that its job is known to have."""
 
 DONE = Variable("done", ("frame",), "1", "whether the frame has been evaluated", flag=True)
 """The flag that marks each frame whose results are all in the store."""
@@ -41,6 +45,8 @@ class StoreSchema:
 
     frames: FrameIndex
     """The trajectory frames that make up the `frame` dimension."""
+    file_atoms: int
+    """The number of atoms in each frame of the trajectory's files."""
     atoms: Atoms
     """All the atoms of the system, whether stored or not."""
     stored_atoms: Ints
@@ -57,7 +63,9 @@ class StoreSchema:
     inputs: list[dict[str, Any]]
     """The name (`file`), size (`bytes`) and `digest` of each input file."""
     identity: dict[str, Any]
-    """The values that must all be equal for a run to resume a store. Error messages quote the keys that differ."""
+    """The values that are all equal if a store is that of the same job. Error messages quote the keys that differ."""
+    continuity: dict[str, Any]
+    """The values that tell whether a job with more frames continues a store, as `job_continuity` describes them."""
     warnings: tuple[JobWarning, ...]
     """The warnings that planning the job gave."""
 

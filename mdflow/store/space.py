@@ -1,13 +1,9 @@
 """The size of a store, and the check that its disk has room for it."""
 
-import os
-import shutil
-from pathlib import Path
-
 from rich.filesize import decimal
 
 from mdflow.model.errors import InputError, os_errors_as_input
-from mdflow.store.create import array_folders
+from mdflow.store.location import StoreLocation
 from mdflow.store.schema import StoreSchema
 
 
@@ -23,24 +19,16 @@ def store_bytes(schema: StoreSchema) -> int:
     return len(schema.frames) * sum(frame_bytes)
 
 
-def check_disk_space(path: Path, needed: int, *, replacing: bool) -> None:
-    """Raise `InputError` if `path` cannot be written, or if its disk has fewer than `needed` bytes free.
+def check_disk_space(store: StoreLocation, needed: int, *, replacing: bool) -> None:
+    """Raise `InputError` if the store cannot be written, or if its disk has fewer than `needed` bytes free.
 
-    With `replacing`, the arrays that are at `path` now count as free space.
+    `replacing` says whether an old store is kept there until the new one is complete.
     """
-    with os_errors_as_input(path, "written"):
-        folder = next(candidate for candidate in (path, *path.absolute().parents) if os.path.lexists(candidate))
-        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-            raise InputError(
-                f"{path}: cannot be written: {folder} is {'read-only' if folder.is_dir() else 'no folder'}"
-            )
-        free = shutil.disk_usage(folder).free
-        if replacing and needed > free:
-            free += sum(
-                file.stat().st_size for array in array_folders(path) for file in array.rglob("*") if file.is_file()
-            )
-    if needed > free:
+    with os_errors_as_input(store, "written"):
+        free = store.free_bytes()
+    if free is not None and needed > free:
+        removal = "remove the old store, which is kept until the new one is complete, " if replacing else ""
         raise InputError(
-            f"{path}: needs about {decimal(needed)}, and its disk has only {decimal(free)} of free space; choose "
-            "another output, or store less with [frames], [store] atoms or fewer groups"
+            f"{store}: needs about {decimal(needed)}, and its disk has only {decimal(free)} of free space; {removal}"
+            "choose another output, or store less with [frames], [store] atoms or fewer groups"
         )

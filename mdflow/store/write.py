@@ -1,83 +1,93 @@
 """The writing of results to a store.
 
 A chunk is the range of frames that is evaluated and marked as done together. In each array it covers one or more files
-(Zarr chunks). Zarr loses data if two writers share a file, so a task writes only the files of its own chunk.
+(Zarr chunks). Data is lost if two writers share a file, so a task writes only the files of its own chunk.
 """
 
-import asyncio
-import uuid
-from collections.abc import Mapping
+import json
+import time
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
-import zarr
-from zarr.abc.buffer import Buffer
-from zarr.storage import LocalStore
 
+from mdflow.io.trajectory.digest import SourceDigest
 from mdflow.model.arrays import Bools, Reals
-from mdflow.model.errors import os_errors_as_run_failure
+from mdflow.model.errors import InputError, RunError, os_errors_as_run_failure
+from mdflow.model.warnings import JobWarning, first_of_each_code
+from mdflow.store.encoding import checksum_matches
+from mdflow.store.files import METADATA
 from mdflow.store.lease import Lease
+from mdflow.store.records import Segment, decode_record, encode_record, record_key
 from mdflow.store.schema import DONE
+from mdflow.store.snapshot import Snapshot
 
 
-class _LeasedStore(LocalStore):
-    """A local Zarr store that changes files only while the run holds its lease.
-
-    Each file is written under a temporary name, and the lease is checked before it is renamed. A run that takes the
-    store over removes the temporary files. So a writer that was suspended meanwhile changes nothing, even if it had
-    passed the check.
-    """
-
-    def __init__(self, lease: Lease) -> None:
-        super().__init__(lease.store)
-        self._lease = lease
-
-    def set_sync(self, key: str, value: Buffer) -> None:
-        path = self.root / key
-        temporary = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_bytes(value.as_numpy_array().data)
-            self._lease.check()
-            temporary.replace(path)
-        except FileNotFoundError:
-            self._lease.check()
-            raise
-        finally:
-            temporary.unlink(missing_ok=True)
-
-    async def set(self, key: str, value: Buffer) -> None:
-        await asyncio.to_thread(self.set_sync, key, value)
+def read_attributes(lease: Lease) -> dict[str, Any]:
+    """Return a leased store's root attributes."""
+    return _root_metadata(lease)["attributes"]
 
 
 def update_attributes(lease: Lease, attributes: Mapping[str, Any]) -> None:
     """Replace some of a leased store's root attributes, all in one write."""
+    metadata = _root_metadata(lease)
+    metadata["attributes"] |= attributes
     with os_errors_as_run_failure(lease.store):
-        zarr.open_group(_LeasedStore(lease), mode="r+", use_consolidated=True).update_attributes(dict(attributes))
+        lease.write(METADATA, json.dumps(metadata, indent=2).encode())
+
+
+def _root_metadata(lease: Lease) -> dict[str, Any]:
+    with os_errors_as_run_failure(lease.store):
+        content = lease.folder.read(METADATA)
+        lease.check()
+    if content is None:
+        raise RunError(f"{lease.store}: its file {METADATA} has been lost during the run")
+    return json.loads(content)
 
 
 class StoreWriter:
-    """The arrays of a leased store, opened for writing.
+    """The variables of a leased store, opened for writing.
 
-    Opening an array costs as much as writing to it, so a worker keeps one `StoreWriter` for the whole job.
+    Opening costs more than writing a chunk, so a worker keeps one `StoreWriter` until the store is resized.
     """
 
     def __init__(self, lease: Lease) -> None:
-        self._path = lease.store
-        # Without this setting Zarr searches each file for a value that is not NaN before it writes it, and does so on
-        # one thread for all the writers of a process.
-        with os_errors_as_run_failure(self._path), zarr.config.set({"array.write_empty_chunks": True}):
-            self.arrays: dict[str, Any] = dict(zarr.open_group(_LeasedStore(lease), mode="r+").arrays())
+        self._lease = lease
+        self.layouts = Snapshot(lease.folder).layouts
+        self.extends_chunks = self.layouts[DONE.name].has_checksums
+        """Whether a chunk may be written in several parts. In format version 1, it is done as a whole."""
 
     def write(self, name: str, first: int, rows: Reals | Bools) -> None:
-        """Write `rows`, one for each frame, to the array `name`, starting at frame `first`."""
-        with os_errors_as_run_failure(self._path):
-            self.arrays[name][first : first + len(rows)] = rows
+        """Write `rows`, one for each frame, to the array `name`, starting at frame `first`.
 
-    def mark_done(self, chunk: range) -> None:
-        """Mark a chunk's frames as done. Call this last, so that a marked chunk is always complete."""
-        self.write(DONE.name, chunk.start, np.ones(len(chunk), bool))
+        The other rows of the same files are kept. Those before `first` are results, so their file must be sound.
+        """
+        layout, stop = self.layouts[name], first + len(rows)
+        with os_errors_as_run_failure(self._lease.store):
+            for key, (frames, *others) in layout.files(range(first, stop)):
+                earlier = None
+                if first > frames.start or stop < min(frames.stop, layout.shape[0]):
+                    earlier = content if checksum_matches(content := self._lease.folder.read(key)) else None
+                if first > frames.start and not earlier:
+                    raise RunError(f"{self._lease.store}: its file {key} has been lost or damaged during the run")
+                values = rows[(slice(max(frames.start - first, 0), frames.stop - first), *others)]
+                self._lease.write(key, *layout.encode(values, max(first - frames.start, 0), earlier))
+
+    def record(self, segment: Segment) -> None:
+        """Put a segment in its chunk's record, in place of any that start there or later. This precedes `mark_done`."""
+        start, chunk_frames = segment.frames.start, self.layouts[DONE.name].file_shape[0]
+        if self.extends_chunks:
+            with os_errors_as_run_failure(self._lease.store):
+                key = record_key(start, chunk_frames)
+                known = decode_record(self._lease.folder.read(key)) if start % chunk_frames else []
+                earlier = (other for other in known if other.frames.start < start)
+                self._lease.write(key, encode_record([*earlier, segment]))
+
+    def mark_done(self, frames: range) -> None:
+        """Mark frames of one chunk as done. Call this last, so that the results of a marked frame are always there."""
+        self.write(DONE.name, frames.start, np.ones(len(frames), bool))
 
 
 class _RowBuffer:
@@ -88,20 +98,21 @@ class _RowBuffer:
         self._name = name
         self._first_frame = first
         self._row_count = 0
-        array = store_writer.arrays[name]
-        self._buffer = np.empty((array.chunks[0], *array.shape[1:]), array.dtype)
+        layout = store_writer.layouts[name]
+        self._buffer = np.empty((layout.file_shape[0], *layout.shape[1:]), layout.dtype)
 
     def append(self, rows: Reals) -> None:
         file_frames = len(self._buffer)
         while len(rows):
-            if self._row_count or len(rows) < file_frames:
-                taken = min(len(rows), file_frames - self._row_count)
+            room = file_frames - self._first_frame % file_frames
+            if self._row_count or len(rows) < room:
+                taken = min(len(rows), room - self._row_count)
                 self._buffer[self._row_count : self._row_count + taken] = rows[:taken]
                 self._row_count += taken
-                if self._row_count == file_frames:
+                if self._row_count == room:
                     self.flush()
             else:
-                taken = len(rows) // file_frames * file_frames
+                taken = len(rows) - (len(rows) - room) % file_frames
                 self._write(rows[:taken])
             rows = rows[taken:]
 
@@ -121,39 +132,66 @@ class _RowBuffer:
 
 
 class ChunkWriter:
-    """A context manager that writes one chunk's results, batch by batch, on a background thread.
+    """A context manager that writes the results of one task, batch by batch, on a background thread.
 
-    The thread compresses and writes one batch while the task evaluates the next. Leaving the block without an error
-    writes the remaining rows, but does not mark the chunk as done.
+    `frames` are those of one chunk that are not done yet. The thread compresses and writes one batch while the task
+    evaluates the next. Every `save_seconds`, and if the task fails or is stopped, the frames so far are marked as done.
+    Leaving the block without an error writes the remaining rows and the record, but leaves `mark_done` to the caller.
     """
 
-    def __init__(self, store_writer: StoreWriter, frames: range) -> None:
+    def __init__(
+        self, store_writer: StoreWriter, frames: range, digest_source: Callable[[], SourceDigest], save_seconds: float
+    ) -> None:
         self._store_writer = store_writer
         self._frames = frames
+        self._save_seconds = save_seconds
+        self._last_save = time.monotonic()
+        self._appended = 0
+        self.warnings: list[JobWarning] = []
+        """The first warning of each kind about the frames so far."""
         self._buffers: dict[str, _RowBuffer] = {}
-        self._thread = ThreadPoolExecutor(1)
-        self._pending_write = self._thread.submit(lambda: None)
+        self._threads = ThreadPoolExecutor(2)
+        self._source = self._threads.submit(digest_source)
+        self._pending_write = self._threads.submit(lambda: None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self._thread.shutdown()
+        self._threads.shutdown()
         if failure is None:
             self._pending_write.result()
-            for buffer in self._buffers.values():
-                buffer.flush()
+            self._flush()
+        elif self._appended and not self._pending_write.exception():
+            with suppress(InputError, RunError):  # The first failure is the one to report.
+                self._save()
 
-    def append(self, batch: Mapping[str, Reals]) -> None:
+    def append(self, batch: Mapping[str, Reals], warnings: list[JobWarning]) -> None:
         """Start writing each variable's next frames, once the previous batch has been written."""
         self._pending_write.result()
-        self._pending_write = self._thread.submit(self._append, batch)
+        self.warnings = first_of_each_code(self.warnings + warnings)
+        self._pending_write = self._threads.submit(self._append, batch)
 
     def _append(self, batch: Mapping[str, Reals]) -> None:
         for name, values in batch.items():
             if name not in self._buffers:
                 self._buffers[name] = _RowBuffer(self._store_writer, name, self._frames.start)
             self._buffers[name].append(values)
+        self._appended += len(values)
+        if time.monotonic() - self._last_save > self._save_seconds:
+            self._save()
+
+    def _flush(self) -> None:
+        for buffer in self._buffers.values():
+            buffer.flush()
+        self._store_writer.record(Segment(self._frames, self._source.result(), self.warnings))
+
+    def _save(self) -> None:
+        """Mark the frames so far as done, unless they are all the frames."""
+        if self._store_writer.extends_chunks and self._appended < len(self._frames):
+            self._flush()
+            self._store_writer.mark_done(self._frames[: self._appended])
+            self._last_save = time.monotonic()
 
 
 def write_span(

@@ -20,6 +20,7 @@ from mdflow.model.errors import RunError
 from mdflow.pipeline import batches
 from mdflow.pipeline.plan import Plan
 from mdflow.store import lease
+from mdflow.store.locate import locate
 from tests.helpers.processes import CHUNK_FRAMES, FRAMES, alive, chunks_done, long_job, under_way, wait_until
 from tests.helpers.support import DEMO, demo, shell
 
@@ -99,6 +100,26 @@ def test_after_kill_9_the_same_command_finishes(killed, arguments, store, device
             victim.kill()
         wait_until(lambda: not alive(children))
         check_resumes(arguments, store, undisturbed(device))
+
+
+def test_a_killed_overwrite_leaves_the_old_store_and_resumes(arguments, store, device, undisturbed):
+    old = mdflow.run(demo(frames={"stop": 2}), output=store, device=device).load()
+    with under_way([*arguments, "--overwrite"], store / ".mdflow-draft"):
+        pass
+    xr.testing.assert_identical(mdflow.open(store), old)
+    result = shell(*arguments, "--overwrite")
+    assert (result.returncode, result.stderr, "Resuming" in result.stdout) == (0, "", True)
+    check_complete(store, undisturbed(device))
+
+
+def test_a_killed_extension_resumes(arguments, store, tmp_path, device, undisturbed):
+    """The first store ends inside a chunk, and the longer job has three more replicas."""
+    first = {"topology": DEMO / "topol.tpr", "replicas": {"run0": DEMO / "traj.xtc"}, "nonbonded": {"cutoff": 0.4}}
+    first |= {"energy": {}, "virial": {}, "forces": {}}
+    mdflow.run(first, output=store, device=device, chunk_frames=CHUNK_FRAMES[device])
+    with under_way(arguments, store):
+        pass
+    check_resumes(arguments, store, undisturbed(device))
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="no limits on another process")
@@ -184,11 +205,11 @@ def test_a_recent_damaged_lease_is_respected(store):
 
 def test_the_heartbeat_keeps_a_lease(store, monkeypatch):
     monkeypatch.setattr(lease, "_HEARTBEAT_SECONDS", 0.01)
-    with lease.leased(store) as held:
-        os.utime(held.file, (0, 0))
-        wait_until(lambda: held.file.stat().st_mtime)
+    with lease.leased(locate(store)) as held:
+        os.utime(file := store / held.key, (0, 0))
+        wait_until(lambda: file.stat().st_mtime)
         with pytest.raises(mdflow.InputError, match="in use"):
-            lease.check_not_leased(store)
+            lease.check_not_leased(locate(store))
 
 
 def test_only_one_of_several_simultaneous_runs_gets_the_lease(store):
@@ -197,7 +218,7 @@ def test_only_one_of_several_simultaneous_runs_gets_the_lease(store):
     def contend(_):
         barrier.wait()
         try:
-            return stack.enter_context(lease.leased(store))
+            return stack.enter_context(lease.leased(locate(store)))
         except mdflow.InputError:
             return None
 
@@ -210,10 +231,10 @@ def test_only_one_of_several_simultaneous_runs_gets_the_lease(store):
 def test_batches_shrink_when_memory_runs_short(split, store, tmp_path, monkeypatch, caplog, undisturbed):
     expected, read = undisturbed("cpu", split), Plan.read
 
-    def read_at_most_three_frames(plan, index, backend=None):
+    def read_at_most_three_frames(plan, index, backend=None, **options):
         if len(index) > 3:
             raise MemoryError
-        return read(plan, index, backend)
+        return read(plan, index, backend, **options)
 
     monkeypatch.setattr(Plan, "read", read_at_most_three_frames)
     options = {"tiles": (2, 1, 1), "molecule_chunks": 2} if split else {}
@@ -240,11 +261,11 @@ def test_batches_shrink_when_the_gpu_fills_up(store, tmp_path, caplog, undisturb
 
     expected, read, pool = undisturbed("gpu"), Plan.read, cupy.get_default_memory_pool()
 
-    def read_under_a_memory_limit(plan, index, backend=None):
+    def read_under_a_memory_limit(plan, index, backend=None, **options):
         if backend and not pool.get_limit():
             pool.free_all_blocks()
             pool.set_limit(pool.total_bytes() + (64 << 20))
-        return read(plan, index, backend)
+        return read(plan, index, backend, **options)
 
     monkeypatch.setattr(Plan, "read", read_under_a_memory_limit)
     try:

@@ -58,6 +58,7 @@ def test_each_partition_is_a_task_with_a_plain_name(tmp_path):
     counts.pop("find-device", None)
     assert counts == {
         "read-frames": 1,
+        "digest-frames": 1,
         "tile-pairs": 4,
         "bonded-terms": 3,
         "ewald-mesh": 1,

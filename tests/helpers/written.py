@@ -3,16 +3,22 @@
 import zarr
 
 from mdflow.pipeline.pipeline import Pipeline
-from mdflow.store.create import create_store
+from mdflow.store.continuation import Scrutiny
+from mdflow.store.lease import leased
+from mdflow.store.locate import locate
+from mdflow.store.update import apply_update, examine
 from tests.helpers.support import backend_for, job_of
 
 
 def write_store(path, job, values, chunk_frames=None):
     """Write a finished store for the job with these values, and return its path."""
-    create_store(path, job.schema, chunk_frames or len(job.schema.frames))
+    update = examine(locate(path), job.schema, Scrutiny(), overwrite=False)
+    with leased(locate(path)) as lease:
+        apply_update(lease, update, chunk_frames or len(job.schema.frames), more_to_come=False)
     group = zarr.open_group(path, mode="r+")
-    for name, array in (values | {"done": True}).items():
-        group[name][:] = array
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        for name, array in (values | {"done": True}).items():
+            group[name][:] = array
     return path
 
 

@@ -33,7 +33,7 @@ def test_run_writes_a_store_that_info_describes(tmp_path):
         (["run", FILES[0], "absent.xtc", "-o", "out.zarr"], "absent.xtc"),
         (["run", *FILES, "-o", "out.zarr", "--device", "gpu"], "no NVIDIA GPU"),
         (["run", *FILES, "-o", "out.zarr", "--chunk-frames", "0"], "chunk_frames"),
-        (["run", *FILES, "-o", "s3://bucket/out.zarr"], "is a URL"),
+        (["run", FILES[0], "made-up://bucket/traj.xtc", "-o", "out.zarr"], "is a URL"),
         (["run", *FILES, "-o", "x" * 300], "cannot be written"),
         (["info", DEMO], "not an mdflow store"),
     ],

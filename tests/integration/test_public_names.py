@@ -28,7 +28,7 @@ def test_python_names():
     assert signature(mdflow.open) == "(store, *, partial=False)"
     assert signature(mdflow.run) == (
         "(workflow, *, output=None, device='auto', precision='mixed', workers=None, threads=None, chunk_frames=None, "
-        "overwrite=False, set=(), dry_run=False, tiles=None, molecule_chunks=None, scheduler=None, "
+        "overwrite=False, follow=False, set=(), dry_run=False, tiles=None, molecule_chunks=None, scheduler=None, "
         "scheduler_file=None, dashboard_address=None)"
     )
     assert signature(mdflow.lazy) == "(workflow, *, device='auto', precision='mixed', chunk_frames=None, set=())"
@@ -86,9 +86,10 @@ def test_commands_and_flags():
             "--index",
             "-n",
             "--overwrite",
+            "--follow",
             "--dry-run",
         },
-        "info": {"--json"},
+        "info": {"--json", "--verify"},
         "report": {"-o", "--output"},
         "compare": {"--replica", "--rounding", "--partial"},
         "export": {"-o", "--output", "--select", "--partial"},

@@ -86,9 +86,8 @@ def test_only_the_missing_frames_need_disk_space(free, tmp_path):
     mdflow.run(FORCES, **options)
     free.free = 0
     mdflow.run(FORCES, **options)
-    mdflow.run(FORCES, **options, overwrite=True)
-    with pytest.raises(mdflow.InputError, match="free space"):
-        mdflow.run(FORCES | {"frames": {}}, **options, overwrite=True)
+    with pytest.raises(mdflow.InputError, match="free space; remove the old store"):
+        mdflow.run(FORCES, **options, overwrite=True)
     zarr.open_group(options["output"], mode="r+")["done"][:5] = False
     with pytest.raises(mdflow.InputError, match=r"needs about 1\d\d\.\d kB"):
         mdflow.run(FORCES, **options)

@@ -162,3 +162,16 @@ def test_the_command_quotes_a_label_as_plain_text(store, tmp_path):
     assert result.returncode == 2
     assert r"no group_a '\x1b[1m'; it has '<b>', '=1+1', " in line
     assert "'[red]'" in line
+
+
+def test_a_replaced_file_keeps_its_permissions_and_its_links(store, tmp_path):
+    (target := tmp_path / "private.csv").write_text("old")
+    target.chmod(0o600)
+    (link := tmp_path / "link.csv").symlink_to(target)
+    export(store, "potential", link)
+    assert (link.readlink(), target.stat().st_mode & 0o777) == (target, 0o600)
+    assert "potential" in target.read_text()
+
+    (inward := tmp_path / "inward.csv").symlink_to(store / "zarr.json")
+    with pytest.raises(InputError, match="lies inside the store"):
+        export(store, "potential", inward)

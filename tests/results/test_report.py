@@ -14,7 +14,8 @@ import mdflow
 from mdflow.analyses import ANALYSES
 from mdflow.cli.commands import app
 from mdflow.model.errors import RunError
-from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, write_trr
+from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, UNCHECKED, demo, job_of, write_trr
+from tests.helpers.written import write_store
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no velocities", "error::RuntimeWarning")
 
@@ -166,13 +167,28 @@ def test_a_bad_output_is_refused(output, cause, positions, tmp_path):
     assert (tmp_path / "traj.xtc").read_text() == "frames"
 
 
-@pytest.mark.parametrize(("array", "cause"), [("box", "'box' cannot be read"), ("time", "cannot be read")])
-def test_a_damaged_store_is_refused(array, cause, positions, tmp_path):
+@pytest.mark.parametrize("array", ["box", "time"])
+def test_a_damaged_store_is_refused(array, positions, tmp_path):
     path = shutil.copytree(positions, tmp_path / "out.zarr")
     next(file for file in (path / array / "c").rglob("*") if file.is_file()).write_bytes(b"cut")
-    with pytest.raises(mdflow.InputError, match=f"out.zarr: {cause}"):
+    with pytest.raises(mdflow.InputError, match=f"out.zarr: is damaged: '{array}' cannot be read"):
         Page(path, tmp_path / "report.html")
     assert not (tmp_path / "report.html").exists()
+
+
+def test_the_report_names_no_folder(tmp_path):
+    content, replicas = (DEMO / "traj.xtc").read_bytes(), {}
+    for name in "ab":
+        (folder := tmp_path / "secret project" / name).mkdir(parents=True)
+        (folder / "traj.xtc").write_bytes(content[:20_000])
+        replicas[name] = folder / "traj.xtc"
+    job = job_of({"topology": DEMO / "topol.tpr", "replicas": replicas, "positions": {}})
+    assert all(str(tmp_path) in warning.message for warning in job.schema.warnings)
+    Page(write_store(tmp_path / "out.zarr", job, {"positions": 1.0, "box": 1.0}), tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text("utf-8")
+    assert ">b/traj.xtc: frame 2 is cut short" in text
+    assert ">topol.tpr<" in text
+    assert not any(folder in text for folder in ("secret", "project", str(tmp_path), str(DEMO)))
 
 
 def test_a_full_disk_leaves_the_old_report(positions, tmp_path, monkeypatch):

@@ -3,7 +3,6 @@
 import json
 import shutil
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ import zarr
 import mdflow
 from mdflow.store import create
 from mdflow.store.lease import leased
+from mdflow.store.locate import locate
 from mdflow.store.schema import FORMAT_VERSION
 from mdflow.store.warnings import stored_warnings
 from mdflow.store.write import update_attributes
@@ -71,7 +71,7 @@ def test_resume_evaluates_only_what_is_missing(finished, store, tmp_path):
 
 def test_resuming_on_another_device_gives_a_warning(store):
     zarr.open_group(store, mode="r+")["done"][6] = False
-    with leased(store) as lease:
+    with leased(locate(store)) as lease:
         update_attributes(lease, {"devices": ["an abacus"]})
     with pytest.warns(UserWarning, match="an abacus"):
         assert "an abacus" in mdflow.run(JOB, output=store, device="cpu").attrs["warnings"][0]
@@ -138,20 +138,6 @@ def test_an_empty_folder_is_filled_and_not_replaced(tmp_path):
     assert folder.stat().st_ino == inode
 
 
-def test_a_run_stopped_while_it_creates_the_store_starts_again(store, monkeypatch):
-    job, rename = demo(frames={"stop": 1}), Path.rename
-
-    def interrupted(path, target):
-        if target == store / "energy":
-            raise KeyboardInterrupt
-        return rename(path, target)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "rename", interrupted)
-        mdflow.run(job, output=store, device="cpu", overwrite=True)
-    assert mdflow.run(job, output=store, device="cpu").done.values.tolist() == [True]
-
-
 def test_atoms_and_times_can_be_selected_by_value(finished):
     dataset = mdflow.open(finished)
     assert 0 < dataset.forces.where(dataset.resname == "SOL", drop=True).sizes["atom"] < DEMO_ATOMS
@@ -198,6 +184,30 @@ def test_a_store_of_the_first_release_resumes(tmp_path):
     with pytest.warns(UserWarning, match="releases that round differently"):
         resumed = mdflow.run(workflow | {"energy": {}, "virial": {}, "forces": {}}, output=store, precision="double")
     np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
+
+
+def test_a_store_of_version_2_resumes(tmp_path):
+    old = DATA / "stores" / "version-2.zarr"
+    store, folder = shutil.copytree(old, tmp_path / "old.zarr"), DATA / "gromacs" / "coarse-grained"
+    workflow = {"topology": folder / "topol.tpr", "trajectory": folder / "traj.trr"}
+    (store / "forces" / "c" / "1" / "0" / "0").unlink()
+    modified = (kept := store / "forces" / "c" / "0" / "0" / "0").stat().st_mtime_ns
+    with warnings.catch_warnings(action="ignore"):  # The store may have been written on another kind of device.
+        resumed = mdflow.run(workflow | {"energy": {}, "virial": {}, "forces": {}}, output=store, precision="double")
+    assert kept.stat().st_mtime_ns == modified
+    np.testing.assert_allclose(resumed.forces, mdflow.open(old).forces, rtol=0, atol=1e-6)
+
+
+def test_a_store_of_the_first_release_is_evaluated_anew_for_a_longer_trajectory(tmp_path):
+    old = DATA / "stores" / "version-1.zarr"
+    store, folder = shutil.copytree(old, tmp_path / "old.zarr"), DATA / "gromacs" / "coarse-grained"
+    first = frames_of(folder / "traj.trr", atoms=mdflow.open(old).sizes["atom"], stop=1)
+    more = write_trr(tmp_path / "more.trr", first.positions, first.box, real=">f8", times=[1e3])
+    (longer := tmp_path / "traj.trr").write_bytes((folder / "traj.trr").read_bytes() + more.read_bytes())
+    workflow = {"topology": folder / "topol.tpr", "trajectory": longer, "energy": {}, "virial": {}, "forces": {}}
+    extended = mdflow.run(workflow, output=store, precision="double")
+    assert extended.attrs["format_version"] == FORMAT_VERSION
+    np.testing.assert_allclose(extended.forces, mdflow.open(old).forces[[0, 1, 0]], rtol=0, atol=1e-6)
 
 
 def test_warnings_that_the_first_release_stored_get_their_codes():

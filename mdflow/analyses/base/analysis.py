@@ -60,6 +60,11 @@ class Analysis:
     """The analysis's own loops over pairs or bonded terms. The pipeline puts their results in `Batch.sums`."""
     extra_cost = 0
     """The time that the analysis adds to a frame, in evaluations of the force field. Chunks are shortened to match."""
+    trial_frames: FrameIndex | None = None
+    """The frames that `calibrated` reads, on which the results of all frames then depend.
+
+    If they change as the trajectory grows, every frame is evaluated again. So they should be among the first.
+    """
 
     def __init__(self, keys: dict[str, Any], setup: AnalysisSetup) -> None:
         self.settings = keys
@@ -74,7 +79,7 @@ class Analysis:
         """Fill the analysis's section of the report from a store's dataset. An empty section is left out."""
 
     def identity(self) -> dict[str, Any]:
-        """Return all that the results depend on, as JSON. A store is resumed only if this is unchanged.
+        """Return all that the results depend on, as JSON. A store is continued only if this is unchanged.
 
         Two spellings of the same thing, such as two selections of the same atoms, should give the same identity.
         """

@@ -5,8 +5,8 @@ distances, so its mean shifts by half that variance times its Laplacian: about 6
 of 0.001 nm. To measure that, a trial evaluates a frame as it is, and then with errors `+e` and `-e` of a known
 variance. The mean of the last two, less the first, keeps the second order and cancels the first.
 
-The bias is measured once for a job, on frames from all over it, and depends on nothing but the job. Every worker
-repeats the measurement and finds the same bits.
+The bias is measured once for a job, on its first rounded frames, so that it stays the same as the trajectory grows.
+Every worker repeats the measurement and finds the same bits.
 """
 
 import copy
@@ -46,7 +46,8 @@ _ATOMS_PER_ROUND = 30_000
 """Trials are taken in rounds of about this many atoms, and of 3 to 24 frames."""
 _OUTLIER_FACTOR = 10
 """A trial whose bias is over this many times the median holds a clash, and is left out of the mean."""
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_MAX_TRIAL_FRAMES = 16
+"""The most frames on which trials are made. A shorter job uses a power of two, so that growth seldom changes them."""
 _MAX_KINDS = 4096
 """The limit on the kinds of atom. Beyond it, atoms are told apart by their Lennard-Jones type alone."""
 _BIAS_LONG_NAME = "bias of the coordinates' rounding, which has been taken out of"
@@ -64,6 +65,8 @@ class _Trial(NamedTuple):
 
 class RoundingCorrection(Analysis):
     """An analysis that subtracts the bias from the outputs of `[pressure]` and `[pressure_profile]`, and stores it."""
+
+    trial_frames: FrameIndex
 
     def __init__(self, setup: AnalysisSetup, pressure: Analysis) -> None:
         super().__init__({}, setup)
@@ -83,12 +86,10 @@ class RoundingCorrection(Analysis):
         if self._has_profile:
             dims = "frame", "bin", "i", "j"
             self.variables += (Variable("pressure_profile_bias", dims, "bar", f"{_BIAS_LONG_NAME} the profile"),)
-        # Steps of the golden ratio spread the trials evenly over the job, however few of them are used.
-        rounded = np.flatnonzero(rounding)
-        fractions = (0.5 + _GOLDEN_RATIO * np.arange(_MAX_TRIALS)) % 1
-        self._trial_frames = FrameIndex(
-            setup.frames.files, setup.frames.locations[rounded[(fractions * len(rounded)).astype(int)]]
-        )
+        rounded = np.flatnonzero(rounding)[:_MAX_TRIAL_FRAMES]
+        rounded = rounded[: 1 << (len(rounded).bit_length() - 1)]
+        # The trials go backwards, since a large system needs only a few, and a run's start is the least typical of it.
+        self.trial_frames = FrameIndex(setup.frames.files, setup.frames.locations[rounded[::-1]])
         # A frozen atom stays where the starting structure has it, which has no more digits than an XTC.
         self._mobile = ~system.dynamics.frozen if system.dynamics else np.True_
         self._kinds = _kinds_of_atom(setup) if self._has_profile else None
@@ -123,17 +124,17 @@ class RoundingCorrection(Analysis):
         if not taken:  # No trial frame has a finite pressure. The job reports the cause when it evaluates them.
             return np.full((1 if self._kinds is None else int(self._kinds.max()) + 2, 3, 3), np.nan)
         # At a fine rounding, so large an error comes only from frames whose pressures differ by far more than it.
-        if error > _MAX_ERROR and self._trial_frames.locations["rounding"].max() > _MIN_TRIAL_ROUNDING:
+        if error > _MAX_ERROR and self.trial_frames.locations["rounding"].max() > _MIN_TRIAL_ROUNDING:
             raise InputError(
-                f"{self._trial_frames.describe(0)} is rounded so coarsely that the bias of the pressure is known "
+                f"{self.trial_frames.describe(0)} is rounded so coarsely that the bias of the pressure is known "
                 f"only to {error:.1f} bar after {len(taken)} trials. {_ADVICE}"
             )
         return tensors[inliers].mean(axis=0)
 
     def _trials(self, probe: Probe, evaluate: _EvaluateFn) -> Iterator[_Trial]:
-        """Yield a trial for each of the sampled frames, but skip those that are damaged or have no finite pressure."""
-        for number in range(len(self._trial_frames)):
-            index = self._trial_frames[number : number + 1]
+        """Yield trials on each of the frames in turn, but skip those that are damaged or have no finite pressure."""
+        for number in range(_MAX_TRIALS):
+            index = self.trial_frames[number % len(self.trial_frames) :][:1]
             with suppress(InputError):  # The job reports a damaged frame when it evaluates it.
                 frame = probe.read(index)
                 rounding = float(index.locations["rounding"][0])

@@ -15,7 +15,7 @@ from mdflow.io.trajectory.read import ReadFn, read_frames
 from mdflow.io.trajectory.steps import full_steps
 from mdflow.io.trajectory.times import decimal_times
 from mdflow.model.arrays import Bools, Ints, Reals
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, NoFramesYetError
 from mdflow.model.frames import FrameIndex, InputFile
 from mdflow.model.warnings import Warn
 
@@ -62,7 +62,7 @@ def index_frames(
         replicas[name]["file"] += earlier_files
         earlier_files += len(parts)
     if not any(map(len, replicas.values())):
-        raise InputError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
+        raise NoFramesYetError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
     for name, locations in replicas.items():
         if not len(locations):
             warn("empty-replica", f"[frames] selects no frame of replica '{name}'")

@@ -11,7 +11,7 @@ from mdflow.io.trajectory.binary import CutShort
 from mdflow.io.trajectory.clock import Clock, overwritten_frames
 from mdflow.io.trajectory.formats import format_of, opened
 from mdflow.io.trajectory.steps import unsigned
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, NoFramesYetError
 from mdflow.model.frames import LOCATION, InputFile
 
 _LOCATION_BYTES = np.dtype((np.void, LOCATION.itemsize))
@@ -107,5 +107,5 @@ class Part:
                 self.warning = f"{path}: {fault}; only the frames before it are used"
             if block is None:
                 if not self.number or not path.stat().st_size:
-                    raise InputError(f"{path}: {problem}")
+                    raise NoFramesYetError(f"{path}: {problem}")
                 self.warning = f"{path}: {problem}; this part is left out"

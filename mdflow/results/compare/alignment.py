@@ -38,7 +38,7 @@ def align(store: StoreReader, energies: EnergyFile, replica: str | None) -> Alig
     """
     replica_names = list(store.group.attrs["settings"].get("replicas", [""]))
     if replica is not None and replica not in replica_names:
-        raise InputError(f"{store.path}: has no replica '{replica}'; it has {', '.join(replica_names) or 'none'}")
+        raise InputError(f"{store.location}: has no replica '{replica}'; it has {', '.join(replica_names) or 'none'}")
     steps, times = store.read("md_step"), store.read("time")
     replicas = store.read("replica") if any(replica_names) else ""
     frames_by_replica = {
@@ -56,7 +56,7 @@ def align(store: StoreReader, energies: EnergyFile, replica: str | None) -> Alig
     if not candidates:
         done = store.done & (replicas == replica) if replica else store.done
         raise InputError(
-            f"{energies.path}: has no frame in common with {store.path}. "
+            f"{energies.path}: has no frame in common with {store.location}. "
             f"It has {_describe_frames(energies.steps, energies.times)}, "
             f"and the store has {_describe_frames(steps[done], times[done])}. "
             f"{energies.rerun_advice}"

@@ -22,6 +22,7 @@ from mdflow.results.compare.mdout import read_mdout
 from mdflow.results.compare.namd_log import read_namd_log
 from mdflow.results.compare.verdicts import ComparisonRow
 from mdflow.results.reader import StoreReader
+from mdflow.store.locate import StoreName
 
 _HEAD_BYTES = 1 << 20
 """How far into a file its banner is sought. A job's script may have printed other things before NAMD began."""
@@ -50,7 +51,12 @@ class Comparison:
 
 @np.errstate(all="ignore")
 def compare(
-    path: Path, energy_path: Path, *, replica: str | None = None, rounding: float | None = None, partial: bool = False
+    path: StoreName,
+    energy_path: Path,
+    *,
+    replica: str | None = None,
+    rounding: float | None = None,
+    partial: bool = False,
 ) -> Comparison:
     """Compare the store at `path` with an .edr, an mdout or NAMD's log.
 

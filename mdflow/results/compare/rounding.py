@@ -25,7 +25,7 @@ def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[
     """
     attributes = store.group.attrs
     files = store.read("source_file", frames)
-    folders = Path(), store.path.parent, edr.path.parent
+    folders = Path(), (store.location.path or Path()).parent, edr.path.parent
     rounding = np.zeros(len(frames))
     used_files = set(files.tolist())
     paths = {
@@ -56,14 +56,14 @@ def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[
 
 
 def _find_input(entry: dict[str, Any], folders: Sequence[Path], *, sampled: bool) -> Path | None:
-    """Return the path of one of a store's `inputs`, if one of the folders has it unchanged.
+    """Return the path of one of a store's `inputs`, if one of the folders has it unchanged or longer.
 
     The stored name may be relative to a folder that the store does not record.
     """
     name = Path(entry["file"])
     for path in (folder / tail for folder in folders for tail in (name, name.name)):
         with suppress(InputError):
-            if fingerprint(path, sampled=sampled)["digest"] == entry["digest"]:
+            if fingerprint(path, sampled=sampled, limit=entry["bytes"])["digest"] == entry["digest"]:
                 return path
     return None
 

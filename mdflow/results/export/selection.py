@@ -37,12 +37,12 @@ def selection_masks(store: StoreReader, variable: str, selections: Sequence[str]
         name, equals, label = selection.partition("=")
         if not equals or name not in dim_of_coordinate:
             raise InputError(
-                f"{store.path}: --select '{selection}' is not DIM=LABEL for {variable}, whose DIM is one of "
+                f"{store.location}: --select '{selection}' is not DIM=LABEL for {variable}, whose DIM is one of "
                 f"{format_choices(name, list(dim_of_coordinate))}"
             )
         matches = np.concatenate([_matches(name, values, label) for values in _coordinate_slices(store, name)])
         if not matches.any():
-            raise InputError(f"{store.path}: has no {name} '{label}'; {_describe_labels(store, name, label)}")
+            raise InputError(f"{store.location}: has no {name} '{label}'; {_describe_labels(store, name, label)}")
         masks_by_coordinate[name] = masks_by_coordinate.get(name, False) | matches
     for name, matches in masks_by_coordinate.items():
         masks[dim_of_coordinate[name]] &= matches
@@ -51,7 +51,7 @@ def selection_masks(store: StoreReader, variable: str, selections: Sequence[str]
     for dim, mask in masks.items():
         if not mask.any():
             done = " that is done" if dim == "frame" and not store.done.all() else ""
-            raise InputError(f"{store.path}: no {dim}{done} meets all of {', '.join(selections)}")
+            raise InputError(f"{store.location}: no {dim}{done} meets all of {', '.join(selections)}")
     return masks
 
 

@@ -15,12 +15,13 @@ from mdflow.results.export.selection import format_choices, selection_masks
 from mdflow.results.export.writers import FORMATS, Table, spreadsheet_text
 from mdflow.results.output import atomic_write, check_output
 from mdflow.results.reader import StoreReader
+from mdflow.store.locate import StoreName
 
 _SLICE_VALUES, _SLICE_ROWS = 1 << 22, 1 << 14
 
 
 def export(
-    path: Path, variable: str, output: Path, *, select: Sequence[str] = (), partial: bool = False
+    path: StoreName, variable: str, output: Path, *, select: Sequence[str] = (), partial: bool = False
 ) -> tuple[int, int]:
     """Write a variable of the store at `path` to a CSV or XVG file, and return its numbers of rows and value columns.
 

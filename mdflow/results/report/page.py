@@ -16,8 +16,10 @@ from mdflow.model.errors import InputError, error_context
 from mdflow.model.version import VERSION
 from mdflow.results.frame_slices import replica_ranges, translate_read_errors
 from mdflow.results.output import atomic_write, check_output
+from mdflow.results.report.privacy import path_shortener
 from mdflow.results.report.sections import MeanRow, sections
-from mdflow.store.read import open_dataset
+from mdflow.store.locate import StoreName, locate
+from mdflow.store.read import open_dataset, open_store
 
 _STYLE = {
     "svg.fonttype": "none",  # The browser draws the text, and has fonts for every script.
@@ -28,13 +30,15 @@ _STYLE = {
 }
 
 
-def write_report(store: Path, output: Path) -> None:
+def write_report(store: StoreName, output: Path) -> None:
     """Write the report of a store to an HTML file. An unfinished store is shown as far as it is done."""
     if output.suffix.lower() not in (".html", ".htm"):  # So that a typing slip cannot replace a trajectory.
         raise InputError(f"{output}: a report's name must end in .html")
-    check_output(output, store)
+    check_output(output, store := locate(store))
+    if (snapshot := open_store(store)).damaged:
+        raise InputError(snapshot.describe_fault())
     with translate_read_errors(f"{store}:"):
-        ds = open_dataset(store, partial=True).drop_vars("source_file")
+        ds = open_dataset(snapshot, partial=True).drop_vars("source_file")
     with error_context(store):
         page = _render_page(store.name, ds)
     with atomic_write(output) as file:
@@ -48,6 +52,7 @@ def _render_page(name: str, ds: xr.Dataset) -> str:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         page_sections = list(sections(ds)) if done else []
+    shorten = path_shortener(entry["file"] for entry in ds.inputs)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     return template.render(
@@ -65,10 +70,10 @@ def _render_page(name: str, ds: xr.Dataset) -> str:
             (key, f"{array.long_name} [{array.units}]; " + ", ".join(f"{dim} {n:,}" for dim, n in array.sizes.items()))
             for key, array in sorted(ds.items())
         ],
-        settings=list(_flatten_settings(ds.settings)),
-        inputs=[(entry["file"], f"{entry['bytes']:,} bytes") for entry in ds.inputs],
+        settings=[(key, shorten(text)) for key, text in _flatten_settings(ds.settings)],
+        inputs=[(shorten(entry["file"]), f"{entry['bytes']:,} bytes") for entry in ds.inputs],
         devices=ds.devices,
-        warnings=ds.warnings,
+        warnings=list(map(shorten, ds.warnings)),
     )
 
 

@@ -1,0 +1,83 @@
+"""Digests of a trajectory's frames, which tell later whether stored results still belong to them."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from mdflow.io.trajectory import binary
+from mdflow.io.trajectory.formats import opened
+from mdflow.io.trajectory.read import read_frames
+from mdflow.model.errors import reading_file
+from mdflow.model.frames import FrameIndex
+
+_DECODED_ATOM_FRAMES = 500_000
+"""The atoms times frames that are decoded at once."""
+
+
+class SourceDigest(NamedTuple):
+    """Two digests of some frames. The frames are the same as before if either digest is."""
+
+    stamp: str
+    """A digest of the frames' places and of their files' sizes and times, which takes no reading."""
+    content: str
+    """A digest of the frames' bytes, which a copied or longer file still has."""
+
+
+def digest_source(index: FrameIndex, atoms: int) -> SourceDigest:
+    """Return both digests of the indexed frames, which have `atoms` atoms in their files."""
+    return SourceDigest(stamp_of(index), content_digest(index, atoms))  # In this order, a later change voids the stamp.
+
+
+def stamp_of(index: FrameIndex) -> str:
+    """Return `SourceDigest.stamp`. It includes each file's time of last change, which no program can set back."""
+    digest = xxhash.xxh3_128(np.ascontiguousarray(index.locations["frame"], "<i8").data)
+    for locations in _split_by_file(index):
+        with reading_file(path := index.files[locations["file"][0]].path):
+            status = path.stat()
+        digest.update(
+            f"{len(locations), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns}".encode()
+        )
+    return digest.hexdigest()
+
+
+def content_digest(index: FrameIndex, atoms: int) -> str:
+    """Return `SourceDigest.content`. The work is done in a few large steps, which do not hold the GIL."""
+    digest = xxhash.xxh3_128()
+    for locations in _split_by_file(index):
+        pieces = _stored_bytes if locations["size"].all() else _decoded_values
+        for piece in pieces(FrameIndex(index.files, locations), atoms):
+            digest.update(piece.data)
+    return digest.hexdigest()
+
+
+def _stored_bytes(index: FrameIndex, atoms: int) -> Iterator[NDArray[Any]]:
+    """Yield the bytes of some frames of one file, in pieces that share a buffer."""
+    ranges = index.locations.copy()
+    with opened(index.files[ranges["file"][0]]) as (file, file_format):
+        if file_format.gromacs:  # In a TRR, the velocities follow a frame's range.
+            ranges["size"] += 3 * atoms * np.where(ranges["double"], 8, 4) * ranges["velocities"]
+        slices = list(binary.read_slices(ranges))
+        buffer = np.empty(max(int(ranges["size"][rows].sum()) for rows in slices), np.uint8)
+        for rows in slices:
+            yield binary.read_ranges(file, ranges[rows], empty=lambda shape, _: buffer[: shape[0]])[0]
+
+
+def _decoded_values(index: FrameIndex, atoms: int) -> Iterator[NDArray[Any]]:
+    """Yield the values of each frame of one file, for a format in which no range of bytes holds a frame."""
+    step = max(_DECODED_ATOM_FRAMES // atoms, 1)
+    for part in (index[start : start + step] for start in range(0, len(index), step)):
+        frames = read_frames(part, atoms, velocities=True)
+        for row, has_velocities in enumerate(part.locations["velocities"]):
+            yield from (frames.positions[row], frames.box[row])
+            if has_velocities and frames.velocities is not None:
+                yield frames.velocities[row]
+
+
+def _split_by_file(index: FrameIndex) -> list[NDArray[np.void]]:
+    """Return the locations of each run of frames that come from one file."""
+    starts = np.flatnonzero(np.diff(index.locations["file"], prepend=-1))
+    return [index.locations[start:stop] for start, stop in pairwise([*starts, len(index)])]
