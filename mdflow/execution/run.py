@@ -1,5 +1,6 @@
 """A run from start to finish: check the job, prepare its store, and evaluate what is missing."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -7,15 +8,20 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from distributed import Client
+
 from mdflow.backends.protocol import Device
 from mdflow.config.options import RunOptions
 from mdflow.config.workflow import Workflow, WorkflowSource, load_workflow
 from mdflow.execution.cluster.local import Connection, translate_scheduler_errors
+from mdflow.execution.cluster.probe import RequiredFiles
 from mdflow.execution.cluster.target import ClusterTarget, open_cluster_target
 from mdflow.execution.follow import follow
 from mdflow.execution.log import WarningLog
 from mdflow.execution.plugin import JobPlugin
+from mdflow.execution.scanning import PATIENCE_SECONDS, Scanner
 from mdflow.execution.submit import evaluate_chunks, job_name_for, loaders_kept
+from mdflow.io.trajectory.index import ScanFn, scan_in_turn
 from mdflow.model.errors import InputError, RunError, os_errors_as_run_failure
 from mdflow.model.reporter import Reporter
 from mdflow.model.warnings import JobWarning
@@ -74,7 +80,7 @@ def run_workflow(source: WorkflowSource, options: RunOptions, reporter: Reporter
             if options.follow:
                 follow(workflow, run, reporter)
             else:
-                run.advance(run.plan(workflow))
+                run.complete(workflow)
         except StoreAccessError as error:
             if run.has_advanced:  # The output was good when the run began, so this is an outage and not bad input.
                 raise RunError(str(error)) from None
@@ -102,6 +108,7 @@ class Run:
         self._warn_once = cache(reporter.warn)
         self._lease: Lease | None = None
         self._connection: Connection | None = None
+        self._keeps_loaders = False
         self.has_advanced = False
         """Whether the run has prepared the store for a job."""
         self._may_overwrite = options.overwrite
@@ -111,20 +118,34 @@ class Run:
         self.is_up_to_date = False
         """Whether the store is complete for the last job that `advance` was given."""
 
-    def plan(self, workflow: Workflow) -> Job:
+    def plan(self, workflow: Workflow, scan: ScanFn = scan_in_turn) -> Job:
         """Plan the job of a workflow's files as they are now."""
-        planning_device: Device = "gpu" if self._target.gpu_is_in_process else "cpu"
-        return plan_job(workflow, self._options.precision, planning_device)
+        planning_device: Device = self._target.device_info.device if self._target.is_in_process else "cpu"
+        return plan_job(workflow, self._options.precision, planning_device, scan)
+
+    def complete(self, workflow: Workflow) -> None:
+        """Evaluate all of a workflow's frames. If its files take long to scan, start on the first ones meanwhile."""
+        # The store of an earlier run can be compared only with the whole job.
+        patience = math.inf if any(store_state(self._output)) else PATIENCE_SECONDS
+        with Scanner(None if self._target.is_in_process else self._connect_for_scans, patience) as scanner:
+            while True:
+                try:
+                    job = self.plan(workflow, scanner)
+                except InputError:
+                    if scanner.is_complete or math.isinf(scanner.patience):
+                        raise
+                    scanner.patience = math.inf  # The first frames alone are no job, but the whole may be.
+                    continue
+                self.advance(job, more_to_come=not scanner.is_complete)
+                if scanner.is_complete:
+                    return
 
     def advance(self, job: Job, *, more_to_come: bool = False) -> None:
         """Create, resume or extend the store for a job, and evaluate the frames that it lacks.
 
         `more_to_come` says that the job has only the first of the frames, and that a call with the rest will follow.
-        The store then does not count as complete. Such a job is skipped if an earlier run has left a store, which only
-        the whole job can be compared with.
+        The store then does not count as complete.
         """
-        if more_to_come and not self.has_advanced and any(store_state(self._output)):
-            return
         update = self._examine(job)
         if update.continuation and update.continuation.stored.is_moving:  # The replacement is this job's own.
             self._may_overwrite = False
@@ -148,6 +169,8 @@ class Run:
         lease, chunks = apply_update(lease, update, chunk_frames, more_to_come=more_to_come)
         if not self.has_advanced:
             self._announce(job, worker_job, update, chunk_frames, in_draft=lease.in_draft)
+            if more_to_come:
+                self._reporter.note("These are the first frames. The other files are scanned meanwhile")
         self.has_advanced = True
         self._log.begin(lease, job.schema.warnings)
         if chunks:
@@ -219,13 +242,13 @@ class Run:
             self.check_cluster()
             self._reporter.progress(done_before + evaluated, len(index))
 
-        is_first = self._connection is None
-        connection = self._connection = self._connection or self._resources.enter_context(self._connected())
+        connection = self._connect()
         show_progress(0)
         while not connection.all_workers_joined():
             show_progress(0)
             time.sleep(0.05)
-        if is_first and not is_last:
+        if not (is_last or self._keeps_loaders):
+            self._keeps_loaders = True
             self._resources.enter_context(loaders_kept(connection.client, lease))
         files = required_files(job) | _lease_file(lease)
         plugin = JobPlugin(job_name_for(lease), worker_job, index.files, files, lease, target.worker_counts)
@@ -233,6 +256,17 @@ class Run:
         with closing(outcomes):
             for outcome in outcomes:
                 self._log.add(outcome)
+
+    def _connect(self) -> Connection:
+        self._connection = self._connection or self._resources.enter_context(self._connected())
+        return self._connection
+
+    def _connect_for_scans(self, files: RequiredFiles) -> tuple[Client, int]:
+        self._target.require_files(files)
+        connection = self._connect()
+        while not connection.all_workers_joined():
+            time.sleep(0.05)
+        return connection.client, self._target.worker_counts.threads
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:

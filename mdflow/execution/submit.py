@@ -18,7 +18,7 @@ from mdflow.execution.loader import GpuFailure
 from mdflow.execution.plugin import JobPlugin, LoaderKeeper, run_name_for
 from mdflow.execution.roster import WorkerRoster
 from mdflow.execution.spans import Locations
-from mdflow.execution.tasks import PARTITION_TASK_NAMES, READ_TASK_NAME, ChunkOutcome, chunk_tasks
+from mdflow.execution.tasks import PARTITION_TASK_NAMES, READING_TASK_NAMES, ChunkOutcome, chunk_tasks
 from mdflow.model.errors import RunError
 from mdflow.store.lease import Lease
 
@@ -144,7 +144,7 @@ def _submit(client: Client, tasks: list[Task], workers: Iterator[str] | None, al
     annotations: dict[str, Any] = {"workers": allowed} if allowed else {}
     if len(tasks) > 1:
         names = {task.key: task.key[0].rpartition("-")[0] for task in tasks}  # type: ignore[index, union-attr]
-        annotations["priority"] = {key: int(name == READ_TASK_NAME) for key, name in names.items()}.get
+        annotations["priority"] = {key: int(name in READING_TASK_NAMES) for key, name in names.items()}.get
         if workers and not allowed:
             spread = PARTITION_TASK_NAMES.values()
             places = {key: [next(workers)] if name in spread else [] for key, name in names.items()}

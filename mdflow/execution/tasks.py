@@ -31,7 +31,7 @@ from mdflow.pipeline.runner import WorkerJob
 from mdflow.store.records import Segment
 from mdflow.store.write import ChunkWriter, StoreWriter, write_span
 
-READ_TASK_NAME = "read-frames"
+READING_TASK_NAMES = "read-frames", "digest-frames"
 PARTITION_TASK_NAMES = {"pairs": "tile-pairs", "bonded": "bonded-terms", "mesh": "ewald-mesh"}
 _SAVE_SECONDS = {"cpu": 2.0, "gpu": 5.0}
 """The interval at which a task marks its frames so far as done. A GPU's chunks usually take less time than that."""
@@ -76,7 +76,7 @@ def chunk_tasks(
     previous: Task | ChunkOutcome = ChunkOutcome()
     for start in chunk[:: worker_job.span_frames]:
         frames = range(start, min(start + worker_job.span_frames, chunk.stop))
-        span = task(READ_TASK_NAME, (start,), _read_span, job_name, locations[start : frames.stop], previous)
+        span = task("read-frames", (start,), _read_span, job_name, locations[start : frames.stop], previous)
         partitions = [
             task(PARTITION_TASK_NAMES[partition.kind], (start, partition.number), _sum_partition, span, partition)
             for partition in worker_job.partitions
@@ -88,7 +88,7 @@ def chunk_tasks(
             if number is not None
         ]
         constrained = reduce_in_tree(solved, partial(add, frames)) if solved else None
-        source = task("digest-frames", (start,), _digest_frames, job_name, locations[start : frames.stop])
+        source = task("digest-frames", (start,), _digest_frames, span)
         inputs = span, chunk, start, totals, constrained, source, previous
         previous = task("write-frames", (start,), _finish_span, *inputs)
     return tasks
@@ -114,8 +114,9 @@ def _digest(plugin: JobPlugin, locations: Locations) -> SourceDigest:
 
 
 @return_errors
-def _digest_frames(job_name: str, locations: Locations) -> SourceDigest:
-    return _digest(plugin_of(job_name), locations)
+def _digest_frames(span: Span) -> SourceDigest:
+    """Digest the bytes of a span that has been read, and so lies in the cache of the worker's host."""
+    return _digest(plugin_of(span.job_name), span.locations)
 
 
 def _mark_unless_warned(store_writer: StoreWriter, chunk: range, outcome: ChunkOutcome) -> ChunkOutcome:

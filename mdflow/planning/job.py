@@ -16,7 +16,7 @@ from mdflow.io import signatures
 from mdflow.io.selection import Selector
 from mdflow.io.topology.constraints import apply_constraints
 from mdflow.io.trajectory.formats import format_of
-from mdflow.io.trajectory.index import FrameSelection, index_frames
+from mdflow.io.trajectory.index import FrameSelection, ScanFn, index_frames, scan_in_turn
 from mdflow.io.trajectory.read import FrameReader
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import error_context
@@ -62,18 +62,18 @@ def required_files(job: Job) -> dict[Path, int]:
     return {part.path: fingerprint["bytes"] for part, fingerprint in parts}
 
 
-def plan_job(workflow: Workflow, precision: Precision, device: Device = "cpu") -> Job:
+def plan_job(workflow: Workflow, precision: Precision, device: Device = "cpu", scan: ScanFn = scan_in_turn) -> Job:
     """Plan a workflow's job, or raise `InputError`. `device` decodes and tests the few frames that planning reads."""
-    return _Planner(workflow, precision, PlanningDevice(device, precision)).plan()
+    return _Planner(workflow, precision, PlanningDevice(device, precision), scan).plan()
 
 
 class _Planner:
     """The steps of planning, which collect the settings in effect and the warnings as they go."""
 
-    def __init__(self, workflow: Workflow, precision: Precision, device: PlanningDevice) -> None:
+    def __init__(self, workflow: Workflow, precision: Precision, device: PlanningDevice, scan: ScanFn) -> None:
         self._run = open_run_input(workflow)
         workflow = complete_workflow(workflow, self._run) if self._run else workflow
-        self._workflow, self._precision, self._device = workflow, precision, device
+        self._workflow, self._precision, self._device, self._scan = workflow, precision, device, scan
         self._tables = workflow.tables
         self._inputs = Inputs.from_workflow(workflow)
         self._warnings: list[JobWarning] = []
@@ -116,7 +116,7 @@ class _Planner:
         system = stripped_system(workflow, path, whole, select.present, self._warn) if select.stripped else whole
 
         frame_range = FrameSelection(**self._settings["frames"])
-        frames = index_frames(inputs.trajectory, reader.file_atoms, frame_range, self._warn, read)
+        frames = index_frames(inputs.trajectory, reader.file_atoms, frame_range, self._warn, read, self._scan)
         first_frame = read(frames[:1])
         select.use_first_frame(whole, frames, first_frame, self._warn)
         if (Need.ENERGY in workflow.requires or options["rigid_water"]) and not whole.constraints.known:

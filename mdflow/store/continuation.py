@@ -14,7 +14,7 @@ from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex
 from mdflow.store.location import map_in_threads
 from mdflow.store.records import Segment, decode_record, record_key
-from mdflow.store.schema import FRAME_KEYS, StoreSchema
+from mdflow.store.schema import FRAME_KEYS, MORE_TO_COME, StoreSchema
 from mdflow.store.snapshot import Snapshot
 
 
@@ -121,6 +121,8 @@ def _has_run_on(stored: Snapshot, schema: StoreSchema, scrutiny: Scrutiny) -> bo
     changed = [entry for entry in earlier if entry["digest"] not in digests]
     if stored.attributes["settings"]["frames"] != schema.settings["frames"]:
         return False
+    if stored.attributes.get(MORE_TO_COME) and earlier == present:  # The files had not been scanned to their ends.
+        return True
     if scrutiny.following:
         return all(entry["file"] in sizes for entry in changed)
     has_grown = all(sizes.get(entry["file"], 0) > entry["bytes"] for entry in changed)

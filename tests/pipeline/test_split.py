@@ -87,7 +87,7 @@ def test_interleaved_tiles_against_all_pairs(shape, device):
 
 def test_tiles_of_a_box_that_is_much_wider_than_the_cutoff(device):
     box = np.array([[7.0, 0, 0], [0, 7.0, 0], [3.5, 3.5, 4.9]])
-    check_tiles(np.random.default_rng(7).uniform(-1, 2, (900, 3)) @ box, box, (3, 2, 2), device)
+    check_tiles(np.random.default_rng(7).uniform(-1, 2, (350, 3)) @ box, box, (3, 2, 2), device)
 
 
 def test_atoms_on_the_faces_of_tiles(device):

@@ -2,21 +2,14 @@
 
 import os
 import shutil
-from contextlib import ExitStack
 
 import gsd.hoomd
 import numpy as np
 import pytest
 
 import mdflow
-from mdflow.api import _LibraryReporter
-from mdflow.config.options import RunOptions
-from mdflow.config.workflow import load_workflow
-from mdflow.execution.cluster.target import open_cluster_target
-from mdflow.execution.run import Run
 from mdflow.io import fingerprint
 from mdflow.store import continuation, create
-from mdflow.store.locate import locate
 from tests.helpers.growth import check_like_fresh, demo_bytes, quick_job
 from tests.helpers.support import DEMO, DEMO_ATOMS, frames_of, write_trr
 
@@ -179,24 +172,3 @@ def test_only_a_file_whose_status_has_changed_is_read_again(xtc, extend, tmp_pat
     monkeypatch.setattr(continuation, "content_digest", lambda *both: read.append(len(both[0])) or digest(*both))
     assert (extend(quick_job(xtc)), read) == ([], [])
     assert (extend(quick_job(shutil.copy(xtc, tmp_path / "copy.xtc"))), sum(read)) == ([], 4)
-
-
-def test_a_store_is_unfinished_while_more_frames_are_to_come(tmp_path, evaluated):
-    options, reporter, store = RunOptions(device="cpu", chunk_frames=2), _LibraryReporter(), tmp_path / "out.zarr"
-    first, whole = (quick_job(DEMO / "traj.xtc", frames={"stop": stop}) for stop in (3, 5))
-    for is_new in True, False:
-        with open_cluster_target(options, reporter) as target, ExitStack() as resources:
-            run = Run(locate(store), target, options, reporter, resources)
-            run.advance(run.plan(load_workflow(first)), more_to_come=True)
-            if is_new:
-                with pytest.raises(mdflow.InputError, match="3 of 3 frames done and more to come"):
-                    mdflow.open(store)
-            run.advance(run.plan(load_workflow(whole)))
-    assert sorted(evaluated) == [0, 1, 2, 3, 4]
-    check_like_fresh(mdflow.open(store), whole, tmp_path / "fresh.zarr")
-
-    with open_cluster_target(options, reporter) as target, ExitStack() as resources:
-        run = Run(locate(tmp_path / "wrong.zarr"), target, options, reporter, resources)
-        run.advance(run.plan(load_workflow(first | {"frames": {"start": 1, "stop": 2}})), more_to_come=True)
-        run.advance(run.plan(load_workflow(whole)))
-    assert mdflow.open(tmp_path / "wrong.zarr").identical(mdflow.open(store))

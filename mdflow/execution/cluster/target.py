@@ -48,11 +48,9 @@ class ClusterTarget:
     """The host and port that the user has chosen for a local cluster's dashboard."""
 
     @property
-    def gpu_is_in_process(self) -> bool:
-        """Whether this process is going to be the only worker, and use the GPU itself."""
-        return (
-            self.device_info.device == "gpu" and isinstance(self.cluster, list) and runs_in_process(len(self.cluster))
-        )
+    def is_in_process(self) -> bool:
+        """Whether this process is going to be the only worker."""
+        return isinstance(self.cluster, list) and runs_in_process(len(self.cluster))
 
     def require_files(self, files: RequiredFiles) -> None:
         """Raise `InputError` unless all workers of a running cluster can read these files and have the device."""

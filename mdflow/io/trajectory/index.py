@@ -1,16 +1,18 @@
 """Indexing of a trajectory: find its frames from their headers, join its parts, and apply the frame selection."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdflow.io.trajectory.join import Joined, frames_match, join
-from mdflow.io.trajectory.part import Part, concatenate
+from mdflow.io.trajectory.part import FRAMES_TO_ORDER, Part, concatenate, scanned
 from mdflow.io.trajectory.read import ReadFn, read_frames
 from mdflow.io.trajectory.steps import full_steps
 from mdflow.io.trajectory.times import decimal_times
@@ -19,8 +21,12 @@ from mdflow.model.errors import InputError, NoFramesYetError
 from mdflow.model.frames import FrameIndex, InputFile
 from mdflow.model.warnings import Warn
 
-_FRAMES_TO_ORDER = 2
-"""The number of frames that give a part's start and spacing, and so its position among the other parts."""
+ScanFn: TypeAlias = Callable[[list[Part], bool], list[Part]]
+"""A function that returns the parts scanned to their ends.
+
+Unless its second argument says that all are needed, it may leave some scanned only as far as `FRAMES_TO_ORDER`. The
+index then ends where the first of those would begin to matter.
+"""
 
 
 @dataclass(frozen=True)
@@ -40,27 +46,51 @@ class FrameSelection:
         return (time_dtype(begin) <= times.astype(time_dtype)) & (times.astype(time_dtype) <= time_dtype(end))
 
     @property
+    def is_forwards(self) -> bool:
+        """Whether the frames that it selects from the start of a trajectory do not depend on the rest."""
+        return all(value is None or value >= 0 for value in (self.start, self.stop, self.step))
+
+    @property
     def needed_frames(self) -> int | None:
         """The number of frames that must be found to apply the slice, or None if all of them must."""
-        forwards = all(value is None or value >= 0 for value in (self.start, self.stop, self.step))
-        return self.stop if forwards else None
+        return self.stop if self.is_forwards else None
+
+
+def scan_in_turn(parts: list[Part], needs_all: bool) -> list[Part]:
+    """Scan the parts one after the other. This is the simplest `ScanFn`."""
+    return list(map(scanned, parts))
 
 
 def index_frames(
-    files: tuple[InputFile, ...], atoms: int, choice: FrameSelection, warn: Warn, read: ReadFn | None = None
+    files: tuple[InputFile, ...],
+    atoms: int,
+    choice: FrameSelection,
+    warn: Warn,
+    read: ReadFn | None = None,
+    scan: ScanFn = scan_in_turn,
 ) -> FrameIndex:
     """Return the index of the selected frames. Each replica's parts are joined, and its frames selected, separately.
 
     `read` decodes the two frames where parts meet, to find out whether one is a copy. By default it uses the CPU.
     """
     read = read or partial(read_frames, atoms=atoms)
+    groups = (group for _, group in groupby(files, lambda source: source.replica))
+    all_parts = [Part(source, number, atoms) for group in groups for number, source in enumerate(group)]
+    if choice.needed_frames is None:
+        all_parts = scan(all_parts, not choice.is_forwards)
+    else:
+        all_parts = [scanned(part, FRAMES_TO_ORDER) for part in all_parts]
     replicas = {}
     earlier_files = 0
-    for name, group in groupby(files, lambda source: source.replica):
-        parts = tuple(group)
-        replicas[name] = _index_replica(parts, atoms, choice, warn, read)
+    for name, group in groupby(all_parts, lambda part: part.source.replica):
+        parts = list(group)
+        replicas[name] = _index_replica(parts, choice, warn, read)
         replicas[name]["file"] += earlier_files
         earlier_files += len(parts)
+        if choice.needed_frames is None and not all(part.finished for part in parts):
+            if not len(replicas[name]):  # It may yet turn out to have frames.
+                del replicas[name]
+            break
     if not any(map(len, replicas.values())):
         raise NoFramesYetError(f"{', '.join(str(file.path) for file in files)}: [frames] selects no frame")
     for name, locations in replicas.items():
@@ -69,11 +99,8 @@ def index_frames(
     return FrameIndex(files, concatenate(list(replicas.values())))
 
 
-def _index_replica(
-    files: tuple[InputFile, ...], atoms: int, choice: FrameSelection, warn: Warn, read: ReadFn
-) -> NDArray[np.void]:
+def _index_replica(parts: list[Part], choice: FrameSelection, warn: Warn, read: ReadFn) -> NDArray[np.void]:
     """Return the locations of the selected frames of one replica."""
-    parts = [Part(source, number, atoms) for number, source in enumerate(files)]
     joined, indices = _scan_and_join(parts, read, choice)
     for part in _parts_passed(parts, joined, indices, choice.needed_frames):
         if part.warning:
@@ -83,20 +110,17 @@ def _index_replica(
     _restore_steps_and_times(parts, joined.locations)
     in_range = joined.locations if len(indices) == len(joined.locations) else joined.locations[indices]
     locations = np.ascontiguousarray(in_range[choice.start : choice.stop : choice.step])
-    _warn_of_repeated_times(FrameIndex(files, locations), warn)
+    _warn_of_repeated_times(FrameIndex(tuple(part.source for part in parts), locations), warn)
     return locations
 
 
 def _scan_and_join(parts: list[Part], read: ReadFn, choice: FrameSelection) -> tuple[Joined, Ints]:
-    """Scan and join the parts until they give all the frames that the selection needs.
+    """Join the parts, and scan them further until they give all the frames that the selection needs.
 
     Return the joined frames, and the indices of those that are in the selected range of times.
     """
     needed_frames = math.inf if choice.needed_frames is None else choice.needed_frames
     same_frame = cache(partial(frames_match, tuple(part.source for part in parts), read))
-    for part in parts:
-        with closing(part):
-            part.scan(math.inf if choice.needed_frames is None else _FRAMES_TO_ORDER)
     with ExitStack() as open_parts:
         while True:
             joined = join(parts, same_frame)
@@ -105,7 +129,7 @@ def _scan_and_join(parts: list[Part], read: ReadFn, choice: FrameSelection) -> t
                 return joined, indices
             if fault := time_error or (joined.pending[0].fault if joined.pending else None):
                 raise fault
-            if not joined.pending:
+            if not joined.pending or choice.needed_frames is None:
                 return joined, indices
             # Each round at least doubles what has been joined, so all rounds together take linear time.
             to_scan = max(needed_frames - len(indices), len(joined.locations), joined.pending[0].scanned)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Sequence
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from mdflow.io.trajectory.steps import unsigned
 from mdflow.model.errors import InputError, NoFramesYetError
 from mdflow.model.frames import LOCATION, InputFile
 
+FRAMES_TO_ORDER = 2
+"""The number of frames that give a part's start and spacing, and so its position among the other parts."""
 _LOCATION_BYTES = np.dtype((np.void, LOCATION.itemsize))
 
 
@@ -109,3 +112,10 @@ class Part:
                 if not self.number or not path.stat().st_size:
                     raise NoFramesYetError(f"{path}: {problem}")
                 self.warning = f"{path}: {problem}; this part is left out"
+
+
+def scanned(part: Part, frames: float = math.inf) -> Part:
+    """Scan a part as `Part.scan` does, and return it closed, so that it can be sent to another process."""
+    with closing(part):
+        part.scan(frames)
+    return part
