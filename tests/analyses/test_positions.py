@@ -110,8 +110,8 @@ def test_only_the_selected_atoms_are_stored(device, tmp_path):
     mdflow.run(workflow | {"store": {"atoms": "index 0 2 199"}}, output=tmp_path / "part.zarr")
     with pytest.raises(mdflow.InputError, match="differs in its stored atoms"):
         mdflow.run(workflow | {"store": {"atoms": "index 0 2 198"}}, output=tmp_path / "part.zarr")
-    with pytest.raises(mdflow.InputError, match=r"'store\.atoms'.*around 3 protein"):
-        job_of(workflow | {"store": {"atoms": "around 3 protein"}})
+    with pytest.raises(mdflow.InputError, match=r"'store\.atoms'.*resname ABSENT"):
+        job_of(workflow | {"store": {"atoms": "resname ABSENT"}})
 
 
 def test_rigid_water_restores_the_shape_and_its_sites(array_device, tmp_path):

@@ -63,6 +63,7 @@ def host(monkeypatch):
         def open_on_the_cpu(device, precision):
             backend = open_backend("cpu", precision)
             backend.gpu = getattr(cupy.current, "number", None)
+            backend.attach_thread = lambda: setattr(cupy.current, "number", backend.gpu)
             return backend
 
         def read_if_there_is_room(plan, index, backend=None, **options):

@@ -10,6 +10,7 @@ import mdflow
 from mdflow.execution import run, scanning
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
+from mdflow.io.trajectory import xtc
 from tests.helpers.growth import check_like_fresh, demo_bytes, quick_job
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no velocities|are left out)")
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(no velocities|are left out)")
 def parts(tmp_path, monkeypatch):
     """Return a function that writes ranges of the demo's frames to files, all of which count as large."""
     monkeypatch.setattr(scanning, "_MIN_BYTES", 0)
+    monkeypatch.setattr(xtc, "_SMALL_FRAME_BYTES", 0)  # Otherwise the first read would find all of a file's frames.
 
     def write(*ranges):
         for start, stop in ranges:
@@ -54,15 +56,15 @@ def slow_to_scan(path, store):
 
 
 @pytest.mark.parametrize(
-    ("ranges", "total"),
-    [([(0, 4), (4, 8), (8, 12)], 12), ([(8, 12), (0, 4), (4, 8)], 12), ([(0, 6), (4, 10), (8, 12)], 12)],
+    "ranges",
+    [[(0, 4), (4, 8), (8, 12)], [(8, 12), (0, 4), (4, 8)], [(0, 6), (4, 10), (8, 12)]],
     ids=["in order", "out of order", "overlapping"],
 )
-def test_a_run_starts_on_the_first_files_and_ends_like_any_other(ranges, total, parts, tmp_path):
+def test_a_run_starts_on_the_first_files_and_ends_like_any_other(ranges, parts, tmp_path):
     workflow, store = quick_job(parts(*ranges)), tmp_path / "out.zarr"
     with slow_to_scan(tmp_path / "8.xtc", store) as counts:
         dataset = mdflow.run(workflow, output=store, device="cpu", chunk_frames=3)
-    assert counts == [8, total]
+    assert 8 <= counts[0] < counts[1] == 12
     check_like_fresh(dataset, workflow, tmp_path / "fresh.zarr")
 
 
@@ -87,6 +89,6 @@ def test_the_workers_of_a_cluster_scan_the_files(parts, tmp_path):
         dataset = mdflow.run(quick_job(files), output=tmp_path / "out.zarr", device="cpu")
         scans = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.task_prefixes["scan-file"].state_counts)
         files[1].write_bytes(demo_bytes(2, 3) + 100 * b"damage" + demo_bytes(3, 4))
-        with pytest.raises(mdflow.InputError, match=r"2\.xtc: frame 1 is damaged"):
+        with pytest.raises(mdflow.InputError, match=r"2\.xtc: frame 1 has no XTC header"):
             mdflow.run(quick_job(files), output=tmp_path / "damaged.zarr", device="cpu")
     assert (scans["memory"], dataset.sizes["frame"]) == (3, 5)

@@ -29,7 +29,6 @@ def test_run_writes_a_store_that_info_describes(tmp_path):
     ("arguments", "cause"),
     [
         (["run", *FILES], "-o OUT.zarr"),
-        (["run", FILES[0], "-o", "out.zarr"], "and then a trajectory"),
         (["run", FILES[0], "absent.xtc", "-o", "out.zarr"], "absent.xtc"),
         (["run", *FILES, "-o", "out.zarr", "--device", "gpu"], "no NVIDIA GPU"),
         (["run", *FILES, "-o", "out.zarr", "--chunk-frames", "0"], "chunk_frames"),

@@ -17,7 +17,12 @@ from tests.helpers.support import DATA, frames_of, job_of, results_of, shell, wa
 
 CASES, WATER = DATA / "amber", DATA / "water"
 SANDER_COULOMB = 18.2223**2 * 0.4184 / COULOMB_CONSTANT
-WATER_RUN = {"topology": WATER / "topol.tpr", "trajectory": WATER / "traj.xtc", "energy": {}, "pressure": {}}
+WATER_RUN = {
+    "topology": WATER / "topol.tpr",
+    "trajectory": WATER / "traj.xtc",
+    "energy": {},
+    "pressure": {"rounding_correction": False},  # In so small a box, measuring the bias takes a thousand trials.
+}
 AS_PRMTOP = WATER_RUN | {
     "topology": WATER / "system.prmtop",
     "nonbonded": {
@@ -27,7 +32,7 @@ AS_PRMTOP = WATER_RUN | {
         "pme_order": 4,
         "dispersion_correction": False,
     },
-    "pressure": {"temperature": 300},
+    "pressure": {"temperature": 300, "rounding_correction": False},
 }
 
 
