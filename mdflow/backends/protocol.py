@@ -82,10 +82,11 @@ class Backend(Protocol):
     def attach_thread(self) -> None:
         """Let the calling thread use this device. The thread that has opened the back end can do so already."""
 
-    def stream(self) -> AbstractContextManager[Any]:
+    def stream(self, urgent: bool = False) -> AbstractContextManager[Any]:
         """Return a *stream context*, within which one batch is uploaded, evaluated and downloaded.
 
-        On a GPU, entering waits for a free CUDA stream, and leaving waits for that stream's work to finish.
+        On a GPU, entering waits for a free CUDA stream, and leaving waits for that stream's work to finish. The
+        kernels of an `urgent` stream start before those of the others.
         """
 
     def is_out_of_memory(self, error: Exception) -> bool:

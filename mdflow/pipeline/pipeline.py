@@ -228,14 +228,14 @@ class Pipeline:
         warnings = [warning for fault in faults if (warning := fault.report(index))]
         return Results(values, first_of_each_code(warnings))
 
-    def in_stream(self, steps: Callable[[], T]) -> T:
+    def in_stream(self, steps: Callable[[], T], urgent: bool = False) -> T:
         """Run some of steps 2 to 6 in one of the device's streams, where NaN and infinity are no errors, and wait.
 
         The functions of steps 3 and 5 must have been loaded outside the stream.
         """
 
         def run() -> T:
-            with np.errstate(all="ignore"), self.backend.stream():
+            with np.errstate(all="ignore"), self.backend.stream(urgent):
                 return steps()
 
         return self._queue.run(run) if self._queue else run()

@@ -43,8 +43,10 @@ _SPAN_ATOM_FRAMES: dict[Device, int] = {"cpu": 1_000_000, "gpu": 250_000_000}
 """The size of a span, in atoms times frames. Its dozen or more tasks cost the host about 6 ms each."""
 _MAX_SPAN_BYTES: dict[Device, float] = {"cpu": 128 << 20, "gpu": math.inf}
 """The limit on what a span's tasks pass to each other. A CPU's many threads hold many spans at once."""
-_SPAN_MEMORY_DIVISOR, _SPANS_PER_GPU = 3, 4
-"""All spans together may hold the device's memory divided by the first number. A GPU needs so many to stay busy."""
+_SPAN_MEMORY_SHARE = 0.4
+"""The fraction of a device's memory that all its spans together may hold."""
+_SPANS_PER_GPU = 5
+"""The spans that keep a GPU busy, while some are read and others are written."""
 _MIN_LAZY_TASKS = 512
 """The fewest tasks that a lazy job is cut into, if it has enough frames."""
 
@@ -105,7 +107,7 @@ def span_sizes_for(
     matrices = [summation.terms.groups.shape for summation in plan.summations if summation.terms.groups]
     matrix_bytes = 8 * sum(map(math.prod, matrices)) * min(split.tile_count + split.molecule_chunks + 2, 64)
     frame_bytes = result_bytes + plan.atoms * atom_bytes + matrix_bytes
-    budget = memory // _SPAN_MEMORY_DIVISOR
+    budget = int(memory * _SPAN_MEMORY_SHARE)
     max_bytes = min(budget // _SPANS_PER_GPU, _MAX_SPAN_BYTES[device])
     limits = _SPAN_ATOM_FRAMES[device] // plan.atoms, int(max_bytes // frame_bytes), _MAX_DEFAULT_CHUNK_FRAMES
     frames = max(min(limits), 1)

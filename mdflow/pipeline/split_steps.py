@@ -35,30 +35,34 @@ class SplitSteps:
     """The kinds of task that a split run gives a pipeline.
 
     Sums that come from another worker are on the host, and are uploaded when they are used.
+
+    All steps but the tiles are urgent. They are long chains of short kernels, which would crawl behind the tiles of
+    other spans until the GPU had no tile left to evaluate.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._xp = pipeline, pipeline.backend.xp
+        self._urgently = partial(pipeline.in_stream, urgent=True)
 
     def prepare(self, index: FrameIndex) -> Batch:
         """Read and prepare a batch."""
-        return self._pipeline.in_stream(partial(self._pipeline.prepare, self._pipeline.read(index), index))
+        return self._urgently(partial(self._pipeline.prepare, self._pipeline.read(index), index))
 
     def sum_partition(self, batch: Batch, partition: Partition) -> list[PartialSum]:
         """Evaluate one tile, one molecule chunk or the mesh."""
         partial_sums = self._pipeline.load_partition(partition)
-        return self._pipeline.in_stream(lambda: list(partial_sums(batch)))
+        return self._pipeline.in_stream(lambda: list(partial_sums(batch)), urgent=partition.kind != "pairs")
 
     def add_up(self, partial_sums: Sequence[PartialSum], frames: int) -> list[PartialSum]:
         """Add partial sums in the order given, and return the totals of all the frames."""
         on_device = (partial_sum.map(self._xp.asarray) for partial_sum in partial_sums)
-        totals = self._pipeline.in_stream(lambda: add_up(on_device, frames, self._xp))
+        totals = self._urgently(lambda: add_up(on_device, frames, self._xp))
         return [PartialSum(name, values) for name, values in totals.items()]
 
     def solve_constraints(self, batch: Batch, totals: Iterable[PartialSum], chunk: int) -> list[PartialSum]:
         """Solve one molecule chunk's constraints, given the added sums of all partitions."""
         solve = self._pipeline.load_constraints(chunk)
-        return self._pipeline.in_stream(lambda: list(solve(self._with_totals(batch, totals))))
+        return self._urgently(lambda: list(solve(self._with_totals(batch, totals))))
 
     def finish(
         self, batch: Batch, totals: Iterable[PartialSum], constraint_totals: Iterable[PartialSum], index: FrameIndex
@@ -73,7 +77,7 @@ class SplitSteps:
             completed.outputs |= pipeline.add_up(solvers, completed)
             return pipeline.compute(completed)
 
-        return pipeline.check_results(pipeline.in_stream(steps), index)
+        return pipeline.check_results(self._urgently(steps), index)
 
     def _with_totals(self, batch: Batch, totals: Iterable[PartialSum]) -> Batch:
         """Put copies of the totals in the batch, and complete them."""

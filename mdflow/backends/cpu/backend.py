@@ -44,7 +44,7 @@ class Backend:
     def attach_thread(self) -> None:
         """Do nothing, since every thread can use the CPU."""
 
-    def stream(self) -> AbstractContextManager[Any]:
+    def stream(self, urgent: bool = False) -> AbstractContextManager[Any]:
         return nullcontext()
 
     def is_out_of_memory(self, error: Exception) -> bool:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from queue import LifoQueue, Queue
 from typing import Any
 
@@ -38,8 +38,9 @@ _DECODING_STREAMS = 7
 
 Decoding is mostly latency. On the other streams it would cost energies 15% of their rate on an H100.
 """
-_DECODING_PRIORITY = -1
-"""The decoding streams' high priority. Without it, decoding would wait until another batch's pairs had all started."""
+_URGENT_STREAMS = 3
+_HIGH_PRIORITY = -1
+"""The priority of the decoding and urgent streams. Otherwise each kernel waits until others' pairs have all started."""
 _OUT_OF_MEMORY_ERRORS = (
     "CUDA_ERROR_OUT_OF_MEMORY",
     "cudaErrorMemoryAllocation",
@@ -95,7 +96,7 @@ class Backend:
         self.batch_bytes = usable_memory(gpu) // (2 * _STREAMS)
         self._radix = cupy.asarray(RADIX, np.int32)
         self._streams = _stream_pool(_STREAMS)
-        self._decoding_streams = _stream_pool(_DECODING_STREAMS, _DECODING_PRIORITY)
+        self._decoding_streams = _stream_pool(_DECODING_STREAMS, _HIGH_PRIORITY)
         # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
         self._launch_lock = threading.Lock()
 
@@ -105,8 +106,13 @@ class Backend:
     def attach_thread(self) -> None:
         self._device.use()
 
-    def stream(self) -> AbstractContextManager[None]:
-        return self._borrow_stream(self._streams)
+    def stream(self, urgent: bool = False) -> AbstractContextManager[None]:
+        return self._borrow_stream(self._urgent_streams if urgent else self._streams)
+
+    @cached_property
+    def _urgent_streams(self) -> Queue[Any]:
+        """The streams of high priority for evaluation. They are made only if needed, since a GPU has few queues."""
+        return _stream_pool(_URGENT_STREAMS, _HIGH_PRIORITY)
 
     @contextmanager
     def _borrow_stream(self, streams: Queue[Any]) -> Iterator[None]:
