@@ -38,6 +38,8 @@ class WarningLog:
         self._stored_devices: list[str] = list(attributes["devices"])
         self._seen_devices: set[str] = set()
         self._warnings = stored_warnings(attributes)
+        self._warned_chunks: dict[WarningCode, int] = {}
+        """The first frame of the chunk that each stored warning is about, if it has come since this call."""
         codes = {warning.code for warning in self._warnings}
         for warning in planned:
             if warning.code not in codes:
@@ -47,10 +49,9 @@ class WarningLog:
         """Record a finished chunk's device and warnings, and mark the chunk as done if its task has not."""
         if outcome.device not in self._seen_devices:
             self._add_device(outcome.device)
-        for warning in outcome.warnings:
-            if all(known.code != warning.code for known in self._warnings):
-                self.warn(warning)
         if outcome.chunk_to_mark:
+            for warning in outcome.warnings:
+                self._add_chunk_warning(warning, outcome.chunk_to_mark.start)
             self._store_writer = self._store_writer or StoreWriter(self._lease)
             self._store_writer.mark_done(outcome.chunk_to_mark)
         if outcome.ran_short_of_memory and not self._memory_ran_short:
@@ -62,6 +63,17 @@ class WarningLog:
         if self._record(warning):
             self._shown_codes.add(warning.code)
             self._reporter.warn(warning.message)
+
+    def _add_chunk_warning(self, warning: JobWarning, chunk_start: int) -> None:
+        """Show the first warning of its kind that arrives, but store that of the earliest chunk, as any run would."""
+        if all(known.code != warning.code for known in self._warnings):
+            self.warn(warning)
+        elif chunk_start < self._warned_chunks.get(warning.code, 0):
+            self._warnings = [warning if known.code == warning.code else known for known in self._warnings]
+            update_attributes(self._lease, warning_attributes(self._warnings))
+        else:
+            return
+        self._warned_chunks[warning.code] = chunk_start
 
     def _add_device(self, device: str) -> None:
         self._seen_devices.add(device)

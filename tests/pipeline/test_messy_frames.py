@@ -49,11 +49,15 @@ def test_every_warning_is_once_on_the_terminal_and_in_the_store(flags, device, t
     assert all(
         cause in line for cause, line in zip(["cut short", "repeats the time", "absurd energy"], first, strict=True)
     )
-    assert printed_warnings(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
+    # The terminal names the clash that was found first, and the store names the earliest.
+    stored = mdflow.open(store).attrs["warnings"]
+    assert (stored[:2], len(stored)) == (first[:2], 3)
+    assert "frame 2 has an absurd energy" in stored[2]
+    assert printed_warnings(shell(*words, *flags)) == stored
 
     for chunk in "349":
         (store / "done/c" / chunk).unlink()
-    assert printed_warnings(shell(*words, *flags)) == first == mdflow.open(store).attrs["warnings"]
+    assert printed_warnings(shell(*words, *flags)) == stored == mdflow.open(store).attrs["warnings"]
 
 
 def test_a_chunk_is_not_done_until_its_warning_is_in_the_store(tmp_path, monkeypatch):
