@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import itertools
+import math
 import shutil
 import subprocess
 import sys
@@ -20,8 +21,13 @@ from timing import SAMPLING_SECONDS, BenchmarkError, measure, speed
 from trajectories import read_frames, write_repeated
 
 import mdflow
-from mdflow.io.trajectory.index import FrameSelection, index_frames
+from mdflow.execution.cluster.hardware import WorkerSpec
+from mdflow.execution.cluster.local import local_cluster
+from mdflow.execution.scanning import Scanner
+from mdflow.io.trajectory.index import FrameSelection, ScanFn, index_frames, scan_in_turn
 from mdflow.model.frames import InputFile
+
+SCANNED_FILES = 16
 
 
 class Sample(NamedTuple):
@@ -134,8 +140,29 @@ def tasks(bench: Bench, workers: list[int]) -> None:
         print(f"{count:7}{rate:9.0f}{cost:15.2f}  {memory}")
 
 
+def scans(bench: Bench, workers: list[int]) -> None:
+    """Measure how fast the frames of many cached files are found, by the client alone and by worker processes."""
+    files = tuple(InputFile("", bench.trajectory, replica=str(number)) for number in range(SCANNED_FILES))
+
+    def report(name: str, scan: ScanFn) -> None:
+        start = time.perf_counter()
+        index = index_frames(files, int.from_bytes(bench.source[0][4:8]), FrameSelection(), print, scan=scan)
+        if len(index) != SCANNED_FILES * bench.frames:
+            raise BenchmarkError(f"{name} found {len(index):,} frames")
+        print(f"{len(index) / (time.perf_counter() - start):10,.0f} frames/s: {name}")
+
+    report("one file after the other", scan_in_turn)
+    with Scanner(None, math.inf) as scanner:
+        report("the client's threads", scanner)
+    for count in workers:
+        with local_cluster(count * [WorkerSpec(2, None)]) as connection:
+            connection.client.wait_for_workers(count)
+            with Scanner(lambda _, threads=2 * count: (connection.client, threads), math.inf) as scanner:
+                report(f"{count} workers", scanner)
+
+
 def main() -> None:
-    measurements = {"long": long_run, "traffic": traffic, "tasks": tasks}
+    measurements = {"long": long_run, "traffic": traffic, "tasks": tasks, "scans": scans}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     descriptions = " ".join(f"{name}: {function.__doc__}" for name, function in measurements.items())
@@ -153,7 +180,8 @@ def main() -> None:
         bench = Bench(arguments.topology, source, arguments.frames, arguments.device, Path(folder))
         write_repeated(bench.trajectory, source, bench.frames)
         measurements[arguments.what](bench, arguments.workers)
-    print("Every frame has the bits that a single process gives.")
+    if arguments.what != "scans":
+        print("Every frame has the bits that a single process gives.")
 
 
 if __name__ == "__main__":
