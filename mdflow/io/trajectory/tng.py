@@ -40,11 +40,12 @@ _NAMES = {
 _BLOCK_HEAD = struct.Struct("<3q16s")  # The sizes of header and content, the kind and the hash. A name follows.
 _MAX_HEAD_BYTES = 1100
 _SET_CONTENT = struct.Struct("<8q2d")  # First step, steps, six links to other sets, first time and time step in s.
-_SET_HEAD_BYTES = 69
+_VALUES_HEAD = struct.Struct("<3B2q")  # The type, two flags, the values of one atom and the kind of compression.
 _INFO_END = struct.Struct("<5q")  # The places of the first and last set, two strides, and the unit's power of ten.
 _NO_HASH = bytes(16)
 _FLOAT32, _TNG_COMPRESSION = 2, 2
 _PS_PER_SECOND = 1e12
+_NO_BOX_AT_STEP = "has no box at its step; `gmx trjconv` and `gmx trjcat` may drop boxes when they copy a TNG file"
 
 
 class _Block(NamedTuple):
@@ -92,10 +93,10 @@ def _content(file: TrajectoryFile, block: _Block) -> bytes:
 def _values(file: TrajectoryFile, block: _Block, steps: range) -> _Values:
     """Read the start of a block of values, in a set that spans `steps`."""
     head = os.pread(file.fileno(), 64, block.start).ljust(64, b"\0")
-    dtype, _, sparse, _, codec = struct.unpack_from("<3B2q", head)
+    dtype, _, sparse, _, codec = _VALUES_HEAD.unpack_from(head)
     if dtype != _FLOAT32:
         raise binary.BadFile("is damaged, or is a TNG file in double precision, which `gmx trjconv` turns into a TRR")
-    fields = list(struct.unpack_from("<d4q" if codec else "<4q", head, 19))
+    fields = list(struct.unpack_from("<d4q" if codec else "<4q", head, _VALUES_HEAD.size))
     precision = fields.pop(0) if codec else 0
     first, stride, _, atoms = fields if sparse else (steps.start, 1, *fields[:2])
     if stride < 1 or first < steps.start:
@@ -140,7 +141,7 @@ def _scan(file: TrajectoryFile, atoms: int) -> Iterator[Header]:
             (start,) = shortest_decimals(np.array([start_time * _PS_PER_SECOND]))  # GROMACS had it in float32.
             for step in positions.steps:
                 if _BOX in values and step not in values[_BOX].steps:
-                    raise binary.BadFrame(frame, "has no box at its step")
+                    raise binary.BadFrame(frame, _NO_BOX_AT_STEP)
                 known = start_time >= 0 and (time_step > 0 or step == first)
                 time = start + (step - first) * time_step * _PS_PER_SECOND if known else math.nan
                 moving = _VELOCITIES in values and step in values[_VELOCITIES].steps
@@ -156,8 +157,21 @@ def _packed(kind: int, content: bytes) -> bytes:
     return _BLOCK_HEAD.pack(_BLOCK_HEAD.size + len(rest), len(content), kind, _NO_HASH) + rest + content
 
 
-def _file_of_set(file: TrajectoryFile, offset: int, size: int) -> bytes:
-    """Return a TNG file that holds only the set at this byte range."""
+def _shifted(content: bytes, steps: int) -> bytes:
+    """Return the content of a block of values, with its first step moved on by `steps` if it states one."""
+    _, _, sparse, _, codec = _VALUES_HEAD.unpack_from(content)
+    place, shifted = _VALUES_HEAD.size + (8 if codec else 0), bytearray(content)
+    if sparse:
+        struct.pack_into("<q", shifted, place, struct.unpack_from("<q", content, place)[0] + steps)
+    return bytes(shifted)
+
+
+def _file_of_set(file: TrajectoryFile, offset: int, size: int) -> tuple[bytes, range]:
+    """Return a TNG file that holds only the set at this byte range, and the steps that its positions really have.
+
+    The library finds only steps that are multiples of their stride, which those of `gmx trjconv` seldom are. So the
+    steps in the new file are moved on until they are.
+    """
     blocks = _blocks(file, 0, offset)
     info, molecules = _content(file, next(blocks)), _packed(_MOLECULES, _content(file, next(blocks)))
     place = len(_packed(_INFO, info)) + len(molecules)
@@ -165,23 +179,23 @@ def _file_of_set(file: TrajectoryFile, offset: int, size: int) -> bytes:
     first, count, *_, time, time_step = _SET_CONTENT.unpack(
         os.pread(file.fileno(), _SET_CONTENT.size, offset - _SET_CONTENT.size)
     )
-    own = _SET_CONTENT.pack(first, count, *[-1] * 6, time, time_step)
-    wanted = (block for block in _blocks(file, offset, offset + size) if block.kind in _NAMES)
-    values = b"".join(_packed(block.kind, _content(file, block)) for block in wanted)
-    return _packed(_INFO, info) + molecules + _packed(_SET, own) + values
+    wanted = {block.kind: block for block in _blocks(file, offset, offset + size) if block.kind in _NAMES}
+    steps = _values(file, wanted[_POSITIONS], range(first, first + count)).steps
+    shift = -steps.start % steps.step
+    own = _SET_CONTENT.pack(first + shift, count, *[-1] * 6, time, time_step)
+    values = b"".join(_packed(kind, _shifted(_content(file, block), shift)) for kind, block in wanted.items())
+    return _packed(_INFO, info) + molecules + _packed(_SET, own) + values, steps
 
 
 def _decode(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots:
     chemfiles = library("chemfiles", "tng")
     for (offset, size), frames in groupby(locations, lambda each: (int(each["offset"]), int(each["size"]))):
+        content, steps = _file_of_set(file, offset, size)
         with tempfile.NamedTemporaryFile(suffix=".tng") as alone:
-            alone.write(_file_of_set(file, offset, size))
+            alone.write(content)
             alone.flush()
             try:
                 with chemfiles.Trajectory(alone.name) as trajectory:
-                    first, count = struct.unpack("<2q", os.pread(file.fileno(), 16, offset - _SET_CONTENT.size))
-                    block = next(each for each in _blocks(file, offset, offset + size) if each.kind == _POSITIONS)
-                    steps = _values(file, block, range(first, first + count)).steps
                     for location in frames:
                         frame = trajectory.read_step(steps.index(int(location["step"])))
                         cell = np.append(np.multiply(frame.cell.lengths, ANGSTROM), frame.cell.angles)

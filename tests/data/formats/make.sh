@@ -50,6 +50,7 @@ nccopy -k nc4 frame.ncrst frame.nc4
     gmx mdrun -nt 1 -reprod -s short.tpr -x kept/water.tng -o kept/water-full.tng &&
     gmx mdrun -nt 1 -reprod -s short.tpr -o kept/water.trr)
 echo 0 | gmx trjconv -s ../short.tpr -f water.trr -skip 2 -o water.gro
+echo 0 | gmx trjconv -s ../short.tpr -f water.trr -o water-converted.tng
 
 # Argon in a tilted box that does not start at the origin.
 cat > ../lammps.in <<END
