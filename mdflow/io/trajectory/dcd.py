@@ -41,6 +41,8 @@ _IMITATED_VERSION = 24
 """The version of CHARMM that other programs claim to be, although they write lengths and angles."""
 _LENGTHS, _ANGLES, _MATRIX = [0, 2, 5], [4, 3, 1], [[0, 1, 3], [1, 2, 4], [3, 4, 5]]
 """Indices into a cell's six numbers: a, b and c; alpha, beta and gamma; and the symmetric shape matrix."""
+_USUAL_COSINES = [0, 1 / 3, 1 / 2]
+"""The sizes of the cosines in hexagonal cells, truncated octahedra and rhombic dodecahedra."""
 _FROM_PLAIN_ORDER = [0, 5, 1, 4, 3, 2]
 """The indices that take a, b, c, alpha, beta and gamma to the usual order of a cell's six numbers."""
 
@@ -198,6 +200,17 @@ def _in_plain_order(numbers: Reals) -> Bools:
     return in_degrees & ((numbers[:, _ANGLES] != 90).any(axis=1) | np.isin(numbers[:, 5], (60, 90, 120)))
 
 
+def _are_cosines(numbers: Reals) -> bool:
+    """Return whether these numbers, from -1 to 1, are cosines and not the small entries of a shape matrix.
+
+    cpptraj writes either under the same header. Only cosines give the angles of a usual cell, or angles that were typed
+    with two decimals.
+    """
+    is_usual = np.abs(np.abs(numbers)[..., None] - _USUAL_COSINES).min(axis=-1) < 1e-4
+    degrees = np.degrees(np.arccos(numbers))
+    return bool((is_usual | (np.abs(degrees - degrees.round(2)) < 1e-5)).all())
+
+
 def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], out: Frames) -> None:
     """Fill `out.box` from the six numbers of each frame's cell, and rotate the positions where that is needed.
 
@@ -212,10 +225,10 @@ def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void], ou
     in_degrees = np.abs(angles).max(axis=1) > 1
     cosines = np.where(in_degrees[:, None], cell.cosines_of(angles), angles)
     may_be_matrix = skewed & (layout.version >= _FIRST_MATRIX_VERSION) & (layout.version != _IMITATED_VERSION)
-    if not layout.by_charmm and (may_be_matrix & in_degrees).any():
+    if not layout.by_charmm and (in_degrees[may_be_matrix].any() or not _are_cosines(angles[may_be_matrix])):
         raise binary.BadFile(
-            "has a skewed cell as CHARMM's shape matrix, but no CHARMM title; other programs may leave the atoms "
-            "turned against such a cell, so write it with lengths and angles, or as NetCDF"
+            "has a skewed cell that may be CHARMM's shape matrix, but no CHARMM title. Other programs may leave the "
+            "atoms turned against such a cell, or write cosines in its place. Use the trajectory that it was made from"
         )
     as_matrix = np.flatnonzero(may_be_matrix & layout.by_charmm)
     shapes = numbers[as_matrix][:, _MATRIX]

@@ -113,6 +113,17 @@ def test_a_cell_in_the_old_order_whose_length_looks_like_a_right_angle(tmp_path)
     np.testing.assert_allclose(box, [[9, 0, 0], [-4.5, 4.5 * 3**0.5, 0], [0, 0, 5]], atol=1e-12)
 
 
+def test_cpptraj_s_cosines_are_told_from_a_slightly_skewed_shape_matrix(tmp_path):
+    def box(gamma, beta, alpha):
+        path = write(tmp_path / "traj.dcd", cell=[40, gamma, 41, beta, alpha, 42], remarks=CPPTRAJ)
+        return frames_of(with_setting(path, 19, 35), atoms=5).box[0]
+
+    cosines = np.cos(np.radians([88.5, 91.25, 89]))
+    np.testing.assert_allclose(triclinic_box(*box(*cosines)), [4, 4.1, 4.2, 89, 91.25, 88.5], rtol=1e-6)
+    with pytest.raises(InputError, match="may be CHARMM's shape matrix"):
+        box(0.02, -0.03, 0.01)
+
+
 def test_atoms_turn_with_a_shape_matrix(tmp_path):
     fractions = np.random.default_rng(4).random((2, 5, 3))
     path = write(tmp_path / "traj.dcd", fractions @ SHAPE, SHAPE[np.tril_indices(3)], remarks="* TITLE")
