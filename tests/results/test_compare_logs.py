@@ -1,5 +1,6 @@
 """Tests of `mdflow compare` on the mdouts that tests/data/mdout/README.md describes, and on a log in NAMD's format."""
 
+import gzip
 import re
 import tempfile
 from functools import cache
@@ -67,6 +68,21 @@ def test_a_frame_is_compared_with_the_next_step_if_that_was_printed(store):
     comparison = compare(store("steps.nc"), RUNS / "steps.out")
     assert (comparison.agrees, comparison.alignment.frames.tolist()) == (True, [0, 1])
     assert set(verdicts(comparison).values()) <= {"", "Coulomb constant"}
+
+
+def test_bonds_may_vibrate_in_phase_at_the_start_of_a_flexible_run(tmp_path):
+    keys = {"topology": DATA / "amber/opc/system.prmtop", "trajectory": RUNS / "prod.nc", "energy": {}}
+    flexible = evaluated_store(tmp_path, keys | {"run_input": RUNS / "prod.in", "input": {"constraints": "water"}})
+    # The first frame's Lennard-Jones energy is 1,000 kcal/mol off, which is within the swing of an early step only.
+    text = re.sub(r"VDWAALS    =       ", "VDWAALS    =      1", (RUNS / "prod.out").read_text(), count=1)
+    assert verdicts(compare_text(flexible, text))[VAN_DER_WAALS] == "one step apart"
+    late = re.sub(r"NSTEP = +(\d+)", lambda step: f"NSTEP = {int(step[1]) + 5000}", text)
+    assert verdicts(compare_text(flexible, late))[VAN_DER_WAALS] == "differs"
+
+
+def test_an_mdout_may_be_packed(store, tmp_path):
+    (packed := tmp_path / "rerun.out.gz").write_bytes(gzip.compress((RUNS / "rerun.out").read_bytes()))
+    assert compare(store(), packed).rows == compare(store(), RUNS / "rerun.out").rows
 
 
 def test_averages_are_not_taken_for_steps():

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mdflow.io.compression import open_unpacked
 from mdflow.io.run_input.amber import MDOUT_START
 from mdflow.io.run_input.namd import LOG_START
 from mdflow.io.signatures import expect_format
-from mdflow.model.errors import InputError, reading_file
+from mdflow.model.errors import InputError
 from mdflow.results.compare.alignment import Alignment, align
 from mdflow.results.compare.edr import Edr, read_edr
 from mdflow.results.compare.energy_file import EnergyFile, EnergyLog
@@ -88,7 +89,7 @@ def compare(
 
 def _read_energies(path: Path) -> Edr | EnergyLog:
     """Read an energy file, whose kind is told by its content."""
-    with reading_file(path), path.open("rb") as file:
+    with open_unpacked(path) as file:
         head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
     if "\0" in head:
         return read_edr(path)

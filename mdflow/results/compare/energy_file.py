@@ -8,6 +8,8 @@ import numpy as np
 
 from mdflow.model.arrays import Bools, Ints, Reals
 
+IN_PHASE_TIME = 0.5
+"""The time for which bonds may vibrate in phase after the start of a run, in ps."""
 _DEFAULT_TEMPERATURE, _MIN_TEMPERATURE = 300.0, 10.0
 
 
@@ -64,7 +66,11 @@ class EnergyLog(EnergyFile):
     """The index of the row's frame in the trajectory that the run wrote or read, or -1 if it has none."""
     one_step_early: Bools
     """Whether the row's energies are those of one step before its frame."""
+    early_ranges: dict[str, float]
+    """The range of each energy during `IN_PHASE_TIME`. Only a file with rows that are one step early needs them."""
     rounding: float
     """The spacing in nm of the coordinates in the run's trajectory, or 0 if they are not rounded."""
+    rerun: bool
+    """Whether the engine evaluated the frames of a trajectory again, and did not simulate."""
     tabulated: bool
     """Whether the engine may have taken its pair energies from coarse tables, or in single precision."""

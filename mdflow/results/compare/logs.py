@@ -5,7 +5,8 @@ import numpy as np
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.forms import COULOMB_CONSTANT
 from mdflow.results.compare import causes
-from mdflow.results.compare.energy_file import EnergyLog
+from mdflow.results.compare.energy_file import IN_PHASE_TIME, EnergyLog
+from mdflow.results.compare.rounding import coordinate_rounding
 from mdflow.results.compare.tolerances import Allowance, Allowances, Conditions
 from mdflow.results.compare.verdicts import ENERGY_UNITS, ComparisonRow, judge, judge_other_terms
 from mdflow.results.reader import StoreReader
@@ -13,6 +14,8 @@ from mdflow.results.reader import StoreReader
 _PRINTING_ERROR = 5e-4
 """The error in kJ/mol of a sum of a few numbers that are printed in kcal/mol with four decimals."""
 _HYDROGEN_MASS, _CARBON_MASS = 1.0, 12.0
+_HYDROGEN_FREQUENCY = 700.0
+"""The angular frequency of a bond to hydrogen, in radians per ps."""
 _TABLE_ERROR = 1e-4
 """The relative error that is allowed for interpolated or single-precision energies. It is an estimate."""
 
@@ -22,10 +25,14 @@ def compare_with_log(
 ) -> list[ComparisonRow]:
     """Return a row for each term that the log has, and for the potential. `log` has one row for each of `frames`."""
     ours = dict(zip(store.read("term").tolist(), store.read("energy", frames).T, strict=True))
+    if rounding is None:
+        spacing = np.maximum(coordinate_rounding(store, frames, log, notes), log.rounding)
+    else:
+        spacing = np.full(len(frames), rounding)
     conditions = Conditions(
         energy=ours,
         box=store.read("box", frames),
-        rounding=np.full(len(frames), log.rounding if rounding is None else rounding),
+        rounding=spacing,
         nonbonded=store.group.attrs["settings"]["nonbonded"],
         double=True,
         atoms=0,
@@ -42,6 +49,8 @@ def compare_with_log(
         if present or theirs.any():
             our_sum = np.sum([ours[term] for term in terms], axis=0)
             allowances = _allowances(present if theirs.any() else (), our_sum, log, conditions, mass)
+            if present and theirs.any() and not rigid_hydrogens:
+                allowances.append((causes.ONE_STEP, Allowance(_change_in_phase(log, names))))
             rows.append(judge(" + ".join(present or terms), ENERGY_UNITS, our_sum, theirs, frames, allowances))
             all_allowances += allowances
     rows += judge_other_terms(log, [name for name in log.other_terms if log.total((name,)).any()], frames)
@@ -50,6 +59,17 @@ def compare_with_log(
     if "pressure" in store.group:
         notes.append(f"The pressure is not compared: mdflow does not repeat the way in which {log.engine} computes it.")
     return rows
+
+
+def _change_in_phase(log: EnergyLog, names: tuple[str, ...]) -> Reals:
+    """Return how far these columns may change in one step at the start of a run, for each row that is one step early.
+
+    Bonds to hydrogen that were rigid or minimised vibrate in phase at first, so their changes add up and are not noise.
+    An energy that swings through a range changes by up to that range times the angle by which the vibration advances.
+    """
+    swing = sum(log.early_ranges.get(name, 0.0) for name in names)
+    angle = _HYDROGEN_FREQUENCY * log.dt
+    return np.where(log.one_step_early & (log.steps * log.dt <= IN_PHASE_TIME), swing * angle, 0.0)
 
 
 def _allowances(

@@ -10,7 +10,7 @@ import numpy as np
 from mdflow.io.topology.text import open_text
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.errors import InputError
-from mdflow.results.compare.energy_file import EnergyLog
+from mdflow.results.compare.energy_file import IN_PHASE_TIME, EnergyLog
 
 _ENTRY = re.compile(r"(1-4 \w+|[A-Za-z][\w()/-]*) *= *(\*+|NaN|-?Infinity|-?\d+\.?\d*)")
 _SYNONYMS = {"EEL": "EELEC", "1-4 VDW": "1-4 NB", "HBOND": "EHBOND", "EPtot": "Potential", "TEMP(K)": "Temperature"}
@@ -85,6 +85,7 @@ def _assemble(path: Path, header: str, blocks: list[tuple[int, dict[str, float]]
         columns["Potential"] = np.sum([columns[name] for name in terms if name in columns], axis=0)
     if imin:
         columns.pop("Temperature", None)
+    early = [values for _, values in blocks if values.get("NSTEP", np.inf) * dt <= IN_PHASE_TIME]
     _, steps, times, trajectory_frames, one_step_early = zip(*rows, strict=True)
     return Mdout(
         path=path,
@@ -95,7 +96,9 @@ def _assemble(path: Path, header: str, blocks: list[tuple[int, dict[str, float]]
         dt=dt,
         trajectory_frames=np.array(trajectory_frames),
         one_step_early=np.array(one_step_early),
+        early_ranges={name: KCAL * np.ptp([values.get(name, 0.0) for values in early] or 0.0) for name in names},
         rounding=_MDCRD_ROUNDING if ntwx and not (imin or ioutfm) else 0.0,
+        rerun=imin > 1,
         tabulated="GPU (CUDA)" in header or "GPU (HIP)" in header,
     )
 

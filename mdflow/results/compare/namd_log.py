@@ -76,6 +76,8 @@ def read_namd_log(path: Path) -> NamdLog:
         dt=dt,
         trajectory_frames=np.where((frames >= 0) & (frames % 1 == 0), frames, -1).astype(np.int64),
         one_step_early=np.zeros(len(steps), bool),
+        early_ranges={},
         rounding=0.0,
+        rerun=False,
         tabulated=True,
     )

@@ -7,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.io import signatures
 from mdflow.io.fingerprint import fingerprint
 from mdflow.io.trajectory.formats import first_rounding
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.errors import InputError
 from mdflow.results.compare.edr import Edr
+from mdflow.results.compare.energy_file import EnergyLog
 from mdflow.results.reader import StoreReader
 
 _DEFAULT_ROUNDING = 0.001
 """The spacing of an XTC's coordinates at GROMACS's default precision, in nm."""
 
 
-def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[str]) -> Reals:
-    """Return the spacing of each frame's coordinates in nm, or 0 where GROMACS had the same coordinates.
+def coordinate_rounding(store: StoreReader, frames: Ints, energies: Edr | EnergyLog, notes: list[str]) -> Reals:
+    """Return the spacing of each frame's coordinates in nm, or 0 where the engine had the same coordinates.
 
     Any assumption that this takes is appended to `notes`.
     """
     attributes = store.group.attrs
     files = store.read("source_file", frames)
-    folders = Path(), (store.location.path or Path()).parent, edr.path.parent
+    folders = Path(), (store.location.path or Path()).parent, energies.path.parent
     rounding = np.zeros(len(frames))
     used_files = set(files.tolist())
     paths = {
@@ -36,13 +38,13 @@ def coordinate_rounding(store: StoreReader, frames: Ints, edr: Edr, notes: list[
     lost_xtcs = [name for name, path in paths.items() if not path and name.lower().endswith(".xtc")]
     steps = {name: first_rounding(path) for name, path in paths.items() if path}
     steps |= dict.fromkeys(lost_xtcs, _DEFAULT_ROUNDING)
-    if any(steps.values()) and edr.rerun:
+    if any(steps.values()) and energies.rerun:
         if not (
             attributes["settings"]["input"].get("rigid_water") or _has_virtual_sites(attributes["inputs"][0], folders)
         ):
             notes.append(
-                "The .edr is a rerun's, so both programs should have had the same positions. If it read a finer "
-                f"trajectory, or the system has virtual sites, give --rounding {_DEFAULT_ROUNDING}."
+                f"The {energies.label} is a rerun's, so both programs should have had the same positions. If it read a "
+                f"finer trajectory, or the system has virtual sites, give --rounding {max(steps.values()):g}."
             )
             return rounding
         notes.append("mdflow rebuilt virtual sites or waters, which the rerun took as the XTC had rounded them.")
@@ -71,5 +73,5 @@ def _find_input(entry: dict[str, Any], folders: Sequence[Path], *, sampled: bool
 def _has_virtual_sites(topology: dict[str, Any], folders: Sequence[Path]) -> bool:
     from mdflow.io.topology.tpr import read_tpr  # Slow to import, and only a rerun needs it.
 
-    path = _find_input(topology, folders, sampled=False) if topology["file"].lower().endswith(".tpr") else None
-    return bool(path and read_tpr(path).sites)
+    path = _find_input(topology, folders, sampled=False)
+    return bool(path and signatures.TPR in signatures.detect_formats(path) and read_tpr(path).sites)
