@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from mdflow.analyses import ANALYSES, in_running_order
 from mdflow.analyses.base import Requirements, combine_requirements
 from mdflow.config.schema import validate, workflow_keys
+from mdflow.io import signatures
 from mdflow.io.topology import READERS
 from mdflow.io.trajectory.formats import FORMATS
 from mdflow.model.errors import InputError, error_context, reading_file
@@ -107,9 +108,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text (at byte {error.start}); save the workflow as UTF-8") from None
+        cause = f"is not UTF-8 text (at byte {error.start}); save the workflow as UTF-8"
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid TOML: {error}") from None
+        cause = f"is not valid TOML: {error}"
+    with signatures.expect_format(path, signatures.WORKFLOW):
+        raise InputError(f"{path}: {cause}")
 
 
 def _parse_assignment(assignment: str) -> dict[str, Any]:

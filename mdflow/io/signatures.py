@@ -57,6 +57,7 @@ _ADVICE = {
     _GROMACS_TOPOLOGY: "; give the run's TPR, or make one with `gmx grompp -f md.mdp -c conf.gro -p topol.top`",
     "a compressed archive": "; unpack it first",
 }
+_ADVICE_FOR_WANTED = {WORKFLOW: "; give a workflow, or a topology and then a trajectory"}
 
 
 def choose_format(path: Path, role: str, extensions: Mapping[str, tuple[str, ...]]) -> str:
@@ -113,4 +114,4 @@ def detect_formats(path: Path) -> list[str]:
 
 
 def _wrong_format(path: Path, found: str, wanted: str) -> InputError:
-    return InputError(f"{path}: is {found}, not {wanted}{_ADVICE.get(found, '')}")
+    return InputError(f"{path}: is {found}, not {wanted}{_ADVICE.get(found) or _ADVICE_FOR_WANTED.get(wanted, '')}")

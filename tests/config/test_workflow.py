@@ -66,8 +66,10 @@ def test_set_adds_to_the_file(tmp_path):
         (MINIMAL_WORKFLOW.replace('topology = "a.tpr"', ""), "'topology' is missing"),
         (MINIMAL_WORKFLOW + "[", "not valid TOML"),
         (MINIMAL_WORKFLOW.encode("utf-16"), "not UTF-8"),
+        ("%VERSION\n%FLAG TITLE\n", "is an Amber topology, not a workflow file; give a workflow, or a topology"),
+        ('#include "amber99.ff/forcefield.itp"\n[ system ]\nwater\n', "is a GROMACS text topology, .*gmx grompp"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_errors_name_the_file_and_the_cause(content, cause, tmp_path):
     with pytest.raises(InputError, match=rf"job\.toml: .*{cause}"):
