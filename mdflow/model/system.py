@@ -324,6 +324,8 @@ class System:
     """Whether this is a free-energy topology, whose atoms may overlap and whose bonds may change their lengths."""
     periodicity: Periodicity = "xyz"
     """The axes along which the engine took the box as periodic."""
+    has_barostat: bool = False
+    """Whether the topology says that the box changed during the run."""
     box_angles: tuple[float, ...] | None = None
     """The box's alpha, beta and gamma in degrees, where an engine keeps them in the topology and not in the frames."""
 

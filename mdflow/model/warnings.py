@@ -10,6 +10,7 @@ WarningCode: TypeAlias = Literal[
     "repeated-times",
     "empty-replica",
     "coarse-rounding",
+    "shared-box",
     # About the topology and the workflow
     "bias-ignored",
     "unused-keys",

@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from mdflow.analyses.base import AnalysisSetup, Fault
+from mdflow.analyses.base import SKIP_CHECKS_ADVICE, AnalysisSetup, Fault
 from mdflow.backends.protocol import Backend
+from mdflow.io.trajectory import pdb
+from mdflow.io.trajectory.formats import opened
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
 from mdflow.model.frames import FrameIndex, Frames
@@ -73,6 +75,23 @@ def _faults_in(plan: Plan, frames: list[Frames], backend: Backend) -> list[list[
             faults = check(backend.xp.asarray(frame.positions), box)
         found.append([fault._replace(frames=backend.fetch(fault.frames)) for fault in faults])
     return found
+
+
+def check_shared_box(frames: FrameIndex, has_barostat: bool, warn: Warn) -> None:
+    """Refuse or warn of a PDB file whose later frames take the box of its first, which is right at constant volume."""
+    for row in np.flatnonzero(np.diff(frames.locations["file"], append=-1) * frames.locations["frame"]).tolist():
+        last = frames.locations[row : row + 1]
+        with opened(frames.files[last["file"][0]]) as (file, file_format):
+            if file_format is not pdb.FORMAT or pdb.has_own_box(file, last):
+                continue
+        lacks_box = f"{frames.describe(row)} has no box of its own"
+        if has_barostat:
+            raise InputError(
+                f"{lacks_box}, and the run had a barostat, so that the box of frame 0 does not fit it. Use a format "
+                f"with a box in every frame. If the box did not change, {SKIP_CHECKS_ADVICE}"
+            )
+        warn("shared-box", f"{lacks_box}, and takes that of frame 0, which is right only for a run at constant volume")
+        return
 
 
 def warn_of_rounding(system: System, frames: FrameIndex, warn: Warn) -> None:

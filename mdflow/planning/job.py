@@ -30,7 +30,13 @@ from mdflow.physics.partition.subset import restrict_system
 from mdflow.pipeline.plan import Plan
 from mdflow.planning.device import PlanningDevice
 from mdflow.planning.force_field import resolve_force_field
-from mdflow.planning.frame_checks import check_some_frames, plan_frame_checks, refuse_coarse_mesh, warn_of_rounding
+from mdflow.planning.frame_checks import (
+    check_shared_box,
+    check_some_frames,
+    plan_frame_checks,
+    refuse_coarse_mesh,
+    warn_of_rounding,
+)
 from mdflow.planning.identity import job_continuity, job_identity
 from mdflow.planning.inputs import Inputs
 from mdflow.planning.rigid_bonds import infer_constraints
@@ -136,7 +142,7 @@ class _Planner:
             precision=self._precision,
             frames=frames,
             first_frame=first_frame,
-            check_frames=options.get("check_frames", not inputs.is_tpr_alone),
+            check_frames=options.get("check_frames", not inputs.is_tpr_alone or select.file_order is not None),
             analyses=workflow.analyses,
             select=select,
             warn=self._warn,
@@ -184,6 +190,9 @@ class _Planner:
         """Add the checks of frames to the plan, and try a few frames, so that common faults show before a run."""
         plan.check_boxes(setup.frames, setup.first_frame.box)
         if setup.check_frames:
+            if (plan.uses_images or plan.gathering) and setup.first_frame.box.any():
+                has_barostat = setup.whole.has_barostat or bool(self._run and self._run.has_barostat())
+                check_shared_box(setup.frames, has_barostat, self._warn)
             plan = replace(plan, checks=plan_frame_checks(setup, plan))
             check_some_frames(plan, setup.frames, self._device)
         if plan.hamiltonian and setup.system.force_field:

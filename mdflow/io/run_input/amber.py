@@ -174,6 +174,9 @@ class AmberInput(RunInput):
         level = max(self.number("ntc", 1), self.number("ntf", 1))
         return "all-bonds" if level >= 3 else "h-bonds" if level == 2 else "none"
 
+    def has_barostat(self) -> bool:
+        return self.number("ntp") > 0
+
     def temperature(self) -> float:
         if self.number("imin") or not (self.number("ntt") or self.number("ithermostat")):
             raise InputError("has no thermostat, and the pressure needs a temperature")

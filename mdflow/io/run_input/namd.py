@@ -40,6 +40,7 @@ _UNSUPPORTED = {
     ("a GROMACS topology", None): "gromacs",
 }
 """The keywords that turn on each feature that mdflow lacks, by that feature and its `input.ignore`."""
+_BAROSTATS = "langevinPiston", "BerendsenPressure", "monteCarloPressure", "multigrator"
 _THERMOSTATS = {
     "langevin": "langevinTemp",
     "stochRescale": "stochRescaleTemp",
@@ -160,6 +161,10 @@ class NamdInput(RunInput):
         if (choice := self._text("rigidBonds", "none").lower()) not in _RIGID_BONDS:
             raise InputError(f"rigidBonds is {choice[:60]!r}, and must be one of {', '.join(_RIGID_BONDS)}")
         return _RIGID_BONDS[choice]
+
+    def has_barostat(self) -> bool:
+        values = (value for keyword in _BAROSTATS for value in self._keywords.get(keyword.lower(), ()))
+        return any(_FLAGS.get(str(value).lower(), True) for value in values)
 
     def temperature(self) -> float:
         keywords = [temperature for thermostat, temperature in _THERMOSTATS.items() if self._flag(thermostat)]

@@ -90,6 +90,10 @@ class RunInput(ABC):
     def temperature(self) -> float:
         """Return the thermostat's temperature in K."""
 
+    @abstractmethod
+    def has_barostat(self) -> bool:
+        """Return whether the box may have changed during the run."""
+
     def optimal_influence(self) -> bool:
         """Return whether PME had Amber's optimised influence function."""
         return False

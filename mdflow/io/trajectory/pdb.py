@@ -55,6 +55,11 @@ def _decode(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots
         yield Snapshot(text.columns(rows, _FIRST_COLUMN, _WIDTH) * ANGSTROM, _cell(lines, first_cell))
 
 
+def has_own_box(file: TrajectoryFile, location: Locations) -> bool:
+    """Return whether the one frame at this location has a CRYST1 line."""
+    return any(line.startswith(b"CRYST1") for line in next(text.lines_of_frames(file, location)))
+
+
 def _cell(lines: Iterable[bytes], default: Reals) -> Reals:
     """Return the lengths in nm and the angles of the last CRYST1 line, or `default` if there is none."""
     if not (cells := [line for line in lines if line.startswith(b"CRYST1")][-1:]):

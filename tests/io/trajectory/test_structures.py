@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from MDAnalysis.lib.mdamath import triclinic_box
 from scipy.io import netcdf_file
 
 from mdflow import InputError
@@ -100,6 +101,13 @@ def test_a_cut_file_gives_its_whole_frames(name, tmp_path):
         job = job_of(keys | {"trajectory": path})
         assert job.schema.frames.locations.tobytes() == whole[:-1].tobytes()
         assert f"frame {len(whole) - 1} is cut short" in job.schema.warnings[0].message
+
+
+def test_a_tng_from_trjconv_whose_steps_are_no_multiples_of_its_stride():
+    frames, exact = (frames_of(FILES / name, atoms=402) for name in ("water-converted.tng", "water.trr"))
+    np.testing.assert_allclose(frames.positions, exact.positions, atol=5.01e-4)
+    np.testing.assert_allclose(frames.box, exact.box, atol=1e-6)
+    assert index(FILES / "water-converted.tng", atoms=402).locations["step"].tolist() == [0, 2, 4]
 
 
 def test_a_tng_set_that_is_cut_or_damaged(tmp_path):
@@ -200,6 +208,27 @@ def test_a_tpr_that_was_never_minimised_is_evaluated():
     assert np.isfinite(results_of(keys, "cpu")[0]["potential"]).all()
     with pytest.raises(InputError, match="clash across the faces"):
         job_of(keys | {"input": {"check_frames": True}})
+
+
+def test_a_tpr_whose_atoms_are_taken_in_another_order_is_checked(tmp_path):
+    (groups := tmp_path / "index.ndx").write_text("[ reversed ]\n" + " ".join(map(str, range(402, 0, -1))))
+    keys = {"topology": WATER / "topol.tpr", "trajectory": WATER / "topol.tpr", "index": groups, "energy": {}}
+    with pytest.raises(InputError, match="check_frames=false"):
+        job_of(keys | {"input": {"trajectory_atoms": "reversed"}})
+
+
+def test_a_pdb_with_one_box_for_all_frames_is_refused_if_the_run_had_a_barostat(tmp_path):
+    frames = frames_of(DATA / "mdout/prod.nc", atoms=772)
+    cell = "CRYST1{:9.3f}{:9.3f}{:9.3f}{:7.2f}{:7.2f}{:7.2f}\n".format(*triclinic_box(*10 * frames.box[0]))
+    model = "".join("{:30}{:8.3f}{:8.3f}{:8.3f}\n".format("ATOM", *atom) for atom in 10 * frames.positions[0]) + "END\n"
+    keys = {"topology": DATA / "amber/opc/system.prmtop", "trajectory": tmp_path / "traj.pdb", "energy": {}}
+    with_barostat, without = ({"run_input": DATA / "mdout" / name} for name in ("prod.in", "steps.out"))
+    keys["trajectory"].write_text(2 * (cell + model))
+    assert not job_of(keys | with_barostat).schema.warnings
+    keys["trajectory"].write_text(cell + 2 * model)
+    assert [warning.code for warning in job_of(keys | without).schema.warnings] == ["shared-box"]
+    with pytest.raises(InputError, match=r"traj\.pdb: frame 1 has no box of its own, and the run had a barostat"):
+        job_of(keys | with_barostat)
 
 
 def test_the_pressure_of_a_gro_is_corrected_like_that_of_an_xtc_and_ignores_its_velocities(tmp_path, device):

@@ -161,7 +161,9 @@ def _convert(system: Any, unsupported: list[Unsupported], *, needs_force_field: 
     links += [group.atoms for group in bonded if group.term == "bond"]
     links += [constraints.pairs, water_bonds(constraints)]
     charges = field.charges if field else None
-    return assemble(Labels(), masses, charges, np.concatenate(links), field, constraints, unsupported)
+    converted = assemble(Labels(), masses, charges, np.concatenate(links), field, constraints, unsupported)
+    has_barostat = any("Barostat" in type(force).__name__ and force.getFrequency() for force in system.getForces())
+    return replace(converted, has_barostat=has_barostat)
 
 
 def _has_energy(force: Any) -> bool:

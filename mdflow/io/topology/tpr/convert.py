@@ -55,6 +55,7 @@ def to_system(topology: Topology, inputrec: Inputrec) -> System:
         force_field=force_field,
         constraints=constraints,
         dynamics=describe_dynamics(topology, inputrec, constraints),
+        has_barostat=inputrec.pcoupl.method != "no",
         unsupported=unsupported_features(topology, inputrec, lists),
         alchemical=inputrec.free_energy,
         periodicity=cast(Periodicity, inputrec.pbc),
