@@ -15,7 +15,7 @@ from mdflow.store.encoding import FileLayout, codecs_for
 from mdflow.store.files import METADATA
 from mdflow.store.lease import Lease
 from mdflow.store.location import map_in_threads
-from mdflow.store.schema import DONE, FORMAT_VERSION, Layout, StoreSchema
+from mdflow.store.schema import DONE, FORMAT_VERSION, MORE_TO_COME, Layout, StoreSchema
 from mdflow.store.warnings import warning_attributes
 
 Chunks = Mapping[str, tuple[int, ...]]
@@ -32,6 +32,15 @@ _FILL_VALUES: dict[str, Any] = {"f": -np.inf, "i": np.iinfo(np.int32).min, "u": 
 
 No coordinate has these values, not even a time that is unknown. So a copy that Zarr makes has all the files too.
 """
+_OWN_ATTRIBUTES = frozenset({
+    "creator", "format_version", "settings", "inputs", "identity", "continuity", "shapes", "warnings", "warning_codes",
+    "devices", "coordinates", MORE_TO_COME,
+})  # fmt: skip
+
+
+def added_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a store's root attributes that the user has added."""
+    return {key: value for key, value in attributes.items() if key not in _OWN_ATTRIBUTES}
 
 
 def choose_chunks(schema: StoreSchema, chunk_frames: int) -> Chunks:

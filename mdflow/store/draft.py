@@ -28,7 +28,7 @@ def start_draft(lease: Lease, schema: StoreSchema, chunks: Chunks, attributes: M
 
 def check_names_are_free(store: StoreLocation, old: Snapshot | None, names: Iterable[str]) -> None:
     """Raise `InputError` if a file or folder of the user's has the name that one of the new arrays needs."""
-    if taken := sorted((store.entries().keys() & names) - (old.arrays.keys() if old else set())):
+    if taken := sorted((store.entries().keys() & names) - (old.own_arrays if old else set())):
         raise InputError(
             f"{store}: holds '{taken[0]}', which is not part of the store and has the name of one of the job's "
             "variables; move it away, or choose another output"
@@ -43,7 +43,7 @@ def adopt_draft(lease: Lease) -> Lease:
     lease, store = lease._replace(in_draft=False), lease.store
     old = Snapshot(store) if store.read(METADATA) is not None else None
     check_names_are_free(store, old, Snapshot(store.child(DRAFT)).arrays)
-    obsolete = [METADATA, GENERATION, RECORDS, *_array_keys(old.arrays)] if old else []
+    obsolete = [METADATA, GENERATION, RECORDS, *_array_keys(sorted(old.own_arrays))] if old else []
     lease.write(OBSOLETE, json.dumps(obsolete).encode())
     finish_adoption(lease)
     return lease

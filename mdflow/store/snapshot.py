@@ -29,7 +29,7 @@ class Snapshot:
         self.attributes: dict[str, Any] = dict(self.group.attrs)
         self.version: int = self.attributes["format_version"]
         self.arrays: dict[str, Any] = dict(self.group.arrays())
-        """The variables and the coordinates."""
+        """The variables, the coordinates and any arrays that the user has added."""
         self.variables = {name: self.arrays[name] for name in self.attributes["shapes"]}
         layouts = {name: FileLayout(array) for name, array in self.arrays.items()}
         self.layouts = {name: each for name, each in layouts.items() if each.has_checksums or name in self.variables}
@@ -46,6 +46,15 @@ class Snapshot:
         }
         self.files.checksummed = {name for name, layout in self._checked.items() if layout.has_checksums}
         self.files.file_frames = {name: array.chunks[0] for name, array in self.variables.items() if name != DONE.name}
+
+    @property
+    def own_arrays(self) -> set[str]:
+        """The names of the variables and of their coordinates, without any arrays that the user has added."""
+        # A copy that xarray has saved names the coordinates in each variable, instead of in the root.
+        names = {*self.variables, *self.attributes.get("coordinates", "").split()}
+        for array in self.variables.values():
+            names |= {*array.metadata.dimension_names, *array.attrs.get("coordinates", "").split()}
+        return names & self.arrays.keys()
 
     @cached_property
     def done(self) -> Bools:

@@ -12,7 +12,7 @@ from mdflow.model.arrays import Bools
 from mdflow.model.errors import InputError, os_errors_as_input, os_errors_as_run_failure
 from mdflow.model.warnings import RUN_CODES, first_of_each_code
 from mdflow.store.continuation import Continuation, Scrutiny, continuation_of, done_from_start
-from mdflow.store.create import choose_chunks, write_skeleton
+from mdflow.store.create import added_attributes, choose_chunks, write_skeleton
 from mdflow.store.draft import adopt_draft, check_names_are_free, start_draft
 from mdflow.store.files import DRAFT, GENERATION, METADATA, OBSOLETE, new_generation
 from mdflow.store.guarded import StoreAccessError
@@ -152,15 +152,16 @@ def _chunks(frames: int, chunk_frames: int) -> Iterator[range]:
 
 
 def _kept_attributes(found: Continuation | None, schema: StoreSchema) -> dict[str, Any]:
-    """Return the devices and warnings of the kept results, after the warnings of the job as it is now."""
+    """Return the user's attributes, and the devices and warnings of the kept results. The job's warnings come first."""
     if not found:
         return {}
     of_frames = (
         warning for segment in found.segments if found.kept[segment.frames.start] for warning in segment.warnings
     )
-    of_runs = (warning for warning in stored_warnings(found.stored.attributes) if warning.code in RUN_CODES)
+    stored = found.stored.attributes
+    of_runs = (warning for warning in stored_warnings(stored) if warning.code in RUN_CODES)
     warnings = *schema.warnings, *first_of_each_code(of_frames), *of_runs
-    return warning_attributes(warnings) | {"devices": found.stored.attributes["devices"]}
+    return added_attributes(stored) | warning_attributes(warnings) | {"devices": stored["devices"]}
 
 
 def _continue_in_place(lease: Lease, found: Continuation, schema: StoreSchema, attributes: dict[str, Any]) -> Bools:

@@ -6,6 +6,7 @@ import shutil
 import gsd.hoomd
 import numpy as np
 import pytest
+import zarr
 
 import mdflow
 from mdflow.io import fingerprint
@@ -78,6 +79,22 @@ def test_replicas_that_grow_keep_their_results(extend, tmp_path):
     assert extend(quick_job(replicas), check=True) == [4, 5, 5]
     with pytest.raises(mdflow.InputError, match="open it again"):
         earlier.potential.load()
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_an_extension_keeps_the_user_s_arrays_and_attributes(extend, tmp_path):
+    replicas, store = {name: tmp_path / f"{name}.xtc" for name in "ab"}, tmp_path / "out.zarr"
+    for path in replicas.values():
+        path.write_bytes(demo_bytes(0, 1))
+    extend(quick_job(replicas))
+    group = zarr.open_group(store, use_consolidated=False)
+    group.attrs["note"] = "mine"
+    group.create_array("weights", data=np.arange(3), dimension_names=["state"])
+    zarr.consolidate_metadata(store)
+    replicas["a"].write_bytes(demo_bytes(0, 2))  # The results move to a new store.
+    extend(quick_job(replicas))
+    assert mdflow.open(store).attrs["note"] == "mine"
+    assert zarr.open_array(store / "weights")[:].tolist() == [0, 1, 2]
 
 
 def test_a_new_part_may_have_the_size_of_another_replica_s_file(extend, tmp_path):
