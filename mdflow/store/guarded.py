@@ -48,7 +48,8 @@ class GuardedStore(Store):
         self.done = np.zeros(0, bool)
         self.file_frames: dict[str, int] = {}
         """The frames in each file of each variable. A file with no frame done is not read."""
-        self.checksummed: set[str] = set()
+        self.checked: dict[str, bool] = {}
+        """The arrays that must have all their files, each with whether those end with a checksum."""
         self._token = uuid.uuid4().hex
         self.generation, self.metadata = self.find(GENERATION), self.find(METADATA)
         if self.metadata is None and self.find(OBSOLETE) is not None:
@@ -88,7 +89,7 @@ class GuardedStore(Store):
                 return None
         content = self.find(key)
         self.check_generation()
-        if name in self.checksummed and not checksum_matches(content):
+        if name in self.checked and (content is None or (self.checked[name] and not checksum_matches(content))):
             if name == DONE.name:
                 return None
             fault = "is missing" if content is None else "fails its checksum"

@@ -44,7 +44,7 @@ class Snapshot:
             for name, layout in self.layouts.items()
             if not (is_copy and layout.dtype.kind == "b" and name != DONE.name)
         }
-        self.files.checksummed = {name for name, layout in self._checked.items() if layout.has_checksums}
+        self.files.checked = {name: layout.has_checksums for name, layout in self._checked.items()}
         self.files.file_frames = {name: array.chunks[0] for name, array in self.variables.items() if name != DONE.name}
 
     @property

@@ -65,7 +65,10 @@ def test_a_lost_file_is_noticed_on_opening_and_on_reading(store):
 
 def test_a_lost_file_is_noticed_in_a_store_of_the_first_release(tmp_path):
     store = shutil.copytree(DATA / "stores" / "version-1.zarr", tmp_path / "old.zarr")
+    opened = mdflow.open(store)
     (store / "potential/c/0").unlink()
+    with pytest.raises(mdflow.InputError, match="potential/c/0 is missing"):
+        opened.potential.load()
     with pytest.raises(mdflow.InputError, match="is damaged: 'potential'"):
         mdflow.open(store)
 
