@@ -126,6 +126,11 @@ class Snapshot:
             return {key for key in keys if not sizes.get(key)}
         return {key for key in keys if sizes.get(key) != layout.file_bytes}
 
+    def has_array_metadata(self) -> bool:
+        """Return whether each array still has its own metadata. mdflow reads the root's copy, but Zarr may not."""
+        contents = map_in_threads(self.files.find, [f"{name}/{METADATA}" for name in self.own_arrays])
+        return all(content and content.rstrip().endswith(b"}") for content in contents)
+
     def describe_fault(self) -> str:
         """Return the start of a message which says that the store is damaged or unfinished."""
         if self.damaged:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,12 +51,14 @@ class Update:
         """The number of the job's frames that have results already."""
         return int(self.continuation.kept.sum()) if self.continuation else 0
 
-    @property
+    @cached_property
     def is_needed(self) -> bool:
         """Whether anything has to be written."""
         found = self.continuation
-        is_whole = found and found.is_current and found.stored.is_complete and found.kept.all()
-        return not is_whole or self.in_draft or self.state[0] is not None
+        if not (found and found.is_current and found.stored.is_complete and found.kept.all()):
+            return True
+        has_to_adopt_draft = self.in_draft or self.state[0] is not None
+        return has_to_adopt_draft or (found.stored.version > 1 and not found.stored.has_array_metadata())
 
     def needs_copy(self, chunk_frames: int) -> bool:
         """Return whether the kept results must be copied to a new store, whose chunks would have `chunk_frames`."""

@@ -90,6 +90,14 @@ def test_the_same_command_redoes_only_the_damaged_chunks(finished, store, evalua
     assert sorted(evaluated) == [0, 1, 4, 5]
 
 
+@pytest.mark.parametrize("damage", ["lost", "zeroed"])
+def test_the_same_command_restores_an_array_s_metadata(damage, finished, store, evaluated):
+    DAMAGE[damage](store / "potential/zarr.json")
+    mdflow.run(JOB, output=store, device="cpu")
+    assert (store / "potential/zarr.json").read_bytes() == (finished / "potential/zarr.json").read_bytes()
+    assert evaluated == []
+
+
 def test_results_are_on_the_disk_before_they_are_marked_as_done(tmp_path, monkeypatch):
     synced, at_marking, fsync, mark_done = set(), [], os.fsync, StoreWriter.mark_done
     monkeypatch.setattr(os, "fsync", lambda file: (fsync(file), synced.add(os.fstat(file).st_ino)))
