@@ -1,12 +1,13 @@
-"""The search for the frames of many files at once, which a run need not wait for to the end."""
+"""The parallel scanning of a trajectory's files for their frames. A run may start before all files are scanned."""
 
 import copy
 import math
 import time
 import uuid
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,7 @@ _MIN_BYTES = 64 << 20
 _CLIENT_THREADS = 4
 """The files that are scanned at once without worker processes. They wait for the disk together, but share a core."""
 _MAX_TASKS = 64
+"""The largest number of files that workers scan at once."""
 PATIENCE_SECONDS = 3.0
 """The time after which a run starts on the frames that have been found. It doubles for each later extension."""
 
@@ -37,7 +39,8 @@ class Scanner:
         self._scans: list[Part | Future[Part]] = []
         self._awaited: set[Future[Part]] = set()
         self._beginnings: dict[int, Part] = {}
-        self._threads: ThreadPoolExecutor | None = None
+        self._threads: ThreadPool | None = None
+        """The threads that scan. Python does not wait for this kind when it exits, so a stopped run ends at once."""
         self._last_return = 0.0
         self.is_complete = True
         """Whether the last call has returned all the files scanned to their ends."""
@@ -47,7 +50,7 @@ class Scanner:
 
     def __exit__(self, *_: object) -> None:
         if self._threads:
-            self._threads.shutdown(wait=False, cancel_futures=True)
+            self._threads.terminate()
 
     def __call__(self, parts: list[Part], needs_all: bool) -> list[Part]:
         if not self._scans:
@@ -74,8 +77,11 @@ class Scanner:
             client, threads = self._connect({path: size for path, size in sizes.items() if size >= _MIN_BYTES})
             # Half of the workers' threads are left for the frames that have been found.
             scan, count = partial(_scan_on_worker, client), min(math.ceil(threads / 2), _MAX_TASKS)
-        self._threads = ThreadPoolExecutor(count)
-        started = {n: self._threads.submit(scan, copy.copy(part)) for n, part in enumerate(parts) if large[n]}
+        self._threads = ThreadPool(count)
+        started = {number: Future[Part]() for number in range(len(parts)) if large[number]}
+        for number, future in started.items():
+            part = copy.copy(parts[number])
+            self._threads.apply_async(scan, [part], callback=future.set_result, error_callback=future.set_exception)
         self._awaited = set(started.values())
         self._scans = [started.get(number) or scanned(part) for number, part in enumerate(parts)]
 

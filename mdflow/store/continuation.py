@@ -66,7 +66,9 @@ def continuation_of(stored: Snapshot, schema: StoreSchema, scrutiny: Scrutiny) -
     # A GSD topology that is also the trajectory grows with it.
     physics = set(differing) - FRAME_KEYS - ({"topology"} if before["topology"] == now["topology"] else set())
     has_run_on = _has_run_on(stored, schema, scrutiny)
-    if before["first frame"] != now["first frame"] or (not scrutiny.following and _is_edited(stored, schema)):
+    # While files are written or wait for their scan, only the digests of the stored frames count.
+    is_settled = not (scrutiny.following or stored.attributes.get(MORE_TO_COME))
+    if before["first frame"] != now["first frame"] or (is_settled and _is_edited(stored, schema)):
         raise _another_job(stored, schema, differing or ["trajectory"])
     if physics:
         # The new frames alone may change the plan, as when they are the first without velocities.

@@ -1,5 +1,6 @@
 """Files that are scanned in parallel, and runs that start before all are scanned."""
 
+import math
 import threading
 from contextlib import contextmanager
 
@@ -11,7 +12,10 @@ from mdflow.execution import run, scanning
 from mdflow.execution.cluster.hardware import WorkerSpec
 from mdflow.execution.cluster.local import local_cluster
 from mdflow.io.trajectory import xtc
+from mdflow.io.trajectory.part import Part
+from mdflow.model.frames import InputFile
 from tests.helpers.growth import check_like_fresh, demo_bytes, quick_job
+from tests.helpers.support import DEMO_ATOMS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no velocities|are left out)")
 
@@ -64,7 +68,7 @@ def test_a_run_starts_on_the_first_files_and_ends_like_any_other(ranges, parts, 
     workflow, store = quick_job(parts(*ranges)), tmp_path / "out.zarr"
     with slow_to_scan(tmp_path / "8.xtc", store) as counts:
         dataset = mdflow.run(workflow, output=store, device="cpu", chunk_frames=3)
-    assert 8 <= counts[0] < counts[1] == 12
+    assert counts == [8, 12]
     check_like_fresh(dataset, workflow, tmp_path / "fresh.zarr")
 
 
@@ -73,8 +77,26 @@ def test_later_replicas_wait_for_earlier_ones(parts, tmp_path):
     workflow, store = quick_job({"a": first, "b": slow, "c": last}, pressure={}), tmp_path / "out.zarr"
     with slow_to_scan(slow, store) as counts:
         dataset = mdflow.run(workflow, output=store, device="cpu")
-    assert 2 <= counts[0] < 6 < counts[1] == 9
+    assert counts == [2, 9]
     check_like_fresh(dataset, workflow, tmp_path / "fresh.zarr")
+
+
+@pytest.mark.parametrize("remedy", ["copied again", "left out"])
+def test_a_run_resumes_after_a_later_file_has_turned_out_to_be_damaged(remedy, parts, tmp_path):
+    files, store = parts((0, 2), (2, 9)), tmp_path / "out.zarr"
+    files[1].write_bytes(demo_bytes(2, 8) + bytes(len(demo_bytes(8, 9))))
+    with slow_to_scan(files[1], store), pytest.raises(mdflow.InputError, match="frame 6 has no XTC header"):
+        mdflow.run(quick_job(files), output=store, device="cpu")
+    files = parts((0, 2), (2, 9)) if remedy == "copied again" else files[:1]
+    assert mdflow.run(quick_job(files), output=store, device="cpu").sizes["frame"] == (9 if files[1:] else 2)
+
+
+def test_a_stopped_run_need_not_wait_for_its_scans(parts, monkeypatch):
+    is_daemon = []
+    monkeypatch.setattr(scanning, "scanned", lambda part: is_daemon.append(threading.current_thread().daemon) or part)
+    with scanning.Scanner(None, math.inf) as scanner:
+        scanner([Part(InputFile(path.name, path), 0, DEMO_ATOMS) for path in parts((0, 1), (1, 2))], True)
+    assert is_daemon == [True, True]
 
 
 def test_frames_that_are_counted_from_the_end_wait_for_all_files(parts, tmp_path, monkeypatch):

@@ -88,6 +88,10 @@ def index_frames(
         replicas[name]["file"] += earlier_files
         earlier_files += len(parts)
         if choice.needed_frames is None and not all(part.finished for part in parts):
+            # A file may yet turn out to be damaged and be left out, so its frames wait, unless there are no others.
+            is_scanned = np.array([part.finished for part in all_parts])[replicas[name]["file"]]
+            if is_scanned.any() or len(replicas) > 1:
+                replicas[name] = replicas[name][is_scanned]
             if not len(replicas[name]):  # It may yet turn out to have frames.
                 del replicas[name]
             break
