@@ -159,11 +159,13 @@ class Run:
             self._target.require_files(required_files(job))
         worker_job = _worker_job(job, self._target, self._options)
         chunk_frames = self._chunk_frames(job, worker_job, is_last=is_last)
+        if self.has_advanced and update.needs_copy(chunk_frames):
+            update = self._examine(job, in_full=True)  # The copies get new digests, which would hide a changed frame.
         _check_room(self._output, update, copying=update.needs_copy(chunk_frames))
         lease = self._lease or self._take_lease()
         # Another run may have changed the store before this one took the lease.
         if store_state(self._output) != update.state:
-            update = self._examine(job)
+            update = self._examine(job, in_full=True)
 
         self.is_up_to_date = False
         lease, chunks = apply_update(lease, update, chunk_frames, more_to_come=more_to_come)
@@ -186,8 +188,8 @@ class Run:
         if self._connection:
             self._connection.check_alive()
 
-    def _examine(self, job: Job) -> Update:
-        scrutiny = Scrutiny(self._options.follow, quick=self.has_advanced)
+    def _examine(self, job: Job, *, in_full: bool = False) -> Update:
+        scrutiny = Scrutiny(self._options.follow, quick=self.has_advanced and not in_full)
         try:
             return examine(self._output, job.schema, scrutiny, overwrite=self._may_overwrite)
         except AnotherJobError:

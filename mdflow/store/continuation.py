@@ -66,6 +66,8 @@ def continuation_of(stored: Snapshot, schema: StoreSchema, scrutiny: Scrutiny) -
     # A GSD topology that is also the trajectory grows with it.
     physics = set(differing) - FRAME_KEYS - ({"topology"} if before["topology"] == now["topology"] else set())
     has_run_on = _has_run_on(stored, schema, scrutiny)
+    if before["first frame"] != now["first frame"] and scrutiny.following and scrutiny.quick and len(stored.done) == 1:
+        return None  # In a text format, the first frame may have looked whole before all of its box was written.
     # While files are written or wait for their scan, only the digests of the stored frames count.
     is_settled = not (scrutiny.following or stored.attributes.get(MORE_TO_COME))
     if before["first frame"] != now["first frame"] or (is_settled and _is_edited(stored, schema)):

@@ -85,6 +85,28 @@ def test_a_restart_may_replace_the_end_and_a_listed_part_may_come_later(followin
     check_like_fresh(result, quick_job(parts), tmp_path / "fresh.zarr")
 
 
+def test_results_that_are_copied_are_first_checked_against_their_frames(following, tmp_path):
+    replicas = {name: tmp_path / f"{name}.xtc" for name in "ab"}
+    replicas["a"].write_bytes(demo_bytes(0, 1))
+    replicas["b"].write_bytes(demo_bytes(10, 11) + demo_bytes(20, 21))
+
+    def change():
+        replicas["b"].write_bytes(demo_bytes(11, 12) + demo_bytes(20, 21))
+        yield replicas["a"].write_bytes(demo_bytes(0, 2))
+
+    result = following(quick_job(replicas), change(), chunk_frames=1)
+    check_like_fresh(result, quick_job(replicas), tmp_path / "fresh.zarr")
+
+
+def test_a_first_frame_that_only_looked_whole_is_evaluated_again(following, tmp_path):
+    text = f"title\n1\n{1:5}{'SOL':5}{'OW':>5}{1:5}{3 * '   0.100'}\n{3 * '   2.00000'}"
+    (topology := tmp_path / "start.gro").write_text(text + "\n")
+    (gro := tmp_path / "traj.gro").write_text(text)
+    finish_box = (gro.write_text(f"{text}{4 * '   0.00000'}{2 * '   1.00000'}\n") for _ in range(1))
+    result = following({"topology": topology, "trajectory": gro, "positions": {}}, finish_box)
+    assert result.box[0, 2].values.tolist() == [1, 1, 2]
+
+
 def test_bad_input_ends_the_run(following, tmp_path):
     (xtc := tmp_path / "traj.xtc").write_bytes(demo_bytes(0, 2))
     damage = (xtc.write_bytes(demo_bytes(0, 2) + bytes(200)) for _ in range(1))
