@@ -8,8 +8,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mdflow.io.trajectory import binary
+from mdflow.io.trajectory import binary, netcdf
 from mdflow.io.trajectory.formats import opened
+from mdflow.io.trajectory.netcdf_header import read_header
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.errors import reading_file
 from mdflow.model.frames import FrameIndex
@@ -55,11 +56,15 @@ def content_digest(index: FrameIndex, atoms: int) -> str:
 
 
 def _stored_bytes(index: FrameIndex, atoms: int) -> Iterator[NDArray[Any]]:
-    """Yield the bytes of some frames of one file, in pieces that share a buffer."""
+    """Yield the bytes of some frames of one file, after any factors that scale them. The pieces share a buffer."""
     ranges = index.locations.copy()
     with opened(index.files[ranges["file"][0]]) as (file, file_format):
         if file_format.gromacs:  # In a TRR, the velocities follow a frame's range.
             ranges["size"] += 3 * atoms * np.where(ranges["double"], 8, 4) * ranges["velocities"]
+        if file_format is netcdf.FORMAT:  # The header says what the bytes mean, and a user may correct it.
+            variables = read_header(file).variables
+            names = filter(variables.__contains__, netcdf.UNITS)
+            yield np.array([netcdf.scale(name, variables[name].attributes) for name in names], "<f8")
         slices = list(binary.read_slices(ranges))
         buffer = np.empty(max(int(ranges["size"][rows].sum()) for rows in slices), np.uint8)
         for rows in slices:

@@ -7,6 +7,7 @@ from MDAnalysis.lib.mdamath import triclinic_box
 from scipy.io import netcdf_file
 
 from mdflow import InputError
+from mdflow.io.trajectory.digest import content_digest
 from tests.helpers.support import SKEWED, frames_of, index
 
 ANGSTROMS, VELOCITIES = np.random.default_rng(5).uniform(-20, 40, (2, 6, 5, 3)).astype(np.float32)
@@ -141,3 +142,12 @@ def test_refusals(spoil, cause, tmp_path):
 def test_wrong_atom_count_names_both(tmp_path):
     with pytest.raises(InputError, match="has 5 atoms, but should have 4"):
         index(write(tmp_path / "traj.nc"), atoms=4)
+
+
+def test_a_corrected_scale_factor_changes_the_frames_digest(tmp_path):
+    digests = []
+    for factor in 1.0, 1.0, 1.001:
+        path = write(tmp_path / "a.nc", attributes={"coordinates": {"scale_factor": factor}})
+        atoms = ANGSTROMS.shape[1]
+        digests.append(content_digest(index(path, atoms=atoms), atoms))
+    assert digests[0] == digests[1] != digests[2]
