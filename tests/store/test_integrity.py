@@ -99,8 +99,8 @@ def test_the_same_command_restores_an_array_s_metadata(damage, finished, store, 
 
 
 def test_results_are_on_the_disk_before_they_are_marked_as_done(tmp_path, monkeypatch):
-    synced, at_marking, fsync, mark_done = set(), [], os.fsync, StoreWriter.mark_done
-    monkeypatch.setattr(os, "fsync", lambda file: (fsync(file), synced.add(os.fstat(file).st_ino)))
+    synced, at_marking, mark_done = set(), [], StoreWriter.mark_done
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
     monkeypatch.setattr(StoreWriter, "mark_done", lambda *both: (at_marking.append(set(synced)), mark_done(*both)))
     mdflow.run(JOB, output=tmp_path, device="cpu", chunk_frames=6)
     needed = [tmp_path, *tmp_path.glob("[!d]*/c/**/*"), *tmp_path.glob("[!d]*/c"), tmp_path / "done/records/0"]

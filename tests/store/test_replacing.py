@@ -9,7 +9,6 @@ import pytest
 import xarray as xr
 
 import mdflow
-from mdflow.store import local
 from mdflow.store.draft import adopt_draft, finish_adoption
 from mdflow.store.lease import leased
 from mdflow.store.locate import locate
@@ -64,7 +63,6 @@ def test_an_open_dataset_never_shows_another_run_s_numbers(how, store):
 
 @pytest.mark.parametrize("has_old", [True, False], ids=["replacing", "creating"])
 def test_a_kill_at_any_step_of_the_exchange_leaves_one_whole_store(has_old, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(local.os, "fsync", lambda _: None)
     if not has_old:
         shutil.rmtree(store)
     values = dict.fromkeys(["energy", "potential", "virial", "box", "forces"], 2)
