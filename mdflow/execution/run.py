@@ -26,7 +26,7 @@ from mdflow.model.errors import InputError, RunError, os_errors_as_run_failure
 from mdflow.model.reporter import Reporter
 from mdflow.model.warnings import JobWarning
 from mdflow.pipeline.runner import WorkerJob
-from mdflow.pipeline.sizes import chunk_frames_for
+from mdflow.pipeline.sizes import chunk_frames_for, span_chunk_frames_for
 from mdflow.planning.job import Job, plan_job, required_files
 from mdflow.planning.preview import preview
 from mdflow.planning.tiles import worker_job_for
@@ -210,9 +210,11 @@ class Run:
         plan, frames = job.plan, len(job.schema.frames) if is_last else _MANY_FRAMES
         if self._options.chunk_frames:
             return min(self._options.chunk_frames, frames)
+        threads = self._target.worker_counts.threads
+        if worker_job.span_frames:
+            return span_chunk_frames_for(worker_job.span_frames, frames, threads)
         cost_per_frame = plan.atoms * (1 + sum(analysis.extra_cost for analysis in plan.analyses))
-        chosen = chunk_frames_for(worker_job.device, cost_per_frame, frames, self._target.worker_counts.threads)
-        return min(chosen, frames, worker_job.span_frames or frames)
+        return min(chunk_frames_for(worker_job.device, cost_per_frame, frames, threads), frames)
 
     def _announce(self, job: Job, worker_job: WorkerJob, update: Update, chunk_frames: int, *, in_draft: bool) -> None:
         note, found = self._reporter.note, update.continuation

@@ -66,9 +66,21 @@ def chunk_frames_for(device: Device, atoms: int, frames: int, threads: int) -> i
     )
     max_frames = min(max_frames, MAX_CHUNK_FRAMES)
     even = math.ceil(frames / (threads * math.ceil(frames / (threads * max_frames))))
-    # Large arrays are stored in divisors of a chunk, and a prime would leave them a file for each frame.
-    unit = 1 << max(even.bit_length() - 6, 0)
-    return math.ceil(even / unit) * unit
+    return math.ceil(even / _chunk_unit(even)) * _chunk_unit(even)
+
+
+def span_chunk_frames_for(span_frames: int, frames: int, threads: int) -> int:
+    """Return the frames in a chunk of a split run, which is one span. Its many tasks even out the threads' work."""
+    limit = min(span_frames, math.ceil(frames / threads))
+    return limit - limit % _chunk_unit(limit)
+
+
+def _chunk_unit(frames: int) -> int:
+    """Return the power of two to which a chunk of about this length is rounded.
+
+    Large arrays are stored in divisors of a chunk, and a prime would leave them a file for each frame.
+    """
+    return 1 << max(frames.bit_length() - 6, 0)
 
 
 def batch_frames_for(

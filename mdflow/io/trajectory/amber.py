@@ -102,9 +102,10 @@ def _scan_mdcrd(file: TrajectoryFile, atoms: int) -> Iterator[Header]:
             else:
                 file.seek(end)
         if lengths != expected:
-            if frame and lengths[:-1] == expected[: len(lengths)][:-1] and text.is_blank_from(file, file.tell()):
-                raise binary.CutShort(frame)
-            raise binary.BadFrame(frame, f"is damaged or cut short, or does not have {atoms} atoms: {binary.WHOSE}")
+            cause = f"is damaged or cut short, or does not have {atoms} atoms: {binary.WHOSE}"
+            if lengths[:-1] == expected[: len(lengths)][:-1] and text.is_blank_from(file, file.tell()):
+                raise binary.CutShort(frame) if frame else binary.CutShort(frame, cause)
+            raise binary.BadFrame(frame, cause)
         yield Header(frame, offset, file.tell() - offset, -1, math.nan, double=True, rounding=_MDCRD_ROUNDING)
 
 

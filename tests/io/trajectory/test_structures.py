@@ -7,8 +7,8 @@ import pytest
 from MDAnalysis.lib.mdamath import triclinic_box
 from scipy.io import netcdf_file
 
-from mdflow import InputError
 from mdflow.io.trajectory.formats import first_rounding
+from mdflow.model.errors import InputError, NoFramesYetError
 from tests.helpers import writers
 from tests.helpers.support import (
     DATA,
@@ -165,6 +165,12 @@ def test_an_mdcrd_needs_the_angles_of_its_box():
     job = job_of(keys | {"input": {"box_angles": [90, 90, 120]}})
     assert job.first_box[1, 0] == pytest.approx(-job.first_box[0, 0] / 2)
     assert job.schema.identity["input.box_angles"] == [90, 90, 120]
+
+
+def test_an_mdcrd_whose_first_frame_is_half_written_has_no_frames_yet(tmp_path):
+    (path := tmp_path / "traj.mdcrd").write_bytes((FILES / "traj.mdcrd").read_bytes()[:300])
+    with pytest.raises(NoFramesYetError, match=r"holds no whole frame: .* does not have \d+ atoms"):
+        frames_in(AMBER | {"trajectory": path})
 
 
 def test_an_mdcrd_of_replica_exchange(tmp_path):
