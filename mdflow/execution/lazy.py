@@ -20,8 +20,7 @@ from mdflow.config.workflow import WorkflowSource, load_workflow
 from mdflow.execution.cluster.hardware import host_memory
 from mdflow.execution.cluster.target import open_cluster_target
 from mdflow.execution.loader import GpuFailure, JobLoader
-from mdflow.execution.spans import Locations
-from mdflow.model.frames import FrameIndex, InputFile
+from mdflow.model.frames import FrameIndex, InputFile, Locations
 from mdflow.model.reporter import Reporter
 from mdflow.model.warnings import WarningCode
 from mdflow.pipeline.runner import JobRunner, WorkerJob

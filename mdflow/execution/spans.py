@@ -6,19 +6,15 @@ on another worker needs it, and these classes decide what travels then.
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdflow.execution.plugin import plugin_of
 from mdflow.model.arrays import Array, Reals
-from mdflow.model.frames import FrameIndex
+from mdflow.model.frames import FrameIndex, Locations
 from mdflow.model.sums import PartialSum
 from mdflow.pipeline.runner import PreparedBatches
-
-Locations: TypeAlias = NDArray[np.void]
-"""A record for each frame that says where it is in the trajectory files, as in `FrameIndex.locations`."""
 
 
 class Span:

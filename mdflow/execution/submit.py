@@ -17,9 +17,9 @@ from mdflow.execution.cluster.gpus import spread_workers
 from mdflow.execution.loader import GpuFailure
 from mdflow.execution.plugin import JobPlugin, LoaderKeeper, run_name_for
 from mdflow.execution.roster import WorkerRoster
-from mdflow.execution.spans import Locations
 from mdflow.execution.tasks import PARTITION_TASK_NAMES, READING_TASK_NAMES, ChunkOutcome, chunk_tasks
 from mdflow.model.errors import RunError
+from mdflow.model.frames import Locations
 from mdflow.store.lease import Lease
 
 _POLL_SECONDS = 0.2

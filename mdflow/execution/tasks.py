@@ -20,10 +20,10 @@ from typing import Any
 from dask.task_spec import Task, TaskRef
 
 from mdflow.execution.plugin import JobPlugin, plugin_of, return_errors
-from mdflow.execution.spans import Locations, Span, SpanSums
+from mdflow.execution.spans import Span, SpanSums
 from mdflow.io.trajectory.digest import SourceDigest, digest_source
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import FrameIndex
+from mdflow.model.frames import FrameIndex, Locations
 from mdflow.model.partition import Partition
 from mdflow.model.sums import reduce_in_tree
 from mdflow.model.warnings import JobWarning, first_of_each_code

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -15,10 +16,15 @@ PACKED_EXTENSIONS = ".gz", ".bz2"
 _PACKED_START = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|BZh\d1AY")
 
 
+def starts_packed(file: BufferedReader) -> bool:
+    """Return whether a file that has just been opened begins as gzip or bzip2 writes it."""
+    return bool(_PACKED_START.match(file.peek()))
+
+
 def is_packed(path: Path) -> bool:
-    """Return whether the file begins as gzip or bzip2 writes it."""
+    """Return whether the file at a path begins as gzip or bzip2 writes it."""
     with reading_file(path), path.open("rb") as file:
-        return bool(_PACKED_START.match(file.peek()))
+        return starts_packed(file)
 
 
 @contextmanager

@@ -38,12 +38,12 @@ class RunError(RuntimeError):
 
 
 @contextmanager
-def os_errors_as_input(path: object, purpose: str) -> Iterator[None]:
+def os_errors_as_input(path: object, purpose: str, kind: type[InputError] = InputError) -> Iterator[None]:
     """Turn an `OSError` into an `InputError` which says that the path "cannot be {purpose}", such as "read"."""
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be {purpose}: {error.strerror or error}") from None
+        raise kind(f"{path}: cannot be {purpose}: {error.strerror or error}") from None
 
 
 @contextmanager

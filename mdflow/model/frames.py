@@ -1,8 +1,9 @@
 """The records of where frames lie in their files, and of the arrays that are read from them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ LOCATION = np.dtype(
     }
 )
 """The record of one frame in a `FrameIndex`: its file's index in `FrameIndex.files`, and the fields of `Header`."""
+Locations: TypeAlias = NDArray[np.void]
+"""A record of the type `LOCATION` for each of some frames."""
 
 
 class Header(NamedTuple):
@@ -77,8 +80,7 @@ class FrameIndex:
     """The byte ranges of some frames, in the order in which they are evaluated."""
 
     files: tuple[InputFile, ...]
-    locations: NDArray[np.void]
-    """A record of the type `LOCATION` for each frame."""
+    locations: Locations
 
     def __len__(self) -> int:
         return len(self.locations)
@@ -90,6 +92,12 @@ class FrameIndex:
     def compressed(self) -> bool:
         """Whether all the frames are compressed, so that a device can decode them."""
         return bool(self.locations["compressed"].all())
+
+    def runs_by_file(self) -> list[tuple[InputFile, slice]]:
+        """Return each run of consecutive frames that come from one file, with that file."""
+        numbers = self.locations["file"]
+        starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+        return [(self.files[numbers[start]], slice(start, stop)) for start, stop in pairwise([*starts, len(self)])]
 
     def describe(self, frame: int) -> str:
         """Return the words that name a frame in a message: its file's path, and its number in that file."""

@@ -2,14 +2,14 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractContextManager
 
 import numpy as np
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
 
-from mdflow.model.errors import InputError
+from mdflow.model.errors import InputError, os_errors_as_input
 from mdflow.store.encoding import checksum_matches
 from mdflow.store.files import DRAFT, GENERATION, METADATA, OBSOLETE
 from mdflow.store.location import StoreLocation
@@ -22,13 +22,9 @@ class StoreAccessError(InputError):
     """The error for a disk or server that fails when a store is read. It says nothing about the store itself."""
 
 
-@contextmanager
-def reading_store(location: StoreLocation) -> Iterator[None]:
+def reading_store(location: StoreLocation) -> AbstractContextManager[None]:
     """Turn an `OSError` into a `StoreAccessError`."""
-    try:
-        yield
-    except OSError as error:
-        raise StoreAccessError(f"{location}: cannot be read: {error.strerror or error}") from None
+    return os_errors_as_input(location, "read", StoreAccessError)
 
 
 class GuardedStore(Store):

@@ -25,8 +25,8 @@ def mark_kept(positions: Reals, boxes: Reals, atoms: Ints, split: int, regions: 
 def _mark_side(positions: Reals, box: Reals, atoms: Ints, side: range, bounds: Reals, kept: Bools) -> None:
     """Mark the atoms that have an image within the bounds.
 
-    Every atom tries equally many images, from the lowest that could be inside. Stopping early would take three times as
-    long, since the processor cannot predict it.
+    Every atom tries equally many images, from the lowest that could be inside. Stopping early would take longer,
+    since the processor cannot predict it.
     """
     middle, half = row(bounds, 0), row(bounds, 1)
     a, b, c = row(box, 0), row(box, 1), row(box, 2)

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mdflow.io.trajectory import binary, cell
-from mdflow.io.trajectory.base import Format, Locations, TrajectoryFile
+from mdflow.io.trajectory.base import Format, TrajectoryFile
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import InputError
-from mdflow.model.frames import Frames, Header
+from mdflow.model.frames import Frames, Header, Locations
 
 NO_BOX: Reals = np.zeros((3, 3))
 _DECODING_ERRORS = ValueError, LookupError, TypeError, ArithmeticError, OSError, RuntimeError, MemoryError

@@ -13,13 +13,14 @@ import numpy as np
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary, text
 from mdflow.io.trajectory.adapter import NO_BOX, Snapshot, Snapshots, adapted
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.io.units import ANGSTROM
 from mdflow.model import validators
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import Header
+from mdflow.model.frames import Header, Locations
 
-_MDCRD_ROUNDING = 0.001 * ANGSTROM
+MDCRD_ROUNDING = 0.001 * ANGSTROM
+"""The step to which a text trajectory rounds positions, in nm."""
 _VELOCITY_UNIT = 20.455 * ANGSTROM
 """The unit of a restart's velocities, in nm/ps."""
 _RESTART_WIDTH, _MDCRD_WIDTH = 12, 8
@@ -106,7 +107,7 @@ def _scan_mdcrd(file: TrajectoryFile, atoms: int) -> Iterator[Header]:
             if lengths[:-1] == expected[: len(lengths)][:-1] and text.is_blank_from(file, file.tell()):
                 raise binary.CutShort(frame) if frame else binary.CutShort(frame, cause)
             raise binary.BadFrame(frame, cause)
-        yield Header(frame, offset, file.tell() - offset, -1, math.nan, double=True, rounding=_MDCRD_ROUNDING)
+        yield Header(frame, offset, file.tell() - offset, -1, math.nan, double=True, rounding=MDCRD_ROUNDING)
 
 
 def _decode_mdcrd(file: TrajectoryFile, locations: Locations, atoms: int) -> Snapshots:
@@ -128,6 +129,6 @@ MDCRD = adapted(
     (".mdcrd", ".trj"),
     _scan_mdcrd,
     _decode_mdcrd,
-    rounding=_MDCRD_ROUNDING,
+    rounding=MDCRD_ROUNDING,
     keys={"box_angles": _ANGLES},
 )

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Iterator
 from io import BufferedReader, FileIO
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdflow.backends.protocol import Backend
-from mdflow.model.frames import Frames, InputFile
+from mdflow.model.frames import Frames, InputFile, Locations
 from mdflow.model.validators import KeyTable
-
-Locations: TypeAlias = NDArray[np.void]
-"""An array with a record of the type `mdflow.model.frames.LOCATION` for each frame."""
 
 
 class TrajectoryFile(BufferedReader):

@@ -14,11 +14,11 @@ import numpy as np
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary, text
 from mdflow.io.trajectory.adapter import NO_BOX, Snapshot, Snapshots, adapted, upright
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import reading_file
-from mdflow.model.frames import Header
+from mdflow.model.frames import Header, Locations
 
 _STANDARD_COLUMNS, _EXTENDED_COLUMNS = (20, 10), (40, 20)
 """The first column and the width of the coordinates in the two layouts of a .crd."""

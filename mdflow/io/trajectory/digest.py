@@ -1,7 +1,6 @@
 """Digests of a trajectory's frames, which tell later whether stored results still belong to them."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,11 +35,11 @@ def digest_source(index: FrameIndex, atoms: int) -> SourceDigest:
 def stamp_of(index: FrameIndex) -> str:
     """Return `SourceDigest.stamp`. It includes each file's time of last change, which no program can set back."""
     digest = xxhash.xxh3_128(np.ascontiguousarray(index.locations["frame"], "<i8").data)
-    for locations in _split_by_file(index):
-        with reading_file(path := index.files[locations["file"][0]].path):
-            status = path.stat()
+    for source, rows in index.runs_by_file():
+        with reading_file(source.path):
+            status = source.path.stat()
         digest.update(
-            f"{len(locations), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns}".encode()
+            f"{len(index[rows]), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns}".encode()
         )
     return digest.hexdigest()
 
@@ -48,9 +47,9 @@ def stamp_of(index: FrameIndex) -> str:
 def content_digest(index: FrameIndex, atoms: int) -> str:
     """Return `SourceDigest.content`. The work is done in a few large steps, which do not hold the GIL."""
     digest = xxhash.xxh3_128()
-    for locations in _split_by_file(index):
-        pieces = _stored_bytes if locations["size"].all() else _decoded_values
-        for piece in pieces(FrameIndex(index.files, locations), atoms):
+    for _, rows in index.runs_by_file():
+        pieces = _stored_bytes if index.locations["size"][rows].all() else _decoded_values
+        for piece in pieces(index[rows], atoms):
             digest.update(piece.data)
     return digest.hexdigest()
 
@@ -80,9 +79,3 @@ def _decoded_values(index: FrameIndex, atoms: int) -> Iterator[NDArray[Any]]:
             yield from (frames.positions[row], frames.box[row])
             if has_velocities and frames.velocities is not None:
                 yield frames.velocities[row]
-
-
-def _split_by_file(index: FrameIndex) -> list[NDArray[np.void]]:
-    """Return the locations of each run of frames that come from one file."""
-    starts = np.flatnonzero(np.diff(index.locations["file"], prepend=-1))
-    return [index.locations[start:stop] for start, stop in pairwise([*starts, len(index)])]

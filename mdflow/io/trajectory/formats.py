@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mdflow.io import signatures
-from mdflow.io.compression import is_packed
+from mdflow.io.compression import starts_packed
 from mdflow.io.trajectory import amber, charmm, dcd, gro, gsd, hdf5, lammps, netcdf, pdb, tng, tpr, trr, xtc
 from mdflow.io.trajectory.base import Format, TrajectoryFile
 from mdflow.io.trajectory.binary import BadFile
@@ -45,7 +45,7 @@ def opened(source: InputFile) -> Iterator[tuple[TrajectoryFile, Format]]:
     with reading_file(source.path), TrajectoryFile(source) as file:
         file_format = format_of(source.path)
         try:
-            if file_format is not tpr.FORMAT and is_packed(source.path):
+            if file_format is not tpr.FORMAT and starts_packed(file):
                 raise BadFile("is a compressed archive, in which frames cannot be read by their place; unpack it first")
             yield file, file_format
         except BadFile as fault:

@@ -11,8 +11,8 @@ import numpy as np
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary, text
 from mdflow.io.trajectory.adapter import Snapshot, Snapshots, adapted
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
-from mdflow.model.frames import Header
+from mdflow.io.trajectory.base import TrajectoryFile
+from mdflow.model.frames import Header, Locations
 
 _FIRST_COLUMN = 20
 _COLUMNS_BEFORE_DECIMALS = 5

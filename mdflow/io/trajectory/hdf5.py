@@ -12,10 +12,10 @@ from typing import Any
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary
 from mdflow.io.trajectory.adapter import Snapshots, adapted, library
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.io.trajectory.h5md import H5md
 from mdflow.io.trajectory.netcdf4 import Netcdf4
-from mdflow.model.frames import Header
+from mdflow.model.frames import Header, Locations
 
 
 @contextmanager

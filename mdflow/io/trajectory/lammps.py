@@ -14,12 +14,12 @@ import numpy as np
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary, text
 from mdflow.io.trajectory.adapter import NO_BOX, Snapshot, Snapshots, adapted
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.io.trajectory.length_unit import unit_from_bonds
 from mdflow.io.units import ANGSTROM
 from mdflow.model import validators
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import Header
+from mdflow.model.frames import Header, Locations
 
 
 class _Units(NamedTuple):

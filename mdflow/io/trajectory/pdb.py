@@ -12,10 +12,10 @@ import numpy as np
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary, text
 from mdflow.io.trajectory.adapter import NO_BOX, Snapshot, Snapshots, adapted
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Reals
-from mdflow.model.frames import Header
+from mdflow.model.frames import Header, Locations
 
 _ROUNDING = 0.001 * ANGSTROM
 _ATOM = b"ATOM", b"HETATM"

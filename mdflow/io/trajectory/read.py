@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -37,15 +36,14 @@ def read_frames(index: FrameIndex, atoms: int, backend: Backend | None = None, *
     decoder = backend if index.compressed else None
     positions = decoder.xp.empty(shape, dtype=decoder.xp.float32) if decoder else empty(shape, dtype)
     frames = Frames(positions, np.empty((len(index), 3, 3)), frame_velocities)
-    file_starts = np.flatnonzero(np.diff(locations["file"])) + 1
-    for start, stop in pairwise([0, *file_starts, len(index)]):
-        with opened(index.files[locations["file"][start]]) as (file, file_format):
+    for source, rows in index.runs_by_file():
+        with opened(source) as (file, file_format):
             if decoder and file_format.read_on_device:
-                file_format.read_on_device(file, locations[start:stop], frames[start:stop], decoder)
+                file_format.read_on_device(file, locations[rows], frames[rows], decoder)
             elif decoder:
                 raise BadFile("has changed its format since the job began")
             else:
-                file_format.read(file, locations[start:stop], frames[start:stop])
+                file_format.read(file, locations[rows], frames[rows])
     frames.box[(np.abs(frames.box - _PLACEHOLDER_BOX) < 1e-7).all(axis=(1, 2))] = 0
     return frames
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mdflow.io.trajectory import binary
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.model.arrays import Reals
+from mdflow.model.frames import Locations
 
 _TIME, _STEP = re.compile(rb"\bt= *(-?\d+\.?\d*(?:e[-+]?\d+)?)"), re.compile(rb"\bstep= *(\d{1,18})\b")
 

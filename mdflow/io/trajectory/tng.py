@@ -21,10 +21,10 @@ import numpy as np
 from mdflow.io import signatures
 from mdflow.io.trajectory import binary
 from mdflow.io.trajectory.adapter import Snapshot, Snapshots, adapted, library
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
+from mdflow.io.trajectory.base import TrajectoryFile
 from mdflow.io.trajectory.times import shortest_decimals
 from mdflow.io.units import ANGSTROM
-from mdflow.model.frames import Header
+from mdflow.model.frames import Header, Locations
 
 _INFO, _MOLECULES, _SET, _MAPPING = range(4)
 _BOX, _POSITIONS, _VELOCITIES = range(0x10000000, 0x10000003)

@@ -11,8 +11,8 @@ from mdflow.io import signatures
 from mdflow.io.topology.tpr import read_structure
 from mdflow.io.trajectory import binary
 from mdflow.io.trajectory.adapter import Snapshot, Snapshots, adapted
-from mdflow.io.trajectory.base import Locations, TrajectoryFile
-from mdflow.model.frames import Header
+from mdflow.io.trajectory.base import TrajectoryFile
+from mdflow.model.frames import Header, Locations
 
 
 def _scan(file: TrajectoryFile, atoms: int) -> Iterator[Header]:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from mdflow.io.topology.text import open_text
+from mdflow.io.trajectory.amber import MDCRD_ROUNDING
 from mdflow.io.units import ANGSTROM, KCAL
 from mdflow.model.errors import InputError
 from mdflow.results.compare.energy_file import IN_PHASE_TIME, EnergyLog
@@ -18,7 +19,6 @@ _NOT_ENERGIES = "NSTEP", "TIME(PS)", "Temperature"
 _ALWAYS_PRINTED = {"BOND", "ANGLE", "DIHED", "1-4 NB", "1-4 EEL", "VDWAALS", "EELEC", "RESTRAINT"}
 _SUMMARY = re.compile(r"A V E R A G E S|R M S  F L U C T|DV/DL, AVERAGES")
 _NEXT_FRAME = "minimizing coord set", "TRAJMD: START FRAME"
-_MDCRD_ROUNDING = 0.001 * ANGSTROM
 
 
 class Mdout(EnergyLog):
@@ -97,7 +97,7 @@ def _assemble(path: Path, header: str, blocks: list[tuple[int, dict[str, float]]
         trajectory_frames=np.array(trajectory_frames),
         one_step_early=np.array(one_step_early),
         early_ranges={name: KCAL * np.ptp([values.get(name, 0.0) for values in early] or 0.0) for name in names},
-        rounding=_MDCRD_ROUNDING if ntwx and not (imin or ioutfm) else 0.0,
+        rounding=MDCRD_ROUNDING if ntwx and not (imin or ioutfm) else 0.0,
         rerun=imin > 1,
         tabulated="GPU (CUDA)" in header or "GPU (HIP)" in header,
     )
