@@ -10,6 +10,7 @@ from cuda.bindings import nvrtc
 
 from mdflow.backends.cuda.source import (
     BINDING_OPTIONS,
+    BUNDLE_OPTIONS,
     C_TYPES,
     CLUSTERS_PER_WARP,
     COMPILER_OPTIONS,
@@ -47,6 +48,11 @@ ORDERS = 3, 4, 5, 8, 11, 12
 """The spline orders to compile: PME's usual ones, the extremes, and those whose cubes only just fit in shared memory.
 """
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
+BUNDLE_POTENTIALS: list[Setting] = [
+    (("POTENTIAL", "ShiftedCoulomb"), ("SOLVENT_TYPES", 0)),
+    (("POTENTIAL", "Joint<Coulomb<14>, ForceSwitchedLennardJones, 1>"), ("SOLVENT_TYPES", 7)),
+    (("POTENTIAL", "Joint<Coulomb<2>, EwaldLennardJones<Coulomb<22>>, 0>"), ("SOLVENT_TYPES", 1)),
+]
 AXES: dict[str, list[list[Setting]]] = {
     "binding.cu": [
         ARCHITECTURE,
@@ -65,15 +71,11 @@ AXES: dict[str, list[list[Setting]]] = {
         [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
     ],
     "bond_lines.cu": [*COMMON, axis("FORM", "harmonic_bond", "ewald_exclusion", "charmm_force_switch")],
+    "bundle_atoms.cu": [*COMMON, [tuple(BUNDLE_OPTIONS["bundle_atoms"].items())], BUNDLE_POTENTIALS],
     "bundle_pairs.cu": [
         *COMMON[:3],
-        [(("FORCES", False), ("PER_ATOM", False), ("SPLIT", False), ("CLUSTERS_PER_WARP", CLUSTERS_PER_WARP))],
-        axis(
-            "POTENTIAL",
-            "ShiftedCoulomb",
-            "Joint<Coulomb<14>, ForceSwitchedLennardJones, 1>",
-            "Joint<Coulomb<2>, EwaldLennardJones<Coulomb<22>>, 0>",
-        ),
+        [(("FORCES", False), ("PER_ATOM", False), *BUNDLE_OPTIONS["bundle_pairs"].items())],
+        BUNDLE_POTENTIALS,
         axis("GROUPS", False, True),
     ],
     "bundle_sort.cu": COMMON,

@@ -18,7 +18,7 @@ _MAX_WIDTH = 0.6
 _MAX_CELLS_PER_ATOM = 4
 
 
-def grid_shapes(box: Reals, atoms: int, cutoff: float) -> Ints:
+def grid_shapes(box: Reals, atoms: int, cutoff: float, cluster: int = CLUSTER) -> Ints:
     """Return the number of cells along each axis, with shape (frame, xyz).
 
     A frame's grid follows from its own box, so its sums do not depend on its batch.
@@ -26,7 +26,7 @@ def grid_shapes(box: Reals, atoms: int, cutoff: float) -> Ints:
     edges = box.diagonal(axis1=1, axis2=2)
     spacing = np.cbrt(edges[:, 0] * edges[:, 1] * edges[:, 2] / atoms)
     min_width = spacing * np.cbrt(_CELLS_PER_WIDTH / _MAX_CELLS_PER_ATOM)
-    width = np.maximum(np.minimum(spacing * np.cbrt(CLUSTER), _MAX_WIDTH * cutoff), min_width)
+    width = np.maximum(np.minimum(spacing * np.cbrt(cluster), _MAX_WIDTH * cutoff), min_width)
     shapes = np.empty((len(box), 3), np.int32)
     cells_left = np.full(len(box), _MAX_CELLS_PER_ATOM * atoms)
     for axis, cells in enumerate((1, 1, _CELLS_PER_WIDTH)):

@@ -12,6 +12,11 @@ THREADS = 128
 """The number of threads in every block."""
 CLUSTERS_PER_WARP = 8
 """The clusters that one warp of the pair kernel takes. On an H100, two take 3% longer, and four 1%."""
+BUNDLE_OPTIONS = {
+    "bundle_pairs": {"BUNDLES_PER_CLUSTER": 8, "CLUSTERS_PER_WARP": 8},
+    "bundle_atoms": {"BUNDLES_PER_CLUSTER": 8, "CLUSTERS_PER_WARP": 4},
+}
+"""The options that every variant of the two pair kernels for bundles has."""
 BINDING_OPTIONS = {"ROWS": 3, "SLICES": 8, "NECK_WIDTH": NECK_WIDTH, "SERIES_FROM": SERIES_FROM}
 """The options of binding.cu that every variant has. On an H200, 4 rows or 4 slices take about 5% longer."""
 COMPILER_OPTIONS = ("--std=c++17",)

@@ -25,7 +25,7 @@ __device__ inline Vec nearest(const Lattice& lattice, Vec v) {
     return best;
 }
 
-// Evaluates a cluster against all the atoms, 32 at a time, in place of a `Search`.
+// Evaluates a cluster against all the atoms, 32 at a time, in place of a `search`.
 template <class Evaluator>
 __device__ void evaluate_all_pairs(const Grid& grid, int frame, int first, int size, Evaluator& evaluate) {
     const int end = grid.first_slot(frame + 1);

@@ -6,10 +6,10 @@
 
 // Takes the point between a bundle's two farthest atoms as its centre. Bond angles are obtuse, so no other centre gives
 // a smaller radius.
-extern "C" __global__ void find_centres(Batch batch, const Bundle* bundles, const int* atoms, int count, Vec* centres) {
+extern "C" __global__ void find_centres(Batch batch, const Bundle* bundles, int count, Vec* centres) {
     const int number = thread_in_frame(), frame = blockIdx.y;
     if (number >= count) return;
-    const auto position = [&](int k) { return batch.position(frame, atoms[bundles[number].members[k]]); };
+    const auto position = [&](int k) { return batch.position(frame, bundles[number].atoms[k]); };
     Vec arms[] = {position(1) - position(0), position(2) - position(0)};
     const auto in_double = [&](int k) { return position(k + 1).as<double>() - position(0).as<double>(); };
     mend_bonds(batch.boxes[frame], arms, in_double);
@@ -20,18 +20,18 @@ extern "C" __global__ void find_centres(Batch batch, const Bundle* bundles, cons
 }
 
 // Fills in the atoms and the radius of each slot's bundle. A frame's atoms may be any distance apart.
-extern "C" __global__ void fill_bundles(Batch batch, const Bundle* bundles, const int* atoms, BundleGrid grid) {
+extern "C" __global__ void fill_bundles(Batch batch, const Bundle* bundles, BundleGrid grid) {
     const int frame = blockIdx.y, slot = frame * grid.centres.count + min(thread_in_frame(), grid.centres.count - 1);
     const int number = grid.centres.attributes[slot].member;
-    const Bundle& bundle = bundles[number];
+    const Bundle bundle = bundles[number];
     const Vec centre = grid.centres.points[slot].position;
-    const auto position = [&](int k) { return batch.position(frame, atoms[bundle.members[k]]); };
+    const auto position = [&](int k) { return batch.position(frame, bundle.atoms[k]); };
     Vec offsets[] = {position(0) - centre, position(1) - centre, position(2) - centre};
     mend_bonds(batch.boxes[frame], offsets, [&](int k) { return position(k).as<double>() - centre.as<double>(); });
     real radius2 = 0;
     #pragma unroll
     for (int k = 0; k < BUNDLE; k++) {
-        grid.atom(slot, k) = {offsets[k], bundle.charges[k]};
+        grid.atoms[k][slot] = {offsets[k], bundle.charges[k]};
         radius2 = fmax(radius2, dot(offsets[k], offsets[k]));
     }
     const float radius = sqrt(radius2);

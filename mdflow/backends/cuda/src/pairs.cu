@@ -25,6 +25,8 @@ using ChosenPotential = POTENTIAL;
 
 constexpr int WARPS = THREADS / WARP;
 
+constexpr Look LOOK = SPLIT ? Look::ALL_AROUND : Look::FORWARDS;
+
 constexpr bool ATOM_VIRIAL = PER_ATOM && VIRIAL, LINES = TargetsOf<ACCUMULATOR>::LINES;
 
 // Blocks for each multiprocessor. More blocks leave fewer registers and spill a little, but hide more latency. On an
@@ -104,7 +106,7 @@ pairs(Batch batch, TargetsOf<ACCUMULATOR>::Type targets, Grid grid, Grid searche
     __shared__ Workspace workspaces[WARPS];
     const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP);
     if (COUNTING && (images[frame].x != LAYERS || images[frame].y != ROWS)) return;
-    if (threadIdx.x == 0) geometry.init(searched, batch.boxes[frame], frame, cutoff);
+    if (threadIdx.x == 0) geometry.init(searched, batch.boxes[frame], frame);
     potential.prepare();
     __syncthreads();
 
@@ -117,8 +119,9 @@ pairs(Batch batch, TargetsOf<ACCUMULATOR>::Type targets, Grid grid, Grid searche
         accumulator.begin_cluster(cluster);
         PairEvaluator<ChosenPotential> evaluate{potential,       searched, exclusions, geometry.lattice, stretch,
                                                 cutoff * cutoff, cluster,  with_both,  accumulator};
+        const Point own = cluster.point(lane() % CLUSTER);
         if constexpr (LAYERS > 0) evaluate_all_pairs(searched, frame, first, size, evaluate);
-        else Search(searched, geometry, cluster.point(lane() % CLUSTER), first, size, queue, evaluate).run();
+        else search<CLUSTER, LOOK>(searched, geometry, cutoff, own, first, size, queue, evaluate);
         accumulator.flush_cluster(cluster);
     };
     if constexpr (TILE) {

@@ -97,6 +97,10 @@ struct alignas(2 * sizeof(real)) Coefficients {
 // overflow.
 constexpr real MAX_INVERSE = sizeof(real) == 4 ? 1e6 : 1e50;
 
+__device__ inline real inverse_distance(real r2, bool may_coincide) {
+    return may_coincide ? fmin(rsqrt(r2), MAX_INVERSE) : rsqrt(r2);
+}
+
 // Looks up two types. Written this way, the address takes one instruction for each of a cluster's atoms.
 template <class Entry>
 __device__ Entry look_up(const Entry* table, unsigned row_bytes, unsigned row, unsigned column) {
@@ -111,9 +115,9 @@ struct LennardJones : Potential {
     unsigned row_bytes;
     Modifier modifier;
 
-    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+    __device__ PairTerm operator()(real r2, Atom own, Atom other, bool may_coincide = true) const {
         const Coefficients both = look_up(table, row_bytes, own.type, other.type);
-        return modifier(both.c6, both.c12, r2, fmin(rsqrt(r2), MAX_INVERSE));
+        return modifier(both.c6, both.c12, r2, inverse_distance(r2, may_coincide));
     }
 };
 
@@ -127,9 +131,9 @@ struct ForceSwitchedLennardJones : Potential {
     unsigned row_bytes;
     real switch_radius, shift6, shift12;
 
-    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+    __device__ PairTerm operator()(real r2, Atom own, Atom other, bool may_coincide = true) const {
         const auto [c6, c12, a, b] = look_up(table, row_bytes, own.type, other.type);
-        const real inverse = fmin(rsqrt(r2), MAX_INVERSE), inverse2 = inverse * inverse;
+        const real inverse = inverse_distance(r2, may_coincide), inverse2 = inverse * inverse;
         const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
         const real d = fmax(r2 * inverse - switch_radius, real(0)), d2 = d * d, cubic = a + b * d;
         const real repulsion = (c12 * inverse6 + net) * inverse6 * inverse * 6 - d2 * (4 * cubic - a);
@@ -154,9 +158,9 @@ struct EwaldLennardJones {
 
     __device__ void prepare() const { screening.prepare(); }
 
-    __device__ PairTerm operator()(real r2, Atom own, Atom other) const {
+    __device__ PairTerm operator()(real r2, Atom own, Atom other, bool may_coincide = true) const {
         const auto [c6, c12, on_mesh, shift] = look_up(table, row_bytes, own.type, other.type);
-        const real inverse = fmin(rsqrt(r2), MAX_INVERSE), inverse2 = inverse * inverse;
+        const real inverse = inverse_distance(r2, may_coincide), inverse2 = inverse * inverse;
         const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
         // Adding a negative zero changes no number, so the compiler drops the 1/r.
         const PairTerm mesh = screening(r2, real(-0.0), -on_mesh);
@@ -187,7 +191,7 @@ struct Joint {
 
     // Evaluates both terms.
     __device__ PairTerm both(real r2, Atom own, Atom other) const {
-        const PairTerm first = (*this)(r2, own, other), second = lennard_jones(r2, own, other);
+        const PairTerm first = (*this)(r2, own, other), second = lennard_jones(r2, own, other, UNCHARGED);
         return {first.energy, first.scale + second.scale, second.energy};
     }
 };

@@ -1,8 +1,10 @@
 // The neighbour search of one warp, for one cluster. No list is stored: neighbours are passed to an evaluator 32 at a
-// time, as they are found. A pair is found from one side only: the search looks forwards among the cluster's own side
-// or, if the pass is SPLIT, in all directions among the other side.
+// time, as they are found.
 
 #include "columns.cuh"
+
+// Where a search looks. Looking forwards in the cluster's own grid finds each pair from one of its two points only.
+enum class Look { FORWARDS, ALL_AROUND };
 
 // The box and grid of a block's frame. It is in shared memory, which spares the searches registers and divisions.
 struct SearchGeometry {
@@ -10,16 +12,14 @@ struct SearchGeometry {
     Lattice lattice;
     real width_x, width_y;  // of a column
     real margin;            // covers the rounding of shifted coordinates and of cell edges.
-    real reach;             // the cutoff plus the margin
     const int* starts;      // the frame's part of `Grid::starts`
 
-    __device__ void init(const Grid& grid, const Box& box, int frame, real cutoff) {
+    __device__ void init(const Grid& grid, const Box& box, int frame) {
         columns = Columns(box, grid.shapes[frame]);
         lattice = Lattice(box);
         width_x = 1 / columns.density.x;
         width_y = 1 / columns.density.y;
         margin = real(2e-6) * fmax(lattice.a.x, fmax(lattice.b.y, lattice.c.z));
-        reach = cutoff + margin;
         starts = grid.starts + frame * grid.cells;
     }
 };
@@ -65,19 +65,16 @@ private:
 // Returns the gap between two intervals, given the distance of their middles and the sum of their half lengths.
 __device__ inline real gap(real distance, real half_lengths) { return fmax(fabs(distance) - half_lengths, real(0)); }
 
-// Finds every periodic image of an atom within reach of a cluster's bounding box, and has it evaluated.
-// All lanes call `evaluate(point, partners, is_last)` together. A lane's neighbour may pair with the first `partners`
-// atoms of the cluster. Unless the pass is SPLIT, the search always ends with a call in which `is_last` is set.
-template <class Evaluator>
+// The state of `search`, which follows it.
+template <int SIZE, bool FORWARDS, class Evaluator>
 class Search {
 public:
-    // The cluster is `size` slots from `first` on its side. `grid` is the side to search. `own` is the cluster's point
-    // number `lane() % CLUSTER`, or its last.
-    __device__ Search(const Grid& grid, const SearchGeometry& geometry, Point own, int first, int size,
+    __device__ Search(const Grid& grid, const SearchGeometry& geometry, real range, Point own, int first, int size,
                       NeighbourQueue& queue, Evaluator& evaluate)
-        : grid(grid), geometry(geometry), first(first), size(size), queue(queue), evaluate(evaluate) {
+        : grid(grid), geometry(geometry), reach(uniform(range + geometry.margin)), first(first), size(size),
+          queue(queue), evaluate(evaluate) {
         Vec low = own.position, high = low;
-        for (int distance = 1; distance < CLUSTER; distance *= 2) {
+        for (int distance = 1; distance < SIZE; distance *= 2) {
             const auto across = [=](real value) { return __shfl_xor_sync(ALL_LANES, value, distance); };
             low = {fmin(low.x, across(low.x)), fmin(low.y, across(low.y)), fmin(low.z, across(low.z))};
             high = {fmax(high.x, across(high.x)), fmax(high.y, across(high.y)), fmax(high.z, across(high.z))};
@@ -85,7 +82,7 @@ public:
         const auto halved = [](Vec v) { return Vec{uniform(v.x / 2), uniform(v.y / 2), uniform(v.z / 2)}; };
         centre = halved(low + high);
         extent = halved(high - low);
-        if constexpr (!SPLIT) {
+        if constexpr (FORWARDS) {
             if (lane() < size) queue.ring[lane()] = own;
             queued = size;
         }
@@ -94,51 +91,50 @@ public:
     // Searches each image of the brick that lies within reach.
     __device__ void run() {
         const auto& [a, b, c, inverse_edge] = geometry.lattice;
-        const real& reach = geometry.reach;
         const auto lowest = [&](real middle, real half, real per) { return floor((middle - half - reach) * per); };
         const auto within = [&](real edge, real middle, real half) { return edge < middle + half + reach; };
-        for (real k = SPLIT ? lowest(centre.z, extent.z, inverse_edge.z) : 0; within(k * c.z, centre.z, extent.z);
+        for (real k = FORWARDS ? 0 : lowest(centre.z, extent.z, inverse_edge.z); within(k * c.z, centre.z, extent.z);
              k++) {
-            real j = SPLIT || k ? lowest(centre.y - k * c.y, extent.y, inverse_edge.y) : 0;
+            real j = !FORWARDS || k ? lowest(centre.y - k * c.y, extent.y, inverse_edge.y) : 0;
             for (; within(j * b.y + k * c.y, centre.y, extent.y); j++) {
                 const Vec line = c * k + b * j;
-                real i = SPLIT || k || j ? lowest(centre.x - line.x, extent.x, inverse_edge.x) : 0;
+                real i = !FORWARDS || k || j ? lowest(centre.x - line.x, extent.x, inverse_edge.x) : 0;
                 for (; within(i * a.x + line.x, centre.x, extent.x); i++) {
-                    search_image({line.x + i * a.x, line.y, line.z}, !(SPLIT || i || j || k));
+                    search_image({line.x + i * a.x, line.y, line.z}, FORWARDS && !(i || j || k));
                 }
             }
         }
-        if (!SPLIT || queued > evaluated) evaluate_queued(true);
+        if (FORWARDS || queued > evaluated) evaluate_queued(true);
     }
 
 private:
-    // Each lane takes one column of a patch. At the usual cutoffs, one patch holds all that lie forwards of a cluster.
-    static constexpr int PATCH_X = 4, PATCH_Y = WARP / PATCH_X;
-
     const Grid& grid;
     const SearchGeometry& geometry;
+    const real reach;  // the range with a margin
     const int first, size;
     Vec centre, extent;  // of the cluster's bounding box; `extent` is half its size
     NeighbourQueue& queue;
     Evaluator& evaluate;
-    // Counts of neighbours so far. Unless the pass is SPLIT, the first are the cluster's own atoms.
+    // Counts of neighbours so far. When looking forwards, the first are the cluster's own points.
     unsigned queued = 0, evaluated = 0;
 
     __device__ void search_image(Vec shift, bool own_image) {
         const Columns& columns = geometry.columns;
         const Vec middle = centre - shift, from = middle - extent, to = middle + extent;
         // In the cluster's own image, the slots before the cluster's are not searched.
-        const int x0 = columns.bin_x(from.x - (own_image ? geometry.margin : geometry.reach));
-        const int x1 = columns.bin_x(to.x + geometry.reach);
-        const int y0 = columns.bin_y(from.y - geometry.reach), y1 = columns.bin_y(to.y + geometry.reach);
-        for (int patch_x = x0; patch_x <= x1; patch_x += PATCH_X) {
-            for (int patch_y = y0; patch_y <= y1; patch_y += PATCH_Y) {
-                const int x = patch_x + lane() / PATCH_Y, y = patch_y + lane() % PATCH_Y;
-                const int2 range = x <= x1 && y <= y1 ? slots_in_column(x, y, centre - shift) : int2{};
-                const int begin = max(range.x, own_image ? first + size : 0);
-                const SlotRanges ranges(grid.points + begin, max(range.y - begin, 0), queue.origins);
-                if (ranges.total) search_ranges(ranges, shift);
-            }
+        const int x0 = columns.bin_x(from.x - (own_image ? geometry.margin : reach));
+        const int x1 = columns.bin_x(to.x + reach);
+        const int y0 = columns.bin_y(from.y - reach), y1 = columns.bin_y(to.y + reach);
+        const int rows = y1 - y0 + 1, count = (x1 - x0 + 1) * rows;
+        for (int base = 0; base < count; base += WARP) {
+            // Each lane takes a column. Looking all around, each column is followed by the opposite one, so that all of
+            // the cluster's points gain their neighbours at about the same rate.
+            const int turn = base + lane(), column = FORWARDS ? turn : turn % 2 ? count - 1 - turn / 2 : turn / 2;
+            const int x = x0 + column / unsigned(rows), y = y0 + column % unsigned(rows);
+            const int2 range = turn < count ? slots_in_column(x, y, middle) : int2{};
+            const int begin = max(range.x, own_image ? first + size : 0);
+            const SlotRanges ranges(grid.points + begin, max(range.y - begin, 0), queue.origins);
+            if (ranges.total) search_ranges(ranges, shift);
         }
     }
 
@@ -146,7 +142,7 @@ private:
     __device__ int2 slots_in_column(int x, int y, Vec middle) const {
         const real gap_x = gap((x + real(0.5)) * geometry.width_x - middle.x, extent.x + geometry.width_x / 2);
         const real gap_y = gap((y + real(0.5)) * geometry.width_y - middle.y, extent.y + geometry.width_y / 2);
-        const real reach_z2 = geometry.reach * geometry.reach - gap_x * gap_x - gap_y * gap_y;
+        const real reach_z2 = reach * reach - gap_x * gap_x - gap_y * gap_y;
         if (!(reach_z2 > 0)) return {};
         const Columns& columns = geometry.columns;
         const real reach_z = reach_z2 * rsqrt(reach_z2) + extent.z;
@@ -158,7 +154,7 @@ private:
     // Queues the candidates that lie within reach, and evaluates them whenever there are enough for a warp.
     // Loading a round ahead hides no more latency, and takes 2% longer on an H200.
     __device__ void search_ranges(SlotRanges ranges, Vec shift) {
-        const real reach2 = uniform(geometry.reach * geometry.reach);
+        const real reach2 = uniform(reach * reach);
         for (int base = 0; base < ranges.total; base += WARP) {
             Point point = ranges.load(base);
             point.position += shift;
@@ -182,7 +178,18 @@ private:
         __syncwarp();
         const Point point = queue.ring[min(place, queued - 1) % NeighbourQueue::SIZE];
         __syncwarp();
-        evaluate(point, place >= queued ? 0 : SPLIT ? size : min(place, size), is_last);
+        evaluate(point, place >= queued ? 0 : FORWARDS ? min(place, size) : size, is_last);
         evaluated += WARP;
     }
 };
+
+// Finds every periodic image of a point of `grid` within `range` of a cluster's bounding box, and has it evaluated.
+// The cluster is `size` slots from `first` on, and at most SIZE. `own` is its point number `lane() % SIZE`, or its last.
+//
+// All lanes call `evaluate(point, partners, is_last)` together. A lane's neighbour may pair with the first `partners`
+// points of the cluster. A search that looks forwards always ends with a call in which `is_last` is set.
+template <int SIZE, Look LOOK, class Evaluator>
+__device__ void search(const Grid& grid, const SearchGeometry& geometry, real range, Point own, int first, int size,
+                       NeighbourQueue& queue, Evaluator& evaluate) {
+    Search<SIZE, LOOK == Look::FORWARDS, Evaluator>(grid, geometry, range, own, first, size, queue, evaluate).run();
+}

@@ -21,7 +21,8 @@ __device__ T warp_sum(T value) {
 }
 
 // Returns the largest value of all lanes.
-__device__ inline unsigned warp_max(unsigned value) {
+template <class T>
+__device__ T warp_max(T value) {
     for (int distance = WARP / 2; distance; distance /= 2) {
         value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));
     }

@@ -1,0 +1,72 @@
+"""The stage that takes a pass's pairs bundle by bundle. bundles.py says what a bundle is."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from mdflow.backends.columns import grid_shapes
+from mdflow.backends.cuda.batch import WARP, Batch
+from mdflow.backends.cuda.bundles import Bundles
+from mdflow.backends.cuda.launch import struct
+from mdflow.backends.cuda.passes import Pass
+from mdflow.backends.cuda.sort import Side, sort_frames
+from mdflow.backends.cuda.source import BUNDLE_OPTIONS
+from mdflow.backends.protocol import DeviceFrames
+from mdflow.model.arrays import Array
+from mdflow.model.sums import ComputeFlags
+from mdflow.model.terms import BUNDLE
+
+_MIN_SOLVENT_FOR_FORCES = 0.8
+
+
+def gains_from(bundles: Bundles, compute_flags: ComputeFlags) -> bool:
+    """Return whether bundles give these sums faster than single atoms do."""
+    if compute_flags.per_atom or not compute_flags.forces:
+        return True
+    return bool((bundles.is_solvent & ~bundles.types[:, 1:].any(axis=1)).mean() >= _MIN_SOLVENT_FOR_FORCES)
+
+
+class BundleStage:
+    """The stage that sorts each frame's bundles into a grid, and then searches and evaluates in one kernel."""
+
+    def __init__(self, pair_pass: Pass, bundles: Bundles, real: type[np.floating]) -> None:
+        pairs, self._potential, self._second_term = pair_pass
+        self._term, self._cutoff, self._count = pairs.term, pairs.cutoff, len(bundles.atoms)
+        self._bundles, self._numbers = cupy.asarray(bundles.table(real)), cupy.arange(self._count, dtype=np.int32)
+        self._exclusions = [cupy.asarray(table, np.int32, "C") for table in bundles.exclusion_tables()]
+        first = bundles.is_solvent.argmax()
+        charges, types = bundles.charges[first], bundles.types[first].astype(np.int32)
+        solvent = struct(np.outer(charges, charges).astype(real), types, int(bundles.labels[first]))
+        self._atom_pairs = struct(self._potential.fields, solvent, struct(*self._exclusions), real(self._cutoff**2))
+        typed = sum(1 << int(atom) for atom in np.flatnonzero(types))
+        self._options = {"POTENTIAL": self._potential.name, "SOLVENT_TYPES": typed}
+
+    def __call__(self, batch: Batch) -> None:
+        assert not batch.slab_places, "The passes whose lines go to slabs have no carriers."
+        name = "bundle_atoms" if batch.compute_flags.forces or batch.compute_flags.per_atom else "bundle_pairs"
+        sizes = BUNDLE_OPTIONS[name]
+        grid, _arrays = self._sort(batch, sizes["BUNDLES_PER_CLUSTER"])
+        threads = -(-self._count // (sizes["BUNDLES_PER_CLUSTER"] * sizes["CLUSTERS_PER_WARP"])) * WARP
+        kernels = batch.kernels(f"{name}.cu", **self._options, **sizes, GROUPS=bool(batch.groups))
+        with batch.pair_partials(self._term, self._second_term, threads) as partials:
+            tables = self._bundles, self._atom_pairs, batch.real(self._cutoff)
+            kernels.launch(name, threads, batch.frames, batch.argument, struct(*partials), grid, *tables)
+
+    def _sort(self, batch: Batch, cluster: int) -> tuple[Any, list[Array]]:
+        """Return the `BundleGrid` of bundles.cuh, and the arrays to which it points."""
+        frames, count = batch.frames, self._count
+        sort = batch.kernels("bundle_sort.cu", VIRIAL=False, FORCES=False, PER_ATOM=False)
+        centres = cupy.empty((frames, count, 3), batch.real)
+        sort.launch("find_centres", count, frames, batch.argument, self._bundles, count, centres)
+        of_centres = Batch(DeviceFrames(centres, batch.box, batch.host_box), batch.sums, ComputeFlags())
+        shapes = grid_shapes(batch.host_box, count, self._cutoff, cluster)
+        grid = sort_frames(of_centres, Side(struct(self._numbers, None, None, 0), count, shapes))
+        arrays = [
+            cupy.empty((frames * count, 4), np.int32),
+            *cupy.empty((BUNDLE, frames * count, 4), batch.real),
+            cupy.zeros(frames, np.uint32),
+        ]
+        bundle_grid = struct(struct(*grid), *arrays)
+        sort.launch("fill_bundles", count, frames, batch.argument, self._bundles, bundle_grid)
+        return bundle_grid, [grid, *arrays]

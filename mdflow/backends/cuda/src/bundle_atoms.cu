@@ -1,0 +1,208 @@
+// The pair kernel for bundles that also gives each atom's force and shares.
+//
+// Adding to the atoms at both ends of a pair costs more than evaluating the pair a second time. So a warp finds all the
+// neighbours of its cluster, on every side, and sums only what its own atoms get. Each of the cluster's bundles has a
+// *team* of lanes, which keep it and its sums in registers, and take its neighbours in turn.
+//
+// The options BUNDLES_PER_CLUSTER and CLUSTERS_PER_WARP are those of bundle_pairs.cu.
+
+#include "atom_pairs.cuh"
+#include "batch.cuh"
+#include "search.cuh"
+#include "staged_bundles.cuh"
+
+constexpr int WARPS = THREADS / WARP, TEAM = WARP / BUNDLES_PER_CLUSTER;
+constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 2 : PER_ATOM ? 4 : 5;
+
+// A warp holds so many rounds of the search. With more, the teams wait less for each other.
+constexpr int HELD_ROUNDS = 2, PLACES = HELD_ROUNDS * WARP;
+constexpr unsigned LIST_SIZE = 64;
+using Staged = StagedBundles<PLACES>;
+
+// A warp's shared memory.
+struct Workspace {
+    NeighbourQueue queue;
+    Spheres<BUNDLES_PER_CLUSTER> spheres;
+    Staged staged;
+    unsigned char lists[BUNDLES_PER_CLUSTER][LIST_SIZE + 4];  // a ring of neighbours' places for each team
+};
+
+// A lane's own bundle, and its sums over the neighbours that the lane has taken.
+class OwnBundle {
+public:
+    __device__ OwnBundle(const AtomPairs& atom_pairs, const BundleGrid& grid, int slot, Vec centre)
+        : atom_pairs(atom_pairs), bundle(grid.bundles[slot]) {
+        #pragma unroll
+        for (int a = 0; a < BUNDLE; a++) {
+            const PositionCharge atom = grid.atoms[a][slot];
+            atoms[a] = {centre + atom.position, atom.charge, bundle.traits.types[a]};
+        }
+    }
+
+    __device__ real radius() const { return bundle.radius; }
+
+    // Adds the pairs with one neighbour in each lane. Whole warps call this.
+    __device__ void add_neighbour(const Staged& staged, int place) {
+        const SortedBundle& other = staged.bundles[place];
+        if (__all_sync(ALL_LANES, bundle.traits.is_solvent & other.traits.is_solvent)) {
+            return add_atom_pairs<Known::SOLVENT>(staged, place, 0);
+        }
+        const BundleExclusions& exclusions = atom_pairs.exclusions;
+        const unsigned excluded = exclusions.between(exclusions.ranges[bundle.number], other.number);
+        if (__any_sync(ALL_LANES, excluded)) add_atom_pairs<Known::NOTHING>(staged, place, excluded);
+        else add_atom_pairs<Known::NONE_EXCLUDED>(staged, place, 0);
+    }
+
+    // Adds the team's sums to its atoms in the batch, and the lane's to the totals. Whole warps call this.
+    __device__ void finish(const Batch& batch, const Bundle* bundles, EnergyVirial<double>& total,
+                           EnergyVirial<double>& second_total) {
+        total.add(between_bundles.scaled(0.5));
+        #pragma unroll
+        for (int a = 0; a < BUNDLE; a++) {
+            Contribution share = shares[a].scaled(0.5), of_lane = share;
+            if constexpr (!PER_ATOM) of_lane.add_virial(atoms[a].position - atoms[0].position, forces[a]);
+            total.add(of_lane);
+            second_total.sums[0] += second_energies[a] / 2;
+            share.add_energy(second_energies[a] / 2);
+            #pragma unroll
+            for (int k = 0; k < COMPONENTS; k++) share.sums[k] = PER_ATOM ? warp_sum<TEAM>(share.sums[k]) : 0;
+            const Vec force = {warp_sum<TEAM>(forces[a].x), warp_sum<TEAM>(forces[a].y), warp_sum<TEAM>(forces[a].z)};
+            if (lane() % TEAM) continue;
+            const int atom = bundles[bundle.number].atoms[a];
+            batch.add_force(blockIdx.y, atom, force);
+            if constexpr (PER_ATOM) batch.shares[batch.index(blockIdx.y, atom)].add(share.sums);
+        }
+    }
+
+private:
+    const AtomPairs& atom_pairs;
+    const SortedBundle bundle;
+    Atom atoms[BUNDLE];
+    Vec forces[BUNDLE] = {};
+    // The first term's energy and the whole virial of each atom's pairs, and the second term's energy.
+    Contribution shares[BUNDLE];
+    real second_energies[BUNDLE] = {};
+    // Without shares, the virial is not taken pair by pair. It is that of the net forces between the bundles, which act
+    // on their first atoms, and that of each atom's whole force about its bundle's first atom.
+    Contribution between_bundles;
+
+    template <Known KNOWN>
+    __device__ void add_atom_pairs(const Staged& staged, int place, unsigned excluded) {
+        Vec net_force;
+        #pragma unroll
+        for (int a = 0; a < BUNDLE; a++) {
+            Vec force = {-0.0, -0.0, -0.0};  // Adding to a negative zero takes no instruction.
+            #pragma unroll
+            for (int b = 0; b < BUNDLE; b++) {
+                const auto [separation, r2, term, counts, has_both] =
+                    atom_pairs.evaluate<KNOWN>(a, atoms[a], b, staged.atom(place, b), excluded);
+                const int sum = PER_ATOM ? a : 0;
+                if (counts) shares[sum].add_energy(term.energy);
+                if (counts && has_both) second_energies[sum] += term.second_energy;
+                const Vec of_pair = separation * (counts ? term.scale : 0);
+                (PER_ATOM ? forces[a] : force) += of_pair;
+                if constexpr (PER_ATOM) shares[a].add_virial(separation, of_pair);
+            }
+            forces[a] += force;
+            net_force = a ? net_force + force : force;
+        }
+        if constexpr (!PER_ATOM) between_bundles.add_virial(atoms[0].position - staged.atom(place, 0).position, net_force);
+    }
+};
+
+// Takes a cluster's neighbours from the search, and lists for each team those that are within its bundle's reach.
+class NeighbourLists {
+public:
+    // `reach` is the cutoff with a margin, and `origin` is what the staged positions are relative to.
+    __device__ NeighbourLists(const BundleGrid& grid, int first, Vec origin, real reach, Workspace& space, OwnBundle& own)
+        : grid(grid), first(first), origin(origin), reach(reach), space(space), own(own) {}
+
+    // Takes one neighbour in each lane, which may pair with the first `partners` bundles of the cluster.
+    __device__ void operator()(Point neighbour, int partners, bool) {
+        const Vec centre = neighbour.position - origin;
+        const real radius = space.staged.load(next_places + lane(), grid, neighbour.slot, centre);
+        list(space.spheres.near(centre, radius, reach, partners, neighbour.slot - first));
+        next_places = next_places + WARP == PLACES ? 0 : next_places + WARP;
+        // The next round takes the places of the oldest, whose neighbours must be done by then.
+        evaluate_up_to(listed_earlier[0]);
+        #pragma unroll
+        for (int round = 0; round < HELD_ROUNDS - 1; round++) {
+            listed_earlier[round] = round + 2 < HELD_ROUNDS ? listed_earlier[round + 1] : listed;
+        }
+    }
+
+    __device__ void finish() { evaluate_up_to(listed); }
+
+private:
+    const BundleGrid& grid;
+    const int first;
+    const Vec origin;
+    const real reach;
+    Workspace& space;
+    OwnBundle& own;
+    unsigned next_places = 0;
+    // How many neighbours the team has evaluated, how many it has listed, and how many it had after the earlier rounds.
+    unsigned evaluated = 0, listed = 0, listed_earlier[HELD_ROUNDS - 1] = {};
+
+    // Appends the latest round to the lists. `near` has a bit for each team that needs the lane's neighbour.
+    __device__ void list(unsigned near) {
+        unsigned needed = 0;
+        #pragma unroll
+        for (int team = 0; team < BUNDLES_PER_CLUSTER; team++) {
+            const unsigned lanes = __ballot_sync(ALL_LANES, near >> team & 1);
+            if (team == lane() / TEAM) needed = lanes;
+        }
+        // Each lane of a team lists one part of the round.
+        const int part = lane() % TEAM * BUNDLES_PER_CLUSTER;
+        unsigned next = listed + __popc(needed & ((1u << part) - 1));
+        #pragma unroll
+        for (int k = 0; k < BUNDLES_PER_CLUSTER; k++) {
+            if (needed >> part >> k & 1) space.lists[lane() / TEAM][next++ % LIST_SIZE] = next_places + part + k;
+        }
+        listed += __popc(needed);
+        __syncwarp();
+    }
+
+    // Evaluates until every team has done `due` neighbours. A team that is ahead goes on with its later ones.
+    __device__ void evaluate_up_to(unsigned due) {
+        #pragma unroll 1
+        while (__any_sync(ALL_LANES, evaluated < due)) {
+            const unsigned turn = evaluated + lane() % TEAM;
+            const int place = turn < listed ? space.lists[lane() / TEAM][turn % LIST_SIZE] : Staged::FAR_PLACE;
+            own.add_neighbour(space.staged, place);
+            evaluated = min(evaluated + TEAM, listed);
+        }
+        __syncwarp();
+    }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+bundle_atoms(Batch batch, Partials partials, BundleGrid grid, const Bundle* bundles, AtomPairs atom_pairs, real cutoff) {
+    __shared__ SearchGeometry geometry;
+    __shared__ Workspace workspaces[WARPS];
+    const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP), count = grid.centres.count;
+    if (threadIdx.x == 0) geometry.init(grid.centres, batch.boxes[frame], frame);
+    atom_pairs.potential.prepare();
+    __syncthreads();
+
+    Workspace& space = workspaces[warp];
+    space.staged.fill_far_place();
+    EnergyVirial<double> total = {}, second_total = {};
+    #pragma unroll 1
+    for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
+        const int offset = ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * BUNDLES_PER_CLUSTER;
+        if (offset >= count) break;
+        const int first = frame * count + offset, size = min(BUNDLES_PER_CLUSTER, count - offset);
+        const auto point = [&](int number) { return grid.centres.points[first + min(number, size - 1)]; };
+        const Vec origin = point(0).position, centre = point(lane() / TEAM).position - origin;
+        const real reach = cutoff + geometry.margin;
+        OwnBundle own(atom_pairs, grid, point(lane() / TEAM).slot, centre);
+        if (lane() % TEAM == 0) space.spheres.set(lane() / TEAM, centre, own.radius(), reach);
+        NeighbourLists lists(grid, first, origin, reach, space, own);
+        const real range = cutoff + warp_max(own.radius()) + __uint_as_float(grid.max_radii[frame]);
+        search<BUNDLES_PER_CLUSTER, Look::ALL_AROUND>(grid.centres, geometry, range, point(lane() % BUNDLES_PER_CLUSTER), first, size, space.queue, lists);
+        lists.finish();
+        own.finish(batch, bundles, total, second_total);
+    }
+    partials.store(total, second_total, frame);
+}
