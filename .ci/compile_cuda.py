@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from itertools import combinations, product
 
+import numpy as np
 from cuda.bindings import nvrtc
 
 from mdflow.backends.cuda.source import (
     BINDING_OPTIONS,
-    BUNDLE_OPTIONS,
     C_TYPES,
     CLUSTERS_PER_WARP,
     COMPILER_OPTIONS,
     assemble,
+    bundle_options,
     mesh_options,
 )
 from mdflow.model.forms import FORMS
@@ -42,17 +43,25 @@ def pair_setting(
     )
 
 
+def bundle_settings(per_atom: bool) -> list[Setting]:
+    """Return settings of a pair kernel for bundles, among them those that take the most shared memory."""
+    potentials = (
+        (np.float32, "ShiftedCoulomb"),
+        (np.float32, "Joint<PiecewiseCoulomb<64>, EwaldLennardJones<PiecewiseCoulomb<64, 1>>, 0>"),
+        (np.float64, "Joint<Coulomb<14>, ForceSwitchedLennardJones, 1>"),
+    )
+    return [
+        (("REAL", C_TYPES[real]), ("POTENTIAL", name), ("PER_ATOM", per_atom), *bundle_options(per_atom, real).items())
+        for real, name in potentials
+    ]
+
+
 ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
 REAL = axis("REAL", "float", "double")
 ORDERS = 3, 4, 5, 8, 11, 12
 """The spline orders to compile: PME's usual ones, the extremes, and those whose cubes only just fit in shared memory.
 """
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
-BUNDLE_POTENTIALS: list[Setting] = [
-    (("POTENTIAL", "ShiftedCoulomb"), ("SOLVENT_TYPES", 0)),
-    (("POTENTIAL", "Joint<Coulomb<14>, ForceSwitchedLennardJones, 1>"), ("SOLVENT_TYPES", 7)),
-    (("POTENTIAL", "Joint<Coulomb<2>, EwaldLennardJones<Coulomb<22>>, 0>"), ("SOLVENT_TYPES", 1)),
-]
 AXES: dict[str, list[list[Setting]]] = {
     "binding.cu": [
         ARCHITECTURE,
@@ -71,13 +80,13 @@ AXES: dict[str, list[list[Setting]]] = {
         [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
     ],
     "bond_lines.cu": [*COMMON, axis("FORM", "harmonic_bond", "ewald_exclusion", "charmm_force_switch")],
-    "bundle_atoms.cu": [*COMMON, [tuple(BUNDLE_OPTIONS["bundle_atoms"].items())], BUNDLE_POTENTIALS],
     "bundle_pairs.cu": [
-        *COMMON[:3],
-        [(("FORCES", False), ("PER_ATOM", False), *BUNDLE_OPTIONS["bundle_pairs"].items())],
-        BUNDLE_POTENTIALS,
-        axis("GROUPS", False, True),
+        ARCHITECTURE,
+        COMMON[2],
+        bundle_settings(False),
+        [(("FORCES", False), ("GROUPS", groups)) for groups in (False, True)],
     ],
+    "bundle_shares.cu": [ARCHITECTURE, *COMMON[2:4], bundle_settings(True)],
     "bundle_sort.cu": COMMON,
     "central_forces.cu": [ARCHITECTURE, axis("REAL", "double"), axis("ATOMS", 3, 4, 5)],
     "cmap.cu": COMMON,

@@ -29,7 +29,6 @@ from tests.helpers.support import (
 
 FLAGS = {
     "totals": ComputeFlags(virial=True),
-    "forces": ComputeFlags(virial=True, forces=True),
     "shares": ComputeFlags(virial=True, forces=True, per_atom=True),
 }
 
@@ -49,19 +48,18 @@ def test_atoms_with_one_carrier_are_few_and_close():
 def mixture(sizes, box, *, spread=0.05, seed=0, typed_riders=False):
     """Return a force field, its carriers and a frame, for molecules of these sizes.
 
-    The first tenth of the atoms are unlike each other, and some exclude other molecules' atoms. The rest are a solvent.
+    Among the first tenth of the atoms, some exclude those of other molecules.
     """
     rng, carriers = np.random.default_rng(seed), np.repeat(np.cumsum(sizes) - sizes, sizes)
     count, is_carrier = len(carriers), carriers == np.arange(len(carriers))
-    solute, is_solute = count // 10, np.arange(count) < count // 10
+    solute = count // 10
     within = [(a, a + step) for step in (1, 2, 3) for a in range(count - step) if carriers[a] == carriers[a + step]]
     linked = [(a, a + 2) for a in range(solute // 2)] + rng.integers(0, solute + 1, (solute, 2)).tolist()
-    types = np.where(is_solute, rng.integers(1, 3, count), 1 + is_carrier)
     factors = np.array([0, 0.03, 0.05])
     field = force_field(
         count,
-        charges=np.where(is_solute, rng.uniform(0.3, 1, count), 0.4) * np.where(is_carrier, -2, 1),
-        lj_types=np.where(is_carrier | typed_riders, types, 0).astype(np.int32),
+        charges=rng.uniform(0.3, 1, count) * np.where(is_carrier, -2, 1),
+        lj_types=np.where(is_carrier | typed_riders, rng.integers(1, 3, count), 0).astype(np.int32),
         lj_table=np.stack([np.outer(factors, factors), 1e-12 * np.outer(factors, factors)], axis=-1),
         exclusions=exclusions(count, within + linked),
     )
@@ -77,9 +75,8 @@ def mixture(sizes, box, *, spread=0.05, seed=0, typed_riders=False):
 
 
 @pytest.fixture(params=FLAGS)
-def flags(request, monkeypatch):
-    """Return each choice of sums in turn, and have the forces of any system taken by bundles."""
-    monkeypatch.setattr("mdflow.backends.cuda.bundle_stage._MIN_SOLVENT_FOR_FORCES", 0)
+def flags(request):
+    """Return the sums of each of the two kernels for bundles."""
     return FLAGS[request.param]
 
 
@@ -137,7 +134,9 @@ def test_a_frame_has_the_same_bits_in_any_batch(precision, flags):
     boxes = np.stack([SKEWED, 1.3 * SKEWED])
     together = sums_of(field, carriers, frames, boxes, flags, precision)
     for frame in range(2):
-        assert_array_equal(sums_of(field, carriers, frames[[frame]], boxes[frame], flags, precision)[0], together[frame])
+        assert_array_equal(
+            sums_of(field, carriers, frames[[frame]], boxes[frame], flags, precision)[0], together[frame]
+        )
 
 
 @pytest.mark.gpu
@@ -166,4 +165,4 @@ def test_a_protein_in_water_is_taken_by_bundles():
     bundles = bundles_of(joint)
     assert len(bundles.atoms) < 0.4 * len(joint.pairs.atoms)
     waters = read_topology(DEMO / "topol.tpr").constraints.waters
-    assert_array_equal(bundles.atoms[bundles.is_solvent], waters)
+    assert np.isin(waters[:, 0], bundles.atoms[bundles.is_plain, 0]).all()

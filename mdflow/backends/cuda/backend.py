@@ -16,7 +16,7 @@ from mdflow.backends.cuda import floats, frame_checks, lines, perturbed, scatter
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.binding import BindingKernels
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
-from mdflow.backends.cuda.bundle_stage import BundleStage, gains_from
+from mdflow.backends.cuda.bundle_stage import BundleStage
 from mdflow.backends.cuda.bundles import bundles_of
 from mdflow.backends.cuda.driver import compiler_fault, find_gpus, usable_memory
 from mdflow.backends.cuda.kernel_cache import ignore_cache_failures
@@ -253,7 +253,8 @@ class Backend:
 
     def _pair_stage(self, pair_pass: Pass, terms: TermSet, compute_flags: ComputeFlags) -> Stage:
         """Return the faster of the two stages that can give these sums."""
-        if (bundles := bundles_of(pair_pass, terms.groups)) and gains_from(bundles, compute_flags):
+        only_forces = compute_flags.forces and not compute_flags.per_atom
+        if not only_forces and (bundles := bundles_of(pair_pass, terms.groups)):
             return BundleStage(pair_pass, bundles, self._real)
         return PairStage(pair_pass, self._real)
 

@@ -11,46 +11,37 @@ from mdflow.backends.cuda.bundles import Bundles
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.passes import Pass
 from mdflow.backends.cuda.sort import Side, sort_frames
-from mdflow.backends.cuda.source import BUNDLE_OPTIONS
+from mdflow.backends.cuda.source import bundle_options
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.sums import ComputeFlags
 from mdflow.model.terms import BUNDLE
 
-_MIN_SOLVENT_FOR_FORCES = 0.8
-
-
-def gains_from(bundles: Bundles, compute_flags: ComputeFlags) -> bool:
-    """Return whether bundles give these sums faster than single atoms do."""
-    if compute_flags.per_atom or not compute_flags.forces:
-        return True
-    return bool((bundles.is_solvent & ~bundles.types[:, 1:].any(axis=1)).mean() >= _MIN_SOLVENT_FOR_FORCES)
-
 
 class BundleStage:
-    """The stage that sorts each frame's bundles into a grid, and then searches and evaluates in one kernel."""
+    """The stage that sorts each frame's bundles into a grid, and then searches and evaluates in one kernel.
+
+    It gives forces only together with per-atom shares.
+    """
 
     def __init__(self, pair_pass: Pass, bundles: Bundles, real: type[np.floating]) -> None:
         pairs, self._potential, self._second_term = pair_pass
         self._term, self._cutoff, self._count = pairs.term, pairs.cutoff, len(bundles.atoms)
         self._bundles, self._numbers = cupy.asarray(bundles.table(real)), cupy.arange(self._count, dtype=np.int32)
         self._exclusions = [cupy.asarray(table, np.int32, "C") for table in bundles.exclusion_tables()]
-        first = bundles.is_solvent.argmax()
-        charges, types = bundles.charges[first], bundles.types[first].astype(np.int32)
-        solvent = struct(np.outer(charges, charges).astype(real), types, int(bundles.labels[first]))
-        self._atom_pairs = struct(self._potential.fields, solvent, struct(*self._exclusions), real(self._cutoff**2))
-        typed = sum(1 << int(atom) for atom in np.flatnonzero(types))
-        self._options = {"POTENTIAL": self._potential.name, "SOLVENT_TYPES": typed}
+        cutoffs = real(self._cutoff), real(self._cutoff**2)
+        self._atom_pairs = struct(self._potential.fields, struct(*self._exclusions), *cutoffs)
+        self._plain_label = int(bundles.labels[bundles.is_plain.argmax()])
 
     def __call__(self, batch: Batch) -> None:
         assert not batch.slab_places, "The passes whose lines go to slabs have no carriers."
-        name = "bundle_atoms" if batch.compute_flags.forces or batch.compute_flags.per_atom else "bundle_pairs"
-        sizes = BUNDLE_OPTIONS[name]
+        name, more = ("bundle_shares", ()) if batch.compute_flags.per_atom else ("bundle_pairs", (self._plain_label,))
+        sizes = bundle_options(batch.compute_flags.per_atom, batch.real)
         grid, _arrays = self._sort(batch, sizes["BUNDLES_PER_CLUSTER"])
         threads = -(-self._count // (sizes["BUNDLES_PER_CLUSTER"] * sizes["CLUSTERS_PER_WARP"])) * WARP
-        kernels = batch.kernels(f"{name}.cu", **self._options, **sizes, GROUPS=bool(batch.groups))
+        kernels = batch.kernels(f"{name}.cu", POTENTIAL=self._potential.name, **sizes, GROUPS=bool(batch.groups))
         with batch.pair_partials(self._term, self._second_term, threads) as partials:
-            tables = self._bundles, self._atom_pairs, batch.real(self._cutoff)
+            tables = self._bundles, self._atom_pairs, *more
             kernels.launch(name, threads, batch.frames, batch.argument, struct(*partials), grid, *tables)
 
     def _sort(self, batch: Batch, cluster: int) -> tuple[Any, list[Array]]:

@@ -31,12 +31,14 @@ class Bundles(NamedTuple):
     """The label that all the atoms of each bundle have, which is 0 without groups."""
     partners: Ints
     """A row for each two bundles between which a pair is excluded, sorted: their numbers, and the mask of such pairs."""
-    is_solvent: Bools
-    """Whether each bundle is *solvent*: one of the most common kind that has no partners, such as a water."""
+    is_plain: Bools
+    """Whether each bundle is like most waters: only its first atom has a type other than 0, it has no partners, and it
+    has the most common label.
+    """
 
     def table(self, real: type[np.floating]) -> Array:
         """Return the bytes of each bundle's `Bundle` of bundles.cuh."""
-        traits = [("types", "u2", BUNDLE), ("is_solvent", "u2")]
+        traits = [("types", "u2", BUNDLE), ("is_plain", "u2")]
         fields = [*traits, ("labels", "i4"), ("atoms", "i4", BUNDLE), ("charges", real, BUNDLE)]
         table = np.zeros(len(self.atoms), np.dtype(fields, align=True))
         for name, *_ in fields:
@@ -70,8 +72,9 @@ def bundles_of(pair_pass: Pass, groups: Groups | None = None) -> Bundles | None:
     is_atom, labels, partners = _is_atom(members), labels[members[:, 0]], _partners(members, excluded)
     charges = is_atom * potential.charges[members]
     types = is_atom * (0 if potential.types is None else potential.types[members])
-    is_solvent = _most_common_rows(np.column_stack([charges, types, labels]), without=partners[:, 0])
-    return Bundles(pairs.atoms[members], charges, types, labels, partners, is_solvent)
+    is_plain = ~types[:, 1:].any(axis=1) & (labels == np.bincount(labels).argmax())
+    is_plain[partners[:, 0]] = False
+    return Bundles(pairs.atoms[members], charges, types, labels, partners, is_plain)
 
 
 def _cut_into_bundles(members: Ints, keys: Ints) -> Ints:
@@ -114,15 +117,3 @@ def _partners(members: Ints, excluded: tuple[Ints, Ints]) -> Ints:
     keys, rows = np.unique(numbers[own] * count + numbers[others], return_inverse=True)
     masks = np.bincount(rows, in_row[own] * in_column[others], len(keys))
     return np.column_stack([*np.divmod(keys, count), masks.astype(int)])
-
-
-def _most_common_rows(table: Reals, without: Ints) -> Bools:
-    """Return which rows are the most common one, if the rows with the indices `without` are left out."""
-    is_candidate = np.ones(len(table), bool)
-    is_candidate[without] = False
-    if not is_candidate.any():
-        return is_candidate
-    # A thousand rows are enough to find one that is so common that it matters.
-    candidates = table[is_candidate]
-    rows, counts = np.unique(candidates[:: len(candidates) // 1000 + 1], axis=0, return_counts=True)
-    return is_candidate & (table == rows[counts.argmax()]).all(axis=1)

@@ -12,11 +12,6 @@ THREADS = 128
 """The number of threads in every block."""
 CLUSTERS_PER_WARP = 8
 """The clusters that one warp of the pair kernel takes. On an H100, two take 3% longer, and four 1%."""
-BUNDLE_OPTIONS = {
-    "bundle_pairs": {"BUNDLES_PER_CLUSTER": 8, "CLUSTERS_PER_WARP": 8},
-    "bundle_atoms": {"BUNDLES_PER_CLUSTER": 8, "CLUSTERS_PER_WARP": 4},
-}
-"""The options that every variant of the two pair kernels for bundles has."""
 BINDING_OPTIONS = {"ROWS": 3, "SLICES": 8, "NECK_WIDTH": NECK_WIDTH, "SERIES_FROM": SERIES_FROM}
 """The options of binding.cu that every variant has. On an H200, 4 rows or 4 slices take about 5% longer."""
 COMPILER_OPTIONS = ("--std=c++17",)
@@ -32,6 +27,14 @@ def mesh_options(order: int, real: type[np.floating]) -> dict[str, int]:
     """Return the options of mesh.cu that follow from the spline order and the precision."""
     edge = next(edge for edge in _EDGES if (edge + order - 1) ** 3 * real().itemsize <= _SHARED_BYTES)
     return {"ORDER": order, "LANES": 1 << (order - 1).bit_length(), "EDGE": edge}
+
+
+def bundle_options(per_atom: bool, real: type[np.floating]) -> dict[str, int]:
+    """Return the sizes for bundle_shares.cu if `per_atom` is set, or else for bundle_pairs.cu.
+
+    Larger clusters share more of the search, but in float64 they would not fit in shared memory.
+    """
+    return {"BUNDLES_PER_CLUSTER": 8 if per_atom or real is np.float64 else 16, "CLUSTERS_PER_WARP": 4}
 
 
 def assemble(name: str, options: Mapping[str, object]) -> str:

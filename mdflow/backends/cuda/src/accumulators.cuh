@@ -35,7 +35,7 @@ __device__ real cluster_totals(Part part) {
 // Sums the energy and virial, and any forces and per-atom shares. A lane adds a cluster's hundred or so pairs in
 // working precision, and the clusters in double precision.
 struct TotalsAccumulator {
-    static constexpr int STAGE = WARP * (PER_ATOM && VIRIAL ? COMPONENTS : 3);
+    static constexpr int STAGE = WARP * (1 + (PER_ATOM && VIRIAL ? COMPONENTS : 3));
     // Whether the virial is taken from the atoms' positions and total forces, which costs less than taking it from each
     // pair. The positions are relative to the cluster's first atom. A counting pass has another image for each pair.
     static constexpr bool VIRIAL_BY_ATOM = FORCES && !PER_ATOM && !COUNTING;
@@ -43,7 +43,7 @@ struct TotalsAccumulator {
     const Batch& batch;
     const int* atoms;
     const int frame;
-    real* stage;
+    real (&stage)[STAGE];
     const Partials& partials;
     EnergyVirial<double> total_first = {}, total_second = {};
     EnergyVirial<real> cluster_sum = {}, cluster_second = {};
@@ -67,9 +67,9 @@ struct TotalsAccumulator {
         } else if constexpr (!VIRIAL_BY_ATOM) {
             cluster_sum.add_virial(separation, force);
         }
-        if constexpr (FORCES) {
-            own_forces[own] += force;
-            neighbour_force += -force;
+        if (FORCES && counts) {
+            own_forces[own] = multiply_add(separation, term.scale, own_forces[own]);
+            neighbour_force = multiply_add(separation, -term.scale, neighbour_force);
         }
     }
 
@@ -135,7 +135,7 @@ struct GroupAccumulator {
     const Batch& batch;
     const int* atoms;
     const int frame;
-    real* stage;
+    real (&stage)[STAGE];
     const Partials& partials;
     int own_label = 0, first_label = 0;
     real energies[CLUSTER] = {}, first_label_energy = 0;

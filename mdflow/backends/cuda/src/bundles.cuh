@@ -7,7 +7,7 @@ inline constexpr int BUNDLE = 3;
 
 struct BundleTraits {
     unsigned short types[BUNDLE];  // for Lennard-Jones
-    unsigned short is_solvent;     // whether it is a copy of the `Solvent` of atom_pairs.cuh
+    unsigned short is_plain;       // see `Bundles.is_plain` of bundles.py
 };
 
 // What the topology says about a bundle. Mirrored in `Bundles.table` of bundles.py.
@@ -34,7 +34,8 @@ struct BundleExclusions {
     const Partner* partners;
 
     // Returns the mask of the excluded pairs between two bundles.
-    __device__ unsigned between(Range range, int number) const {
+    __device__ unsigned between(int own_number, int number) const {
+        const Range range = ranges[own_number];
         if (number < range.lowest || number > range.highest) return 0;
         int first = range.first, last = range.last;
         while (first < last) {

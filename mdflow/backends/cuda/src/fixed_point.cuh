@@ -49,18 +49,24 @@ private:
 };
 
 // Adds each lane's values to the sums of that lane's atom. Whole warps call this.
-// The values are transposed through `stage`, WARP * COUNT reals of the warp's shared memory, so that neighbouring lanes
-// add to neighbouring words, which the memory serves together.
-template <int COUNT>
-__device__ void add_coalesced(FixedSums<COUNT>* targets, int atom, const real* values, real* stage) {
-    targets[atom].check_range(values);
+// The values are transposed through `stage`, in the warp's shared memory, so that neighbouring lanes add to
+// neighbouring words, which the memory serves together. The excess goes with them, as one more number.
+template <int COUNT, int SIZE>
+__device__ void add_coalesced(FixedSums<COUNT>* targets, unsigned atom, const real* values, real (&stage)[SIZE]) {
+    constexpr unsigned WORDS = COUNT + 1;
+    static_assert(SIZE >= WARP * WORDS);
+    real* own = static_cast<real*>(__builtin_assume_aligned(stage, 16)) + lane() * WORDS;
+    real size = fabs(values[0]);
     #pragma unroll
-    for (int component = 0; component < COUNT; component++) stage[lane() * COUNT + component] = values[component];
+    for (int component = 1; component < COUNT; component++) size += fabs(values[component]);
+    #pragma unroll
+    for (int component = 0; component < COUNT; component++) own[component] = values[component] * FIXED_SCALE;
+    own[COUNT] = size < LARGE ? 0 : fmin(size / LARGE + 1, real(MAX_EXCESS));
     __syncwarp();
     #pragma unroll
-    for (int round = 0; round < COUNT; round++) {
-        const int number = round * WARP + lane(), target = __shfl_sync(ALL_LANES, atom, number / COUNT);
-        atomicAdd(targets[target].sums + number % COUNT, to_fixed(stage[number]));
+    for (int round = 0; round < WORDS; round++) {
+        const unsigned number = round * WARP + lane(), target = __shfl_sync(ALL_LANES, atom, number / WORDS);
+        atomicAdd(reinterpret_cast<uint64*>(targets) + (target * WORDS + number % WORDS), uint64(llrint(stage[number])));
     }
     __syncwarp();
 }

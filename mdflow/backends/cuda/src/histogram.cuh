@@ -44,7 +44,7 @@ struct HistogramAccumulator {
     const Batch& batch;
     const int* atoms;
     const int frame;
-    real* stage;
+    real (&stage)[STAGE];
     const Partials& partials;
     unsigned rounds = 0;
 

@@ -34,7 +34,7 @@ struct LineAccumulator {
     const Batch& batch;
     const int* atoms;
     const int frame;
-    real* stage;  // holds the level lines' scales as (own, lane), and then serves `add_coalesced`
+    real (&stage)[STAGE];  // holds the level lines' scales as (own, lane), and then serves `add_coalesced`
     const LineTargets& targets;
     const Vec normal = targets.slabs.normal();
     const Cluster* cluster = nullptr;

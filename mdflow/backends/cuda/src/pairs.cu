@@ -82,7 +82,8 @@ struct PairEvaluator {
             }
             const real r2 = dot(separation, separation);
             // Nearly always some lane counts, so a branch around the arithmetic would only add a tenth to the time.
-            const bool counts = (allowed & 1u << own) && r2 < cutoff2;
+            // The atom's bit is tested as a sign, which takes an instruction less.
+            const bool counts = int(allowed << (31 - own)) < 0 && r2 < cutoff2;
             const PairTerm term =
                 TERMS == 2 ? all_terms(potential, r2, atom, neighbour) : potential(r2, atom, neighbour);
             accumulator.template add_pair<TERMS>(own, counts, separation, term);
@@ -93,8 +94,8 @@ struct PairEvaluator {
 // A warp's shared memory.
 struct Workspace {
     Cluster cluster;
-    NeighbourQueue queue;
-    real stage[ACCUMULATOR::STAGE];
+    SearchSpace search;
+    alignas(16) real stage[ACCUMULATOR::STAGE];
 };
 
 // The clusters are those of `grid`, and their neighbours lie in `searched`, which is the same unless the pass is SPLIT.
@@ -102,26 +103,25 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 pairs(Batch batch, TargetsOf<ACCUMULATOR>::Type targets, Grid grid, Grid searched, const int* atoms,
       Exclusions exclusions, real cutoff, const int2* images, Vector<Vec> stretch, ChosenPotential potential,
       const TileClusters* tiles) {
-    __shared__ SearchGeometry geometry;
     __shared__ Workspace workspaces[WARPS];
     const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP);
     if (COUNTING && (images[frame].x != LAYERS || images[frame].y != ROWS)) return;
-    if (threadIdx.x == 0) geometry.init(searched, batch.boxes[frame], frame);
+    SearchSpace& space = workspaces[warp].search;
+    space.geometry.init(searched, batch.boxes[frame], frame);
     potential.prepare();
     __syncthreads();
 
     Cluster& cluster = workspaces[warp].cluster;
-    NeighbourQueue& queue = workspaces[warp].queue;
     ACCUMULATOR accumulator{batch, atoms, frame, workspaces[warp].stage, targets};
     const auto evaluate_cluster = [&](int first, int size) {
         const auto has_both = [](int type) { return ChosenPotential::TERMS == 2 && type; };
-        const int with_both = cluster.load(grid, exclusions, first, size, has_both);
+        const int with_both = uniform(cluster.load(grid, exclusions, first, size, has_both));
         accumulator.begin_cluster(cluster);
-        PairEvaluator<ChosenPotential> evaluate{potential,       searched, exclusions, geometry.lattice, stretch,
-                                                cutoff * cutoff, cluster,  with_both,  accumulator};
+        PairEvaluator<ChosenPotential> evaluate{potential, searched, exclusions, space.geometry.lattice, stretch,
+                                                cutoff * cutoff, cluster, with_both, accumulator};
         const Point own = cluster.point(lane() % CLUSTER);
         if constexpr (LAYERS > 0) evaluate_all_pairs(searched, frame, first, size, evaluate);
-        else search<CLUSTER, LOOK>(searched, geometry, cutoff, own, first, size, queue, evaluate);
+        else search<CLUSTER, LOOK>(searched, cutoff, own, first, size, space, evaluate);
         accumulator.flush_cluster(cluster);
     };
     if constexpr (TILE) {

@@ -6,7 +6,7 @@
 // Where a search looks. Looking forwards in the cluster's own grid finds each pair from one of its two points only.
 enum class Look { FORWARDS, ALL_AROUND };
 
-// The box and grid of a block's frame. It is in shared memory, which spares the searches registers and divisions.
+// The box and grid of a frame. They are in shared memory, which spares the searches registers and divisions.
 struct SearchGeometry {
     Columns columns;
     Lattice lattice;
@@ -14,7 +14,9 @@ struct SearchGeometry {
     real margin;            // covers the rounding of shifted coordinates and of cell edges.
     const int* starts;      // the frame's part of `Grid::starts`
 
+    // Whole warps call this, and must synchronise before they search.
     __device__ void init(const Grid& grid, const Box& box, int frame) {
+        if (lane()) return;
         columns = Columns(box, grid.shapes[frame]);
         lattice = Lattice(box);
         width_x = 1 / columns.density.x;
@@ -24,11 +26,13 @@ struct SearchGeometry {
     }
 };
 
-// A warp's buffers for the search, in shared memory.
-struct NeighbourQueue {
-    static constexpr unsigned SIZE = 2 * WARP;
-    Point ring[SIZE];            // the neighbours that have been found but not yet evaluated
+// A warp's shared memory for the search.
+struct SearchSpace {
+    static constexpr unsigned RING = 2 * WARP;
+    Point ring[RING];            // the neighbours that have been found but not yet evaluated
     const Point* origins[WARP];  // storage for `SlotRanges`
+    SearchGeometry geometry;
+    real reach;                  // the range of the search with a margin, which would otherwise take a register
 };
 
 // One range of candidate slots from each lane, numbered end to end. Most ranges are shorter than a warp, so reading
@@ -69,10 +73,13 @@ __device__ inline real gap(real distance, real half_lengths) { return fmax(fabs(
 template <int SIZE, bool FORWARDS, class Evaluator>
 class Search {
 public:
-    __device__ Search(const Grid& grid, const SearchGeometry& geometry, real range, Point own, int first, int size,
-                      NeighbourQueue& queue, Evaluator& evaluate)
-        : grid(grid), geometry(geometry), reach(uniform(range + geometry.margin)), first(first), size(size),
-          queue(queue), evaluate(evaluate) {
+    __device__ Search(const Grid& grid, real range, Point own, int first, int size, SearchSpace& space,
+                      Evaluator& evaluate)
+        : grid(grid), geometry(space.geometry), reach(space.reach), first(first), size(size), space(space),
+          evaluate(evaluate) {
+        __syncwarp();
+        space.reach = range + geometry.margin;
+        __syncwarp();
         Vec low = own.position, high = low;
         for (int distance = 1; distance < SIZE; distance *= 2) {
             const auto across = [=](real value) { return __shfl_xor_sync(ALL_LANES, value, distance); };
@@ -83,7 +90,7 @@ public:
         centre = halved(low + high);
         extent = halved(high - low);
         if constexpr (FORWARDS) {
-            if (lane() < size) queue.ring[lane()] = own;
+            if (lane() < size) space.ring[lane()] = own;
             queued = size;
         }
     }
@@ -110,10 +117,10 @@ public:
 private:
     const Grid& grid;
     const SearchGeometry& geometry;
-    const real reach;  // the range with a margin
+    const real& reach;
     const int first, size;
     Vec centre, extent;  // of the cluster's bounding box; `extent` is half its size
-    NeighbourQueue& queue;
+    SearchSpace& space;
     Evaluator& evaluate;
     // Counts of neighbours so far. When looking forwards, the first are the cluster's own points.
     unsigned queued = 0, evaluated = 0;
@@ -133,7 +140,7 @@ private:
             const int x = x0 + column / unsigned(rows), y = y0 + column % unsigned(rows);
             const int2 range = turn < count ? slots_in_column(x, y, middle) : int2{};
             const int begin = max(range.x, own_image ? first + size : 0);
-            const SlotRanges ranges(grid.points + begin, max(range.y - begin, 0), queue.origins);
+            const SlotRanges ranges(grid.points + begin, max(range.y - begin, 0), space.origins);
             if (ranges.total) search_ranges(ranges, shift);
         }
     }
@@ -160,7 +167,7 @@ private:
             point.position += shift;
             const bool near = gap_squared(point.position) < reach2 && base + lane() < ranges.total;
             const unsigned near_lanes = __ballot_sync(ALL_LANES, near);
-            if (near) queue.ring[(queued + rank_among(near_lanes)) % NeighbourQueue::SIZE] = point;
+            if (near) space.ring[(queued + rank_among(near_lanes)) % SearchSpace::RING] = point;
             queued += __popc(near_lanes);
             if (queued >= evaluated + WARP) evaluate_queued(false);
         }
@@ -176,7 +183,7 @@ private:
     __device__ void evaluate_queued(bool is_last) {
         const unsigned place = evaluated + lane();
         __syncwarp();
-        const Point point = queue.ring[min(place, queued - 1) % NeighbourQueue::SIZE];
+        const Point point = space.ring[min(place, queued - 1) % SearchSpace::RING];
         __syncwarp();
         evaluate(point, place >= queued ? 0 : FORWARDS ? min(place, size) : size, is_last);
         evaluated += WARP;
@@ -189,7 +196,7 @@ private:
 // All lanes call `evaluate(point, partners, is_last)` together. A lane's neighbour may pair with the first `partners`
 // points of the cluster. A search that looks forwards always ends with a call in which `is_last` is set.
 template <int SIZE, Look LOOK, class Evaluator>
-__device__ void search(const Grid& grid, const SearchGeometry& geometry, real range, Point own, int first, int size,
-                       NeighbourQueue& queue, Evaluator& evaluate) {
-    Search<SIZE, LOOK == Look::FORWARDS, Evaluator>(grid, geometry, range, own, first, size, queue, evaluate).run();
+__device__ void search(const Grid& grid, real range, Point own, int first, int size, SearchSpace& space,
+                       Evaluator& evaluate) {
+    Search<SIZE, LOOK == Look::FORWARDS, Evaluator>(grid, range, own, first, size, space, evaluate).run();
 }

@@ -11,8 +11,8 @@ struct StagedBundles {
     PositionCharge atoms[BUNDLE][PLACES + 1];
     SortedBundle bundles[PLACES + 1];
 
-    // Copies the bundle of a slot to `place`, with its centre at `centre`. Returns its radius.
-    __device__ real load(int place, const BundleGrid& grid, int slot, Vec centre) {
+    // Copies the bundle of a slot to `place`, with its centre at `centre`.
+    __device__ SortedBundle load(int place, const BundleGrid& grid, int slot, Vec centre) {
         const SortedBundle bundle = grid.bundles[slot];
         #pragma unroll
         for (int k = 0; k < BUNDLE; k++) {
@@ -20,7 +20,7 @@ struct StagedBundles {
             atoms[k][place] = {centre + atom.position, atom.charge};
         }
         bundles[place] = bundle;
-        return bundle.radius;
+        return bundle;
     }
 
     __device__ void fill_far_place() {

@@ -36,5 +36,11 @@ __device__ Vector<T> cross(Vector<T> u, Vector<T> v) {
     return {u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x};
 }
 
+// Returns `u * factor + v` in three instructions. The compiler takes more if the same product is added twice.
+template <class T>
+__device__ Vector<T> multiply_add(Vector<T> u, T factor, Vector<T> v) {
+    return {fma(u.x, factor, v.x), fma(u.y, factor, v.y), fma(u.z, factor, v.z)};
+}
+
 // Returns the thread's index among those of its frame. In every launch, `blockIdx.y` is the frame.
 __device__ inline int thread_in_frame() { return blockIdx.x * blockDim.x + threadIdx.x; }

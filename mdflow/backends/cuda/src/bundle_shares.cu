@@ -1,4 +1,4 @@
-// The pair kernel for bundles that also gives each atom's force and shares.
+// The pair kernel for bundles that also gives each atom's shares, and with FORCES its force.
 //
 // Adding to the atoms at both ends of a pair costs more than evaluating the pair a second time. So a warp finds all the
 // neighbours of its cluster, on every side, and sums only what its own atoms get. Each of the cluster's bundles has a
@@ -12,7 +12,7 @@
 #include "staged_bundles.cuh"
 
 constexpr int WARPS = THREADS / WARP, TEAM = WARP / BUNDLES_PER_CLUSTER;
-constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 2 : PER_ATOM ? 4 : 5;
+constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 2 : 4;
 
 // A warp holds so many rounds of the search. With more, the teams wait less for each other.
 constexpr int HELD_ROUNDS = 2, PLACES = HELD_ROUNDS * WARP;
@@ -21,7 +21,7 @@ using Staged = StagedBundles<PLACES>;
 
 // A warp's shared memory.
 struct Workspace {
-    NeighbourQueue queue;
+    SearchSpace search;
     Spheres<BUNDLES_PER_CLUSTER> spheres;
     Staged staged;
     unsigned char lists[BUNDLES_PER_CLUSTER][LIST_SIZE + 4];  // a ring of neighbours' places for each team
@@ -44,11 +44,10 @@ public:
     // Adds the pairs with one neighbour in each lane. Whole warps call this.
     __device__ void add_neighbour(const Staged& staged, int place) {
         const SortedBundle& other = staged.bundles[place];
-        if (__all_sync(ALL_LANES, bundle.traits.is_solvent & other.traits.is_solvent)) {
-            return add_atom_pairs<Known::SOLVENT>(staged, place, 0);
+        if (__all_sync(ALL_LANES, bundle.traits.is_plain & other.traits.is_plain)) {
+            return add_atom_pairs<Known::ALL_PLAIN>(staged, place, 0);
         }
-        const BundleExclusions& exclusions = atom_pairs.exclusions;
-        const unsigned excluded = exclusions.between(exclusions.ranges[bundle.number], other.number);
+        const unsigned excluded = atom_pairs.exclusions.between(bundle.number, other.number);
         if (__any_sync(ALL_LANES, excluded)) add_atom_pairs<Known::NOTHING>(staged, place, excluded);
         else add_atom_pairs<Known::NONE_EXCLUDED>(staged, place, 0);
     }
@@ -56,21 +55,20 @@ public:
     // Adds the team's sums to its atoms in the batch, and the lane's to the totals. Whole warps call this.
     __device__ void finish(const Batch& batch, const Bundle* bundles, EnergyVirial<double>& total,
                            EnergyVirial<double>& second_total) {
-        total.add(between_bundles.scaled(0.5));
         #pragma unroll
         for (int a = 0; a < BUNDLE; a++) {
-            Contribution share = shares[a].scaled(0.5), of_lane = share;
-            if constexpr (!PER_ATOM) of_lane.add_virial(atoms[a].position - atoms[0].position, forces[a]);
-            total.add(of_lane);
-            second_total.sums[0] += second_energies[a] / 2;
+            sums[a].replace_trace();
+            Contribution share = sums[a].scaled(0.5);
+            total.add(share);
+            second_total.add_energy(second_energies[a] / 2);
             share.add_energy(second_energies[a] / 2);
             #pragma unroll
-            for (int k = 0; k < COMPONENTS; k++) share.sums[k] = PER_ATOM ? warp_sum<TEAM>(share.sums[k]) : 0;
+            for (real& component : share.sums) component = warp_sum<TEAM>(component);
             const Vec force = {warp_sum<TEAM>(forces[a].x), warp_sum<TEAM>(forces[a].y), warp_sum<TEAM>(forces[a].z)};
             if (lane() % TEAM) continue;
             const int atom = bundles[bundle.number].atoms[a];
             batch.add_force(blockIdx.y, atom, force);
-            if constexpr (PER_ATOM) batch.shares[batch.index(blockIdx.y, atom)].add(share.sums);
+            batch.shares[batch.index(blockIdx.y, atom)].add(share.sums);
         }
     }
 
@@ -78,35 +76,26 @@ private:
     const AtomPairs& atom_pairs;
     const SortedBundle bundle;
     Atom atoms[BUNDLE];
+    // For each atom's pairs: their force, the first term's energy with the whole virial, and the second term's energy.
     Vec forces[BUNDLE] = {};
-    // The first term's energy and the whole virial of each atom's pairs, and the second term's energy.
-    Contribution shares[BUNDLE];
+    Contribution sums[BUNDLE];
     real second_energies[BUNDLE] = {};
-    // Without shares, the virial is not taken pair by pair. It is that of the net forces between the bundles, which act
-    // on their first atoms, and that of each atom's whole force about its bundle's first atom.
-    Contribution between_bundles;
 
     template <Known KNOWN>
     __device__ void add_atom_pairs(const Staged& staged, int place, unsigned excluded) {
-        Vec net_force;
         #pragma unroll
-        for (int a = 0; a < BUNDLE; a++) {
-            Vec force = {-0.0, -0.0, -0.0};  // Adding to a negative zero takes no instruction.
+        for (int b = 0; b < BUNDLE; b++) {
             #pragma unroll
-            for (int b = 0; b < BUNDLE; b++) {
+            for (int a = 0; a < BUNDLE; a++) {
                 const auto [separation, r2, term, counts, has_both] =
                     atom_pairs.evaluate<KNOWN>(a, atoms[a], b, staged.atom(place, b), excluded);
-                const int sum = PER_ATOM ? a : 0;
-                if (counts) shares[sum].add_energy(term.energy);
-                if (counts && has_both) second_energies[sum] += term.second_energy;
-                const Vec of_pair = separation * (counts ? term.scale : 0);
-                (PER_ATOM ? forces[a] : force) += of_pair;
-                if constexpr (PER_ATOM) shares[a].add_virial(separation, of_pair);
+                if (counts) sums[a].add_energy(term.energy);
+                if (counts && has_both) second_energies[a] += term.second_energy;
+                const real scale = counts ? term.scale : 0;
+                forces[a] += separation * scale;
+                sums[a].add_virial_with_trace(separation, r2, scale, true);
             }
-            forces[a] += force;
-            net_force = a ? net_force + force : force;
         }
-        if constexpr (!PER_ATOM) between_bundles.add_virial(atoms[0].position - staged.atom(place, 0).position, net_force);
     }
 };
 
@@ -120,7 +109,7 @@ public:
     // Takes one neighbour in each lane, which may pair with the first `partners` bundles of the cluster.
     __device__ void operator()(Point neighbour, int partners, bool) {
         const Vec centre = neighbour.position - origin;
-        const real radius = space.staged.load(next_places + lane(), grid, neighbour.slot, centre);
+        const real radius = space.staged.load(next_places + lane(), grid, neighbour.slot, centre).radius;
         list(space.spheres.near(centre, radius, reach, partners, neighbour.slot - first));
         next_places = next_places + WARP == PLACES ? 0 : next_places + WARP;
         // The next round takes the places of the oldest, whose neighbours must be done by then.
@@ -177,16 +166,15 @@ private:
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-bundle_atoms(Batch batch, Partials partials, BundleGrid grid, const Bundle* bundles, AtomPairs atom_pairs, real cutoff) {
-    __shared__ SearchGeometry geometry;
+bundle_shares(Batch batch, Partials partials, BundleGrid grid, const Bundle* bundles, AtomPairs atom_pairs) {
     __shared__ Workspace workspaces[WARPS];
     const int frame = blockIdx.y, warp = uniform(threadIdx.x / WARP), count = grid.centres.count;
-    if (threadIdx.x == 0) geometry.init(grid.centres, batch.boxes[frame], frame);
+    Workspace& space = workspaces[warp];
+    space.search.geometry.init(grid.centres, batch.boxes[frame], frame);
+    space.staged.fill_far_place();
     atom_pairs.potential.prepare();
     __syncthreads();
 
-    Workspace& space = workspaces[warp];
-    space.staged.fill_far_place();
     EnergyVirial<double> total = {}, second_total = {};
     #pragma unroll 1
     for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
@@ -195,12 +183,13 @@ bundle_atoms(Batch batch, Partials partials, BundleGrid grid, const Bundle* bund
         const int first = frame * count + offset, size = min(BUNDLES_PER_CLUSTER, count - offset);
         const auto point = [&](int number) { return grid.centres.points[first + min(number, size - 1)]; };
         const Vec origin = point(0).position, centre = point(lane() / TEAM).position - origin;
-        const real reach = cutoff + geometry.margin;
+        const real reach = atom_pairs.cutoff + space.search.geometry.margin;
         OwnBundle own(atom_pairs, grid, point(lane() / TEAM).slot, centre);
         if (lane() % TEAM == 0) space.spheres.set(lane() / TEAM, centre, own.radius(), reach);
         NeighbourLists lists(grid, first, origin, reach, space, own);
-        const real range = cutoff + warp_max(own.radius()) + __uint_as_float(grid.max_radii[frame]);
-        search<BUNDLES_PER_CLUSTER, Look::ALL_AROUND>(grid.centres, geometry, range, point(lane() % BUNDLES_PER_CLUSTER), first, size, space.queue, lists);
+        const real range = atom_pairs.cutoff + warp_max(own.radius()) + __uint_as_float(grid.max_radii[frame]);
+        search<BUNDLES_PER_CLUSTER, Look::ALL_AROUND>(grid.centres, range, point(lane() % BUNDLES_PER_CLUSTER),
+                                                      first, size, space.search, lists);
         lists.finish();
         own.finish(batch, bundles, total, second_total);
     }
