@@ -30,7 +30,7 @@ class Bundles(NamedTuple):
     labels: Ints
     """The label that all the atoms of each bundle have, which is 0 without groups."""
     partners: Ints
-    """A row for each two bundles between which a pair is excluded, sorted: their numbers, and the mask of such pairs."""
+    """A sorted row for each two bundles with excluded pairs between them: their numbers, and the mask of those."""
     is_plain: Bools
     """Whether each bundle is like most waters: only its first atom has a type other than 0, it has no partners, and it
     has the most common label.
@@ -41,7 +41,7 @@ class Bundles(NamedTuple):
         traits = [("types", "u2", BUNDLE), ("is_plain", "u2")]
         fields = [*traits, ("labels", "i4"), ("atoms", "i4", BUNDLE), ("charges", real, BUNDLE)]
         table = np.zeros(len(self.atoms), np.dtype(fields, align=True))
-        for name, *_ in fields:
+        for name in table.dtype.names or ():
             table[name] = getattr(self, name)
         return table.view(np.uint8)
 
