@@ -75,8 +75,9 @@ def mixture(sizes, box, *, spread=0.05, seed=0, typed_riders=False):
 
 
 @pytest.fixture(params=FLAGS)
-def flags(request):
-    """Return the sums of each of the two kernels for bundles."""
+def flags(request, monkeypatch):
+    """Return the sums of each of the two kernels for bundles, which then take any system."""
+    monkeypatch.setattr("mdflow.backends.cuda.bundle_stage._MIN_PLAIN_FOR_SHARES", 0)
     return FLAGS[request.param]
 
 

@@ -16,8 +16,7 @@ from mdflow.backends.cuda import floats, frame_checks, lines, perturbed, scatter
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.binding import BindingKernels
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
-from mdflow.backends.cuda.bundle_stage import BundleStage
-from mdflow.backends.cuda.bundles import bundles_of
+from mdflow.backends.cuda.bundle_stage import bundle_stage
 from mdflow.backends.cuda.driver import compiler_fault, find_gpus, usable_memory
 from mdflow.backends.cuda.kernel_cache import ignore_cache_failures
 from mdflow.backends.cuda.mesh import MeshStage
@@ -218,7 +217,10 @@ class Backend:
         elif compute_flags.per_atom:
             bonded = partial(by_atom_stage, atoms=atoms, overwrite=False)
         stages: list[Stage] = [bonded(group, self._real) for group in terms.bonded]
-        stages += [self._pair_stage(each, terms, compute_flags) for each in self._passes(terms)]
+        stages += [
+            bundle_stage(each, terms.groups, compute_flags, self._real) or PairStage(each, self._real)
+            for each in self._passes(terms)
+        ]
         stages += [perturbed.SoftPairStage(pairs, self._real) for pairs in terms.soft_pairs]
         if terms.patches:
             stages.append(cmap_stage(terms.patches, self._real))
@@ -250,13 +252,6 @@ class Backend:
 
     def _passes(self, terms: TermSet) -> list[Pass]:
         return passes_for(terms.pairs, self._real, by_group=bool(terms.groups))
-
-    def _pair_stage(self, pair_pass: Pass, terms: TermSet, compute_flags: ComputeFlags) -> Stage:
-        """Return the faster of the two stages that can give these sums."""
-        only_forces = compute_flags.forces and not compute_flags.per_atom
-        if not only_forces and (bundles := bundles_of(pair_pass, terms.groups)):
-            return BundleStage(pair_pass, bundles, self._real)
-        return PairStage(pair_pass, self._real)
 
     def _wait_for(self, array: Array) -> Array:
         """Copy an array to the host from inside a stream context, and let other threads launch meanwhile."""

@@ -6,8 +6,8 @@ import cupy
 import numpy as np
 
 from mdflow.backends.columns import grid_shapes
-from mdflow.backends.cuda.batch import WARP, Batch
-from mdflow.backends.cuda.bundles import Bundles
+from mdflow.backends.cuda.batch import WARP, Batch, Stage
+from mdflow.backends.cuda.bundles import Bundles, bundles_of
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.passes import Pass
 from mdflow.backends.cuda.sort import Side, sort_frames
@@ -15,10 +15,28 @@ from mdflow.backends.cuda.source import bundle_options
 from mdflow.backends.protocol import DeviceFrames
 from mdflow.model.arrays import Array
 from mdflow.model.sums import ComputeFlags
-from mdflow.model.terms import BUNDLE
+from mdflow.model.terms import BUNDLE, Groups
+
+_MIN_PLAIN_FOR_SHARES = 0.6
+"""The fraction of plain bundles below which per-atom shares are better taken atom by atom.
+
+On an H200, a protein in water gains a fifth, and a bilayer in CHARMM's water, which has no plain bundle, loses 14%.
+"""
 
 
-class BundleStage:
+def bundle_stage(
+    pair_pass: Pass, groups: Groups | None, compute_flags: ComputeFlags, real: type[np.floating]
+) -> Stage | None:
+    """Return the stage that takes a pass by bundles, or None if these sums come faster atom by atom."""
+    if compute_flags.forces and not compute_flags.per_atom:
+        return None
+    bundles = bundles_of(pair_pass, groups)
+    if not bundles or (compute_flags.per_atom and bundles.is_plain.mean() < _MIN_PLAIN_FOR_SHARES):
+        return None
+    return _BundleStage(pair_pass, bundles, real)
+
+
+class _BundleStage:
     """The stage that sorts each frame's bundles into a grid, and then searches and evaluates in one kernel.
 
     It gives forces only together with per-atom shares.

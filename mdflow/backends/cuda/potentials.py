@@ -59,18 +59,18 @@ def kernel_potential(
             screening = _screened_coulomb(polynomials, cutoff, real, table=1)
             pair_shifts = table[..., 1] * shifts[1] - table[..., 0] * shifts[0]
             table = cupy.asarray(np.dstack([table, pair_shifts]), real, "C")
-            fields, tables = struct(table, table.strides[0], screening.fields), (table, *screening.tables)
+            fields, tables = struct(_type_table(table), screening.fields), (table, *screening.tables)
             return KernelPotential(f"EwaldLennardJones<{screening.name}>", fields, tables, types=types)
         case LennardJones(types, table, PolynomialModifier(switch, fade, corrections)) if corrections[:, :2].any():
             assert not fade, "No engine has both switches at once."
             combined = table[..., 1:] * corrections[1, :2] - table[..., :1] * corrections[0, :2]
-            table = cupy.asarray(np.dstack([table, combined]), real, "C")
-            fields = struct(table, table.strides[0], np.array([switch, *corrections[:, 2]], real))
+            table = cupy.asarray(np.dstack([table, combined]) * (6, 12, 3, 4), real, "C")
+            fields = struct(_type_table(table), np.array([switch, *corrections[:, 2] * (2, 1)], real))
             return KernelPotential("ForceSwitchedLennardJones", fields, (table,), types=types)
         case LennardJones(types, table, modifier):
             assert not isinstance(modifier, EwaldModifier)
             table, (name, constants) = cupy.asarray(table, real, "C"), _kernel_modifier(modifier)
-            fields = struct(table, table.strides[0], constants.astype(real))
+            fields = struct(_type_table(table), constants.astype(real))
             return KernelPotential(f"LennardJones<{name}>", fields, (table,), types=types)
         case RationalFunction(common, low, excess, rising, r0, d0, offset, gain):
             template = f"{common}, {low}, {excess}, {int(rising)}, {int(d0 > 0)}"
@@ -79,6 +79,11 @@ def kernel_potential(
             return KernelPotential("DistanceBins", struct(real(count / cutoff), count), types=labels)
         case StepFunction():
             return KernelPotential("StepFunction", struct(np.uint8(0)))  # An empty struct takes a byte.
+
+
+def _type_table(table: Array) -> Any:
+    """Return the `TypeTable` of potentials.cuh for an array on the GPU, with shape (type, type, coefficient)."""
+    return struct(table, len(table))
 
 
 def _screened_coulomb(polynomials: Reals, cutoff: float, real: type[np.floating], table: int = 0) -> KernelPotential:

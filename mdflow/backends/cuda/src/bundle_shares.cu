@@ -14,9 +14,9 @@
 constexpr int WARPS = THREADS / WARP, TEAM = WARP / BUNDLES_PER_CLUSTER;
 constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 2 : 4;
 
-// A warp holds so many rounds of the search. With more, the teams wait less for each other.
-constexpr int HELD_ROUNDS = 2, PLACES = HELD_ROUNDS * WARP;
-constexpr unsigned LIST_SIZE = 64;
+// A warp holds the latest two rounds of the search. With three, the teams would wait less for each other, but on an H200
+// the kernel would take 15% longer.
+constexpr unsigned PLACES = 2 * WARP;
 using Staged = StagedBundles<PLACES>;
 
 // A warp's shared memory.
@@ -24,7 +24,8 @@ struct Workspace {
     SearchSpace search;
     Spheres<BUNDLES_PER_CLUSTER> spheres;
     Staged staged;
-    unsigned char lists[BUNDLES_PER_CLUSTER][LIST_SIZE + 4];  // a ring of neighbours' places for each team
+    // A ring of neighbours' places for each team. The padding puts the rings into different banks.
+    unsigned char lists[BUNDLES_PER_CLUSTER][PLACES + 4];
 };
 
 // A lane's own bundle, and its sums over the neighbours that the lane has taken.
@@ -91,9 +92,8 @@ private:
                     atom_pairs.evaluate<KNOWN>(a, atoms[a], b, staged.atom(place, b), excluded);
                 if (counts) sums[a].add_energy(term.energy);
                 if (counts && has_both) second_energies[a] += term.second_energy;
-                const real scale = counts ? term.scale : 0;
-                forces[a] += separation * scale;
-                sums[a].add_virial_with_trace(separation, r2, scale, true);
+                if (counts) forces[a] = multiply_add(separation, term.scale, forces[a]);
+                sums[a].add_virial_with_trace(separation, r2, term.scale, counts);
             }
         }
     }
@@ -107,20 +107,15 @@ public:
         : grid(grid), first(first), origin(origin), reach(reach), space(space), own(own) {}
 
     // Takes one neighbour in each lane, which may pair with the first `partners` bundles of the cluster.
-    __device__ void operator()(Point neighbour, int partners, bool) {
+    __device__ void operator()(Point neighbour, int partners, bool is_last) {
         const Vec centre = neighbour.position - origin;
         const real radius = space.staged.load(next_places + lane(), grid, neighbour.slot, centre).radius;
+        const unsigned earlier = listed;
         list(space.spheres.near(centre, radius, reach, partners, neighbour.slot - first));
-        next_places = next_places + WARP == PLACES ? 0 : next_places + WARP;
-        // The next round takes the places of the oldest, whose neighbours must be done by then.
-        evaluate_up_to(listed_earlier[0]);
-        #pragma unroll
-        for (int round = 0; round < HELD_ROUNDS - 1; round++) {
-            listed_earlier[round] = round + 2 < HELD_ROUNDS ? listed_earlier[round + 1] : listed;
-        }
+        next_places ^= WARP;
+        // The earlier neighbours cannot wait any longer, since the next round takes their places.
+        evaluate_up_to(is_last ? listed : earlier);
     }
-
-    __device__ void finish() { evaluate_up_to(listed); }
 
 private:
     const BundleGrid& grid;
@@ -130,8 +125,7 @@ private:
     Workspace& space;
     OwnBundle& own;
     unsigned next_places = 0;
-    // How many neighbours the team has evaluated, how many it has listed, and how many it had after the earlier rounds.
-    unsigned evaluated = 0, listed = 0, listed_earlier[HELD_ROUNDS - 1] = {};
+    unsigned listed = 0, evaluated = 0;  // counts of the team's neighbours
 
     // Appends the latest round to the lists. `near` has a bit for each team that needs the lane's neighbour.
     __device__ void list(unsigned near) {
@@ -146,7 +140,7 @@ private:
         unsigned next = listed + __popc(needed & ((1u << part) - 1));
         #pragma unroll
         for (int k = 0; k < BUNDLES_PER_CLUSTER; k++) {
-            if (needed >> part >> k & 1) space.lists[lane() / TEAM][next++ % LIST_SIZE] = next_places + part + k;
+            if (needed >> part >> k & 1) space.lists[lane() / TEAM][next++ % PLACES] = next_places + part + k;
         }
         listed += __popc(needed);
         __syncwarp();
@@ -157,7 +151,7 @@ private:
         #pragma unroll 1
         while (__any_sync(ALL_LANES, evaluated < due)) {
             const unsigned turn = evaluated + lane() % TEAM;
-            const int place = turn < listed ? space.lists[lane() / TEAM][turn % LIST_SIZE] : Staged::FAR_PLACE;
+            const int place = turn < listed ? space.lists[lane() / TEAM][turn % PLACES] : Staged::FAR_PLACE;
             own.add_neighbour(space.staged, place);
             evaluated = min(evaluated + TEAM, listed);
         }
@@ -190,7 +184,6 @@ bundle_shares(Batch batch, Partials partials, BundleGrid grid, const Bundle* bun
         const real range = atom_pairs.cutoff + warp_max(own.radius()) + __uint_as_float(grid.max_radii[frame]);
         search<BUNDLES_PER_CLUSTER, Look::ALL_AROUND>(grid.centres, range, point(lane() % BUNDLES_PER_CLUSTER),
                                                       first, size, space.search, lists);
-        lists.finish();
         own.finish(batch, bundles, total, second_total);
     }
     partials.store(total, second_total, frame);

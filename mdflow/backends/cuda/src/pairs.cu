@@ -32,7 +32,7 @@ constexpr bool ATOM_VIRIAL = PER_ATOM && VIRIAL, LINES = TargetsOf<ACCUMULATOR>:
 // Blocks for each multiprocessor. More blocks leave fewer registers and spill a little, but hide more latency. On an
 // H100 or H200, in float32, these are the fastest.
 constexpr int RESIDENT_BLOCKS =
-    sizeof(real) == 8 ? (ATOM_VIRIAL || LINES ? 2 : 4) : ATOM_VIRIAL ? 3 : LINES ? 4 : FORCES ? 6 : 8;
+    sizeof(real) == 8 ? (ATOM_VIRIAL || LINES ? 2 : 4) : ATOM_VIRIAL ? 3 : LINES ? 4 : FORCES ? 7 : 8;
 
 // A counting pass flushes its sums to double precision after this many rounds of 32 neighbours. It may have very many
 // small terms, which a long sum in working precision would lose.

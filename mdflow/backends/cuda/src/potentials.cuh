@@ -101,43 +101,46 @@ __device__ inline real inverse_distance(real r2, bool may_coincide) {
     return may_coincide ? fmin(rsqrt(r2), MAX_INVERSE) : rsqrt(r2);
 }
 
-// Looks up two types. Written this way, the address takes one instruction for each of a cluster's atoms.
+// The coefficients of each pair of types.
 template <class Entry>
-__device__ Entry look_up(const Entry* table, unsigned row_bytes, unsigned row, unsigned column) {
-    const char* top = reinterpret_cast<const char*>(table + column);
-    return *reinterpret_cast<const Entry*>(top + uint64(row) * row_bytes);
-}
+struct TypeTable {
+    const Entry* entries;
+    unsigned types;
+
+    __device__ Entry operator()(Atom own, Atom other) const { return entries[own.type * types + other.type]; }
+};
 
 // Lennard-Jones, whose formula is that of a modifier in lennard_jones.cuh.
 template <class Modifier>
 struct LennardJones : Potential {
-    const Coefficients* table;
-    unsigned row_bytes;
+    TypeTable<Coefficients> table;
     Modifier modifier;
 
     __device__ PairTerm operator()(real r2, Atom own, Atom other, bool may_coincide = true) const {
-        const Coefficients both = look_up(table, row_bytes, own.type, other.type);
+        const Coefficients both = table(own, other);
         return modifier(both.c6, both.c12, r2, inverse_distance(r2, may_coincide));
     }
 };
 
+// The coefficients of the force of U = c12 r^-12 - c6 r^-6 + a d^3 + b d^4 + constant. They are 6 c6, 12 c12, 3 a and 4 b.
 struct alignas(16) SwitchedCoefficients {
-    real c6, c12, a, b;  // The last two are c12 a12 - c6 a6 and c12 b12 - c6 b6.
+    real attraction, repulsion, quadratic, cubic;
 };
 
-// Lennard-Jones under a `PolynomialModifier` that is GROMACS's force switch.
+// Lennard-Jones under a `PolynomialModifier` that is GROMACS's force switch. The energy is made from the terms of the
+// force, which saves two instructions.
 struct ForceSwitchedLennardJones : Potential {
-    const SwitchedCoefficients* table;
-    unsigned row_bytes;
-    real switch_radius, shift6, shift12;
+    TypeTable<SwitchedCoefficients> table;
+    real switch_radius, doubled_shift6, shift12;
 
     __device__ PairTerm operator()(real r2, Atom own, Atom other, bool may_coincide = true) const {
-        const auto [c6, c12, a, b] = look_up(table, row_bytes, own.type, other.type);
+        const auto [attraction, repulsion, quadratic, cubic] = table(own, other);
         const real inverse = inverse_distance(r2, may_coincide), inverse2 = inverse * inverse;
-        const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
-        const real d = fmax(r2 * inverse - switch_radius, real(0)), d2 = d * d, cubic = a + b * d;
-        const real repulsion = (c12 * inverse6 + net) * inverse6 * inverse * 6 - d2 * (4 * cubic - a);
-        return {d2 * d * cubic + (net * inverse6 + (c12 * shift12 - c6 * shift6)), repulsion * inverse};
+        const real inverse6 = inverse2 * inverse2 * inverse2, plain = (repulsion * inverse6 - attraction) * inverse6;
+        const real d = fmax(r2 * inverse - switch_radius, real(0)), d2 = d * d, switching = (quadratic + cubic * d) * d2;
+        const real shifted = fma(-attraction, inverse6 + doubled_shift6, fma(repulsion, shift12, plain));
+        const real twelve_energies = shifted + (3 * switching + quadratic * d2) * d;
+        return {twelve_energies * real(1.0 / 12), (plain * inverse - switching) * inverse};
     }
 };
 
@@ -152,14 +155,13 @@ template <class Screening>
 struct EwaldLennardJones {
     static constexpr int TERMS = 1;
 
-    const EwaldCoefficients* table;
-    unsigned row_bytes;
+    TypeTable<EwaldCoefficients> table;
     Screening screening;
 
     __device__ void prepare() const { screening.prepare(); }
 
     __device__ PairTerm operator()(real r2, Atom own, Atom other, bool may_coincide = true) const {
-        const auto [c6, c12, on_mesh, shift] = look_up(table, row_bytes, own.type, other.type);
+        const auto [c6, c12, on_mesh, shift] = table(own, other);
         const real inverse = inverse_distance(r2, may_coincide), inverse2 = inverse * inverse;
         const real inverse6 = inverse2 * inverse2 * inverse2, net = c12 * inverse6 - c6;
         // Adding a negative zero changes no number, so the compiler drops the 1/r.

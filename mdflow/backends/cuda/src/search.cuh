@@ -111,7 +111,7 @@ public:
                 }
             }
         }
-        if (FORWARDS || queued > evaluated) evaluate_queued(true);
+        if (queued > evaluated) evaluate_queued(true);
     }
 
 private:
@@ -158,7 +158,7 @@ private:
         return {geometry.starts[min(bottom, top)], geometry.starts[max(bottom, top) + 1]};
     }
 
-    // Queues the candidates that lie within reach, and evaluates them whenever there are enough for a warp.
+    // Queues the candidates that lie within reach, and evaluates them whenever there are more than a warp's worth.
     // Loading a round ahead hides no more latency, and takes 2% longer on an H200.
     __device__ void search_ranges(SlotRanges ranges, Vec shift) {
         const real reach2 = uniform(reach * reach);
@@ -169,7 +169,7 @@ private:
             const unsigned near_lanes = __ballot_sync(ALL_LANES, near);
             if (near) space.ring[(queued + rank_among(near_lanes)) % SearchSpace::RING] = point;
             queued += __popc(near_lanes);
-            if (queued >= evaluated + WARP) evaluate_queued(false);
+            if (queued > evaluated + WARP) evaluate_queued(false);
         }
     }
 
@@ -194,7 +194,7 @@ private:
 // The cluster is `size` slots from `first` on, and at most SIZE. `own` is its point number `lane() % SIZE`, or its last.
 //
 // All lanes call `evaluate(point, partners, is_last)` together. A lane's neighbour may pair with the first `partners`
-// points of the cluster. A search that looks forwards always ends with a call in which `is_last` is set.
+// points of the cluster. If there are any calls, `is_last` is set in the last.
 template <int SIZE, Look LOOK, class Evaluator>
 __device__ void search(const Grid& grid, real range, Point own, int first, int size, SearchSpace& space,
                        Evaluator& evaluate) {
