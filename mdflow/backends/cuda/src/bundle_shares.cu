@@ -14,8 +14,8 @@
 constexpr int WARPS = THREADS / WARP, TEAM = WARP / BUNDLES_PER_CLUSTER;
 constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 2 : 4;
 
-// A warp holds the latest two rounds of the search. With three, the teams would wait less for each other, but on an H200
-// the kernel would take 15% longer.
+// A warp holds the latest two rounds of the search. With three, the teams would wait less for each other, but on an
+// H200 the kernel would take 15% longer.
 constexpr unsigned PLACES = 2 * WARP;
 using Staged = StagedBundles<PLACES>;
 
@@ -103,7 +103,8 @@ private:
 class NeighbourLists {
 public:
     // `reach` is the cutoff with a margin, and `origin` is what the staged positions are relative to.
-    __device__ NeighbourLists(const BundleGrid& grid, int first, Vec origin, real reach, Workspace& space, OwnBundle& own)
+    __device__ NeighbourLists(const BundleGrid& grid, int first, Vec origin, real reach, Workspace& space,
+                              OwnBundle& own)
         : grid(grid), first(first), origin(origin), reach(reach), space(space), own(own) {}
 
     // Takes one neighbour in each lane, which may pair with the first `partners` bundles of the cluster.

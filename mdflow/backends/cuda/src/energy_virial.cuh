@@ -29,8 +29,8 @@ struct EnergyVirial {
         sums[6] += arm.z * force.z;
     }
 
-    // Adds the virial of a central force, which is `scale` times `arm`, if it `counts`. Its trace takes the place of zz,
-    // which saves an instruction, so `replace_trace` must follow the last addition.
+    // Adds the virial of a central force, which is `scale` times `arm`, if it `counts`. Its trace takes the place of
+    // zz, which saves an instruction, so `replace_trace` must follow the last addition.
     __device__ void add_virial_with_trace(Vec arm, real length2, real scale, bool counts) {
         const real along_x = scale * arm.x, along_y = scale * arm.y;
         if (!counts) return;

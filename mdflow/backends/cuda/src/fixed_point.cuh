@@ -66,7 +66,8 @@ __device__ void add_coalesced(FixedSums<COUNT>* targets, unsigned atom, const re
     #pragma unroll
     for (int round = 0; round < WORDS; round++) {
         const unsigned number = round * WARP + lane(), target = __shfl_sync(ALL_LANES, atom, number / WORDS);
-        atomicAdd(reinterpret_cast<uint64*>(targets) + (target * WORDS + number % WORDS), uint64(llrint(stage[number])));
+        uint64* word = reinterpret_cast<uint64*>(targets) + (target * WORDS + number % WORDS);
+        atomicAdd(word, uint64(llrint(stage[number])));
     }
     __syncwarp();
 }

@@ -122,7 +122,8 @@ struct LennardJones : Potential {
     }
 };
 
-// The coefficients of the force of U = c12 r^-12 - c6 r^-6 + a d^3 + b d^4 + constant. They are 6 c6, 12 c12, 3 a and 4 b.
+// The coefficients of the force of U = c12 r^-12 - c6 r^-6 + a d^3 + b d^4 + constant, where d is the distance beyond
+// the switch's radius. They are 6 c6, 12 c12, 3 a and 4 b.
 struct alignas(16) SwitchedCoefficients {
     real attraction, repulsion, quadratic, cubic;
 };
@@ -137,7 +138,8 @@ struct ForceSwitchedLennardJones : Potential {
         const auto [attraction, repulsion, quadratic, cubic] = table(own, other);
         const real inverse = inverse_distance(r2, may_coincide), inverse2 = inverse * inverse;
         const real inverse6 = inverse2 * inverse2 * inverse2, plain = (repulsion * inverse6 - attraction) * inverse6;
-        const real d = fmax(r2 * inverse - switch_radius, real(0)), d2 = d * d, switching = (quadratic + cubic * d) * d2;
+        const real d = fmax(r2 * inverse - switch_radius, real(0)), d2 = d * d;
+        const real switching = (quadratic + cubic * d) * d2;
         const real shifted = fma(-attraction, inverse6 + doubled_shift6, fma(repulsion, shift12, plain));
         const real twelve_energies = shifted + (3 * switching + quadratic * d2) * d;
         return {twelve_energies * real(1.0 / 12), (plain * inverse - switching) * inverse};

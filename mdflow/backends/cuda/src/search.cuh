@@ -191,7 +191,7 @@ private:
 };
 
 // Finds every periodic image of a point of `grid` within `range` of a cluster's bounding box, and has it evaluated.
-// The cluster is `size` slots from `first` on, and at most SIZE. `own` is its point number `lane() % SIZE`, or its last.
+// The cluster is `size` slots from `first` on, at most SIZE. `own` is its point number `lane() % SIZE`, or its last.
 //
 // All lanes call `evaluate(point, partners, is_last)` together. A lane's neighbour may pair with the first `partners`
 // points of the cluster. If there are any calls, `is_last` is set in the last.
