@@ -54,6 +54,7 @@ AXES: dict[str, list[list[Setting]]] = {
         *(axis(name, False, True) for name in ("SALT", "CUTOFF", "NECKS")),
         [tuple(BINDING_OPTIONS.items())],
     ],
+    "bodies.cu": [*COMMON[:2], [(("VIRIAL", True), ("FORCES", False), ("PER_ATOM", False))]],
     "bonded.cu": [
         *COMMON,
         [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
@@ -87,7 +88,7 @@ AXES: dict[str, list[list[Setting]]] = {
         axis("INPUT", "float", "double"),
         axis("BINS", CONTACT_BINS),
     ],
-    "lines.cu": [ARCHITECTURE, axis("REAL", "double")],
+    "lines.cu": [ARCHITECTURE, axis("REAL", "double"), axis("ROWS_PER_BLOCK", 1024)],
     "mesh.cu": [
         *(settings for settings in COMMON if settings is not REAL),
         [(("REAL", name), *mesh_options(order, real).items()) for order in ORDERS for real, name in C_TYPES.items()],
@@ -128,6 +129,7 @@ AXES: dict[str, list[list[Setting]]] = {
     "scatter.cu": [ARCHITECTURE, axis("REAL", "double")],
     "settle.cu": COMMON,
     "shake.cu": [ARCHITECTURE, axis("REAL", "double")],
+    "slab_places.cu": [ARCHITECTURE, REAL],
     "sort.cu": COMMON,
     "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
     "totals.cu": COMMON,

@@ -78,7 +78,7 @@ class PressureProfile(LocalPressure):
                 batch.outputs["contour"] = (
                     IrvingKirkwood(backend, slabs.places(batch.positions, batch.box))
                     if self._on_lines
-                    else Harasima(backend, slabs.of_atoms(batch.positions, batch.box), layout.count)
+                    else Harasima(backend, slabs.coordinates(batch.positions, batch.box), layout.count)
                 )
             return batch.outputs["contour"]
 

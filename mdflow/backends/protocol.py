@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from mdflow.backends.xtc import Packed
 from mdflow.model.arrays import Array, Ints, Reals
 from mdflow.model.binding import BindingTerms
+from mdflow.model.bodies import SmallBodies
 from mdflow.model.lines import Lines, SlabPlaces
 from mdflow.model.partition import Tile
 from mdflow.model.perturbed_terms import BondedSets, SoftPairs
@@ -60,6 +61,13 @@ ShakeSolver: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 """A SHAKE solver: `(old constraint vectors, unconstrained moves) -> (constrained moves, multipliers)`, in float64.
 
 A constraint moves its second atom by multiplier * mobility * vector. The multipliers are NaN where SHAKE fails.
+"""
+
+BodyOperator: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""A function `(positions, forces, boxes) -> (virial, arms)` for `SmallBodies`. Only the positions may be float32.
+
+The virial is the symmetric part of the sum of arm times force, with shape (frame, i, j). The arms have the shape of the
+positions, and are undefined for atoms outside the bodies. They are None unless they were asked for.
 """
 
 BondedEvaluator: TypeAlias = Callable[[Array, Array], Sums]
@@ -172,6 +180,12 @@ class Backend(Protocol):
         `targets` has shape (row,) or (frame, row).
         """
 
+    def slab_coordinates(self, positions: Array, box: Array, axis: int, origins: Array, slabs: int) -> Array:
+        """Return `SlabPlaces.coordinates` for equal slabs along the cell vector `axis`. Positions may be float32.
+
+        `origins` has each frame's fractional coordinate at which the first slab begins.
+        """
+
     def sum_points(self, places: SlabPlaces, tensors: Array) -> Array:
         """Return the sum of the symmetric parts of the atoms' tensors in each slab, with shape (frame, slab, i, j).
 
@@ -199,6 +213,9 @@ class Backend(Protocol):
 
     def load_shake(self, constraints: ShakeConstraints) -> ShakeSolver:
         """Load a SHAKE solver for these constraints."""
+
+    def load_bodies(self, bodies: SmallBodies, *, with_arms: bool) -> BodyOperator:
+        """Copy small bodies to the device, and return the function that finds their virial and perhaps their arms."""
 
     def load_binding(self, terms: BindingTerms) -> BindingOperator:
         """Load the MM/GBSA energies of a complex, its receptor and its ligand."""

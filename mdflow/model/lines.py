@@ -24,7 +24,7 @@ class SlabPlaces(NamedTuple):
     """The places of a batch's atoms among `slabs` equal slabs of the cell."""
 
     coordinates: Array
-    """Each atom's distance from the first slab's lower face, in slabs from 0 to `slabs`: (frame, atom), in float64."""
+    """Each atom's distance from the first slab's lower face, in slabs and below `slabs`: (frame, atom), in float64."""
     gradients: Array
     """The gradient of that coordinate, which is normal to the slabs: (frame, xyz), in 1/nm."""
     slabs: int

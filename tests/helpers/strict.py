@@ -38,6 +38,7 @@ class StrictBackend:
         self.sum_points, self.sum_lines, self.sum_interactions = map(
             adapted, (cpu.sum_points, cpu.sum_lines, cpu.sum_interactions)
         )
+        self.slab_coordinates = adapted(cpu.slab_coordinates)
         self.fetch = np.from_dlpack
 
     def in_double_precision(self):
@@ -63,6 +64,9 @@ class StrictBackend:
 
     def load_shake(self, *arguments):
         return adapted(self._cpu.load_shake(*arguments))
+
+    def load_bodies(self, *arguments, **options):
+        return adapted(self._cpu.load_bodies(*arguments, **options))
 
     def load_binding(self, *arguments):
         return adapted(self._cpu.load_binding(*arguments))

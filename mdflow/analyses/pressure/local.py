@@ -12,7 +12,7 @@ from mdflow.physics.algebra import broadcast_frames
 from mdflow.physics.constraints.motion import LocalMotion
 from mdflow.physics.forcefield.hamiltonian import Hamiltonian
 from mdflow.physics.forcefield.lambda_state import plan_own_state
-from mdflow.physics.stress.contours import Contour, Harasima
+from mdflow.physics.stress.contours import Contour
 from mdflow.physics.stress.force_field import LocalVirial, LocalVirialEvaluator
 
 ContourFn: TypeAlias = Callable[[Batch], Contour]
@@ -66,12 +66,6 @@ class LocalPressure(Analysis):
         """Return the function that bins the motion that `[pressure]` has just found for the same molecule chunk."""
         xp, contour_of = backend.xp, self.bind_contour(backend)
 
-        def atom_shares(batch: Batch, chunk: ChunkMotion) -> PartialSum:
-            frames, atoms, _ = batch.positions.shape
-            shares = chunk.selected(backend, lambda motion: motion.atom_shares(backend))
-            shares = xp.broadcast_to(shares, (frames, *shares.shape[-3:]))
-            return PartialSum("motion_shares", shares, atoms=chunk.atoms, total=atoms)
-
         def by_bin(batch: Batch, chunk: ChunkMotion) -> PartialSum:
             contour = contour_of(batch) if chunk.atoms is None else contour_of(batch).among(chunk.atoms)
 
@@ -84,7 +78,7 @@ class LocalPressure(Analysis):
 
         def partial_sums(batch: Batch) -> Iterator[PartialSum]:
             if chunk := batch.outputs.pop("local_motion", None):
-                yield (by_bin if self._virial else atom_shares)(batch, chunk)
+                yield by_bin(batch, chunk)
 
         return partial_sums
 
@@ -92,17 +86,18 @@ class LocalPressure(Analysis):
         """Return the function that gives a batch's sums in kJ/mol, with shape (frame, part, bin, i, j)."""
         xp, plan, contour_of = backend.xp, self._virial, self.bind_contour(backend)
 
+        def of_motion(batch: Batch) -> list[Array]:
+            return [batch.outputs["motion_by_bin"][:, row, ...] for row in range(2)]
+
         def from_shares(batch: Batch) -> Array:
-            contour = contour_of(batch)
-            assert isinstance(contour, Harasima)
-            return contour.of_atoms(batch.totals.atom_virial + batch.outputs["motion_shares"])[:, None, ...]
+            return sum(of_motion(batch), contour_of(batch).of_atoms(batch.totals.atom_virial))[:, None, ...]
 
         if not plan:
             return from_shares
         evaluate = LocalVirialEvaluator(backend, plan)
 
         def from_parts(batch: Batch) -> Array:
-            kinetic, constraint = (batch.outputs["motion_by_bin"][:, row, ...] for row in range(2))
+            kinetic, constraint = of_motion(batch)
             of_force_field = evaluate(batch.frames, batch.sums, batch.totals, contour_of(batch))
             totals = dict.fromkeys(plan.parts, xp.zeros_like(kinetic))
             for name, by_bin in (("kinetic", kinetic), ("constraint", constraint), *of_force_field):

@@ -204,7 +204,7 @@ class _SharesByKind(LocalPressure):
         """The numbers of parts and of kinds."""
 
     def bind_contour(self, backend: Backend) -> ContourFn:
-        xp, kinds = backend.xp, backend.xp.asarray(self.kinds)
+        xp, kinds = backend.xp, backend.xp.asarray(self.kinds.astype(float))
         return lambda batch: Harasima(backend, xp.broadcast_to(kinds, batch.positions.shape[:2]), self.shape[1])
 
     def bind(self, backend: Backend) -> ComputeFn:

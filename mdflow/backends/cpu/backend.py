@@ -13,6 +13,7 @@ import scipy
 
 from mdflow.backends import floats
 from mdflow.backends.cpu import (
+    bodies,
     bond_lines,
     central_forces,
     frame_checks,
@@ -44,6 +45,7 @@ class Backend:
     batch_bytes = 100_000_000
     streams = 1
     sum_by = staticmethod(scatter.sum_by)
+    slab_coordinates = staticmethod(lines.slab_coordinates)
     sum_points = staticmethod(lines.sum_points)
     sum_lines = staticmethod(lines.sum_lines)
     sum_interactions = staticmethod(central_forces.sum_interactions)
@@ -53,6 +55,7 @@ class Backend:
     contact_scan = staticmethod(frame_checks.contact_scan)
     load_settle = staticmethod(settle.load_settle)
     load_shake = staticmethod(shake.load_shake)
+    load_bodies = staticmethod(bodies.load_bodies)
     load_state_energies = staticmethod(perturbed.load_state_energies)
     unpack_xtc = staticmethod(xtc.unpack)
     unpack_floats = staticmethod(floats.unpack)

@@ -9,8 +9,7 @@ import math
 import numpy as np
 
 from mdflow.backends.cpu.jit import inner, kernel
-from mdflow.backends.cpu.scatter import sum_by
-from mdflow.backends.cpu.space import Vector, dot, row
+from mdflow.backends.cpu.space import Vector, cross, dot, row
 from mdflow.backends.cpu.totals import UPPER
 from mdflow.model.arrays import Ints, Reals
 from mdflow.model.lines import UPPER_ENTRIES, Lines, SlabPlaces
@@ -18,6 +17,25 @@ from mdflow.model.lines import UPPER_ENTRIES, Lines, SlabPlaces
 OWN, STEP = range(2)
 _MAX_RISE = 2.0**30
 """The longest line, in slabs. A longer one comes from a position that is not finite."""
+_BELOW_ONE = math.nextafter(1, 0)
+
+
+def slab_coordinates(positions: Reals, box: Reals, axis: int, origins: Reals, slabs: int) -> Reals:
+    """Implement `Backend.slab_coordinates`."""
+    out = np.empty(positions.shape[:2])
+    _place_in_slabs(*map(np.ascontiguousarray, (positions, box, origins)), axis, slabs, out)
+    return out
+
+
+@kernel
+def _place_in_slabs(positions: Reals, boxes: Reals, origins: Reals, axis: int, slabs: int, out: Reals) -> None:
+    for frame, box in enumerate(boxes):
+        normal = cross(row(box, (axis + 1) % 3), row(box, (axis + 2) % 3))
+        volume = dot(row(box, axis), normal)
+        for atom in range(out.shape[1]):
+            fraction = dot(row(positions[frame], atom), normal) / volume - origins[frame]
+            fraction -= np.floor(fraction)  # This rounds to 1 just below a whole number.
+            out[frame, atom] = (_BELOW_ONE if fraction == 1 else fraction) * slabs
 
 
 def zero_sums(places: SlabPlaces) -> Reals:
@@ -32,9 +50,20 @@ def finished(sums: Reals) -> Reals:
 
 def sum_points(places: SlabPlaces, tensors: Reals) -> Reals:
     """Implement `Backend.sum_points`."""
-    slabs = np.fmin(places.coordinates, places.slabs - 1).astype(np.int32)
-    sums = sum_by(np.broadcast_to(tensors, (*slabs.shape, 3, 3)), slabs, places.slabs)
-    return (sums + sums.mT) / 2
+    sums = zero_sums(places)
+    _add_points(*map(np.ascontiguousarray, (places.coordinates, tensors.reshape(-1, *tensors.shape[-3:]))), sums)
+    return finished(sums)
+
+
+@kernel
+def _add_points(coordinates: Reals, tensors: Reals, sums: Reals) -> None:
+    for frame in range(len(sums)):
+        own = tensors[frame % len(tensors)]
+        for atom in range(len(own)):
+            coordinate = coordinates[frame, atom]
+            slab = int(min(coordinate, sums.shape[1] - 1)) if coordinate > 0 else 0  # NaN is in the first.
+            for component, (i, j) in enumerate(UPPER):
+                sums[frame, slab, OWN, component] += (own[atom, i, j] + own[atom, j, i]) / 2
 
 
 def sum_lines(places: SlabPlaces, lines: Lines) -> Reals:

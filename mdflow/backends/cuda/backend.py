@@ -12,7 +12,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from mdflow.backends.cuda import floats, frame_checks, lines, perturbed, scatter, settle, shake, space, xtc
+from mdflow.backends.cuda import bodies, floats, frame_checks, lines, perturbed, scatter, settle, shake, space, xtc
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.binding import BindingKernels
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
@@ -94,6 +94,7 @@ class Backend:
     xp = cupy
     streams = _STREAMS
     sum_by = staticmethod(scatter.sum_by)
+    slab_coordinates = staticmethod(lines.slab_coordinates)
     sum_points = staticmethod(lines.sum_points)
     sum_lines = staticmethod(lines.sum_lines)
     sum_interactions = staticmethod(lines.sum_interactions)
@@ -101,6 +102,7 @@ class Backend:
     contact_scan = staticmethod(frame_checks.contact_scan)
     load_settle = staticmethod(settle.load_settle)
     load_shake = staticmethod(shake.load_shake)
+    load_bodies = staticmethod(bodies.load_bodies)
     load_state_energies = staticmethod(perturbed.load_state_energies)
 
     def __init__(self, precision: Precision) -> None:

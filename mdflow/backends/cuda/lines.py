@@ -10,6 +10,7 @@ import numpy as np
 from mdflow.backends.cuda.batch import WARP, Batch
 from mdflow.backends.cuda.launch import Kernels, struct
 from mdflow.backends.cuda.sort import Grid
+from mdflow.backends.cuda.source import C_TYPES, THREADS
 from mdflow.backends.protocol import DeviceFrames, SlabOperator
 from mdflow.model.arrays import Array
 from mdflow.model.lines import MIN_RISE, MIN_SINE, Lines, SlabPlaces
@@ -22,7 +23,10 @@ _MAX_COPY_ROWS = 1 << 15
 """The most rows for each copy of the sums, which keeps their words from overflowing."""
 _BUSY_SLABS = 1024
 """The slabs in all copies together, at which the threads seldom add to the same word at once."""
-_LINES = Kernels("lines.cu", REAL="double")
+_ROWS_PER_BLOCK = 1024
+"""The atoms or lines that one block adds up in shared memory."""
+_ATOMS_PER_THREAD = 4
+_LINES = Kernels("lines.cu", REAL="double", ROWS_PER_BLOCK=_ROWS_PER_BLOCK)
 
 
 class SlabSums:
@@ -41,23 +45,40 @@ class SlabSums:
 
     def finish(self, kernels: Kernels, name: str, rows: int, *arguments: Any) -> Array:
         """Add `rows` rows with the named kernel, and return the slabs' tensors as (frame, slab, i, j)."""
-        out = cupy.empty((self._frames, self._slabs, 3, 3))
         kernels.launch(name, rows * _UPPER, self._frames, self.argument, *arguments)
+        return self._tensors()
+
+    def finish_by_block(self, name: str, rows: int, *arguments: Any) -> Array:
+        """Do as `finish` does, with a kernel of lines.cu in which a block takes many rows."""
+        _LINES.launch(name, (rows // _ROWS_PER_BLOCK + 1) * THREADS, self._frames, self.argument, *arguments)
+        return self._tensors()
+
+    def _tensors(self) -> Array:
+        out = cupy.empty((self._frames, self._slabs, 3, 3))
         _LINES.launch("finish_slabs", _UPPER * WARP, self._frames, self.argument, out)
         return out
+
+
+def slab_coordinates(positions: Array, box: Array, axis: int, origins: Array, slabs: int) -> Array:
+    """Implement `Backend.slab_coordinates`."""
+    (frames, atoms, _), out = positions.shape, cupy.empty(positions.shape[:2])
+    kernels = Kernels("slab_places.cu", REAL=C_TYPES[positions.dtype.type])
+    arguments = positions, box, origins, atoms, axis, slabs, out
+    kernels.launch("place_in_slabs", atoms // _ATOMS_PER_THREAD + 1, frames, *arguments)
+    return out
 
 
 def sum_points(places: SlabPlaces, tensors: Array) -> Array:
     """Implement `Backend.sum_points`."""
     atoms, tensors = places.coordinates.shape[1], cupy.ascontiguousarray(tensors)
-    return SlabSums(places, atoms).finish(_LINES, "add_points", atoms, tensors, atoms if tensors.ndim == 4 else 0)
+    return SlabSums(places, atoms).finish_by_block("add_points", atoms, tensors, atoms if tensors.ndim == 4 else 0)
 
 
 def sum_lines(places: SlabPlaces, lines: Lines) -> Array:
     """Implement `Backend.sum_lines`."""
     count, starts = len(lines.starts), cupy.ascontiguousarray(lines.starts, np.int32)
     arms, forces = cupy.ascontiguousarray(lines.arms), cupy.ascontiguousarray(lines.forces)
-    return SlabSums(places, count).finish(_LINES, "add_lines", count, count, starts, arms, forces)
+    return SlabSums(places, count).finish_by_block("add_lines", count, count, starts, arms, forces)
 
 
 def sum_interactions(places: SlabPlaces, chains: Array, copies: DeviceFrames, forces: Array) -> Array:

@@ -9,9 +9,10 @@ from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array, Bools, Ints, Reals
 from mdflow.model.lines import Lines
 from mdflow.model.system import Constraints, Dynamics, Scheme, System
-from mdflow.physics.algebra import ordered_sum, outer, symmetrised
+from mdflow.physics.algebra import ordered_sum, outer
+from mdflow.physics.constraints.arms import load_arms
 from mdflow.physics.constraints.solvers import Constrainer, constrained_pairs, plan_solvers
-from mdflow.physics.geometry.molecules import CentresOfMass, SpanningForest, Unwrapper, mass_shares, spanning_forest
+from mdflow.physics.geometry.molecules import SpanningForest, mass_shares, spanning_forest
 from mdflow.physics.partition.subset import constraints_among, renumbering
 
 
@@ -22,20 +23,6 @@ class LocalMotion(NamedTuple):
     """Twice each atom's kinetic energy tensor: (frame, atom, i, j), or (atom, i, j) if it is the same in all frames."""
     lines: Lines | None
     """The constraints, or in an estimate the line from every atom to its body's centre. None if there are none."""
-
-    def atom_shares(self, backend: Backend) -> Array:
-        """Return each atom's share of 2 kinetic + constraint_virial, of which only the symmetric part is meaningful.
-
-        The result broadcasts to the shape (frame, atom, i, j).
-        """
-        if not self.lines:
-            return self.twice_kinetic
-        xp, (starts, arms, forces, ends) = backend.xp, self.lines
-        virials = outer(arms, forces)
-        if ends is None:
-            return virials + self.twice_kinetic
-        both, atoms = xp.concat([virials, virials], axis=1), self.twice_kinetic.shape[1]
-        return self.twice_kinetic + backend.sum_by(both, xp.concat([starts, ends]), atoms) / 2
 
 
 class MotionTerms(NamedTuple):
@@ -133,9 +120,7 @@ class ConstrainedBodies:
 
     def only(self, atoms: Ints) -> "ConstrainedBodies":
         """Return the bodies of only these atoms, which must be whole bodies."""
-        parents, trees = self.forest.parents[atoms], self.forest.trees[atoms]
-        forest = SpanningForest(renumbering(atoms, len(self.masses))[parents], np.unique(trees, return_inverse=True)[1])
-        return ConstrainedBodies(forest, self.masses[atoms], self.mobile[atoms], self.thermal_energy)
+        return ConstrainedBodies(self.forest.only(atoms), self.masses[atoms], self.mobile[atoms], self.thermal_energy)
 
 
 def atoms_of_bodies(constraints: Constraints, chosen: Bools) -> Ints:
@@ -182,13 +167,12 @@ class PositionEstimator:
         xp, trees = backend.xp, bodies.forest.trees
         thermal = bodies.thermal_energy * np.eye(3)
         self._xp, self._per_atom = xp, per_atom
-        self._has_constraints = bodies.largest > 1
         # Along an axis on which one of its atoms is frozen, a body has no thermal motion, and turns about that atom.
         pinned = np.column_stack([np.bincount(trees, ~column) > 0 for column in bodies.mobile.T])
-        if self._has_constraints:
+        self._about_centres = None
+        if bodies.largest > 1:
             weights = np.where(pinned[trees], ~bodies.mobile, bodies.masses[:, None])
-            self._unwrapper = Unwrapper(backend, bodies.forest)
-            self._centres = CentresOfMass(backend, weights, trees)
+            self._about_centres = load_arms(backend, bodies.forest, weights, with_arms=per_atom)
         self._kinetic = xp.asarray((~pinned).sum(axis=0) * thermal / 2)
         shares = mass_shares(bodies.masses, trees)[:, None] * ~pinned[trees]
         self._thermal = xp.asarray(shares[:, None] * thermal) if per_atom else None
@@ -197,11 +181,6 @@ class PositionEstimator:
     def __call__(self, positions: Array, forces: Array, box: Array) -> MotionTerms:
         """Return the estimate for a batch. The forces are used only if there are constraints."""
         zeros = self._xp.zeros(box.shape)
-        if not self._has_constraints:
-            return MotionTerms(
-                self._kinetic + zeros, zeros, LocalMotion(self._thermal, None) if self._per_atom else None
-            )
-        offsets = self._unwrapper.offsets(positions, box)
-        arms = self._centres(offsets) - offsets
-        local = LocalMotion(self._thermal, Lines(self._atoms, arms, forces)) if self._per_atom else None
-        return MotionTerms(self._kinetic + zeros, symmetrised(ordered_sum(outer(arms, forces))), local)
+        virial, arms = self._about_centres(positions, forces, box) if self._about_centres else (zeros, None)
+        lines = None if arms is None else Lines(self._atoms, arms, forces)
+        return MotionTerms(self._kinetic + zeros, virial, LocalMotion(self._thermal, lines) if self._per_atom else None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.backends.protocol import Backend, DeviceFrames, Operator
-from mdflow.model.arrays import Reals
+from mdflow.model.arrays import Array, Reals
 from mdflow.model.forms import TERMS
 from mdflow.model.sums import ComputeFlags, Sums
 from mdflow.physics.geometry.box import volumes
@@ -29,8 +29,7 @@ def correction_operator(
 ) -> Operator:
     """Return an operator that adds the corrections to the sums of a batch."""
     xp = backend.xp
-    shares = [xp.asarray(correction.shares) for correction in corrections if compute_flags.per_atom]
-    identity = xp.eye(3)
+    add_shares = _share_operator(backend, corrections) if compute_flags.per_atom else None
 
     def add(frames: DeviceFrames, sums: Sums) -> None:
         volume = volumes(frames.own_box)
@@ -42,12 +41,33 @@ def correction_operator(
         sums.energy[...] += xp.asarray(by_term)
         if compute_flags.virial:
             sums.virial[...] += xp.asarray(np.multiply.outer(sum(virials), np.eye(3)))
-        if compute_flags.per_atom:
-            energy, virial = (
-                sum(xp.asarray(total[:, None]) * share for total, share in zip(totals, shares, strict=True))
-                for totals in (energies, virials)
-            )
-            sums.atom_energy[...] += energy
-            sums.atom_virial[...] += xp.asarray(virial)[..., None, None] * identity
+        if add_shares:
+            add_shares(frames, sums)
+
+    return add
+
+
+def _share_operator(backend: Backend, corrections: Sequence[AnalyticCorrection]) -> Operator:
+    """Return an operator that adds the corrections to the atoms' shares alone."""
+    xp = backend.xp
+
+    def by_atom(coefficients: list[float]) -> Array:
+        """Return each atom's share of one coefficient of all the corrections, or None if they all lack it."""
+        shares = (factor * correction.shares for factor, correction in zip(coefficients, corrections, strict=True))
+        return xp.asarray(sum(shares)) if any(coefficients) else None
+
+    constant = by_atom([correction.constant for correction in corrections])
+    energy_volume = by_atom([correction.energy_volume for correction in corrections])
+    virial_volume = by_atom([correction.virial_volume for correction in corrections])
+
+    def add(frames: DeviceFrames, sums: Sums) -> None:
+        volume = xp.asarray(volumes(frames.own_box)[:, None])
+        if constant is not None:
+            sums.atom_energy[...] += constant
+        if energy_volume is not None:
+            sums.atom_energy[...] += energy_volume / volume
+        if virial_volume is not None:
+            entries = xp.reshape(sums.atom_virial, (*sums.atom_energy.shape, 9), copy=False)
+            entries[..., ::4] += (virial_volume / volume)[..., None]  # These are the diagonals.
 
     return add

@@ -21,6 +21,11 @@ class SpanningForest:
     trees: Ints
     """The index of the tree that each atom is in."""
 
+    def only(self, atoms: Ints) -> "SpanningForest":
+        """Return the forest of only these atoms, which must be whole trees and in ascending order."""
+        trees = np.unique(self.trees[atoms], return_inverse=True)[1]
+        return SpanningForest(np.searchsorted(atoms, self.parents[atoms]), trees)
+
 
 def _graph(links: Ints, nodes: int) -> Array:
     """Return the sparse adjacency matrix of the links."""

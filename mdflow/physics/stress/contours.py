@@ -1,9 +1,10 @@
 """The two contours, which say where a line's virial counts. Each is made for one batch, on its device.
 
-Their results are sums of tensors in kJ/mol, with shape (frame, bin, i, j). Only the symmetric part is meaningful.
+Their results are sums of the symmetric parts of tensors in kJ/mol, with shape (frame, bin, i, j).
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 from mdflow.backends.protocol import Backend
@@ -18,24 +19,29 @@ class Harasima:
     """The contour on which a virial counts at its atoms. The bins may be slabs, or any other sets of atoms."""
 
     backend: Backend
-    bin_of_atom: Array
-    """The bin of each atom, with shape (frame, atom)."""
+    coordinates: Array
+    """A float64 number for each atom whose whole part is the atom's bin, with shape (frame, atom)."""
     bins: int
 
     def among(self, atoms: Array) -> "Harasima":
         """Return the contour for only these atoms, numbered from 0."""
-        return replace(self, bin_of_atom=self.backend.xp.take(self.bin_of_atom, atoms, axis=1))
+        return replace(self, coordinates=self.backend.xp.take(self.coordinates, atoms, axis=1))
 
     def of_atoms(self, tensors: Array) -> Array:
         """Sum one tensor for each atom. They have the shape (frame, atom, i, j), or (atom, i, j) for all frames."""
-        tensors = self.backend.xp.broadcast_to(tensors, (*self.bin_of_atom.shape, 3, 3))
-        return self.backend.sum_by(tensors, self.bin_of_atom, self.bins)
+        return self.backend.sum_points(self._places, tensors)
 
     def of_lines(self, lines: Lines) -> Array:
         """Sum the lines' tensors at their starts, or in halves at their two atoms."""
-        virials = outer(lines.arms, lines.forces)
-        at_starts = self.among(lines.starts).of_atoms(virials)
-        return at_starts if lines.ends is None else (at_starts + self.among(lines.ends).of_atoms(virials)) / 2
+        at_starts = self.backend.sum_lines(self._places, lines)
+        if lines.ends is None:
+            return at_starts
+        return (at_starts + self.backend.sum_lines(self._places, lines._replace(starts=lines.ends))) / 2
+
+    @cached_property
+    def _places(self) -> SlabPlaces:
+        """The atoms' places with a gradient of zero, so that a whole line counts in the bin in which it starts."""
+        return SlabPlaces(self.coordinates, self.backend.xp.zeros((self.coordinates.shape[0], 3)), self.bins)
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,60 @@
 // Kernels that add atoms' tensors and lines to slabs, and that finish any such sums.
+// The option ROWS_PER_BLOCK is the number of atoms or lines that a block takes.
 
 #include "slab_sums.cuh"
 
+// A block keeps its own sums of this many slabs in shared memory. Any later slabs are added to directly.
+constexpr int SHARED_SLABS = 256;
+
+// Calls `add_row(row, component, add_own)` for each of the block's rows below `count`, and for each component.
+// `add_own(slab, value)` adds to that component of a slab's own sum. Whole blocks call this.
+template <class AddRow>
+__device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
+    // Each sum is a 64-bit integer in two words, because shared memory has fast atomic additions only for 32 bits.
+    __shared__ unsigned lows[SHARED_SLABS * UPPER], highs[SHARED_SLABS * UPPER];
+    constexpr double MAX_SHARED = double(1ll << 62) / SlabSums::SCALE / ROWS_PER_BLOCK;
+    constexpr int ROWS_AT_ONCE = THREADS / UPPER;
+    const int words = min(sums.slabs, SHARED_SLABS) * UPPER, component = threadIdx.x % UPPER;
+    for (int word = threadIdx.x; word < words; word += THREADS) lows[word] = highs[word] = 0;
+    __syncthreads();
+
+    const auto add_own = [&](int slab, double value) {
+        if (slab >= SHARED_SLABS || !(fabs(value) < MAX_SHARED)) return sums.add(slab, SlabSums::OWN, component, value);
+        const uint64 fixed = llrint(value * SlabSums::SCALE);
+        if (fixed == 0) return;
+        const unsigned low = fixed, word = slab * UPPER + component;
+        const bool carry = atomicAdd(lows + word, low) + low < low;
+        atomicAdd(highs + word, unsigned(fixed >> 32) + carry);
+    };
+    const int first = blockIdx.x * ROWS_PER_BLOCK, stop = min(first + ROWS_PER_BLOCK, count);
+    if (threadIdx.x < ROWS_AT_ONCE * UPPER) {
+        for (int row = first + threadIdx.x / UPPER; row < stop; row += ROWS_AT_ONCE) add_row(row, component, add_own);
+    }
+    __syncthreads();
+
+    for (int word = threadIdx.x; word < words; word += THREADS) {
+        sums.add(word / UPPER, SlabSums::OWN, word % UPPER, int(highs[word]) + lows[word] / SlabSums::SCALE);
+    }
+}
+
 // Adds each atom's tensor to its slab. `tensors` is (frame, atom, i, j), with `stride` atoms from frame to frame.
 extern "C" __global__ void add_points(SlabSums sums, const double* tensors, int stride) {
-    const int atom = own_row(), component = own_component();
-    if (atom >= sums.atoms) return;
-    const auto [i, j] = entry_of(component);
-    const double* tensor = tensors + 9 * (int64(blockIdx.y) * stride + atom);
-    sums.add(sums.slab_of(sums.coordinate(atom)), SlabSums::OWN, component, (tensor[3 * i + j] + tensor[3 * j + i]) / 2);
+    add_rows(sums, sums.atoms, [&](int atom, int component, auto add_own) {
+        const auto [i, j] = entry_of(component);
+        const double* tensor = tensors + 9 * (int64(blockIdx.y) * stride + atom);
+        add_own(sums.slab_of(sums.coordinate(atom)), (tensor[3 * i + j] + tensor[3 * j + i]) / 2);
+    });
 }
 
 // Adds the `Lines` of mdflow/model/lines.py.
 extern "C" __global__ void add_lines(SlabSums sums, int count, const int* starts, const DoubleVec* arms,
                                      const DoubleVec* forces) {
-    if (own_row() >= count) return;
-    const int64 index = int64(blockIdx.y) * count + own_row();
-    const double value = symmetric_product(arms[index], forces[index], own_component());
-    const double rise = dot(arms[index], sums.gradients[blockIdx.y]);
-    sums.add_line(sums.coordinate(starts[own_row()]), rise, own_component(), value);
+    const DoubleVec gradient = sums.gradients[blockIdx.y];
+    add_rows(sums, count, [&](int line, int component, auto add_own) {
+        const int64 index = int64(blockIdx.y) * count + line;
+        const double value = symmetric_product(arms[index], forces[index], component);
+        sums.add_line(sums.coordinate(starts[line]), dot(arms[index], gradient), component, value, add_own);
+    });
 }
 
 // Takes the running sum of the steps, and writes the slabs' tensors to `out`, which is (frame, slab, i, j).

@@ -68,13 +68,19 @@ struct SlabSums {
 
     // Adds one component of a line's tensor. The line runs from the coordinate `start` to `start + rise`.
     __device__ void add_line(double start, double rise, int component, double value) const {
+        add_line(start, rise, component, value, [&](int slab, double part) { add(slab, OWN, component, part); });
+    }
+
+    // Does the same, but leaves what goes to the slabs' own sums to the function `add_own(slab, part)`.
+    template <class AddOwn>
+    __device__ void add_line(double start, double rise, int component, double value, AddOwn add_own) const {
         const double length = fabs(rise), low = start + fmin(rise, 0.0);
         if (!(length + fabs(low) < MAX_RISE)) return add(0, OWN, component, nan(""));
         const int first = floor(low), last = floor(low + length);
-        if (first == last) return add(wrapped(first), OWN, component, value);
+        if (first == last) return add_own(wrapped(first), value);
         const double density = value / length, head = first + 1 - low;
-        add(wrapped(first), OWN, component, density * head);
-        add(wrapped(last), OWN, component, density * (length - head - (last - first - 1)));
+        add_own(wrapped(first), density * head);
+        add_own(wrapped(last), density * (length - head - (last - first - 1)));
         if (last == first + 1) return;
         const int from = wrapped(first + 1), to = wrapped(last);
         add(from, STEP, component, density);
