@@ -98,10 +98,9 @@ class Batch:
         totals, sums = self.kernels("totals.cu"), self.sums
         frames, atoms = self._per_atom_shape
         if self.compute_flags.forces:
-            totals.launch("add_forces", 3 * atoms, frames, self.argument, sums.forces)
+            totals.launch("add_forces", atoms, frames, self.argument, sums.forces)
         if self.compute_flags.per_atom:
-            entries = atoms * (9 if self.compute_flags.virial else 1)
-            totals.launch("add_shares", entries, frames, self.argument, sums.atom_energy, sums.atom_virial)
+            totals.launch("add_shares", atoms, frames, self.argument, sums.atom_energy, sums.atom_virial)
         if self.groups:
             totals.launch("add_group_matrix", math.prod(self.groups.shape), self.frames, self.argument, sums.by_group)
 

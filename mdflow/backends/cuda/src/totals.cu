@@ -23,22 +23,36 @@ extern "C" __global__ void add_partials(const double* partials, int count, doubl
     }
 }
 
-// Adds the fixed-point forces. A thread takes one number.
-extern "C" __global__ void add_forces(Batch batch, double* forces) {
-    const int atom = thread_in_frame() / 3, axis = thread_in_frame() % 3;
-    if (atom >= batch.atoms) return;
-    const int64 index = batch.index(blockIdx.y, atom);
-    forces[3 * index + axis] += batch.forces[index][axis];
+// Adds `value(index, column)` to the block's THREADS rows of `table`, which is (frame, atom, WIDTH). Neighbouring threads
+// take neighbouring numbers. All loads come before the stores, so that they wait for the memory together.
+template <int WIDTH, class Value>
+__device__ void add_to_rows(const Batch& batch, double* table, Value value) {
+    const int first_atom = blockIdx.x * THREADS, numbers = min(THREADS, batch.atoms - first_atom) * WIDTH;
+    const int64 first = batch.index(blockIdx.y, first_atom);
+    double totals[WIDTH];
+    #pragma unroll
+    for (int round = 0; round < WIDTH; round++) {
+        const int number = min(round * THREADS + int(threadIdx.x), numbers - 1);
+        totals[round] = table[first * WIDTH + number] + value(first + number / WIDTH, number % WIDTH);
+    }
+    #pragma unroll
+    for (int round = 0; round < WIDTH; round++) {
+        const int number = round * THREADS + threadIdx.x;
+        if (number < numbers) table[first * WIDTH + number] = totals[round];
+    }
 }
 
-// Adds the fixed-point per-atom shares. A thread takes one entry of an atom's virial or, without VIRIAL, one atom.
+// Adds the fixed-point forces. A block takes THREADS atoms.
+extern "C" __global__ void add_forces(Batch batch, double* forces) {
+    add_to_rows<3>(batch, forces, [&](int64 index, int axis) { return batch.forces[index][axis]; });
+}
+
+// Adds the fixed-point per-atom shares. A block takes THREADS atoms.
 extern "C" __global__ void add_shares(Batch batch, double* energies, double* virials) {
-    constexpr int ENTRIES = VIRIAL ? 9 : 1;
-    const int atom = thread_in_frame() / ENTRIES, entry = thread_in_frame() % ENTRIES;
-    if (atom >= batch.atoms) return;
-    const int64 index = batch.index(blockIdx.y, atom);
-    if (entry == 0) energies[index] += batch.shares[index][0];
-    if constexpr (VIRIAL) virials[9 * index + entry] += batch.shares[index][component_of(entry)];
+    if constexpr (VIRIAL) {
+        add_to_rows<9>(batch, virials, [&](int64 index, int entry) { return batch.shares[index][component_of(entry)]; });
+    }
+    add_to_rows<1>(batch, energies, [&](int64 index, int) { return batch.shares[index][0]; });
 }
 
 // Adds the energies between groups. A thread takes one entry of the matrix.
