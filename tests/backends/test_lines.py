@@ -48,6 +48,22 @@ def test_lines_of_any_length_and_size(axis, slabs, device):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize(("axis", "slabs"), [(0, 1), (1, 100), (2, 300)])
+@pytest.mark.parametrize("shape", [(2, 2500), (2500,)], ids=["by frame", "for all frames"])
+def test_points_of_any_size(axis, slabs, shape, device):
+    """The atoms are enough for several blocks of a GPU, and some of the tensors are those of a clash."""
+    rng, backend = np.random.default_rng(1), backend_for(device)
+    positions, box = rng.uniform(-4, 4, (2, 2500, 3)), np.array([SKEWED, 1.1 * SKEWED])
+    tensors = rng.normal(size=(*shape, 3, 3)) * np.resize([0, 1e-6, 1, 1e3, 5e5, 1e8], (2500, 1, 1))
+    places = Slabs(backend, axis, slabs, None).places(*map(backend.xp.asarray, (positions, box)))
+    coordinates = (positions @ np.linalg.inv(box))[..., axis] % 1 * slabs
+    np.testing.assert_allclose(on_host(places.coordinates), coordinates, rtol=0, atol=1e-11)
+    expected = np.zeros((2, slabs, 3, 3))
+    np.add.at(expected, ([[0], [1]], coordinates.astype(int)), (tensors + tensors.mT) / 2)
+    found = on_host(backend.sum_points(places, backend.xp.asarray(tensors)))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-14 * np.abs(expected).max())
+
+
 @pytest.mark.parametrize("broken", ["arms", "forces"])
 def test_a_line_that_is_not_finite_gives_nan(broken, device):
     backend, xp = backend_for(device), backend_for(device).xp
