@@ -133,6 +133,7 @@ AXES: dict[str, list[list[Setting]]] = {
     "sort.cu": COMMON,
     "space.cu": [ARCHITECTURE, REAL, axis("INPUT", "float", "double")],
     "totals.cu": COMMON,
+    "weighted_sums.cu": [ARCHITECTURE, REAL, axis("PERIODIC", False, True)],
     "floats.cu": [ARCHITECTURE, axis("REAL", "float", "double"), axis("STORED", "float", "double")],
     "xtc.cu": [ARCHITECTURE, axis("REAL", "float")],
 }

@@ -12,6 +12,7 @@ from mdflow.model.bodies import SmallBodies
 from mdflow.model.lines import Lines, SlabPlaces
 from mdflow.model.partition import Tile
 from mdflow.model.perturbed_terms import BondedSets, SoftPairs
+from mdflow.model.sparse import AtomWeights
 from mdflow.model.sums import ComputeFlags, Precision, Sums, TileSums
 from mdflow.model.system import Bonded
 from mdflow.model.terms import BondLimits, ContactSample, SettleWaters, ShakeConstraints, TermSet
@@ -68,6 +69,12 @@ BodyOperator: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 The virial is the symmetric part of the sum of arm times force, with shape (frame, i, j). The arms have the shape of the
 positions, and are undefined for atoms outside the bodies. They are None unless they were asked for.
+"""
+
+WeightedSums: TypeAlias = Callable[[Array, Array | None], Array]
+"""A function `(vectors, boxes) -> matrix @ vectors`, for vectors of either precision with shape (frame, atom, xyz).
+
+If boxes are given, the vectors are positions, and each counts in the image that is nearest to the first of its row.
 """
 
 BondedEvaluator: TypeAlias = Callable[[Array, Array], Sums]
@@ -216,6 +223,9 @@ class Backend(Protocol):
 
     def load_bodies(self, bodies: SmallBodies, *, with_arms: bool) -> BodyOperator:
         """Copy small bodies to the device, and return the function that finds their virial and perhaps their arms."""
+
+    def load_weighted_sums(self, matrix: AtomWeights) -> WeightedSums:
+        """Copy a matrix to the device, and return the function that multiplies the atoms' vectors by it."""
 
     def load_binding(self, terms: BindingTerms) -> BindingOperator:
         """Load the MM/GBSA energies of a complex, its receptor and its ligand."""

@@ -68,6 +68,9 @@ class StrictBackend:
     def load_bodies(self, *arguments, **options):
         return adapted(self._cpu.load_bodies(*arguments, **options))
 
+    def load_weighted_sums(self, *arguments):
+        return adapted(self._cpu.load_weighted_sums(*arguments))
+
     def load_binding(self, *arguments):
         return adapted(self._cpu.load_binding(*arguments))
 

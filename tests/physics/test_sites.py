@@ -8,11 +8,11 @@ import pytest
 
 from mdflow import InputError
 from mdflow.model.external import Restraints
-from mdflow.model.sums import ComputeFlags
+from mdflow.model.sums import ComputeFlags, Sums
 from mdflow.model.system import Bonded, Sites
-from mdflow.physics.forcefield.sites import CONSTRUCTIONS
+from mdflow.physics.forcefield.sites import CONSTRUCTIONS, LinearSiteGroup, SiteGroup
 from tests.helpers.derivatives import check_derivatives, check_forces
-from tests.helpers.support import SKEWED, evaluator, force_field
+from tests.helpers.support import SKEWED, backend_for, boxes_for, evaluator, force_field, on_host
 
 # Atoms 0 to 3 are parents, in different images. Atom 4 is a site, 5 may be one, and 6 pulls on both.
 RNG = np.random.default_rng(11)
@@ -42,6 +42,21 @@ def test_derivatives_with_a_site_built_on_the_site(kind, array_device):
 
     alone = evaluator(field, array_device, compute_flags=ComputeFlags(virial=True))(POSITIONS[None], SKEWED)
     np.testing.assert_array_equal(alone.virial, evaluate(POSITIONS[None], SKEWED).virial)
+
+
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_linear_sites_agree_with_the_general_construction(real, array_device):
+    """The rows of the two sites are mixed, and one's anchor is a parent of the other."""
+    backend, rng = backend_for(array_device), np.random.default_rng(12)
+    linear = sites("linear", [[4, 0, 1], [5, 2, 0], [4, 0, 2], [5, 2, 6], [4, 0, 3]], rng.normal(0, 0.5, (5, 1)))
+    frames = np.array([POSITIONS, POSITIONS[::-1]], real)
+    positions, box = map(backend.xp.asarray, (frames, boxes_for(frames, SKEWED)))
+    forces, results = rng.normal(size=frames.shape), []
+    for group in LinearSiteGroup(backend, linear, 7), SiteGroup(backend, linear, 7):
+        sums = Sums(None, None, backend.xp.asarray(forces.copy()))
+        results.append([group.place(positions, box), group.spread(positions, box, sums), sums.forces])
+    for found, expected in (map(on_host, pair) for pair in zip(*results, strict=True)):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=max(4 * np.finfo(found.dtype).eps, 1e-10), strict=True)
 
 
 def test_a_site_without_a_direction_spoils_only_its_frame(array_device):

@@ -23,6 +23,7 @@ from mdflow.backends.cpu import (
     settle,
     shake,
     space,
+    weighted_sums,
     xtc,
 )
 from mdflow.backends.cpu.binding import BindingKernels
@@ -56,6 +57,7 @@ class Backend:
     load_settle = staticmethod(settle.load_settle)
     load_shake = staticmethod(shake.load_shake)
     load_bodies = staticmethod(bodies.load_bodies)
+    load_weighted_sums = staticmethod(weighted_sums.load_weighted_sums)
     load_state_energies = staticmethod(perturbed.load_state_energies)
     unpack_xtc = staticmethod(xtc.unpack)
     unpack_floats = staticmethod(floats.unpack)

@@ -12,7 +12,19 @@ from typing import Any
 import cupy
 import numpy as np
 
-from mdflow.backends.cuda import bodies, floats, frame_checks, lines, perturbed, scatter, settle, shake, space, xtc
+from mdflow.backends.cuda import (
+    bodies,
+    floats,
+    frame_checks,
+    lines,
+    perturbed,
+    scatter,
+    settle,
+    shake,
+    space,
+    weighted_sums,
+    xtc,
+)
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.binding import BindingKernels
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
@@ -103,6 +115,7 @@ class Backend:
     load_settle = staticmethod(settle.load_settle)
     load_shake = staticmethod(shake.load_shake)
     load_bodies = staticmethod(bodies.load_bodies)
+    load_weighted_sums = staticmethod(weighted_sums.load_weighted_sums)
     load_state_energies = staticmethod(perturbed.load_state_energies)
 
     def __init__(self, precision: Precision) -> None:

@@ -9,7 +9,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.system import Sites, System
 from mdflow.model.terms import SettleWaters
 from mdflow.physics.constraints.solvers import kinds_of_water
-from mdflow.physics.forcefield.sites import SiteGroup, in_building_order
+from mdflow.physics.forcefield.sites import in_building_order, load_sites
 
 MAX_ROUNDING_MOVE = 0.02
 """The move along an axis, in nm, from which a correction cannot be due to rounding.
@@ -42,7 +42,7 @@ class RigidWaterProjector:
     def __init__(self, backend: Backend, plan: RigidWaterPlan) -> None:
         self._backend = backend
         self._settlers = [backend.load_settle(kind, plan.atoms) for kind in plan.kinds]
-        self._sites = [SiteGroup(backend, sites, plan.atoms) for sites in plan.sites]
+        self._sites = [load_sites(backend, sites, plan.atoms) for sites in plan.sites]
 
     def __call__(self, positions: Array, box: Array) -> tuple[Array, Array]:
         """Return the restored positions, and for each frame whether some water was far from rigid.

@@ -17,7 +17,7 @@ from mdflow.physics.forcefield.corrections import AnalyticCorrection, correction
 from mdflow.physics.forcefield.coulomb import plan_electrostatics
 from mdflow.physics.forcefield.lj_pme import plan_lj_pme
 from mdflow.physics.forcefield.restraints import flat_bottomed_operator, restraint_operator, tilt_operator
-from mdflow.physics.forcefield.sites import SiteGroup, in_building_order
+from mdflow.physics.forcefield.sites import in_building_order, load_sites
 from mdflow.physics.forcefield.slab import (
     SlabCorrection,
     SlabCorrectionOperator,
@@ -54,12 +54,19 @@ class Hamiltonian:
     walls: tuple[Wall, ...] = ()
     slab_corrections: tuple[SlabCorrection, ...] = ()
 
+    @property
+    def has_nonlinear_sites(self) -> bool:
+        """Whether some site is not a weighted mean of its parents.
+
+        Spreading the force of such a site changes the virial, and its position may be undefined.
+        """
+        return any(sites.kind != "linear" for sites in self.sites)
+
     def summation(self, compute_flags: ComputeFlags) -> Summation:
         """Return the summation of `terms`, with the sums that are wanted and any others that those depend on."""
-        # Spreading the force of a site that is not a weighted mean of its parents changes the virial.
-        nonlinear_sites = any(sites.kind != "linear" for sites in self.sites)
         virial = compute_flags.virial or compute_flags.per_atom
-        needed = ComputeFlags(virial, compute_flags.forces or (virial and nonlinear_sites), compute_flags.per_atom)
+        forces = compute_flags.forces or (virial and self.has_nonlinear_sites)
+        needed = ComputeFlags(virial, forces, compute_flags.per_atom)
         return Summation("force field", self.terms, self.atoms, needed, self.periodic)
 
 
@@ -118,9 +125,9 @@ class ForceFieldEvaluator:
     """
 
     def __init__(self, backend: Backend, hamiltonian: Hamiltonian, compute_flags: ComputeFlags) -> None:
-        self._xp = backend.xp
+        self._xp, self._may_be_undefined = backend.xp, hamiltonian.has_nonlinear_sites
         self.summation = hamiltonian.summation(compute_flags)
-        self._sites = [SiteGroup(backend, sites, hamiltonian.atoms) for sites in hamiltonian.sites]
+        self._sites = [load_sites(backend, sites, hamiltonian.atoms) for sites in hamiltonian.sites]
         self.walls = [WallOperator(backend, wall) for wall in hamiltonian.walls]
         self._operators: list[Operator] = [*self.walls]
         if hamiltonian.restraints:
@@ -146,7 +153,9 @@ class ForceFieldEvaluator:
         if sums.forces is not None and self._sites:
             on_sites = [sites.spread(frames.positions, frames.box, sums) for sites in reversed(self._sites)]
             sums = replace(sums, site_forces=self._xp.concat(on_sites[::-1], axis=1))
-        return sums.map(partial(nan_in_undefined_frames, self._xp, frames.positions)) if self._sites else sums
+        if self._may_be_undefined:
+            return sums.map(partial(nan_in_undefined_frames, self._xp, frames.positions))
+        return sums
 
 
 def nan_in_undefined_frames(xp: Any, positions: Array, values: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from mdflow.backends.protocol import Backend
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
+from mdflow.model.sparse import AtomWeights
 from mdflow.model.sums import Sums
 from mdflow.model.system import SiteKind, Sites
 from mdflow.physics.algebra import dot, ordered_sum, outer
@@ -175,3 +176,36 @@ class SiteGroup:
         received = self._backend.sum_by(rows, self._receivers, self._atom_count)
         sums.forces[...] = xp.where(self._is_site, 0.0, sums.forces + received)
         return on_sites
+
+
+class LinearSiteGroup:
+    """A faster `SiteGroup` for sites that are weighted means of their parents, as in four-site water.
+
+    Placing them multiplies the positions by a sparse matrix. Spreading multiplies the forces by its transpose.
+    """
+
+    def __init__(self, backend: Backend, sites: Sites, atoms: int) -> None:
+        self._xp, self._row_sites = backend.xp, backend.xp.asarray(sites.atoms[:, 0])
+        (row_sites, row_anchors, parents), of_parents = sites.atoms.T, sites.parameters[:, 0]
+        # Each row of the matrix begins with the atom itself or, for a site, with its anchor.
+        firsts = np.arange(atoms)
+        firsts[row_sites] = row_anchors
+        rows, columns = np.concatenate([np.arange(atoms), row_sites]), np.concatenate([firsts, parents])
+        weights = np.concatenate([1 - np.bincount(row_sites, of_parents, atoms), of_parents])
+        self._place = backend.load_weighted_sums(AtomWeights.of(rows, columns, weights, atoms))
+        self._spread = backend.load_weighted_sums(AtomWeights.of(columns, rows, weights, atoms))
+
+    def place(self, positions: Array, box: Array) -> Array:
+        """Return the positions with each site rebuilt from its parents."""
+        return self._place(positions, box)
+
+    def spread(self, positions: Array, box: Array, sums: Sums) -> Array:
+        """Move the sites' forces onto their parents, in place, and return the force that each row's site had."""
+        on_sites = self._xp.take(sums.forces, self._row_sites, axis=1)
+        sums.forces[...] = self._spread(sums.forces, None)
+        return on_sites
+
+
+def load_sites(backend: Backend, sites: Sites, atoms: int) -> SiteGroup | LinearSiteGroup:
+    """Load a group of sites that do not depend on each other, in a system of `atoms` atoms."""
+    return (LinearSiteGroup if sites.kind == "linear" else SiteGroup)(backend, sites, atoms)

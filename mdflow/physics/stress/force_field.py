@@ -87,7 +87,7 @@ class LocalVirial:
 def plan_harasima(whole: Hamiltonian) -> LocalVirial:
     """Plan the virial by part, with each atom's share in the atom's bin."""
     parts = divide_into_parts(whole)
-    sites = whole.sites if any(sites.kind != "linear" for sites in whole.sites) else ()
+    sites = whole.sites if whole.has_nonlinear_sites else ()
     return LocalVirial(_part_names(parts), tuple(_Piece(*item) for item in parts.items()), sites, whole.atoms, 0)
 
 
