@@ -90,7 +90,8 @@ class LocalPressure(Analysis):
             return [batch.outputs["motion_by_bin"][:, row, ...] for row in range(2)]
 
         def from_shares(batch: Batch) -> Array:
-            return sum(of_motion(batch), contour_of(batch).of_atoms(batch.totals.atom_virial))[:, None, ...]
+            kinetic, constraint = of_motion(batch)
+            return (kinetic + constraint + contour_of(batch).of_atoms(batch.totals.atom_virial))[:, None, ...]
 
         if not plan:
             return from_shares

@@ -191,7 +191,7 @@ class LinearSiteGroup:
         firsts = np.arange(atoms)
         firsts[row_sites] = row_anchors
         rows, columns = np.concatenate([np.arange(atoms), row_sites]), np.concatenate([firsts, parents])
-        weights = np.concatenate([1 - np.bincount(row_sites, of_parents, atoms), of_parents])
+        weights = np.concatenate([1 - np.bincount(row_sites, of_parents, atoms), of_parents], dtype=float)
         self._place = backend.load_weighted_sums(AtomWeights.of(rows, columns, weights, atoms))
         self._spread = backend.load_weighted_sums(AtomWeights.of(columns, rows, weights, atoms))
 
