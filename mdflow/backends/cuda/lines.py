@@ -24,8 +24,9 @@ _MAX_COPY_ROWS = 1 << 15
 _BUSY_SLABS = 1024
 """The slabs in all copies together, at which the threads seldom add to the same word at once."""
 _ROWS_PER_BLOCK = 1024
-"""The atoms or lines that one block adds up in shared memory."""
+"""The atoms or lines that one block adds up in shared memory. On an H200, half or twice as many take as long."""
 _ATOMS_PER_THREAD = 4
+"""The atoms that one thread places in slabs, over which the cost of finding the slabs' normal is spread."""
 _LINES = Kernels("lines.cu", REAL="double", ROWS_PER_BLOCK=_ROWS_PER_BLOCK)
 
 

@@ -6,19 +6,18 @@
 // A block keeps its own sums of this many slabs in shared memory. Any later slabs are added to directly.
 constexpr int SHARED_SLABS = 256;
 
-// Calls `add_row(row, component, add_own)` for each of the block's rows below `count`, and for each component.
-// `add_own(slab, value)` adds to that component of a slab's own sum. Whole blocks call this.
+// Calls `add_row(row, add_own)` for each of the block's rows below `count`. The function
+// `add_own(slab, component, value)` adds to a slab's own sum. Whole blocks call this.
 template <class AddRow>
 __device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
     // Each sum is a 64-bit integer in two words, because shared memory has fast atomic additions only for 32 bits.
     __shared__ unsigned lows[SHARED_SLABS * UPPER], highs[SHARED_SLABS * UPPER];
     constexpr double MAX_SHARED = double(1ll << 62) / SlabSums::SCALE / ROWS_PER_BLOCK;
-    constexpr int ROWS_AT_ONCE = THREADS / UPPER;
-    const int words = min(sums.slabs, SHARED_SLABS) * UPPER, component = threadIdx.x % UPPER;
+    const int words = min(sums.slabs, SHARED_SLABS) * UPPER;
     for (int word = threadIdx.x; word < words; word += THREADS) lows[word] = highs[word] = 0;
     __syncthreads();
 
-    const auto add_own = [&](int slab, double value) {
+    const auto add_own = [&](int slab, int component, double value) {
         if (slab >= SHARED_SLABS || !(fabs(value) < MAX_SHARED)) return sums.add(slab, SlabSums::OWN, component, value);
         const uint64 fixed = llrint(value * SlabSums::SCALE);
         if (fixed == 0) return;
@@ -27,9 +26,7 @@ __device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
         atomicAdd(highs + word, unsigned(fixed >> 32) + carry);
     };
     const int first = blockIdx.x * ROWS_PER_BLOCK, stop = min(first + ROWS_PER_BLOCK, count);
-    if (threadIdx.x < ROWS_AT_ONCE * UPPER) {
-        for (int row = first + threadIdx.x / UPPER; row < stop; row += ROWS_AT_ONCE) add_row(row, component, add_own);
-    }
+    for (int row = first + threadIdx.x; row < stop; row += THREADS) add_row(row, add_own);
     __syncthreads();
 
     for (int word = threadIdx.x; word < words; word += THREADS) {
@@ -39,10 +36,12 @@ __device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
 
 // Adds each atom's tensor to its slab. `tensors` is (frame, atom, i, j), with `stride` atoms from frame to frame.
 extern "C" __global__ void add_points(SlabSums sums, const double* tensors, int stride) {
-    add_rows(sums, sums.atoms, [&](int atom, int component, auto add_own) {
-        const auto [i, j] = entry_of(component);
-        const double* tensor = tensors + 9 * (int64(blockIdx.y) * stride + atom);
-        add_own(sums.slab_of(sums.coordinate(atom)), (tensor[3 * i + j] + tensor[3 * j + i]) / 2);
+    add_rows(sums, sums.atoms, [&](int atom, auto add_own) {
+        const double* t = tensors + 9 * (int64(blockIdx.y) * stride + atom);
+        const double upper[] = {t[0], (t[1] + t[3]) / 2, (t[2] + t[6]) / 2, t[4], (t[5] + t[7]) / 2, t[8]};
+        const int slab = sums.slab_of(sums.coordinate(atom));
+        #pragma unroll
+        for (int component = 0; component < UPPER; component++) add_own(slab, component, upper[component]);
     });
 }
 
@@ -50,10 +49,14 @@ extern "C" __global__ void add_points(SlabSums sums, const double* tensors, int 
 extern "C" __global__ void add_lines(SlabSums sums, int count, const int* starts, const DoubleVec* arms,
                                      const DoubleVec* forces) {
     const DoubleVec gradient = sums.gradients[blockIdx.y];
-    add_rows(sums, count, [&](int line, int component, auto add_own) {
+    add_rows(sums, count, [&](int line, auto add_own) {
         const int64 index = int64(blockIdx.y) * count + line;
-        const double value = symmetric_product(arms[index], forces[index], component);
-        sums.add_line(sums.coordinate(starts[line]), dot(arms[index], gradient), component, value, add_own);
+        const DoubleVec arm = arms[index], force = forces[index];
+        const double start = sums.coordinate(starts[line]), rise = dot(arm, gradient);
+        #pragma unroll
+        for (int component = 0; component < UPPER; component++) {
+            sums.add_line(start, rise, component, symmetric_product(arm, force, component), add_own);
+        }
     });
 }
 

@@ -14,8 +14,8 @@ __device__ inline int2 entry_of(int component) {
     return {i, component - i * (5 - i) / 2};
 }
 
-// In the kernels that add to slabs, a thread takes one component of one row, so that neighbouring threads add to
-// neighbouring words.
+// In the kernels that add straight to the slabs, a thread takes one component of one row, so that neighbouring threads
+// add to neighbouring words.
 __device__ inline int own_row() { return thread_in_frame() / UPPER; }
 __device__ inline int own_component() { return thread_in_frame() % UPPER; }
 
@@ -68,19 +68,19 @@ struct SlabSums {
 
     // Adds one component of a line's tensor. The line runs from the coordinate `start` to `start + rise`.
     __device__ void add_line(double start, double rise, int component, double value) const {
-        add_line(start, rise, component, value, [&](int slab, double part) { add(slab, OWN, component, part); });
+        add_line(start, rise, component, value, [&](int slab, int, double part) { add(slab, OWN, component, part); });
     }
 
-    // Does the same, but leaves what goes to the slabs' own sums to the function `add_own(slab, part)`.
+    // Does the same, but leaves what goes to the slabs' own sums to the function `add_own(slab, component, part)`.
     template <class AddOwn>
     __device__ void add_line(double start, double rise, int component, double value, AddOwn add_own) const {
         const double length = fabs(rise), low = start + fmin(rise, 0.0);
         if (!(length + fabs(low) < MAX_RISE)) return add(0, OWN, component, nan(""));
         const int first = floor(low), last = floor(low + length);
-        if (first == last) return add_own(wrapped(first), value);
+        if (first == last) return add_own(wrapped(first), component, value);
         const double density = value / length, head = first + 1 - low;
-        add_own(wrapped(first), density * head);
-        add_own(wrapped(last), density * (length - head - (last - first - 1)));
+        add_own(wrapped(first), component, density * head);
+        add_own(wrapped(last), component, density * (length - head - (last - first - 1)));
         if (last == first + 1) return;
         const int from = wrapped(first + 1), to = wrapped(last);
         add(from, STEP, component, density);

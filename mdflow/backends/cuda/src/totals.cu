@@ -23,8 +23,8 @@ extern "C" __global__ void add_partials(const double* partials, int count, doubl
     }
 }
 
-// Adds `value(index, column)` to the block's THREADS rows of `table`, which is (frame, atom, WIDTH). Neighbouring threads
-// take neighbouring numbers. All loads come before the stores, so that they wait for the memory together.
+// Adds `value(index, column)` to the block's THREADS rows of `table`, which is (frame, atom, WIDTH). Neighbouring
+// threads take neighbouring numbers. All loads come before the stores, so that they wait for the memory together.
 template <int WIDTH, class Value>
 __device__ void add_to_rows(const Batch& batch, double* table, Value value) {
     const int first_atom = blockIdx.x * THREADS, numbers = min(THREADS, batch.atoms - first_atom) * WIDTH;
@@ -49,9 +49,8 @@ extern "C" __global__ void add_forces(Batch batch, double* forces) {
 
 // Adds the fixed-point per-atom shares. A block takes THREADS atoms.
 extern "C" __global__ void add_shares(Batch batch, double* energies, double* virials) {
-    if constexpr (VIRIAL) {
-        add_to_rows<9>(batch, virials, [&](int64 index, int entry) { return batch.shares[index][component_of(entry)]; });
-    }
+    const auto virial = [&](int64 index, int entry) { return batch.shares[index][component_of(entry)]; };
+    if constexpr (VIRIAL) add_to_rows<9>(batch, virials, virial);
     add_to_rows<1>(batch, energies, [&](int64 index, int) { return batch.shares[index][0]; });
 }
 
