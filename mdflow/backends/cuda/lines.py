@@ -64,7 +64,7 @@ def slab_coordinates(positions: Array, box: Array, axis: int, origins: Array, sl
     """Implement `Backend.slab_coordinates`."""
     (frames, atoms, _), out = positions.shape, cupy.empty(positions.shape[:2])
     kernels = Kernels("slab_places.cu", REAL=C_TYPES[positions.dtype.type])
-    arguments = positions, box, origins, atoms, axis, slabs, out
+    arguments = *map(cupy.ascontiguousarray, (positions, box, origins)), atoms, axis, slabs, out
     kernels.launch("place_in_slabs", atoms // _ATOMS_PER_THREAD + 1, frames, *arguments)
     return out
 
