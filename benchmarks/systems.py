@@ -132,6 +132,8 @@ class Builder:
         waters = (atoms_in(box) - len(alkane.ELEMENTS)) // 3
         parameters, header, molecule = alkane.molecule_type().partition("[ pairtypes ]")
         topology = SOLUTE_TOPOLOGY.format(parameters, header + molecule, waters)
+        # Solvation leaves waters so close to the chain's hydrogens that the first steps could tear it apart.
+        box = self.simulate(box, topology, ROUGH | MINIMISATION, threads=min(CORES, MAX_CELL_THREADS))
         return box, topology, WATER | {"constraints": "h-bonds"} | DECOUPLING
 
     def melt(self, atoms: int) -> tuple[Path, str, Settings]:
