@@ -40,7 +40,7 @@ class Program:
     """Whether it needs an untimed first run. It does not if an earlier row fills the same caches."""
 
     def command(self, trajectory: Path) -> list[str]:
-        """Return the command line that evaluates this trajectory."""
+        """Return the command line that evaluates this trajectory. mdflow's can also list it several times."""
         raise NotImplementedError
 
     def evaluated(self, frames: int) -> int:
@@ -59,8 +59,8 @@ class Program:
 class Mdflow(Program):
     """`mdflow run` on a topology and a trajectory, without a workflow file."""
 
-    def command(self, trajectory: Path) -> list[str]:
-        files = [str(self.topology), str(trajectory), "-o", str(trajectory.with_suffix(".zarr"))]
+    def command(self, trajectory: Path, copies: int = 1) -> list[str]:
+        files = [str(self.topology), *copies * [str(trajectory)], "-o", str(trajectory.with_suffix(".zarr"))]
         return [*self.executable, "run", *files, *self.options]
 
     def energies(self, trajectory: Path, frames: range) -> Energies:
@@ -72,14 +72,14 @@ class Mdflow(Program):
 class Workflow(Program):
     """`mdflow run` on a workflow file that names only the files. The options set everything else."""
 
-    def command(self, trajectory: Path) -> list[str]:
+    def command(self, trajectory: Path, copies: int = 1) -> list[str]:
         workflow = trajectory.with_suffix(".toml")
         files = {
-            "topology": self.topology.resolve(),
-            "trajectory": trajectory,
-            "output": trajectory.with_suffix(".zarr"),
+            "topology": quoted(self.topology.resolve()),
+            "trajectory": f"[{', '.join(copies * [quoted(trajectory)])}]",
+            "output": quoted(trajectory.with_suffix(".zarr")),
         }
-        workflow.write_text("".join(f"{key} = {quoted(path)}\n" for key, path in files.items()), encoding="utf-8")
+        workflow.write_text("".join(f"{key} = {value}\n" for key, value in files.items()), encoding="utf-8")
         return [*self.executable, "run", str(workflow), *self.options]
 
 

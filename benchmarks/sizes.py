@@ -31,9 +31,7 @@ def peer(gmx: list[str], folder: Path) -> Gromacs:
 
 def timed(program: Mdflow, part: Path, frames: int, copies: int) -> Run:
     """Time a run that lists `part` `copies` times. Each adds to the start-up, so runs must list equally many."""
-    words = program.command(part)
-    words[words.index(str(part)) : words.index("-o")] = copies * [str(part)]
-    return measure(words, frames * copies, part.with_suffix(".txt"))
+    return measure(program.command(part, copies), frames * copies, part.with_suffix(".txt"))
 
 
 def main() -> None:

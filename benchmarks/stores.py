@@ -18,7 +18,7 @@ BLOCK_BYTES = 16 << 20
 class WriteRates:
     """The MB/s at which mdflow wrote a store, and those of a plain sequential write without and with `fsync`.
 
-    mdflow does not wait for the disk, so a store that fits in memory compares with `plain`.
+    mdflow syncs its files, so it compares with `plain_synced`.
     """
 
     store: float
