@@ -225,6 +225,7 @@ def main() -> None:
     add("--seconds", type=float, default=3600, help="after which all commands are stopped; default: 3600")
     add("--repeats", type=int, default=3, help="runs of the main rows, to take the median of; default: 3")
     add("--only", nargs="+", default=[""], metavar="WORDS", help="take only the rows with one of these in their name")
+    add("--skip", nargs="+", default=[], metavar="WORDS", help="leave out the rows with one of these in their name")
     add("--scale", type=float, default=1, help="a factor on all numbers of frames; default: 1")
     add("--jobs", type=int, default=4, help="commands at once, while preparing; default: 4")
     arguments = parser.parse_args()
@@ -234,7 +235,8 @@ def main() -> None:
     suite = Suite(Inputs(folder, arguments.scale), Results(hardware(device)), time.monotonic() + arguments.seconds)
 
     def chosen(steps: list[Step]) -> list[Step]:
-        return [step for step in steps if any(words in step[0] for words in arguments.only)]
+        steps = [step for step in steps if any(words in step[0] for words in arguments.only)]
+        return [step for step in steps if not any(words in step[0] for words in arguments.skip)]
 
     if arguments.action == "prepare":
         files, warm_ups = map(chosen, preparing_steps(suite, rows, device))

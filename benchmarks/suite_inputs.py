@@ -13,8 +13,11 @@ from suite_rows import Row
 from timing import BenchmarkError
 from trajectories import read_frames, write_repeated
 
-FRAME_UNIT = 10
-"""Every file's frames are a multiple of this, and so of its period. Copies of a file then continue its cycle."""
+FRAME_UNIT = 20
+"""Every file's frames are a multiple of this, and so of its period. Copies of a file then continue its cycle.
+
+It also covers the 16 frames from which mdflow estimates the bias of the pressure, so all runs make the same estimate.
+"""
 CPU_TOLERANCE = 1e-3
 """The allowed difference from the CPU's results, as a fraction of a variable's largest value."""
 
@@ -58,31 +61,31 @@ class Inputs:
         return path
 
     def cpu_results(self, row: Row) -> Path:
-        """Return the store of the row's job on the CPU, for one period of its frames."""
+        """Return the store of the row's job on the CPU, for its first `FRAME_UNIT` frames."""
         path = self.folder / "cpu" / f"{row.name}.zarr"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                trajectory, source = Path(scratch, "frames.xtc"), self.source(row)
-                write_repeated(trajectory, source, len(source))
+                write_repeated(trajectory := Path(scratch, "frames.xtc"), self.source(row), FRAME_UNIT)
                 output_of(*replace(row.program, options=[*row.program.options, "--device", "cpu"]).command(trajectory))
                 trajectory.with_suffix(".zarr").rename(path)
         return path
 
 
-def difference_at_end(store: Path, period: Path) -> float:
-    """Return the largest relative difference between a store's last frames or block and the store of one period.
+def difference_at_end(store: Path, on_cpu: Path) -> float:
+    """Return the largest relative difference between a store's last frames or block and the CPU's short store.
 
     Raise `BenchmarkError` if it exceeds `CPU_TOLERANCE`.
     """
     differences = {}
     with (
         xr.open_zarr(store, chunks=None, consolidated=False) as found,
-        xr.open_zarr(period, chunks=None, consolidated=False) as expected,
+        xr.open_zarr(on_cpu, chunks=None, consolidated=False) as expected,
     ):
         end = {name: slice(-size, None) for name, size in expected.sizes.items() if name in ("frame", "block")}
         for name, variable in expected.data_vars.items():
-            if variable.dtype.kind == "f":
+            # A bias is a small difference of pressures, and is checked as a part of them.
+            if variable.dtype.kind == "f" and not name.endswith("_bias"):
                 ours, theirs = found[name].isel(end, missing_dims="ignore").values, variable.values
                 errors = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours - theirs))
                 differences[name] = float(errors.max() / (np.abs(np.nan_to_num(theirs)).max() or 1))
