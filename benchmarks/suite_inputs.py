@@ -40,7 +40,8 @@ class Inputs:
     def parts(self, row: Row, frames: int) -> tuple[int, int]:
         """Return the frames in the file of a run, once they are scaled, and how often the run lists that file."""
         in_file = min(frames, row.part)
-        return FRAME_UNIT * max(round(self.scale * in_file / FRAME_UNIT), 1), frames // in_file
+        fewest = 2 if in_file > row.frames[0] else 1  # The long run stays the longer one at any scale.
+        return FRAME_UNIT * max(round(self.scale * in_file / FRAME_UNIT), fewest), frames // in_file
 
     def trajectory_path(self, row: Row, frames: int) -> Path:
         return self.folder / "trajectories" / f"{row.program.topology.stem}-{frames}{row.suffix}"
