@@ -219,7 +219,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("action", choices=("prepare", "measure"), help="prepare writes the trajectories and compiles the kernels")
-    add("folder", type=Path, help="the trajectories are kept here too, and take 30 GB")
+    add("folder", type=Path, help="the trajectories are kept here too, and take 25 GB")
     add("--output", type=Path, default=Path(), metavar="FOLDER", help="for suite.md and suite.json; default: here")
     add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
     add("--seconds", type=float, default=3600, help="after which all commands are stopped; default: 3600")
