@@ -195,7 +195,7 @@ def preparing_steps(suite: Suite, rows: Rows, device: str) -> tuple[list[Step], 
     warmed = [row for row in every_row if not isinstance(row.program, Gromacs)]
     return (
         [(row.name, partial(inputs.trajectory, row, frames)) for row, frames in files],
-        script_steps(suite, device) + [(row.name, partial(suite.warm_up, row)) for row in warmed],
+        [(row.name, partial(suite.warm_up, row)) for row in warmed] + script_steps(suite, device),
     )
 
 
