@@ -31,7 +31,7 @@ from timing import BenchmarkError, Run, measure, speed
 
 import mdflow
 
-WARM_UP_FRAMES = 240
+WARM_UP_FRAMES, WRITERS = 240, 3
 MAX_TIMED_SECONDS = 90
 """The time after which a timed command is taken to hang."""
 
@@ -86,9 +86,12 @@ class Suite:
             yield words, trajectory, in_file * copies
 
     def warm_up(self, row: Row) -> None:
-        """Compile the row's kernels, and compute what it will be checked against."""
+        """Compile the row's kernels and compute what it will be checked against, unless that has been done before."""
+        if (mark := self.inputs.folder / "warmed-up" / row.name).exists():
+            return
         with self.command(row, min(WARM_UP_FRAMES, row.frames[0])) as (words, trajectory, _):
             output_of(*self.limited(words))
+            mark.mkdir(parents=True, exist_ok=True)
             if row.checked_on_cpu:
                 difference_at_end(trajectory.with_suffix(".zarr"), self.inputs.cpu_results(row))
 
@@ -107,7 +110,7 @@ class Suite:
                     yield run, trajectory
                     return
 
-    def time_row(self, row: Row, *, watch_gpu: bool = False) -> None:
+    def time_row(self, row: Row, *, watch_gpu: bool = False, compare_bits: bool = False) -> None:
         """Time each of the row's lengths once more, and check the results of the long run."""
         figures, runs = self.results.rows.get(row.name, Figures(row.peer)), []
         with watching_gpu_memory(figures) if watch_gpu else nullcontext():
@@ -119,19 +122,20 @@ class Suite:
                 self.results.rows[row.name] = figures
                 with self.recording_failure(row.name):
                     self.check(row, trajectory, figures)
+                    if compare_bits and not isinstance(row.program, Peer):
+                        digests = stores.digests(trajectory.with_suffix(".zarr"))
+                        if digests != self.first_digests.setdefault(row.name, digests):
+                            raise BenchmarkError("other bits than in the first run")
                 if runs:
                     figures.speed = speed(figures.runs)
                     self.time_disk(row, trajectory, figures)
         print(self.results.line(row.name), flush=True)
 
     def check(self, row: Row, trajectory: Path, figures: Figures) -> None:
-        """Check a long run's results against the peer's, the CPU's, and the bits of the row's first such run."""
+        """Check a long run's results against the peer's and the CPU's. A peer's own are kept for that."""
         store, frames = trajectory.with_suffix(".zarr"), math.prod(self.inputs.parts(row, row.frames[-1]))
         if not isinstance(row.program, Peer):
             figures.store_bytes_a_frame = stores.size(store) // frames
-            digests = stores.digests(store)
-            if digests != self.first_digests.setdefault(row.name, digests):
-                raise BenchmarkError("other bits than in the first run")
         elif not row.peer:
             self.peer_energies[row.name] = row.program.energies(trajectory, range(frames))
         if row.checked_on_cpu:
@@ -191,26 +195,25 @@ def script_steps(suite: Suite, device: str) -> list[Step]:
 def preparing_steps(suite: Suite, rows: Rows, device: str) -> tuple[list[Step], list[Step]]:
     """Return the steps that write the trajectories, and those that fill the caches."""
     every_row, inputs = [*rows.main, *rows.analyses, *rows.others], suite.inputs
-    files = [(row, inputs.parts(row, frames)[0]) for row in every_row for frames in row.frames]
+    lengths = [(row, inputs.parts(row, frames)[0]) for row in every_row for frames in row.frames]
+    files = {inputs.trajectory_path(*each).name: partial(inputs.trajectory, *each) for each in lengths}
     warmed = [row for row in every_row if not isinstance(row.program, Gromacs)]
-    return (
-        [(row.name, partial(inputs.trajectory, row, frames)) for row, frames in files],
-        [(row.name, partial(suite.warm_up, row)) for row in warmed] + script_steps(suite, device),
-    )
+    warm_ups = [(row.name, partial(suite.warm_up, row)) for row in warmed]
+    return list(files.items()), warm_ups + script_steps(suite, device)
 
 
 def measuring_steps(suite: Suite, rows: Rows, device: str, repeats: int) -> list[Step]:
     """Return the steps in the order of their importance. Of the peers, only the first is timed more than once."""
 
-    def steps(chosen: list[Row], *, watch_gpu: bool = False) -> list[Step]:
-        return [(row.name, partial(suite.time_row, row, watch_gpu=watch_gpu)) for row in chosen]
+    def steps(chosen: list[Row], **options: bool) -> list[Step]:
+        return [(row.name, partial(suite.time_row, row, **options)) for row in chosen]
 
     repeated = rows.main[:1] + [row for row in rows.main[1:] if not isinstance(row.program, Peer)]
     return [
-        *steps(rows.main),
+        *steps(rows.main, compare_bits=repeats > 1),
         *script_steps(suite, device),
         *steps(rows.analyses, watch_gpu=device == "gpu"),
-        *steps(repeated) * (repeats - 1),
+        *steps([row for row in repeated for _ in range(repeats - 1)], compare_bits=True),
         *steps(rows.others, watch_gpu=device == "gpu"),
     ]
 
@@ -224,8 +227,8 @@ def main() -> None:
     add("--device", choices=("cpu", "gpu"), default="gpu", help="default: gpu")
     add("--seconds", type=float, default=3600, help="after which all commands are stopped; default: 3600")
     add("--repeats", type=int, default=3, help="runs of the main rows, to take the median of; default: 3")
-    add("--only", nargs="+", default=[""], metavar="WORDS", help="take only the rows with one of these in their name")
-    add("--skip", nargs="+", default=[], metavar="WORDS", help="leave out the rows with one of these in their name")
+    add("--only", nargs="+", default=[""], metavar="WORDS", help="take only rows and files with one in their name")
+    add("--skip", nargs="+", default=[], metavar="WORDS", help="leave out rows and files with one in their name")
     add("--scale", type=float, default=1, help="a factor on all numbers of frames; default: 1")
     add("--jobs", type=int, default=4, help="commands at once, while preparing; default: 4")
     arguments = parser.parse_args()
@@ -240,8 +243,8 @@ def main() -> None:
 
     if arguments.action == "prepare":
         files, warm_ups = map(chosen, preparing_steps(suite, rows, device))
-        with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(arguments.jobs) as threads:
-            writer.map(suite.take, files)
+        with ThreadPoolExecutor(WRITERS) as writers, ThreadPoolExecutor(arguments.jobs) as threads:
+            writers.map(suite.take, files)
             threads.map(suite.take, warm_ups)
     else:
         arguments.output.mkdir(parents=True, exist_ok=True)

@@ -91,6 +91,7 @@ def rows_for(folder: Path, device: str, protein_atoms: int) -> Rows:
     ]
     all_states = AllStates("Lambda states", MDFLOW, folder / "solute.tpr", options("energy={}", "states={}"))
     binding = f"binding={{receptor='protein', ligand='byres index {protein_atoms - 1}'}}"
+    split, main_peer = [*options(), "--tiles", "2,2,1", "--molecule-chunks", "4"], main[0].name
     analyses = [
         energies("Cold file", (2_000, 12_000), part=12_000, cold=True),
         energies("Irving-Kirkwood profile", (1_000, 6_000), IRVING_KIRKWOOD, checked_on_cpu=True),
@@ -101,17 +102,15 @@ def rows_for(folder: Path, device: str, protein_atoms: int) -> Rows:
         analysis("Binding energy", (2_000, 24_000), binding),
         energies("Forces", (1_000, 4_000), "forces={}"),
         analysis("Groups", (2_000, 24_000), GROUPS),
-        analysis("Matrix of each frame", (2_000, 8_000), MATRIX),
+        Row(Mdflow("Split frames", MDFLOW, protein, split), (LONG,), LONG, peer=main_peer),
     ]
 
     two_cores, two_threads = on_cores(cores[:2]), ["-nb", "cpu", "-nt", str(len(cores[:2]))]
-    split = [*options(), "--tiles", "2,2,1", "--molecule-chunks", "4"]
     core_sets = [each.tolist() for each in np.array_split(cores, min(8, CORES))]
     processes = ConcurrentGromacs("Several GROMACS processes", ["gmx"], protein, DEVICE_OPTIONS[device], core_sets)
-    main_peer = main[0].name
     others = [
-        Row(Mdflow("Split frames", MDFLOW, protein, split), (LONG,), LONG, peer=main_peer),
         Row(Mdflow("Two host cores", two_cores + MDFLOW, protein, options()), (2_000, 24_000), peer=main_peer),
+        analysis("Matrix of each frame", (2_000, 8_000), MATRIX),
         gromacs("small-water", 1_000, 6_000),
         energies("Small water", (40_000, 480_000), system="small-water", part=40_000),
         gromacs("large-water", 20),
