@@ -27,15 +27,9 @@ JOBS = {
     "Lambda states": ("solute", 160, "states={}"),
 }
 """Each job's TPR, the frames in its batch, and what its workflow has besides the energies and the virial."""
-STAGES = {
-    "Pairs": "pairs",
-    "Mesh, back to the atoms": "inverse FFT|gather|weight",
-    "Mesh": "FFT|spread|density|solve",
-    "Bonded": "bonded|cmap",
-    "Other": "",
-}
-"""A kernel belongs to the first stage whose pattern is in its name."""
-LEFT_OUT = "all", "find_groups"
+STAGES = {"Pairs": "pairs|bundle_shares", "Meshes": "mesh|FFT", "Bonded": "bonded|cmap", "Other": ""}
+"""A kernel belongs to the first stage whose pattern is in its name or in that of its file."""
+LEFT_OUT = "all", "find_groups (xtc.cu)"
 """The whole evaluation, and the serial scan of an XTC frame, which runs beside other batches on a few of the cores."""
 
 

@@ -52,7 +52,7 @@ def stopwatch() -> Iterator[Counter[str]]:
         return mock.patch.object(owner, name, call)
 
     with (
-        timed(Kernels, "launch", lambda _, kernel, *rest: kernel),
+        timed(Kernels, "launch", lambda kernels, name, *rest: f"{name} ({kernels._file})"),
         timed(cupy.fft, "rfftn", lambda *_: "FFT"),
         timed(cupy.fft, "irfftn", lambda *_: "inverse FFT"),
         timed(cupy, "cumsum", lambda *_: "running sum"),
