@@ -138,8 +138,6 @@ class Suite:
             figures.store_bytes_a_frame = stores.size(store) // frames
         elif not row.peer:
             self.peer_energies[row.name] = row.program.energies(trajectory, range(frames))
-        if row.checked_on_cpu:
-            figures.differences["CPU"] = difference_at_end(store, self.inputs.cpu_results(row))
         if row.peer:
             if row.peer not in self.peer_energies:
                 raise BenchmarkError(f"not checked, since there are no results of {row.peer}")
@@ -147,6 +145,8 @@ class Suite:
             period, tolerance = len(self.inputs.source(row)), getattr(row.program, "tolerance", Gromacs.tolerance)
             differences = agreement.check(ours, theirs, frames, period, tolerance, partial=row.program.partial)
             figures.differences["GROMACS"] = max(differences.values())
+        if row.checked_on_cpu:
+            figures.differences["CPU"] = difference_at_end(store, self.inputs.cpu_results(row))
 
     def time_disk(self, row: Row, trajectory: Path, figures: Figures) -> None:
         """Record the disk's own rate beside that of a row that reads a cold file or writes forces."""
