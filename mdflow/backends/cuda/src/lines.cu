@@ -1,24 +1,63 @@
 // Kernels that add atoms' tensors and lines to slabs, and that finish any such sums.
+// The option ROWS_PER_BLOCK is the number of atoms or lines that a block takes.
 
 #include "slab_sums.cuh"
 
+// A block keeps its own sums of this many slabs in shared memory. Any later slabs are added to directly.
+constexpr int SHARED_SLABS = 256;
+
+// Calls `add_row(row, add_own)` for each of the block's rows below `count`. The function
+// `add_own(slab, component, value)` adds to a slab's own sum. Whole blocks call this.
+template <class AddRow>
+__device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
+    // Each sum is a 64-bit integer in two words, because shared memory has fast atomic additions only for 32 bits.
+    __shared__ unsigned lows[SHARED_SLABS * UPPER], highs[SHARED_SLABS * UPPER];
+    constexpr double MAX_SHARED = double(1ll << 62) / SlabSums::SCALE / ROWS_PER_BLOCK;
+    const int words = min(sums.slabs, SHARED_SLABS) * UPPER;
+    for (int word = threadIdx.x; word < words; word += THREADS) lows[word] = highs[word] = 0;
+    __syncthreads();
+
+    const auto add_own = [&](int slab, int component, double value) {
+        if (slab >= SHARED_SLABS || !(fabs(value) < MAX_SHARED)) return sums.add(slab, SlabSums::OWN, component, value);
+        const uint64 fixed = llrint(value * SlabSums::SCALE);
+        if (fixed == 0) return;
+        const unsigned low = fixed, word = slab * UPPER + component;
+        const bool carry = atomicAdd(lows + word, low) + low < low;
+        atomicAdd(highs + word, unsigned(fixed >> 32) + carry);
+    };
+    const int first = blockIdx.x * ROWS_PER_BLOCK, stop = min(first + ROWS_PER_BLOCK, count);
+    for (int row = first + threadIdx.x; row < stop; row += THREADS) add_row(row, add_own);
+    __syncthreads();
+
+    for (int word = threadIdx.x; word < words; word += THREADS) {
+        sums.add(word / UPPER, SlabSums::OWN, word % UPPER, int(highs[word]) + lows[word] / SlabSums::SCALE);
+    }
+}
+
 // Adds each atom's tensor to its slab. `tensors` is (frame, atom, i, j), with `stride` atoms from frame to frame.
 extern "C" __global__ void add_points(SlabSums sums, const double* tensors, int stride) {
-    const int atom = own_row(), component = own_component();
-    if (atom >= sums.atoms) return;
-    const auto [i, j] = entry_of(component);
-    const double* tensor = tensors + 9 * (int64(blockIdx.y) * stride + atom);
-    sums.add(sums.slab_of(sums.coordinate(atom)), SlabSums::OWN, component, (tensor[3 * i + j] + tensor[3 * j + i]) / 2);
+    add_rows(sums, sums.atoms, [&](int atom, auto add_own) {
+        const double* t = tensors + 9 * (int64(blockIdx.y) * stride + atom);
+        const double upper[] = {t[0], (t[1] + t[3]) / 2, (t[2] + t[6]) / 2, t[4], (t[5] + t[7]) / 2, t[8]};
+        const int slab = sums.slab_of(sums.coordinate(atom));
+        #pragma unroll
+        for (int component = 0; component < UPPER; component++) add_own(slab, component, upper[component]);
+    });
 }
 
 // Adds the `Lines` of mdflow/model/lines.py.
 extern "C" __global__ void add_lines(SlabSums sums, int count, const int* starts, const DoubleVec* arms,
                                      const DoubleVec* forces) {
-    if (own_row() >= count) return;
-    const int64 index = int64(blockIdx.y) * count + own_row();
-    const double value = symmetric_product(arms[index], forces[index], own_component());
-    const double rise = dot(arms[index], sums.gradients[blockIdx.y]);
-    sums.add_line(sums.coordinate(starts[own_row()]), rise, own_component(), value);
+    const DoubleVec gradient = sums.gradients[blockIdx.y];
+    add_rows(sums, count, [&](int line, auto add_own) {
+        const int64 index = int64(blockIdx.y) * count + line;
+        const DoubleVec arm = arms[index], force = forces[index];
+        const double start = sums.coordinate(starts[line]), rise = dot(arm, gradient);
+        #pragma unroll
+        for (int component = 0; component < UPPER; component++) {
+            sums.add_line(start, rise, component, symmetric_product(arm, force, component), add_own);
+        }
+    });
 }
 
 // Takes the running sum of the steps, and writes the slabs' tensors to `out`, which is (frame, slab, i, j).
