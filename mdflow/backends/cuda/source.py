@@ -18,15 +18,23 @@ COMPILER_OPTIONS = ("--std=c++17",)
 C_TYPES = {np.float32: "float", np.float64: "double"}
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-_EDGES = 16, 8, 4
-"""The possible edges of the cubes in spread.cuh. The longest that fits shares the fewest points with its neighbours."""
 _SHARED_BYTES = 48 << 10
+_MESH_LINES = 16, 8, 4, 2, 1
+"""How many lines of a mesh a block may transform together. It takes the most that fit in shared memory."""
+_GATHER_ROUNDS = 8
 
 
-def mesh_options(order: int, real: type[np.floating]) -> dict[str, int]:
-    """Return the options of mesh.cu that follow from the spline order and the precision."""
-    edge = next(edge for edge in _EDGES if (edge + order - 1) ** 3 * real().itemsize <= _SHARED_BYTES)
-    return {"ORDER": order, "LANES": 1 << (order - 1).bit_length(), "EDGE": edge}
+def mesh_options(shape: tuple[int, int, int], order: int, real: type[np.floating]) -> dict[str, int]:
+    """Return the options of mesh.cu that follow from the mesh's shape, the spline order and the precision."""
+    lanes = 1 << (order - 1).bit_length()
+    options = {"ORDER": order, "LANES": lanes, "GATHER_ROUNDS": _GATHER_ROUNDS, "SHARED_BYTES": _SHARED_BYTES}
+    # A block holds these many complex numbers for each of its lines.
+    sizes = 2 * shape[0], shape[1], 2 * shape[2] + order + 2
+    for axis, points, size in zip("XYZ", shape, sizes, strict=True):
+        line_bytes = 2 * size * real().itemsize
+        lines = next((lines for lines in _MESH_LINES if lines * line_bytes <= _SHARED_BYTES), 1)
+        options |= {f"N{axis}": int(points), f"LINES_{axis}": lines, f"BYTES_{axis}": int(lines * line_bytes)}
+    return options
 
 
 def bundle_options(per_atom: bool, real: type[np.floating]) -> dict[str, int]:

@@ -1,12 +1,28 @@
-// The kernels of PME's reciprocal sum that follow the spreading in spread.cuh. cuFFT runs between them.
-// A batch has a mesh for each frame or, with GROUPS, for each source and frame. A launch handles the meshes from number
-// `first` on, and `blockIdx.y` counts them.
+// The kernels of PME's reciprocal sum, which run in this order:
+//
+//   count_rows, start_rows, fill_rows    sort the atoms (mesh_sort.cuh)
+//   spread                               spreads their charge, and transforms it along z (spread.cuh)
+//   transform_y
+//   solve                                transforms along x and sums the energy, then transforms the fields along x
+//   transform_y, transform_z, gather     finish the fields and read them, if any are needed (gather.cuh)
+//
+// The way back uses forward transforms too. A real field is the forward transform of the conjugates of its waves.
 
 #include "spread.cuh"
+#include "gather.cuh"
 
-struct alignas(2 * sizeof(real)) Complex {
-    real re, im;
-};
+// Transforms every `step`-th field along y. A block takes LINES_Y lines.
+extern "C" __global__ void transform_y(Mesh mesh, Complex* waves, int step, void* workspace) {
+    auto& transform = block_memory<Transform<NY, LINES_Y>, BYTES_Y>(workspace);
+    const unsigned line = blockIdx.x * LINES_Y + transform.line();
+    const bool is_line = line < NX * ROW_WAVES;
+    Complex* points = field_of(waves, 0, blockIdx.y * step) + (line / ROW_WAVES * (NY * ROW_WAVES) + line % ROW_WAVES);
+    transform.run(
+        mesh.roots + NX, [&](int y) { return is_line ? points[y * ROW_WAVES] : Complex{}; },
+        [&](int j, Complex value) {
+            if (is_line) points[j * ROW_WAVES] = value;
+        });
+}
 
 // One wave vector of the real-to-complex transform, and its factors.
 struct Wave {
@@ -15,13 +31,11 @@ struct Wave {
     real decay;   // how fast the logarithm of the weight falls with m^2, doubled
     real copies;  // The real transform leaves out the mirror image of all planes but the first and an even last.
 
-    __device__ Wave(const Mesh& mesh, const Reciprocal& cell, int index) {
-        const int nx = mesh.shape.x, ny = mesh.shape.y, planes = mesh.shape.z / 2 + 1;
-        const int k = index % planes, j = index / planes % ny, i = index / planes / ny;
+    __device__ Wave(const Mesh& mesh, const Reciprocal& cell, int i, int j, int k) {
         const real damping = PI * PI / (mesh.alpha * mesh.alpha), prefactor = cell.a.x * cell.b.y * cell.c.z / PI;
-        m = cell.combine(2 * i < nx ? i : i - nx, 2 * j < ny ? j : j - ny, k);
-        const real m2 = dot(m, m), inverse = index ? 1 / m2 : 0;
-        const real smoothing = mesh.deconvolution[i] * mesh.deconvolution[nx + j] * mesh.deconvolution[nx + ny + k];
+        m = cell.combine(2 * i < NX ? i : i - NX, 2 * j < NY ? j : j - NY, k);
+        const real m2 = dot(m, m), inverse = i || j || k ? 1 / m2 : 0;
+        const real smoothing = mesh.deconvolution[i] * mesh.deconvolution[NX + j] * mesh.deconvolution[NX + NY + k];
         if constexpr (POWER == 1) {
             weight = prefactor * smoothing * exp(-damping * m2) * inverse;
             decay = 2 * (inverse + damping);
@@ -32,7 +46,7 @@ struct Wave {
             weight = exponent < mesh.max_exponent ? peak * smoothing * exp(-exponent) * shape : 0;
             decay = 6 * damping * rest / shape;
         }
-        copies = k == 0 || 2 * k == mesh.shape.z ? 1 : 2;
+        copies = k == 0 || 2 * k == NZ ? 1 : 2;
     }
 
     // Returns the wave's energy together with the virial that follows from it.
@@ -41,80 +55,50 @@ struct Wave {
         result.add_virial(m, m * (-energy * decay));
         return result;
     }
+
+    // Returns the factor from the wave of the potential to that of a field. At an atom, the field gives one component
+    // of its energy and virial.
+    __device__ real response(int component) const { return pick(with_virial(1).sums, component); }
 };
 
-// Sums each wave's energy and virial. If `gather` will follow, it also converts the waves of the charge, in place, to
-// those of the potential.
-extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* waves, const int* overflowed,
-                                 double* partials) {
-    const int number = first + blockIdx.y, frame = Source(batch, mesh, number).frame;
+struct SolveMemory {
+    Transform<NX, LINES_X> transform;
+    Complex potential[HAS_FIELDS ? NX : 1][LINES_X];  // the conjugates of its waves
+};
+
+// Transforms the charge along x, and sums each wave's energy and virial. Then it transforms each field along x. A block
+// takes LINES_X lines.
+extern "C" __global__ void solve(Batch batch, int first, Mesh mesh, Complex* waves, double* partials, void* workspace) {
+    constexpr int PLANE = NY * ROW_WAVES;
+    auto& memory = block_memory<SolveMemory, BYTES_X>(workspace);
+    const int own = memory.transform.line(), frame = Source(batch, mesh, first + blockIdx.y).frame;
+    const bool is_line = blockIdx.x * LINES_X + own < PLANE;
+    const unsigned line = is_line ? blockIdx.x * LINES_X + own : 0, j = line / ROW_WAVES, k = line % ROW_WAVES;
     const Reciprocal cell(batch.boxes[frame]);
-    EnergyVirial<real> thread_sum;
-    for (int index = thread_in_frame(); index < mesh.waves(); index += gridDim.x * blockDim.x) {
-        const Wave wave(mesh, cell, index);
-        Complex& place = waves[int64(blockIdx.y) * mesh.waves() + index];
-        const Complex charge = place;
-        if constexpr (FORCES || PER_ATOM || GROUPS) place = {charge.re * wave.weight, charge.im * wave.weight};
-        thread_sum.add(
-            wave.with_virial(wave.weight * (charge.re * charge.re + charge.im * charge.im) * wave.copies / 2));
-    }
-    if (overflowed[number]) {
-        for (real& sum : thread_sum.sums) sum = nan("");
-    }
+
+    const Complex* charges = field_of(waves, blockIdx.y) + line;
+    Contribution thread_sum;
+    memory.transform.run(
+        mesh.roots, [&](int x) { return is_line ? charges[x * PLANE] : Complex{}; },
+        [&](int i, Complex charge) {
+            const Wave wave(mesh, cell, i, j, k);
+            const real power = charge.re * charge.re + charge.im * charge.im;
+            thread_sum.add(wave.with_virial(wave.weight * power * (wave.copies / 2)));
+            if constexpr (HAS_FIELDS) memory.potential[i][own] = charge.conjugate() * wave.weight;
+        });
     if constexpr (!GROUPS) thread_sum.store(partials, frame);
-}
 
-// Weights the waves of the potential, so that their field at an atom gives one component of its per-atom virial.
-extern "C" __global__ void weight_for_virial(Batch batch, int first, Mesh mesh, const Complex* waves, int component,
-                                             Complex* out) {
-    const Reciprocal cell(batch.boxes[first + blockIdx.y]);
-    for (int index = thread_in_frame(); index < mesh.waves(); index += gridDim.x * blockDim.x) {
-        const real factor = pick(Wave(mesh, cell, index).with_virial(1).sums, component);
-        const int64 place = int64(blockIdx.y) * mesh.waves() + index;
-        out[place] = {waves[place].re * factor, waves[place].im * factor};
-    }
-}
-
-// Interpolates a field at the atoms. Component 0 is the potential, which gives the forces and the per-atom energies.
-// The others come from `weight_for_virial`. A source's potential is read at its own atoms and all later ones.
-// As in `spread_atom`, an atom's threads lie along z. There are LANES of them, which is ORDER rounded up to a power of
-// two, so that they can sum by shuffles.
-extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, const real* fields, int component,
-                                  const int* overflowed) {
-    const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
-    const int index = min(begin + thread_in_frame() / LANES, mesh.count - 1), k = thread_in_frame() % LANES;
-    const int atom = mesh.atoms[index];
-    const Box& box = batch.boxes[frame];
-    const DoubleVec place = mesh.place(batch, frame, index);
-    const Spline x(place.x, mesh.shape.x), y(place.y, mesh.shape.y), z(place.z, mesh.shape.z);
-    const real* line = fields + blockIdx.y * mesh.points() + z.point(min(k, ORDER - 1));
-    real potential = 0, slope_x = 0, slope_y = 0;
-    #pragma unroll UNROLLED
-    for (int i = 0; i < ORDER; i++) {
-        #pragma unroll UNROLLED
-        for (int j = 0; j < ORDER; j++) {
-            const real value = line[mesh.row(x.point(i), y.point(j))];
-            potential += x.weights[i] * y.weights[j] * value;
-            slope_x += x.slopes[i] * y.weights[j] * value;
-            slope_y += x.weights[i] * y.slopes[j] * value;
-        }
-    }
-    const real charge = overflowed[first + blockIdx.y] ? real(nan("")) : mesh.charges[index];
-    const real weight = pick(z.weights, k);
-    const bool is_first_lane = thread_in_frame() == (index - begin) * LANES;
-    const real energy = PER_ATOM || GROUPS ? charge * warp_sum<LANES>(potential * weight) : 0;
-    if (PER_ATOM && is_first_lane) batch.shares[batch.index(frame, atom)].add(component, energy / 2);
-    if constexpr (GROUPS) {
-        const int* labels = batch.group_matrix.labels;
-        batch.group_matrix.accumulate(frame, labels[mesh.atoms[begin]], labels[atom],
-                                      !is_first_lane ? 0
-                                      : index < end  ? energy / 2
-                                                     : energy);
-    }
-    if (FORCES && component == 0) {
-        const real a = warp_sum<LANES>(slope_x * weight), b = warp_sum<LANES>(slope_y * weight);
-        const real c = warp_sum<LANES>(potential * pick(z.slopes, k));
-        const Vec gradient = Reciprocal(box).combine(a * mesh.shape.x, b * mesh.shape.y, c * mesh.shape.z);
-        if (is_first_lane) batch.add_force(frame, atom, gradient * -charge);
+    #pragma unroll 1
+    for (int component = 0; HAS_FIELDS && component < FIELDS; component++) {
+        Complex* field = field_of(waves, blockIdx.y, component) + line;
+        memory.transform.run(
+            mesh.roots,
+            [&](int i) {
+                const Complex potential = memory.potential[i][own];
+                return FIELDS == 1 ? potential : potential * Wave(mesh, cell, i, j, k).response(component);
+            },
+            [&](int x, Complex value) {
+                if (is_line) field[x * PLANE] = value;
+            });
     }
 }

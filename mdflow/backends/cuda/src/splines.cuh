@@ -2,31 +2,49 @@
 
 #include "vector.cuh"
 
+// A coordinate along a cell vector, as a fixed-point number from 0 to 1. It is as wide as `real`, and has more digits.
+template <int BYTES> struct Integers { using Signed = int; using Unsigned = unsigned; };
+template <> struct Integers<8> { using Signed = int64; using Unsigned = uint64; };
+using Fraction = Integers<sizeof(real)>::Unsigned;
+
+// The number that stands for the whole cell vector.
+constexpr double WHOLE_CELL = 2.0 * (Fraction(1) << (8 * sizeof(Fraction) - 1));
+
+// Converts a coordinate from 0 to 1. The end of the cell becomes its beginning.
+__device__ inline Fraction to_fraction(double coordinate) { return coordinate < 1 ? coordinate * WHOLE_CELL : 0; }
+
+// Returns the last mesh point before a coordinate, on an axis of so many points.
+__device__ inline int point_before(unsigned fraction, int points) { return uint64(fraction) * unsigned(points) >> 32; }
+__device__ inline int point_before(uint64 fraction, int points) { return __umul64hi(fraction, points); }
+
 // Wraps the index of a mesh point. A mesh has at least ORDER points, so one wrap is enough.
 __device__ inline int wrapped(int point, int points) { return point < points ? point : point - points; }
 
-// The weights of one atom along one axis of `points` mesh points, and their slopes. `place` is in mesh spacings.
+// The weights of one atom at the points from `origin` on, along an axis of POINTS mesh points, and their slopes.
+template <int POINTS>
 struct Spline {
-    int origin, points;
+    int origin;
     real weights[ORDER], slopes[ORDER];
 
-    template <class Place>
-    __device__ Spline(Place place, int points) : origin(min(int(place), points - 1)), points(points), weights{1} {
-        const real t = place - origin;
+    __device__ explicit Spline(Fraction fraction) : origin(point_before(fraction, POINTS)), weights{1} {
+        // The whole mesh spacings overflow, which leaves the distance from the origin.
+        const real t = Fraction(fraction * POINTS) * real(1 / WHOLE_CELL);
         #pragma unroll
         for (int degree = 1; degree < ORDER; degree++) {
             real below = 0;
             #pragma unroll
             for (int k = 0; k <= degree; k++) {
-                const real here = weights[k];
+                const real here = weights[k], scale = real(1) / degree;
+                const real rising = (t * scale + (degree - k) * scale) * below;
+                const real falling = ((k + 1) * scale - t * scale) * here;
                 slopes[k] = below - here;
-                weights[k] = ((t + (degree - k)) * below + ((k + 1) - t) * here) * (real(1) / degree);
+                weights[k] = k == 0 ? falling : k == degree ? rising : rising + falling;
                 below = here;
             }
         }
     }
 
-    __device__ int point(int k) const { return wrapped(origin + k, points); }
+    __device__ int point(int k) const { return wrapped(origin + k, POINTS); }
 };
 
 // Returns `values[k]`, or 0 past the end. Indexing with a k that is not known when compiling would move the array out
