@@ -58,9 +58,8 @@ def bundle_settings(per_atom: bool) -> list[Setting]:
 
 ARCHITECTURE = axis("ARCHITECTURE", "sm_75", "sm_90")
 REAL = axis("REAL", "float", "double")
-ORDERS = 3, 4, 5, 8, 11, 12
-"""The spline orders to compile: PME's usual ones, the extremes, and those whose cubes only just fit in shared memory.
-"""
+MESHES = ((3, 16, 7), 3), ((96, 104, 72), 4), ((192, 384, 189), 4), ((17, 38, 270), 5), ((12, 6400, 3200), 12)
+"""The shapes and spline orders to compile. The third only just fits in shared memory, and the last does not."""
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
 AXES: dict[str, list[list[Setting]]] = {
     "binding.cu": [
@@ -102,7 +101,7 @@ AXES: dict[str, list[list[Setting]]] = {
     "lines.cu": [ARCHITECTURE, axis("REAL", "double"), axis("ROWS_PER_BLOCK", 1024)],
     "mesh.cu": [
         *(settings for settings in COMMON if settings is not REAL),
-        [(("REAL", name), *mesh_options(order, real).items()) for order in ORDERS for real, name in C_TYPES.items()],
+        [(("REAL", name), *mesh_options(*mesh, real).items()) for mesh in MESHES for real, name in C_TYPES.items()],
         axis("GROUPS", False, True),
         axis("POWER", 1, 6),
     ],

@@ -33,7 +33,7 @@ class MeshStage:
         too_long = [axis for axis in "XYZ" if options[f"BYTES_{axis}"] > options["SHARED_BYTES"]]
         self._workspace_bytes = max((self._blocks[axis] * options[f"BYTES_{axis}"] for axis in too_long), default=0)
 
-        angles = np.concatenate([-2 * np.pi * np.fft.fftfreq(points) for points in mesh.shape])
+        angles = np.concatenate([-2 * np.pi * np.arange(points) / points for points in mesh.shape])
         roots = np.column_stack([np.cos(angles), np.sin(angles)])
         self._tables = (
             cupy.asarray(mesh.atoms, np.int32),
