@@ -232,7 +232,7 @@ def test_coulomb_and_lennard_jones_together_are_their_sum(modifier, uncharged, d
 @pytest.mark.gpu
 @pytest.mark.parametrize(("order", "grid"), [(3, (3, 17, 33)), (4, (16, 32, 49)), (9, (9, 25, 18)), (12, (12, 13, 30))])
 def test_spreading_in_bands_gives_the_whole_mesh(order, grid, precision):
-    """The grids are thinner than a band of rows or end in a thin one, and atoms lie on and just inside the cell's faces."""
+    """The grids are thinner than a band or end in a thin one, and atoms lie on and just inside the cell's faces."""
     field, positions = mixture(method="pme", pme_order=order, pme_grid=grid), fluid()
     positions[0, :3] = np.array([[0, 0, 0], [0.5, -1e-9, 0.5], [-1e-9, 0.5, -1e-9]]) @ SKEWED
     positions, term = positions.astype(np.float32), TERMS.index("coulomb_recip")

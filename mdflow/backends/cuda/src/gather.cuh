@@ -67,8 +67,8 @@ __device__ inline Reading interpolate(const real* field, Vector<Fraction> place)
 }
 
 // Reads a field at the atoms. Field 0 is the potential, which gives the forces and the per-atom energies. A block takes
-// GATHER_ROUNDS rounds of atoms in their sorted order, so that it finds most points in the cache. With GROUPS, a source's
-// potential is read at its own atoms and all later ones, which are not sorted.
+// GATHER_ROUNDS rounds of atoms in their sorted order, so that it finds most points in the cache. With GROUPS, a
+// source's potential is read at its own atoms and all later ones, which are not sorted.
 extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, SortedAtoms sorted, Complex* waves) {
     if constexpr (HAS_FIELDS) {
         constexpr int ATOMS_PER_ROUND = THREADS / LANES;

@@ -1,14 +1,15 @@
 // What the PME kernels have in common. The mesh has NX by NY by NZ points, ORDER is the order of the B-splines, and
 // POWER is that of 1/r in the pair energy. A block transforms LINES_X, LINES_Y or LINES_Z lines at a time.
 //
-// A batch has a mesh for each frame or, with GROUPS, for each source and frame. A launch handles a *stack* of them, from
-// number `first` on.
+// A batch has a mesh for each frame or, with GROUPS, for each source and frame. A launch handles a *stack* of them,
+// from number `first` on.
 
 #include "batch.cuh"
 #include "fourier.cuh"
 #include "splines.cuh"
 
-// A *row* is the points along z with one x and y. They are real, so half of their waves are mirror images, and left out.
+// A *row* is the points along z with one x and y, and a *plane* is the rows with one x. A row is real, so half of its
+// waves are mirror images, and are left out.
 constexpr int ROW_WAVES = NZ / 2 + 1;
 
 // The *fields* are read at the atoms: the potential and, for per-atom virials, one for each of their components.

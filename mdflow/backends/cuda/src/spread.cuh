@@ -1,5 +1,5 @@
-// The kernel that spreads the charges and transforms them along z. A block collects all the charge of one band in shared
-// memory, so the mesh of charges itself is never stored, and no two blocks add to one point.
+// The kernel that spreads the charges and transforms them along z. A block collects all the charge of one band in
+// shared memory, so the mesh of charges itself is never stored, and no two blocks add to one point.
 
 #include "band.cuh"
 #include "mesh_sort.cuh"
@@ -8,7 +8,7 @@
 // wrap around has points in the upper half of the range, and is noticed.
 constexpr Charge MAX_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 
-// Adds the charge that an atom has in a band. The band lies in the i-th of its planes, and begins at the row `first_row`.
+// Adds the charge that an atom has in a band. The band lies in the i-th of its planes, and begins at `first_row`.
 __device__ inline void spread_atom(Site site, real unit, int i, int first_row, int rows, BandMemory& memory) {
     const Spline<NY> y(site.place.y);
     const Spline<NZ> z(site.place.z);
@@ -26,7 +26,7 @@ __device__ inline void spread_atom(Site site, real unit, int i, int first_row, i
 }
 
 // Spreads all the atoms that reach a band. They come from ORDER planes, and each plane has two ranges of them: those in
-// or just before the band's rows, and those that reach it round the end of the y axis. A warp takes one range at a time.
+// or just before the band's rows, and those that reach it round the end of the y axis. A warp takes a range at a time.
 __device__ inline void spread_band(Band band, const Mesh& mesh, const SortedAtoms& sorted, BandMemory& memory) {
     const Site* sites = sorted.sites + sorted.index(blockIdx.y, 0);
     const real unit = MAX_CHARGE / mesh.charge_limit;
