@@ -12,6 +12,8 @@ from mdflow.model.terms import MAX_DISPERSION_EXPONENT, Mesh
 
 _STACK_BYTES, _MAX_STACK_MESHES = 256 << 20, 4096
 """The limits of a *stack*: the meshes of one launch. No result depends on its size."""
+_GATHER_ROUNDS = {1: 8, COMPONENTS: 2}
+"""The rounds of atoms that a block of `gather` takes, for each number of fields. More fields crowd the cache."""
 _HEADROOM = 32
 """How many times the largest charge a mesh point may hold. It is scaled up if there are fewer points than atoms."""
 
@@ -49,6 +51,7 @@ class MeshStage:
         flags, mesh = batch.compute_flags, self._mesh
         kernels = batch.kernels("mesh.cu", **self._options, GROUPS=bool(batch.groups))
         fields = COMPONENTS if flags.per_atom and flags.virial else 1
+        rounds = _GATHER_ROUNDS[fields]
         meshes = (len(self._sources) - 1) * batch.frames
         slots = self._sources[1]  # The first source is the longest.
         stack = self._stack_size(meshes, fields, slots)
@@ -58,9 +61,9 @@ class MeshStage:
         waves = cupy.empty((stack, fields, *self._waves_shape, 2), self._real)
         workspace = cupy.empty((stack, fields, self._workspace_bytes), np.uint8) if self._workspace_bytes else None
         counts, filled = cupy.zeros((stack, nx, ny), np.int32), cupy.zeros(meshes, np.int32)
-        starts, indices = cupy.empty((stack, nx, ny + 1), np.int32), cupy.empty((stack, slots), np.int32)
+        starts, atoms = cupy.empty((stack, nx, ny + 1), np.int32), cupy.empty((stack, slots), np.int32)
         ranked, sites = (cupy.empty((stack, slots, 4), self._real) for _ in range(2))
-        sorted_atoms = struct(counts, filled, starts, ranked, sites, indices, slots)
+        sorted_atoms = struct(counts, filled, starts, ranked, sites, atoms, slots)
 
         with batch.partials(self._term, along_x) as partials:
             for first in range(0, meshes, stack):
@@ -75,10 +78,10 @@ class MeshStage:
                 kernels.launch("transform_y", along_y, size, mesh, waves, fields, workspace)
                 kernels.launch("solve", along_x, size, *common, waves, partials, workspace)
                 if flags.forces or flags.per_atom or batch.groups:
-                    readers = math.ceil((self._count - begin) * self._options["LANES"] / self._options["GATHER_ROUNDS"])
+                    readers = math.ceil((self._count - begin) * self._options["LANES"] / rounds)
                     kernels.launch("transform_y", along_y, size * fields, mesh, waves, 1, workspace)
                     kernels.launch("transform_z", along_z, size * fields, mesh, waves, workspace)
-                    kernels.launch("gather", readers, size * fields, *common, sorted_atoms, waves)
+                    kernels.launch("gather", readers, size, *common, sorted_atoms, waves, rounds)
 
     def _stack_size(self, meshes: int, fields: int, slots: int) -> int:
         """Return the meshes in a stack, such that the fewest stacks hold them all, and the last is nearly full."""

@@ -21,13 +21,11 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _SHARED_BYTES = 48 << 10
 _MESH_LINES = 16, 8, 4, 2, 1
 """How many lines of a mesh a block may transform together. It takes the most that fit in shared memory."""
-_GATHER_ROUNDS = 8
 
 
 def mesh_options(shape: tuple[int, int, int], order: int, real: type[np.floating]) -> dict[str, int]:
     """Return the options of mesh.cu that follow from the mesh's shape, the spline order and the precision."""
-    lanes = 1 << (order - 1).bit_length()
-    options = {"ORDER": order, "LANES": lanes, "GATHER_ROUNDS": _GATHER_ROUNDS, "SHARED_BYTES": _SHARED_BYTES}
+    options = {"ORDER": order, "LANES": 1 << (order - 1).bit_length(), "SHARED_BYTES": _SHARED_BYTES}
     # A block holds these many complex numbers for each of its lines.
     sizes = 2 * shape[0], shape[1], 2 * shape[2] + order + 2
     for axis, points, size in zip("XYZ", shape, sizes, strict=True):

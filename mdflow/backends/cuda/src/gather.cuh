@@ -1,12 +1,13 @@
-// Kernels that finish the fields and read them at the atoms. `blockIdx.y` counts the fields of all the stack's meshes.
+// Kernels that finish the fields and read them at the atoms.
 
 #include "band.cuh"
 #include "mesh_sort.cuh"
 
-// The reals from one row of a finished field to the next.
+// The reals from one row of a finished field to the next, and from one field to the next.
 constexpr int ROW_STRIDE = 2 * ROW_WAVES;
+constexpr int64 FIELD_STRIDE = NX * NY * ROW_STRIDE;
 
-// Transforms a field along z, which makes it real. A block takes one band.
+// Transforms a field along z, which makes it real. A block takes one band, and `blockIdx.y` counts the fields.
 extern "C" __global__ void transform_z(Mesh mesh, Complex* waves, void* workspace) {
     if constexpr (HAS_FIELDS) {
         const Band band;
@@ -44,15 +45,16 @@ __device__ inline Reading interpolate(const real* field, Vector<Fraction> place)
     const Spline<NX> x(place.x);
     const Spline<NY> y(place.y);
     const Spline<NZ> z(place.z);
-    const int k = threadIdx.x % LANES, height = z.point(min(k, ORDER - 1));
+    const int k = threadIdx.x % LANES;
+    const unsigned height = z.point(min(k, ORDER - 1));
     real value = 0, slope_x = 0, slope_y = 0;
     #pragma unroll UNROLLED
     for (int i = 0; i < ORDER; i++) {
-        const real* plane = field + (x.point(i) * (NY * ROW_STRIDE) + height);
+        const unsigned plane = x.point(i) * (NY * ROW_STRIDE) + height;
         real in_plane = 0, slope_in_plane = 0;
         #pragma unroll
         for (int j = 0; j < ORDER; j++) {
-            const real at_point = plane[y.point(j) * ROW_STRIDE];
+            const real at_point = field[plane + y.point(j) * ROW_STRIDE];
             in_plane += y.weights[j] * at_point;
             slope_in_plane += y.slopes[j] * at_point;
         }
@@ -66,40 +68,52 @@ __device__ inline Reading interpolate(const real* field, Vector<Fraction> place)
             {warp_sum<LANES>(slope.x), warp_sum<LANES>(slope.y), warp_sum<LANES>(slope.z)}};
 }
 
-// Reads a field at the atoms. Field 0 is the potential, which gives the forces and the per-atom energies. A block takes
-// GATHER_ROUNDS rounds of atoms in their sorted order, so that it finds most points in the cache. With GROUPS, a
-// source's potential is read at its own atoms and all later ones, which are not sorted.
-extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, SortedAtoms sorted, Complex* waves) {
+// Adds values that all of an atom's threads hold. They add neighbouring ones, which the memory serves together.
+template <int COUNT>
+__device__ void add_by_lanes(FixedSums<COUNT>& sums, const real (&values)[COUNT]) {
+    #pragma unroll
+    for (int first = 0; first < COUNT; first += LANES) {
+        const int component = first + threadIdx.x % LANES;
+        if (component < COUNT) sums.add(component, pick(values, component));
+    }
+}
+
+// Reads the fields at the atoms. The first is the potential, which gives the forces and the per-atom energies. A block
+// takes a few rounds of atoms in their sorted order, so that it finds most points in the cache. With GROUPS, a source's
+// potential is read at its own atoms and all later ones, which are not sorted.
+extern "C" __global__ void gather(Batch batch, int first, Mesh mesh, SortedAtoms sorted, Complex* waves, int rounds) {
     if constexpr (HAS_FIELDS) {
-        constexpr int ATOMS_PER_ROUND = THREADS / LANES;
-        const int in_stack = blockIdx.y / FIELDS, component = blockIdx.y % FIELDS, k = threadIdx.x % LANES;
-        const auto [frame, begin, end] = Source(batch, mesh, first + in_stack);
-        const real* field = reinterpret_cast<real*>(field_of(waves, in_stack, component));
+        const auto [frame, begin, end] = Source(batch, mesh, first + blockIdx.y);
+        const real* fields = reinterpret_cast<real*>(field_of(waves, blockIdx.y));
         const Reciprocal cell(batch.boxes[frame]);
         #pragma unroll 1
-        for (int round = 0; round < GATHER_ROUNDS; round++) {
-            const int number = begin + (blockIdx.x * GATHER_ROUNDS + round) * ATOMS_PER_ROUND + threadIdx.x / LANES;
-            const int slot = min(number, mesh.count - 1);
+        for (int round = 0; round < rounds; round++) {
+            const int number = begin + (blockIdx.x * rounds + round) * (THREADS / LANES) + threadIdx.x / LANES;
             const bool is_atom = number < mesh.count;
             if (!__any_sync(ALL_LANES, is_atom)) return;
-            const int index = GROUPS ? slot : sorted.indices[sorted.index(in_stack, slot)], atom = mesh.atoms[index];
+            const int index = min(number, mesh.count - 1);
+            const int atom = GROUPS ? mesh.atoms[index] : sorted.atoms[sorted.index(blockIdx.y, index)];
             const Site site = GROUPS ? Site{mesh.place(batch, frame, index), mesh.charges[index]}
-                                     : sorted.sites[sorted.index(in_stack, slot)];
-            real energy;
-            if (FORCES && component == 0) {
-                const auto [potential, slope] = interpolate(field, site.place);
+                                     : sorted.sites[sorted.index(blockIdx.y, index)];
+            const auto [potential, slope] = interpolate(fields, site.place);
+            if constexpr (FORCES) {
                 const Vec force = cell.combine(slope.x * NX, slope.y * NY, slope.z * NZ) * -site.charge;
-                const real along_k = k == 0 ? force.x : k == 1 ? force.y : force.z;
-                if (is_atom && k < 3) batch.forces[batch.index(frame, atom)].add(k, along_k);
-                energy = site.charge * potential;
-            } else {
-                energy = site.charge * interpolate(field, site.place).value;
+                const real components[] = {force.x, force.y, force.z};
+                if (is_atom) add_by_lanes(batch.forces[batch.index(frame, atom)], components);
             }
-            if (PER_ATOM && is_atom && k == 0) batch.shares[batch.index(frame, atom)].add(component, energy / 2);
+            if constexpr (PER_ATOM) {
+                real shares[COMPONENTS] = {site.charge * potential / 2};
+                #pragma unroll
+                for (int field = 1; field < FIELDS; field++) {
+                    shares[field] = site.charge * interpolate(fields + field * FIELD_STRIDE, site.place).value / 2;
+                }
+                if (is_atom) add_by_lanes(batch.shares[batch.index(frame, atom)], shares);
+            }
             if constexpr (GROUPS) {
                 const int* labels = batch.group_matrix.labels;
-                const real counted = !is_atom || k ? 0 : index < end ? energy / 2 : energy;
-                batch.group_matrix.accumulate(frame, labels[mesh.atoms[begin]], labels[atom], counted);
+                const bool counts = is_atom && threadIdx.x % LANES == 0;
+                const real energy = counts ? site.charge * potential / (index < end ? 2 : 1) : 0;
+                batch.group_matrix.accumulate(frame, labels[mesh.atoms[begin]], labels[atom], energy);
             }
         }
     }

@@ -22,7 +22,7 @@ struct SortedAtoms {
     int* starts;         // (mesh, x, NY + 1): each row's first slot, and then the end of the plane's last row
     RankedAtom* ranked;  // (mesh, atom)
     Site* sites;         // (mesh, slot)
-    int* indices;        // (mesh, slot): the index in `Mesh::atoms`, if `gather` follows this order
+    int* atoms;          // (mesh, slot): the atom's number in the frame, if `gather` follows this order
     int slots;           // for each mesh
 
     __device__ int64 index(int mesh, int slot) const { return int64(mesh) * slots + slot; }
@@ -67,5 +67,5 @@ extern "C" __global__ void fill_rows(Batch batch, int first, Mesh mesh, SortedAt
     const auto [place, rank] = sorted.ranked[sorted.index(blockIdx.y, thread_in_frame())];
     const int slot = sorted.plane_starts(point_before(place.x, NX))[point_before(place.y, NY)] + rank;
     sorted.sites[sorted.index(blockIdx.y, slot)] = {place, mesh.charges[index]};
-    if constexpr (HAS_FIELDS && !GROUPS) sorted.indices[sorted.index(blockIdx.y, slot)] = index;
+    if constexpr (HAS_FIELDS && !GROUPS) sorted.atoms[sorted.index(blockIdx.y, slot)] = mesh.atoms[index];
 }

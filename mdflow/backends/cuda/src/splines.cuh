@@ -17,8 +17,9 @@ __device__ inline Fraction to_fraction(double coordinate) { return coordinate < 
 __device__ inline int point_before(unsigned fraction, int points) { return uint64(fraction) * unsigned(points) >> 32; }
 __device__ inline int point_before(uint64 fraction, int points) { return __umul64hi(fraction, points); }
 
-// Wraps the index of a mesh point. A mesh has at least ORDER points, so one wrap is enough.
-__device__ inline int wrapped(int point, int points) { return point < points ? point : point - points; }
+// Wraps the index of a mesh point. A mesh has at least ORDER points, so one wrap is enough. If none is needed, the
+// difference underflows.
+__device__ inline unsigned wrapped(unsigned point, unsigned points) { return min(point, point - points); }
 
 // The weights of one atom at the points from `origin` on, along an axis of POINTS mesh points, and their slopes.
 template <int POINTS>
@@ -44,7 +45,7 @@ struct Spline {
         }
     }
 
-    __device__ int point(int k) const { return wrapped(origin + k, POINTS); }
+    __device__ unsigned point(int k) const { return wrapped(origin + k, POINTS); }
 };
 
 // Returns `values[k]`, or 0 past the end. Indexing with a k that is not known when compiling would move the array out

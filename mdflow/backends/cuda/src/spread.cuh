@@ -8,6 +8,16 @@
 // wrap around has points in the upper half of the range, and is noticed.
 constexpr Charge MAX_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 
+__device__ inline void add_charge(unsigned* sum, unsigned charge) { atomicAdd(sum, charge); }
+
+// Shared memory has no atomic addition of 64 bits, so this adds the two halves, and carries from one to the other.
+__device__ inline void add_charge(uint64* sum, uint64 charge) {
+    unsigned* halves = reinterpret_cast<unsigned*>(sum);
+    const unsigned low = charge, high = charge >> 32;
+    const bool carries = atomicAdd(halves, low) + low < low;
+    atomicAdd(halves + 1, high + carries);
+}
+
 // Adds the charge that an atom has in a band. The band lies in the i-th of its planes, and begins at `first_row`.
 __device__ inline void spread_atom(Site site, real unit, int i, int first_row, int rows, BandMemory& memory) {
     const Spline<NY> y(site.place.y);
@@ -20,7 +30,7 @@ __device__ inline void spread_atom(Site site, real unit, int i, int first_row, i
         Counter* sums = memory.sums[row] + z.origin;
         #pragma unroll
         for (int k = 0; k < ORDER; k++) {
-            atomicAdd(sums + k, Counter(Charge(rint(plane_charge * y.weights[j] * z.weights[k]))));
+            add_charge(sums + k, Charge(rint(plane_charge * y.weights[j] * z.weights[k])));
         }
     }
 }
