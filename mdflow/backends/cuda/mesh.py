@@ -12,7 +12,7 @@ from mdflow.model.terms import MAX_DISPERSION_EXPONENT, Mesh
 
 _STACK_BYTES, _MAX_STACK_MESHES = 256 << 20, 4096
 """The limits of a *stack*: the meshes of one launch. No result depends on its size."""
-_GATHER_ROUNDS = {1: 8, COMPONENTS: 2}
+_GATHER_ROUNDS = {1: 4, COMPONENTS: 1}
 """The rounds of atoms that a block of `gather` takes, for each number of fields. More fields crowd the cache."""
 _HEADROOM = 32
 """How many times the largest charge a mesh point may hold. It is scaled up if there are fewer points than atoms."""

@@ -11,12 +11,14 @@
 #include "spread.cuh"
 #include "gather.cuh"
 
-// Transforms every `step`-th field along y. A block takes LINES_Y lines.
+// Transforms every `step`-th field along y. A block takes LINES_Y lines. The fields are taken from last to first,
+// because the cache still holds the last ones, and the next kernel begins with the first.
 extern "C" __global__ void transform_y(Mesh mesh, Complex* waves, int step, void* workspace) {
     auto& transform = block_memory<Transform<NY, LINES_Y>, BYTES_Y>(workspace);
     const unsigned line = blockIdx.x * LINES_Y + transform.line();
     const bool is_line = line < NX * ROW_WAVES;
-    Complex* points = field_of(waves, 0, blockIdx.y * step) + (line / ROW_WAVES * (NY * ROW_WAVES) + line % ROW_WAVES);
+    Complex* field = field_of(waves, 0, (gridDim.y - 1 - blockIdx.y) * step);
+    Complex* points = field + (line / ROW_WAVES * (NY * ROW_WAVES) + line % ROW_WAVES);
     transform.run(
         mesh.roots + NX, [&](int y) { return is_line ? points[y * ROW_WAVES] : Complex{}; },
         [&](int j, Complex value) {

@@ -46,17 +46,10 @@ __device__ inline void spread_band(Band band, const Mesh& mesh, const SortedAtom
         if (first_row - (ORDER - 1) >= NY) break;
         const int* starts = sorted.plane_starts(wrapped(band.x - i + NX, NX));
         const int end = starts[min(first_row + band.rows, NY)];
-        int slot = starts[max(first_row - (ORDER - 1), 0)] + lane();
-        if (slot >= end) continue;
-        // Each atom is loaded while the one before it is spread.
-        Site next = sites[slot];
         #pragma unroll 1
-        do {
-            const Site site = next;
-            slot += WARP;
-            if (slot < end) next = sites[slot];
-            spread_atom(site, unit, i, first_row, band.rows, memory);
-        } while (slot < end);
+        for (int slot = starts[max(first_row - (ORDER - 1), 0)] + lane(); slot < end; slot += WARP) {
+            spread_atom(sites[slot], unit, i, first_row, band.rows, memory);
+        }
     }
 }
 
