@@ -53,8 +53,6 @@ def stopwatch() -> Iterator[Counter[str]]:
 
     with (
         timed(Kernels, "launch", lambda kernels, name, *rest: f"{name} ({kernels._file})"),
-        timed(cupy.fft, "rfftn", lambda *_: "FFT"),
-        timed(cupy.fft, "irfftn", lambda *_: "inverse FFT"),
         timed(cupy, "cumsum", lambda *_: "running sum"),
         timed(Pipeline, "evaluate", lambda *_: "all"),
     ):

@@ -255,7 +255,7 @@ def test_no_memory_for_one_frame_is_a_clear_error(store, monkeypatch):
 def test_batches_shrink_when_the_gpu_fills_up(store, tmp_path, caplog, undisturbed, monkeypatch):
     """The limit imitates another program that takes the GPU's memory after the batches have been sized.
 
-    It leaves room for one group of meshes.
+    It leaves room for a few frames.
     """
     import cupy
 
@@ -264,7 +264,7 @@ def test_batches_shrink_when_the_gpu_fills_up(store, tmp_path, caplog, undisturb
     def read_under_a_memory_limit(plan, index, backend=None, **options):
         if backend and not pool.get_limit():
             pool.free_all_blocks()
-            pool.set_limit(pool.total_bytes() + (64 << 20))
+            pool.set_limit(pool.total_bytes() + (8 << 20))
         return read(plan, index, backend, **options)
 
     monkeypatch.setattr(Plan, "read", read_under_a_memory_limit)
