@@ -5,6 +5,14 @@
 // Clamps a value that rounding put outside [0, edge]. NaN becomes 0, so that the result can always index a grid.
 __device__ inline double clamp_to_edge(double value, double edge) { return fmin(fmax(value, 0.0), edge); }
 
+// Returns 1 / edge, by two steps of Newton's method. A division would also call a routine for extreme numbers.
+__device__ inline double edge_inverse(double edge) {
+    double x = edge;
+    asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x));
+    x = fma(x, fma(-edge, x, 1.0), x);
+    return fma(x, fma(-edge, x, 1.0), x);
+}
+
 struct Box {
     DoubleVec a, b, c;
 
@@ -29,25 +37,35 @@ struct Box {
         return height * height / 4;
     }
 
-    // Returns the image that rounding along c, b and a gives, moved by the extra multiples of b and c.
-    __device__ DoubleVec centred(DoubleVec v, int extra_b, int extra_c) const {
-        v += c * (extra_c - rint(v.z / c.z));
-        v += b * (extra_b - rint(v.y / b.y));
-        return v + a * -rint(v.x / a.x);
+    // Returns the shortest image.
+    __device__ DoubleVec nearest(DoubleVec v) const { return is_short(v) ? v : nearest_of_long(v); }
+
+    // Does the same, for a vector that is likely to change. It is written to take few registers, because it lies inside
+    // loops that seldom need it.
+    __device__ DoubleVec nearest_of_long(DoubleVec v) const {
+        v = centred(v, 0, 0);
+        if (is_short(v)) return v;
+        #pragma unroll 1
+        for (int candidate = 0; candidate < 9; candidate++) {
+            const DoubleVec image = centred(v, candidate % 3 - 1, candidate / 3 - 1);
+            if (dot(image, image) < dot(v, v)) v = image;
+        }
+        return v;
     }
 
-    // Returns the shortest image.
-    __device__ DoubleVec nearest(DoubleVec v) const {
-        if (dot(v, v) <= half_height_squared()) return v;
-        DoubleVec best = centred(v, 0, 0);
-        if (dot(best, best) > half_height_squared()) {
-            #pragma unroll 1
-            for (int candidate = 0; candidate < 9; candidate++) {
-                const DoubleVec image = centred(v, candidate % 3 - 1, candidate / 3 - 1);
-                if (dot(image, image) < dot(best, best)) best = image;
-            }
-        }
-        return best;
+private:
+    // Returns whether a vector is no longer than half the least height.
+    __device__ bool is_short(DoubleVec v) const {
+        const double twice2 = 4 * dot(v, v);
+        return (twice2 <= a.x * a.x) & (twice2 <= b.y * b.y) & (twice2 <= c.z * c.z);
+    }
+
+    // Returns the image that rounding along c, b and a gives, moved by the extra multiples of b and c.
+    __device__ DoubleVec centred(DoubleVec v, int extra_b, int extra_c) const {
+        asm volatile("" ::: "memory");  // Otherwise the compiler keeps the box in registers through the loops outside.
+        v += c * (extra_c - rint(v.z * edge_inverse(c.z)));
+        const double along_b = extra_b - rint(v.y * edge_inverse(b.y)), x = v.x + b.x * along_b;
+        return {x - a.x * rint(x * edge_inverse(a.x)), v.y + b.y * along_b, v.z};
     }
 };
 
