@@ -10,6 +10,8 @@ from mdflow.model.arrays import Array
 
 _GROUP_START_WORDS = 2
 """The size of a `GroupStart` of xtc.cu, in 64-bit words."""
+_ATOMS_PER_THREAD = 12
+"""The atoms that one thread unpacks on average. They are four groups in water."""
 
 
 def unpack(data: Array, packed: Packed, radix: Array, out: Array) -> Array:
@@ -21,5 +23,5 @@ def unpack(data: Array, packed: Packed, radix: Array, out: Array) -> Array:
     arguments = struct(data, *headers, radix, MIN_STEP_BITS, len(radix), atoms), groups, counts, faults
     kernels = Kernels("xtc.cu", REAL="float")
     kernels.launch("find_groups", WARP, frames, *arguments)
-    kernels.launch("unpack_groups", atoms, frames, *arguments, out)
+    kernels.launch("unpack_groups", -(-atoms // _ATOMS_PER_THREAD), frames, *arguments, out)
     return faults

@@ -13,30 +13,51 @@ __device__ inline int bit_length(uint64 number) { return 64 - __clzll(number); }
 
 __device__ inline unsigned byte_swap(unsigned word) { return __byte_perm(word, 0, 0x0123); }
 
+// The radix of a digit. A GPU has no instruction that divides integers, and a multiplication in double precision is
+// several times as fast as the compiler's routine.
+struct Radix {
+    double radix, inverse;
+
+    __device__ explicit Radix(int64 radix) : radix(radix), inverse(1.0 / radix) {}
+
+    // Divides a whole number below 2^50 by the radix, and returns the remainder. The half outweighs all rounding.
+    __device__ double take_digit(double& number) const {
+        const double quotient = floor((number + 0.5) * inverse), digit = number - quotient * radix;
+        number = quotient;
+        return digit;
+    }
+};
+
 // A big-endian stream of bits.
 struct BitStream {
     const unsigned* words;
 
     // Reads up to 32 bits from bit `at` on.
-    __device__ unsigned bits(int64 at, int count) const {
+    __device__ unsigned bits(int at, int count) const {
         const unsigned* pair = words + (at >> 5);
         return __funnelshift_l(byte_swap(pair[1]), byte_swap(pair[0]), at & 31) >> (32 - count);
     }
 
     // Reads a number of up to 56 bits, which is stored as whole bytes, lowest first, and then its top bits.
-    __device__ uint64 number(int64 at, int count) const {
+    __device__ uint64 number(int at, int count) const {
         const uint64 in_order = uint64(byte_swap(bits(at + 32, 32))) << 32 | byte_swap(bits(at, 32));
         const int whole = count & ~7;
         return (in_order & ((1ull << whole) - 1)) | (in_order >> whole & 0xFF) >> (8 - count + whole) << whole;
     }
 
-    // Reads a number of up to 72 bits, and returns its three mixed-radix digits.
-    __device__ Digits digits(int64 at, int count, uint64 radix_y, uint64 radix_z) const {
-        const int split = count > 56 ? 24 : 0;
-        const uint64 high = split ? number(at + split, count - split) : 0;
-        const uint64 low = high % radix_z << split | number(at, split ? split : count);
-        const uint64 rest = (high / radix_z << split) + low / radix_z;
-        return Vector<uint64>{rest / radix_y, rest % radix_y, low % radix_z}.as<int64>();
+    // Reads a number of up to 72 bits, and returns its three mixed-radix digits, each of up to 25 bits.
+    __device__ Digits digits(int at, int count, Radix of_y, Radix of_z) const {
+        constexpr int LOW_BITS = 24;
+        const bool is_long = count > 2 * LOW_BITS;
+        double rest = number(at, is_long ? LOW_BITS : count), high = 0;
+        if (is_long) {
+            high = number(at + LOW_BITS, count - LOW_BITS);
+            rest += of_z.take_digit(high) * (1 << LOW_BITS);
+        }
+        const double z = of_z.take_digit(rest);
+        rest += high * (1 << LOW_BITS);
+        const double y = of_y.take_digit(rest);
+        return DoubleVec{rest, y, z}.as<int64>();
     }
 };
 
@@ -55,8 +76,7 @@ struct Header {
         return above ? 64 + bit_length(above) : bit_length(two * sizes.z);
     }
 
-    __device__ Digits read_full_atom(BitStream stream, int64 at) const {
-        if (!stored_separately()) return stream.digits(at, full_bits(), sizes.y, sizes.z);
+    __device__ Digits read_separately(BitStream stream, int at) const {
         const int x = bit_length(sizes.x), y = bit_length(sizes.y), z = bit_length(sizes.z);
         return {stream.bits(at, x), stream.bits(at + x, y), stream.bits(at + x + y, z)};
     }
@@ -163,27 +183,46 @@ extern "C" __global__ void find_groups(Packed packed, GroupStart* groups, int* c
     }
 }
 
-// Decodes the groups, with a thread for each. Only the groups before a frame's first fault were recorded, so a fault
+// The most atoms in a group: the first, and the longest run that five bits can ask for.
+constexpr int MAX_GROUP = 1 + 31 / 3;
+
+// Decodes the groups, with a thread for a few. Only the groups before a frame's first fault were recorded, so a fault
 // that is found here lies earlier in the frame, and overwrites that one.
 extern "C" __global__ void unpack_groups(Packed packed, const GroupStart* groups, const int* counts, int* faults,
                                          Vec* out) {
-    const int frame = blockIdx.y;
-    if (thread_in_frame() >= counts[frame]) return;
+    // A warp's atoms pass through shared memory, so that neighbouring lanes write neighbouring numbers.
+    __shared__ Vec stages[THREADS * MAX_GROUP];
+    Vec* stage = stages + (threadIdx.x - lane()) * MAX_GROUP;
+    const int frame = blockIdx.y, count = counts[frame];
     const int64 before = int64(frame) * packed.atoms;
-    const GroupStart group = groups[before + thread_in_frame()];
     const Header header = packed.headers[frame];
-    const int64 radix = packed.radix[group.step_bits], half = radix / 2;
+    const int full_bits = header.full_bits();
+    const Radix of_y(header.sizes.y), of_z(header.sizes.z);
+    const float unit = packed.units[frame];
 
-    Digits place = header.read_full_atom(packed.stream, group.at);
-    int64 at = group.at + header.full_bits() + group.flag_bits;
-    for (int member = 0; member <= group.run; member++) {
-        if (member) {
-            place += packed.stream.digits(at, group.step_bits, radix, radix) - Digits{half, half, half};
-            at += group.step_bits;
+    for (int first = thread_in_frame() - lane(); first < count; first += gridDim.x * blockDim.x) {
+        const GroupStart group = groups[before + min(first + lane(), count - 1)];
+        const int first_atom = uniform(group.atom), half = packed.radix[group.step_bits] / 2;
+        const Radix of_step(max(packed.radix[group.step_bits], 1));
+        const BitStream stream = {packed.stream.words + (group.at >> 5)};
+        int at = group.at & 31;
+        Digits place =
+            header.stored_separately() ? header.read_separately(stream, at) : stream.digits(at, full_bits, of_y, of_z);
+        at += full_bits + group.flag_bits;
+        for (int member = 0; member <= group.run; member++) {
+            if (member) {
+                place += stream.digits(at, group.step_bits, of_step, of_step) - Digits{half, half, half};
+                at += group.step_bits;
+            }
+            if (!header.contains(place)) faults[frame] = OUT_OF_BOUNDS;
+            // The first two atoms of a run trade places.
+            const int atom = group.atom + (group.run && member < 2 ? 1 - member : member);
+            if (first + lane() < count) stage[atom - first_atom] = (place + header.low).as<float>() * unit;
         }
-        if (!header.contains(place)) faults[frame] = OUT_OF_BOUNDS;
-        // The first two atoms of a run trade places.
-        const int atom = group.atom + (group.run && member < 2 ? 1 - member : member);
-        out[before + atom] = (place + header.low).as<float>() * packed.units[frame];
+        __syncwarp();
+        const int numbers = 3 * (__shfl_sync(ALL_LANES, group.atom + group.run + 1, WARP - 1) - first_atom);
+        float* target = &out[before + first_atom].x;
+        for (int number = lane(); number < numbers; number += WARP) target[number] = (&stage->x)[number];
+        __syncwarp();
     }
 }
