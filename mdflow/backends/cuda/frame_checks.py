@@ -11,8 +11,8 @@ from mdflow.backends.protocol import FrameScan
 from mdflow.model.arrays import Array
 from mdflow.model.terms import CONTACT_BIN_RATIO, CONTACT_BINS, BondLimits, ContactSample
 
-_MEMBER_WORDS = 8
-"""The size of a `Member` of frame_checks.cu, in 32-bit words."""
+_CELLS_WORDS, _MEMBER_WORDS = 12, 8
+"""The sizes of `Cells` and of a `Member` of frame_checks.cu, in 32-bit words."""
 _BINS_PER_LOG_SQUARE = np.float32(1 / (2 * math.log(CONTACT_BIN_RATIO)))
 
 
@@ -43,10 +43,13 @@ def contact_scan(sample: ContactSample) -> FrameScan:
     def scan(positions: Array, box: Array) -> Array:
         frames, atoms, _ = positions.shape
         kernels = _kernels(positions)
+        cells = cupy.empty((frames, _CELLS_WORDS), np.int32)
         members = cupy.empty((frames, size, _MEMBER_WORDS), np.int32)
         heads = cupy.zeros((frames, 1 << bucket_bits), np.int32)
         counts = cupy.zeros((frames, 2, CONTACT_BINS), np.int32)
-        grid = struct(sample_atoms, members, heads, size, bucket_bits, sample.bonded_span, np.float32(sample.reach))
+        numbers = size, bucket_bits, sample.bonded_span, np.float32(sample.reach)
+        grid = struct(sample_atoms, cells, members, heads, *numbers)
+        kernels.launch("divide_box", 1, frames, box, grid)
         kernels.launch("link_cells", size, frames, positions, atoms, box, grid)
         kernels.launch("count_contacts", size, frames, box, grid, _BINS_PER_LOG_SQUARE, counts)
         return counts
