@@ -15,7 +15,6 @@ import numpy as np
 from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.model.validators import Validator
-from mdflow.physics.geometry.cell import face_normals_and_volume
 
 _MIN_RELATIVE_VOLUME = 1e-12
 """The volume, relative to the cube of a box's largest entry, at or below which the box counts as flat."""
@@ -122,12 +121,16 @@ def boxes(xp: Any, value: Any, positions: Array, *, instead_of_zeros: float = 0.
     shapes = dict.fromkeys([(3, 3), (*positions.shape[:-2], 3, 3)])
     if box.shape not in shapes:
         raise InputError(f"box must have the shape {' or '.join(map(str, shapes))}, not {box.shape}")
-    size = xp.abs(box).max(axis=(-2, -1), keepdims=True)
-    flat = ~(xp.abs(face_normals_and_volume(xp, box)[1]) > _MIN_RELATIVE_VOLUME * size**3) & (
-        (size != 0) | (not instead_of_zeros)
-    )
+    size = xp.abs(box).max(axis=(-2, -1))
+    flat = ~(xp.abs(signed_volume(box)) > _MIN_RELATIVE_VOLUME * size**3) & ((size != 0) | (not instead_of_zeros))
     if flat.any():
         frame = int(flat.argmax())
         which = f"box[{frame}]" if box.ndim == 3 else "box"
         raise InputError(f"{which} has no volume, or is not finite: {box.reshape(-1, 3, 3)[frame].tolist()}")
-    return xp.where(size == 0, instead_of_zeros * xp.eye(3), box)
+    return xp.where((size == 0)[..., None, None], instead_of_zeros * xp.eye(3), box)
+
+
+def signed_volume(box: Array) -> Array:
+    """Return the determinant of each box, with shape () or (frame,). Written out, it takes a single box little time."""
+    (ax, bx, cx), (ay, by, cy), (az, bz, cz) = box.T
+    return ax * (by * cz - bz * cy) + ay * (bz * cx - bx * cz) + az * (bx * cy - by * cx)

@@ -15,7 +15,7 @@ from mdflow.model.arrays import Array
 from mdflow.model.errors import InputError
 from mdflow.physics.algebra import matmul
 from mdflow.physics.geometry.box import NO_BOX
-from mdflow.physics.geometry.cell import face_normals_and_volume, rotate_to_triangular
+from mdflow.physics.geometry.cell import rotate_to_triangular
 
 _MAX_SKEW = 8
 """The limit on the product of a box's lengths over its volume. A lattice's shortest vectors give at most 1.5."""
@@ -42,7 +42,7 @@ class BackendFrames:
         self.rotation = None
         if (box_xp.triu(box) != box_xp.abs(box) * box_xp.eye(3)).any():
             lengths = box_xp.sqrt((box * box).sum(axis=-1))
-            volume = abs(face_normals_and_volume(box_xp, box)[1][..., 0, 0])
+            volume = abs(arguments.signed_volume(box))
             if (lengths.prod(axis=-1) > _MAX_SKEW * volume).any():
                 raise InputError("box is too skewed to find nearest images in; give its lattice by shorter vectors")
             self.rotation, box = rotate_to_triangular(xp, xp.asarray(box))
