@@ -14,6 +14,7 @@ from mdflow.backends.cuda.source import (
     C_TYPES,
     CLUSTERS_PER_WARP,
     COMPILER_OPTIONS,
+    SPAN,
     assemble,
     bundle_options,
     mesh_options,
@@ -62,6 +63,7 @@ ORDERS = 3, 4, 5, 8, 11, 12
 """The spline orders to compile: PME's usual ones, the extremes, and those whose cubes only just fit in shared memory.
 """
 COMMON = [ARCHITECTURE, REAL, axis("VIRIAL", False, True), axis("FORCES", False, True), axis("PER_ATOM", False, True)]
+BONDED_FORMS: list[Setting] = [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()]
 AXES: dict[str, list[list[Setting]]] = {
     "binding.cu": [
         ARCHITECTURE,
@@ -69,15 +71,12 @@ AXES: dict[str, list[list[Setting]]] = {
         *(axis(name, False, True) for name in ("SALT", "CUTOFF", "NECKS")),
         [tuple(BINDING_OPTIONS.items())],
     ],
-    "bonded.cu": [
-        *COMMON,
-        [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
-        [(("OUTPUT", "double"), ("OVERWRITE", False)), (("OUTPUT", "REAL"), ("OVERWRITE", True))],
-    ],
+    "bonded.cu": [*COMMON[:3], [(("FORCES", False), ("PER_ATOM", False))], BONDED_FORMS],
+    "bonded_by_atom.cu": [*COMMON, BONDED_FORMS, axis("TO_ARRAYS", False, True), axis("SPAN", SPAN)],
     "bonded_sets.cu": [
         axis("ARCHITECTURE", "sm_90"),
         [(("REAL", "double"), ("VIRIAL", False), ("FORCES", False), ("PER_ATOM", False))],
-        [(("FORM", name), ("GEOMETRY", form.geometry)) for name, form in FORMS.items()],
+        BONDED_FORMS,
     ],
     "bond_lines.cu": [*COMMON, axis("FORM", "harmonic_bond", "ewald_exclusion", "charmm_force_switch")],
     "bundle_pairs.cu": [

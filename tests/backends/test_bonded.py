@@ -7,9 +7,10 @@ import pytest
 from scipy.special import hyp1f1
 
 from mdflow.model.forms import FORMS, TERMS
+from mdflow.model.sums import ComputeFlags
 from mdflow.model.system import Bonded, Cmap
 from tests.helpers.derivatives import check_derivatives
-from tests.helpers.support import SKEWED, evaluator, force_field, shortest
+from tests.helpers.support import EVERYTHING, SKEWED, evaluator, force_field, shortest
 
 R, THETA, PHI = 0.25, 1.9, -2.2
 
@@ -98,6 +99,41 @@ def test_a_long_bond_takes_the_nearest_image(device):
 def test_atoms_in_a_line_give_finite_forces(form, device, precision):
     line = np.outer(np.arange(5), [0.125, 0, 0])
     assert np.isfinite(evaluator(one_interaction(form), device, precision)(line[None], SKEWED).forces).all()
+
+
+def test_dihedrals_all_around_the_circle_keep_their_digits(device):
+    turns = np.linspace(-np.pi, np.pi, 401)
+    positions = np.tile(CHAIN, (len(turns), 1, 1))
+    positions[:, 3, :2] = 0.2 * np.column_stack([np.cos(turns), np.sin(turns)])
+    positions = positions.astype(np.float32)
+    sums = evaluator(one_interaction("harmonic_improper", (0, 2)), device, "mixed")(positions, SKEWED)
+    angles = np.arctan2(positions[:, 3, 1], positions[:, 3, 0], dtype=float)
+    # The products of the links, the angle and its square are each rounded to float32 a few times.
+    np.testing.assert_allclose(np.sqrt(sums.energy.sum(axis=1)), np.abs(angles), rtol=4e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize("form", ["harmonic_bond", "harmonic_angle", "periodic_dihedral"])
+def test_crowded_and_scattered_interactions_add_up(form, device):
+    """Some atoms are in hundreds of interactions, many are in none, and most links cross the box."""
+    rng, size, count = np.random.default_rng(4), ATOMS[FORMS[form].geometry], 700
+    used = np.r_[:6, 120:130, 500:count:9, count - 1]
+    chains = np.array([rng.choice(used, size, replace=False) for _ in range(1200)])
+    positions, parameters = rng.uniform(0, 1, (2, count, 3)) @ SKEWED, np.tile(EXAMPLES[form][0], (len(chains), 1))
+
+    def evaluate(chains, positions, flags):
+        field = force_field(positions.shape[1], bonded=(Bonded(form, "bond", chains, parameters),))
+        return evaluator(field, device, compute_flags=flags)(positions, SKEWED)
+
+    apart = evaluate(np.arange(chains.size).reshape(chains.shape), positions[:, chains.ravel()], EVERYTHING)
+    for flags in ComputeFlags(virial=True), ComputeFlags(virial=True, forces=True), EVERYTHING:
+        sums = evaluate(chains, positions, flags)
+        np.testing.assert_allclose(sums.energy, apart.energy, rtol=1e-12)
+        np.testing.assert_allclose(sums.virial, apart.virial, rtol=0, atol=1e-6)
+        for name in ("forces",) * flags.forces + ("atom_energy", "atom_virial") * flags.per_atom:
+            expected = np.zeros_like(getattr(sums, name))
+            np.add.at(expected, (slice(None), chains.ravel()), getattr(apart, name))
+            # Each of an atom's terms is rounded to a fixed-point number, with steps of 2e-10.
+            np.testing.assert_allclose(getattr(sums, name), expected, rtol=0, atol=1e-7)
 
 
 def test_an_overstretched_fene_bond_is_nan_in_its_frame_alone(device, precision):

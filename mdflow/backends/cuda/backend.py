@@ -200,7 +200,7 @@ class Backend:
         return space.nearest_images(vectors, box, self._real)
 
     def load_bonded(self, group: Bonded, atoms: int) -> BondedEvaluator:
-        stage = by_atom_stage(group, self._real, atoms, overwrite=True)
+        stage = by_atom_stage(group, self._real, atoms, to_arrays=True)
 
         def evaluate(positions: Array, box: Array) -> Sums:
             per_atom = (cupy.empty((len(positions), atoms, *shape), self._real) for shape in ((3,), (), (3, 3)))
@@ -214,8 +214,8 @@ class Backend:
         groups, bonded = _upload_groups(terms.groups), bonded_stage
         if groups:
             bonded = by_group_stage
-        elif compute_flags.per_atom:
-            bonded = partial(by_atom_stage, atoms=atoms, overwrite=False)
+        elif compute_flags.forces or compute_flags.per_atom:
+            bonded = partial(by_atom_stage, atoms=atoms)
         stages: list[Stage] = [bonded(group, self._real) for group in terms.bonded]
         stages += [
             bundle_stage(each, terms.groups, compute_flags, self._real) or PairStage(each, self._real)

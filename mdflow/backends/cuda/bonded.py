@@ -4,19 +4,22 @@ import cupy
 import numpy as np
 
 from mdflow.backends.cuda.batch import Batch, Stage
-from mdflow.backends.cuda.launch import blocks_for, struct
-from mdflow.backends.cuda.source import C_TYPES, THREADS
+from mdflow.backends.cuda.launch import struct
+from mdflow.backends.cuda.source import SPAN, THREADS
+from mdflow.backends.cuda.spans import span_tables
 from mdflow.model.arrays import Array
 from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded
 from mdflow.model.terms import CmapPatches
 
-_INTERACTIONS_PER_THREAD = 8
-"""The interactions that one thread adds in working precision. A warp's final float64 sum costs about as much as one."""
+_INTERACTIONS_PER_THREAD = 16
+"""The interactions that one thread adds in working precision. A warp's final float64 sum costs about as much as two."""
+_MAX_SPANS_PER_BLOCK, _MIN_BLOCKS = 8, 100
+"""A block takes several spans, to share its final sums, but only if that leaves each frame enough blocks."""
 
 
 def bonded_stage(group: Bonded, real: type[np.floating]) -> Stage:
-    """Return the stage that sums a bonded group's energy, virial and forces."""
+    """Return the stage that sums a bonded group's energy and virial."""
     tables = _tables(group, real)
     return _stage("bonded", group.term, tables, **_options(group))
 
@@ -32,21 +35,20 @@ def by_group_stage(group: Bonded, real: type[np.floating]) -> Stage:
     return run
 
 
-def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, overwrite: bool) -> Stage:
-    """Return the stage that writes a bonded group's forces and per-atom shares straight to the batch's `Sums`.
+def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, to_arrays: bool = False) -> Stage:
+    """Return the stage that also sums a bonded group's forces or per-atom shares.
 
-    With `overwrite`, those arrays are in working precision and are overwritten. Otherwise they are float64 and are
-    added to.
+    With `to_arrays`, they overwrite the arrays of the batch's `Sums`, which must be in working precision.
     """
-    chains, parameters = _tables(group, real)
-    spans = _spans(chains, atoms)
-    options = _options(group) | {"OUTPUT": C_TYPES[real if overwrite else np.float64], "OVERWRITE": overwrite}
+    tables = span_tables(group, real, atoms, keep_empty=to_arrays)
+    count, options = tables.span_count, _options(group) | {"SPAN": SPAN, "TO_ARRAYS": to_arrays}
+    threads = min(count, max(count // _MAX_SPANS_PER_BLOCK, _MIN_BLOCKS)) * THREADS
 
     def run(batch: Batch) -> None:
-        outputs = batch.sums.forces, batch.sums.atom_energy, batch.sums.atom_virial
-        with batch.partials(group.term, atoms) as partials:
-            arguments = batch.argument, partials, struct(*spans), chains, parameters, *outputs
-            batch.kernels("bonded.cu", **options).launch("bonded_by_atom", atoms, batch.frames, *arguments)
+        arrays = (batch.sums.forces, batch.sums.atom_energy, batch.sums.atom_virial) if to_arrays else (None,) * 3
+        with batch.partials(group.term, threads) as partials:
+            arguments = batch.argument, partials, struct(*tables), struct(*arrays)
+            batch.kernels("bonded_by_atom.cu", **options).launch("bonded_by_atom", threads, batch.frames, *arguments)
 
     return run
 
@@ -64,23 +66,7 @@ def _tables(group: Bonded, real: type[np.floating]) -> tuple[Array, Array]:
 
 
 def _options(group: Bonded) -> dict[str, object]:
-    return {"FORM": group.form, "GEOMETRY": FORMS[group.form].geometry, "OUTPUT": "double", "OVERWRITE": False}
-
-
-def _spans(chains: Array, atoms: int) -> list[Array]:
-    """Return the arrays of `Spans` in bonded.cu."""
-    count, size = chains.shape
-    by_atom = cupy.argsort(chains.ravel())  # CuPy's sort is stable.
-    owners = chains.ravel()[by_atom].astype(np.int64)
-    touches = owners // THREADS * count + by_atom // size
-    distinct = cupy.unique(touches)
-    tables = (
-        cupy.searchsorted(distinct, cupy.arange(blocks_for(atoms) + 1) * count),
-        distinct % count,
-        cupy.searchsorted(owners, cupy.arange(atoms + 1)),
-        cupy.searchsorted(distinct, touches) * size + by_atom % size,
-    )
-    return [table.astype(np.int32) for table in tables]
+    return {"FORM": group.form, "GEOMETRY": FORMS[group.form].geometry}
 
 
 def _stage(kernel: str, term: str, tables: tuple[Array, ...], **options: object) -> Stage:

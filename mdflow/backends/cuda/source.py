@@ -10,6 +10,8 @@ from mdflow.model.binding import NECK_WIDTH, SERIES_FROM
 
 THREADS = 128
 """The number of threads in every block."""
+SPAN = THREADS - 4
+"""The atoms in a span of bonded_by_atom.cu. Water's pairs and a chain's dihedrals then take one round, and not two."""
 CLUSTERS_PER_WARP = 8
 """The clusters that one warp of the pair kernel takes. On an H100, two take 3% longer, and four 1%."""
 BINDING_OPTIONS = {"ROWS": 3, "SLICES": 8, "NECK_WIDTH": NECK_WIDTH, "SERIES_FROM": SERIES_FROM}

@@ -82,8 +82,8 @@ struct restraint_bond {
 struct lennard_jones {
     real c6, c12;
     __device__ EnergySlope operator()(real r) const {
-        const real inverse6 = 1 / (r * r * r * r * r * r);
-        return {(c12 * inverse6 - c6) * inverse6, (6 * c6 - 12 * c12 * inverse6) * inverse6 / r};
+        const real inverse = inverse_of(r), inverse2 = inverse * inverse, inverse6 = inverse2 * inverse2 * inverse2;
+        return {(c12 * inverse6 - c6) * inverse6, (6 * c6 - 12 * c12 * inverse6) * inverse6 * inverse};
     }
 };
 
@@ -94,7 +94,7 @@ struct SwitchedPair {
     real cutoff;
     __device__ EnergySlope operator()(real r) const {
         if (r >= cutoff) return {};
-        const PairTerm term = modifier(c6, c12, r * r, 1 / r);
+        const PairTerm term = modifier(c6, c12, r * r, inverse_of(r));
         return {term.energy, -term.scale * r};
     }
 };
@@ -104,21 +104,26 @@ using charmm_force_switch = SwitchedPair<CharmmForceSwitch>;
 
 struct coulomb {
     real qq;
-    __device__ EnergySlope operator()(real r) const { return {qq / r, -qq / (r * r)}; }
+    __device__ EnergySlope operator()(real r) const {
+        const real inverse = inverse_of(r);
+        return {qq * inverse, -qq * inverse * inverse};
+    }
 };
 
 struct ewald_exclusion {
     real qq, alpha, cutoff;
     __device__ EnergySlope operator()(real r) const {
         if (r >= cutoff) return {};
-        const real x = alpha * r, x2 = x * x, peak = 2 * alpha / sqrt(PI);
+        // 2 / sqrt(pi) is taken in two parts, because the slope magnifies its rounding.
+        constexpr double FACTOR = 1.12837916709551257390;
+        const real x = alpha * r, x2 = x * x, peak = fma(alpha, real(FACTOR), alpha * real(FACTOR - real(FACTOR)));
         // The closed form cancels at short range, and is 0/0 where a site lies on its parent.
         if (x < real(sizeof(real) == 4 ? 0.1 : 0.01)) {
-            return {-qq * peak * (1 - x2 * (real(1) / 3 - x2 * (real(1) / 10 - x2 / 42))),
-                    qq * peak * alpha * x * (real(2) / 3 - x2 * (real(2) / 5 - x2 / 7))};
+            return {-qq * peak * (1 - x2 * (real(1) / 3 - x2 * (real(1) / 10 - x2 * (real(1) / 42)))),
+                    qq * peak * alpha * x * (real(2) / 3 - x2 * (real(2) / 5 - x2 * (real(1) / 7)))};
         }
-        const real smooth = erf(x) / r;
-        return {-qq * smooth, qq * (smooth - peak * exp(-x2)) / r};
+        const real inverse = inverse_of(r), smooth = erf(x) * inverse;
+        return {-qq * smooth, qq * (smooth - peak * exp(-x2)) * inverse};
     }
 };
 
