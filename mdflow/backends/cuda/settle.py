@@ -25,7 +25,8 @@ def load_settle(waters: SettleWaters, atoms: int) -> SettleSolver:
     def copy_other_atoms(array: Array) -> Array:
         """Return a new array in which only the atoms outside the waters are filled in. The kernel writes the rest."""
         out = cupy.empty(array.shape, array.dtype)
-        out[:, others] = array[:, others]
+        if len(others):
+            out[:, others] = array[:, others]
         return out
 
     def settle(old: Array, new: Array, box: Array, velocities: Array | None, dt: float) -> SettleResult:
