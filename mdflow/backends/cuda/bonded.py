@@ -4,9 +4,9 @@ import cupy
 import numpy as np
 
 from mdflow.backends.cuda.batch import Batch, Stage
+from mdflow.backends.cuda.bonded_tables import span_tables
 from mdflow.backends.cuda.launch import struct
 from mdflow.backends.cuda.source import SPAN, THREADS
-from mdflow.backends.cuda.spans import span_tables
 from mdflow.model.arrays import Array
 from mdflow.model.forms import FORMS
 from mdflow.model.system import Bonded

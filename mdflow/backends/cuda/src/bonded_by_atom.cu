@@ -20,7 +20,7 @@ struct alignas(8) Span {
     int first_atom, first_round;
 };
 
-// The tables of `SpanTables` in spans.py. An interaction that touches several spans is listed in each.
+// The tables of `SpanTables` in bonded_tables.py. An interaction that touches several spans is listed in each.
 struct SpanTables {
     const Span* spans;    // (span) and one more
     const Chain* chains;  // (round, thread), with atoms of -1 where there is none
