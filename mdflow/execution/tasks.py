@@ -110,11 +110,10 @@ def _evaluate_chunk(job_name: str, chunk: range, locations: Locations) -> ChunkO
     digest = RunningDigest(index, job.plan.reader.file_atoms)
     with runner.task_slots, ChunkWriter(store_writer, chunk, digest, _SAVE_SECONDS[job.device]) as writer:
         started = time.perf_counter()
-        for frames, results in runner.evaluate_chunk(index, chunk.start):
+        for frames, results in runner.evaluate_chunk(index, chunk.start, digest.add):
             plugin.report_seconds(READING, results.reading_seconds)
             plugin.report_seconds(EVALUATING, time.perf_counter() - started - results.reading_seconds)
             with plugin.timing(WRITING):
-                digest.add(results.stored_bytes)
                 writer.append(results.values, results.run_sums, results.warnings)
             plugin.report_progress(chunk.start, frames.stop)
             plugin.check_not_stopped()

@@ -31,6 +31,8 @@ LOCATION = np.dtype(
 """The record of one frame in a `FrameIndex`: its file's index in `FrameIndex.files`, and the fields of `Header`."""
 Locations: TypeAlias = NDArray[np.void]
 """A record of the type `LOCATION` for each of some frames."""
+StoredBytes: TypeAlias = list[NDArray[np.uint8]]
+"""The bytes of some frames as their files hold them, in one piece for each file."""
 
 
 class Header(NamedTuple):
@@ -134,7 +136,7 @@ class Frames:
 
     This is None if they were not asked for, or if no frame has any.
     """
-    stored_bytes: list[NDArray[np.uint8]] = field(default_factory=list)
+    stored_bytes: StoredBytes = field(default_factory=list)
     """The frames' bytes in their files, if a back end has decoded them. Slices of the frames share this list."""
 
     def __getitem__(self, frames: slice) -> "Frames":

@@ -9,7 +9,6 @@ chunks, different Dask tasks take the same steps for different partitions: see `
 """
 
 import threading
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -118,9 +117,7 @@ class Pipeline:
             return window.evaluate(index, frames, first)
         partitions = [self.load_partition(partition) for partition in self.partitions]
         solvers = [self.load_constraints(chunk) for chunk in self.constraint_chunks]
-        started = time.perf_counter()
         frames = frames or self.read(index)
-        reading_seconds = time.perf_counter() - started
 
         def steps_on_device(frames: Frames) -> Download:
             batch = self.prepare(frames, index)
@@ -130,8 +127,7 @@ class Pipeline:
 
         with self._queue.admit(frames) if self._queue else nullcontext(frames) as admitted:
             download = self.in_stream(partial(steps_on_device, admitted))
-        results = checked_results(download, index)
-        return results._replace(stored_bytes=frames.stored_bytes, reading_seconds=reading_seconds)
+        return checked_results(download, index)
 
     def read(self, index: FrameIndex) -> Frames:
         """Step 1. Read the frames' bytes and decode them, on the device if their format allows it.

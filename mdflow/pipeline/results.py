@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdflow.analyses.base import Batch, Fault
 from mdflow.backends.protocol import Backend
@@ -39,10 +38,8 @@ class Results(NamedTuple):
     """The sums of the variables that are averaged."""
     warnings: list[JobWarning]
     """The warnings about the frames, at most one of each kind."""
-    stored_bytes: list[NDArray[np.uint8]]
-    """The frames' bytes in their files, as in `Frames`."""
     reading_seconds: float = 0.0
-    """The time that reading and decoding the frames took."""
+    """The time that reading, decoding and digesting the frames took."""
 
 
 def start_download(
@@ -89,7 +86,7 @@ def checked_results(download: Download, index: FrameIndex) -> Results:
     explained = np.any([fault.frames for fault in download.faults if fault.explains_nan], axis=0)
     faults = *download.faults, Fault(overflowed & ~explained, _OVERFLOW, "overflow")
     warnings = [warning for fault in faults if (warning := fault.report(index))]
-    return Results(values, download.run_sums, first_of_each_code(warnings), [])
+    return Results(values, download.run_sums, first_of_each_code(warnings))
 
 
 def _overflowed(xp: Any, variable: Variable, array: Array) -> Array:

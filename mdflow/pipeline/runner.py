@@ -1,8 +1,10 @@
 """A job on one worker: its pipeline, the size of its batches, and its limit on the host's memory."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -13,7 +15,7 @@ from mdflow.backends.protocol import Device, open_backend
 from mdflow.io.fingerprint import FileWatcher
 from mdflow.model.blocks import Blocks
 from mdflow.model.errors import RunError
-from mdflow.model.frames import FrameIndex
+from mdflow.model.frames import FrameIndex, StoredBytes
 from mdflow.model.partition import WHOLE_FRAME, FrameSplit, Partition
 from mdflow.model.sums import PartialSum
 from mdflow.model.version import VERSION
@@ -21,6 +23,7 @@ from mdflow.physics.partition.partitions import partitions_of
 from mdflow.pipeline.batches import AdaptiveBatcher
 from mdflow.pipeline.pipeline import Pipeline
 from mdflow.pipeline.plan import Plan
+from mdflow.pipeline.readers import ReaderLimit
 from mdflow.pipeline.results import Results
 from mdflow.pipeline.sizes import SplitSizes, batch_frames_for
 from mdflow.pipeline.split_steps import SplitSteps, part_of
@@ -102,6 +105,8 @@ class JobRunner:
         elif not self._frames_that_fit:
             max_batches = max(int(backend.streams * frames_per_batch), 1)
             task_bytes += _DECODED_BYTES_PER_ATOM * job.plan.atoms
+        self._readers = ReaderLimit()
+        self._limits_readers = job.device == "gpu" and not max_batches
         self.task_slots = threading.Semaphore(max(host_memory // task_bytes, 1))
         self._tile_slots = threading.Semaphore(job.split_sizes.tiles_at_once if job.split_sizes else 1)
         # Loading can run out of memory too, so it goes through the batcher, which waits and tries again.
@@ -116,14 +121,26 @@ class JobRunner:
             self._pipeline.watchers, self._pipeline.blocks = job.watchers, job.blocks
         return fits
 
-    def evaluate_chunk(self, index: FrameIndex, first: int = 0) -> Iterator[tuple[slice, Results]]:
+    def evaluate_chunk(
+        self, index: FrameIndex, first: int = 0, on_read: Callable[[slice, StoredBytes], None] = lambda *_: None
+    ) -> Iterator[tuple[slice, Results]]:
         """Do all the work on some frames in this task, and yield each batch's slice of `index` and its results.
 
-        `first` is the index in the job of the first of the frames.
+        `first` is the index in the job of the first of the frames. `on_read` is shown each batch's slice and bytes,
+        before their buffers are used again. Frames are read a second time if their batch runs out of memory.
         """
 
-        def evaluate(frames: slice) -> Results:
-            return self._pipeline.evaluate(index[frames], first=first + frames.start)
+        def evaluate(rows: slice) -> Results:
+            batch = index[rows]
+            pipeline = self._pipeline.for_window(batch)
+            with self._readers.reading() if self._limits_readers and batch.on_device else nullcontext():
+                started = time.perf_counter()
+                frames = pipeline.read(batch)
+                on_read(rows, frames.stored_bytes)
+                frames.stored_bytes.clear()
+                seconds = time.perf_counter() - started
+            with self._readers.evaluating():
+                return pipeline.evaluate(batch, frames, first + rows.start)._replace(reading_seconds=seconds)
 
         for run in self._job.plan.window_runs(index):
             yield from self.batcher(run.stop, self._batch_frames(index[run]), evaluate, run.start)

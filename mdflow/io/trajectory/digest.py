@@ -15,7 +15,7 @@ from mdflow.io.trajectory.netcdf_header import read_header
 from mdflow.io.trajectory.read import read_frames
 from mdflow.model.arrays import Reals
 from mdflow.model.errors import reading_file
-from mdflow.model.frames import FrameIndex, Locations
+from mdflow.model.frames import FrameIndex, Locations, StoredBytes
 
 _READ_BYTES = 16 << 20
 """The bytes that are read at once. Smaller pieces would wait more often for the GIL."""
@@ -49,11 +49,15 @@ class RunningDigest:
         self._files_to_come = deque(index[rows] for _, rows in index.runs_by_file())
         self._missing_bytes = 0
         """The bytes that are still to come from the file that is being read."""
+        self._frames_taken = 0
         self.reads_again = not index.on_device
         """Whether `add` will get no bytes. `result` should then be called early, while the file is in the cache."""
 
-    def add(self, stored_bytes: list[NDArray[np.uint8]]) -> None:
-        """Take the next batch's `Frames.stored_bytes`, and empty that list so that its buffers can be used again."""
+    def add(self, rows: slice, stored_bytes: StoredBytes) -> None:
+        """Take the `Frames.stored_bytes` of some rows of the index. They count only if they are the next rows."""
+        if rows.start != self._frames_taken:
+            return
+        self._frames_taken = rows.stop
         for piece in () if self.reads_again or self._content else stored_bytes:
             if not self._missing_bytes:
                 factors, ranges = _factors_and_ranges(self._files_to_come[0], self._atoms)
@@ -62,7 +66,6 @@ class RunningDigest:
                 self._files_to_come.popleft()
             self._running.update(piece.data)
             self._missing_bytes -= len(piece)
-        stored_bytes.clear()
 
     def result(self) -> SourceDigest:
         """Return the digests of all the frames. Unless `add` has had all their bytes, this reads them."""

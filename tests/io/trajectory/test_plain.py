@@ -70,5 +70,17 @@ def test_the_digest_needs_no_second_reading(kind, tmp_path, monkeypatch):
     monkeypatch.delattr(digest, "content_digest")
     running = digest.RunningDigest(found, ATOMS)
     for first in range(0, len(found), 4):
-        running.add(read_frames(found[first : first + 4], ATOMS, backend_for("cpu", "mixed")).stored_bytes)
+        rows = slice(first, min(first + 4, len(found)))
+        running.add(rows, read_frames(found[rows], ATOMS, backend_for("cpu", "mixed")).stored_bytes)
     assert running.result() == expected
+
+
+@pytest.mark.parametrize("stops", [(4, 2, 4, 5), (2, 5, 3, 5), (4, 2, 5)])
+def test_the_digest_counts_a_frame_once_although_its_batch_is_read_again(stops, tmp_path):
+    found = index(WRITERS["dcd"](tmp_path / "traj", VALUES), atoms=ATOMS)[:5]
+    running, start = digest.RunningDigest(found, ATOMS), 0
+    for stop, next_stop in zip(stops, [*stops[1:], len(found)], strict=True):
+        rows = slice(start, stop)
+        running.add(rows, read_frames(found[rows], ATOMS, backend_for("cpu", "mixed")).stored_bytes)
+        start = stop if next_stop > stop else start
+    assert running.result() == digest.digest_source(found, ATOMS)
