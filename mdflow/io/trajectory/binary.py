@@ -134,6 +134,21 @@ def in_blocks(headers: Iterator[Header]) -> Iterator[NDArray[np.void]]:
             return
 
 
+def even_blocks(start: int, size: int, frames: int) -> Iterator[NDArray[np.void]]:
+    """Yield in blocks the locations of frames of `size` bytes, which follow each other from byte `start` on.
+
+    Their steps and times are unknown, and the fields after those are zero.
+    """
+    first, counts = 0, block_sizes()
+    while first < frames:
+        block = np.zeros(min(next(counts), frames - first), LOCATION)
+        numbers = first + np.arange(len(block))
+        block["frame"], block["offset"], block["size"] = numbers, start + numbers * size, size
+        block["step"], block["time"] = -1, np.nan
+        yield block
+        first += len(block)
+
+
 def locate_by(
     scan: Callable[[BufferedReader, int], Iterator[Header]], file: BufferedReader, atoms: int
 ) -> Iterator[NDArray[np.void]]:

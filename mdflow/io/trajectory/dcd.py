@@ -8,7 +8,6 @@ import math
 import os
 import struct
 from collections.abc import Iterator
-from functools import partial
 from io import BufferedReader
 from itertools import groupby
 from operator import itemgetter
@@ -23,7 +22,7 @@ from mdflow.io.trajectory import binary, cell
 from mdflow.io.trajectory.base import Format
 from mdflow.io.units import ANGSTROM
 from mdflow.model.arrays import Bools, Reals
-from mdflow.model.frames import Frames, Header
+from mdflow.model.frames import Frames
 
 _AKMA = 0.04888821  # CHARMM's unit of time, in ps.
 _MARKERS = {struct.pack(f"{order}{marker}4s", 84, b"CORD"): (order, marker) for order in "<>" for marker in "iq"}
@@ -68,16 +67,18 @@ class _Layout(NamedTuple):
     """The time between frames in ps, or NaN if it is unknown."""
 
 
-def scan(file: BufferedReader, atoms: int) -> Iterator[Header]:
-    """Yield the header of each whole frame. All frames have one size, so only the file's header is read."""
+def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
+    """Yield the whole frames' locations in blocks. All frames have one size, so only the file's header is read."""
     layout = _read_layout(file, atoms)
     end = os.fstat(file.fileno()).st_size
     size = layout.frame.itemsize
     frames, extra_bytes = divmod(end - layout.start, size)
-    for frame in range(frames):
-        step = layout.first_step + frame * layout.interval if layout.interval else -1
-        time = step / layout.interval * layout.period if layout.interval else math.nan
-        yield Header(frame, layout.start + frame * size, size, step, time, double=True, plain=True)
+    for block in binary.even_blocks(layout.start, size, frames):
+        block["double"] = block["plain"] = True
+        if layout.interval:
+            block["step"] = layout.first_step + block["frame"] * layout.interval
+            block["time"] = block["step"] / layout.interval * layout.period
+        yield block
     binary.check_end(frames, extra_bytes, layout.stated_frames)
 
 
@@ -242,4 +243,4 @@ def _read_cells(numbers: Reals, layout: _Layout, locations: NDArray[np.void]) ->
     return box, rotations
 
 
-FORMAT = Format(signatures.DCD, (".dcd",), partial(binary.locate_by, scan), read, read_on_device=read)
+FORMAT = Format(signatures.DCD, (".dcd",), locate, read, read_on_device=read)

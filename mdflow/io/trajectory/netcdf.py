@@ -22,7 +22,8 @@ from mdflow.io.trajectory.netcdf_header import Attributes, NetcdfHeader, Variabl
 from mdflow.io.trajectory.read_ahead import HeaderReader
 from mdflow.io.trajectory.times import decimal_times, shortest_decimals
 from mdflow.io.units import ANGSTROM
-from mdflow.model.frames import Frames, Header
+from mdflow.model.arrays import Bools, Reals
+from mdflow.model.frames import Frames
 
 UNITS: dict[str, dict[str, float]] = {
     "coordinates": {"angstrom": ANGSTROM},
@@ -61,47 +62,49 @@ class _Layout(NamedTuple):
 
 def locate(file: BufferedReader, atoms: int) -> Iterator[NDArray[np.void]]:
     """Yield the frames' locations in blocks. A float32 time is read as its shortest decimal before it is scaled."""
-    layout = _read_layout(file, atoms)
-    time = layout.fields.get("time")
-    for block in binary.in_blocks(_scan(file, layout)):
-        if time is not None:
-            single = time.variable.type.str.endswith("f4")
-            block["time"] = (shortest_decimals(block["time"]) if single else block["time"]) * time.scale
-        yield block
-
-
-def _scan(file: BufferedReader, layout: _Layout) -> Iterator[Header]:
-    """Yield each frame's header, with its time as the file stores it."""
-    start, size, fields, stated_frames, restart = layout
+    start, size, fields, stated_frames, restart = _read_layout(file, atoms)
     frames, extra_bytes = divmod(max(os.fstat(file.fileno()).st_size - start, 0), size)
     if restart and frames:
         frames, extra_bytes = 1, 0
 
-    def last_value(frame: int, name: str) -> float | None:
-        return _last_value(partial(os.pread, file.fileno()), start + frame * size, fields[name])
+    def is_written(frame: int, name: str) -> bool:
+        return not _is_fill(_last_values(partial(os.pread, file.fileno()), [start + frame * size], fields[name])).any()
 
     # The library fills a new record first, so a writer that is killed leaves one of full size.
     whole_frames = frames
-    written = [name for name in fields if name != "time" and frames and last_value(0, name) is not None]
-    while whole_frames and any(last_value(whole_frames - 1, name) is None for name in written):
+    written = [name for name in fields if name != "time" and frames and is_written(0, name)]
+    while whole_frames and not all(is_written(whole_frames - 1, name) for name in written):
         whole_frames -= 1
     plain = fields["coordinates"].variable.type.kind == "f" and size % 4 == 0
     reader = HeaderReader(file)
-    for frame in range(whole_frames):
-        stated = _last_value(reader.read, start + frame * size, fields["time"]) if "time" in fields else None
-        time = math.nan if stated is None else stated
-        yield Header(frame, start + frame * size, size, -1, time, True, "velocities" in fields, plain=plain)
+    for block in binary.even_blocks(start, size, whole_frames):
+        block["double"], block["velocities"], block["plain"] = True, "velocities" in fields, plain
+        if time := fields.get("time"):
+            stored = _last_values(reader.read, block["offset"].tolist(), time)
+            stored[_is_fill(stored)] = math.nan
+            block["time"] = (
+                shortest_decimals(stored) if time.variable.type.str.endswith("f4") else stored
+            ) * time.scale
+        yield block
     if whole_frames < frames:
         raise binary.CutShort(whole_frames, "is cut short: some of its values were never written")
     binary.check_end(frames, extra_bytes, stated_frames)
 
 
-def _last_value(read: Callable[[int, int], bytes], offset: int, field: _Field) -> float | None:
-    """Return a variable's last number in the record at byte `offset`, or None if it was never written."""
+@np.errstate(all="ignore")
+def _last_values(read: Callable[[int, int], bytes], offsets: list[int], field: _Field) -> Reals:
+    """Return a variable's last number in the record at each of these byte offsets, as float64."""
     dtype = field.variable.type
-    end = offset + field.offset_in_record + field.variable.size
-    stored = np.frombuffer(read(dtype.itemsize, end - dtype.itemsize), dtype).item()
-    return None if math.isclose(stored, FILL_VALUE, rel_tol=1e-6) else stored
+    place = field.offset_in_record + field.variable.size - dtype.itemsize
+    stored = b"".join(read(dtype.itemsize, offset + place) for offset in offsets)
+    if len(stored) < len(offsets) * dtype.itemsize:
+        raise binary.BadFile("has shrunk while it was read")
+    return np.frombuffer(stored, dtype).astype(float)
+
+
+def _is_fill(values: Reals) -> Bools:
+    """Return for each value whether it was never written."""
+    return np.abs(values - FILL_VALUE) <= 1e-6 * FILL_VALUE
 
 
 def is_restart(attributes: Attributes) -> bool:
