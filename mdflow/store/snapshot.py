@@ -31,7 +31,11 @@ class Snapshot:
         self.version: int = self.attributes["format_version"]
         self.arrays: dict[str, Any] = dict(self.group.arrays())
         """The variables, the coordinates and any arrays that the user has added."""
-        self.variables = {name: self.arrays[name] for name in self.attributes["shapes"]}
+        shapes = self.attributes["shapes"]
+        # xarray copies the root attributes to any subset that a user saves, so they alone do not prove a whole store.
+        if any(name not in self.arrays or list(self.arrays[name].shape) != shapes[name] for name in shapes):
+            raise InputError(f"{location}: is not an mdflow store but a part of one, which xarray.open_zarr opens")
+        self.variables = {name: self.arrays[name] for name in shapes}
         layouts = {name: FileLayout(array) for name, array in self.arrays.items()}
         self.layouts = {name: each for name, each in layouts.items() if each.has_checksums or name in self.variables}
         """The arrays that have all their files. A user's arrays, and coordinates of version 1, may lack some."""
@@ -177,7 +181,7 @@ class Snapshot:
 
 
 def _open_group(files: GuardedStore) -> Any:
-    """Open the root group. Raise `InputError` unless it is that of a whole store in a known format version."""
+    """Open the root group. Raise `InputError` unless it is that of a store in a known format version."""
     location = files.location
     try:
         metadata = json.loads(files.metadata or b"")
@@ -196,11 +200,7 @@ def _open_group(files: GuardedStore) -> Any:
         )
     if not metadata.get("consolidated_metadata"):  # Zarr drops this if a user changes an attribute by some routes.
         files.metadata = _consolidated(files, metadata)
-    group: Any = zarr.open_group(files, mode="r", zarr_format=3)
-    # xarray copies the root attributes to any subset that a user saves, so they alone do not prove a whole store.
-    if any(name not in group or list(group[name].shape) != shape for name, shape in attributes["shapes"].items()):
-        raise InputError(f"{location}: is not an mdflow store but a part of one, which xarray.open_zarr opens")
-    return group
+    return zarr.open_group(files, mode="r", zarr_format=3)
 
 
 def _consolidated(files: GuardedStore, root: dict[str, Any]) -> bytes:
