@@ -1,8 +1,8 @@
 """The limit on the threads that read frames for a GPU at the same time.
 
-Each reader needs a large pinned buffer. Allocating one takes longer than filling it, and stalls every other call to
-CUDA meanwhile. A few readers feed a GPU from the page cache, whereas a slow disk or host may need them all. So the
-limit starts low, and rises for as long as the GPU runs short of batches.
+Each reader needs a large pinned buffer. Allocating one takes as long as filling it, and freeing it delays the exit. A
+few readers feed a GPU from the page cache, whereas a slow disk or host may need them all. So the limit starts low, and
+rises for as long as the GPU runs short of batches.
 """
 
 import threading

@@ -1,7 +1,6 @@
 """The implementation of the `Backend` protocol on the GPU that is current when it is created."""
 
 import copy
-import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from mdflow.backends.cuda import floats, frame_checks, lines, perturbed, scatter, settle, shake, space, xtc
+from mdflow.backends.cuda import floats, frame_checks, lines, perturbed, scatter, settle, shake, space, staging, xtc
 from mdflow.backends.cuda.batch import Batch, Stage
 from mdflow.backends.cuda.binding import BindingKernels
 from mdflow.backends.cuda.bonded import bonded_stage, by_atom_stage, by_group_stage, cmap_stage
@@ -79,6 +78,11 @@ def _stream_pool(count: int, priority: int = 0) -> Queue[Any]:
 def _sleep_until_done(stream: Any) -> None:
     """Wait for a stream's work. A plain wait would spin on a core that another thread needs for reading."""
     stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
+
+
+def _room_for(array: Array) -> Reals:
+    """Return pinned memory for an array's copy on the host. cupyx has this, but importing it takes 0.1 s."""
+    return np.ndarray(array.shape, array.dtype, cupy.cuda.alloc_pinned_memory(array.nbytes))
 
 
 def _upload_groups(groups: Groups | None) -> Groups | None:
@@ -159,10 +163,10 @@ class Backend:
             cupy.fft.config.get_plan_cache().clear()
             cupy.get_default_memory_pool().free_all_blocks()
             cupy.get_default_pinned_memory_pool().free_all_blocks()
+            staging.free_unused_buffers()
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
-        # cupyx has this, but importing it takes a tenth of the start-up.
-        return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(math.prod(shape) * np.dtype(dtype).itemsize))
+        return staging.pinned_array(shape, dtype)
 
     def unpack_xtc(self, packed: Packed, out: Array) -> Ints:
         with self._borrow_stream(self._decoding_streams):
@@ -191,7 +195,7 @@ class Backend:
         return array.get()
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
-        return [array.get(out=self.staging(array.shape, array.dtype), blocking=False) for array in arrays]
+        return [array.get(out=_room_for(array), blocking=False) for array in arrays]
 
     def wrap_and_cast(self, positions: Array, box: Array) -> Array:
         return space.wrap_and_cast(positions, box, self._real)
