@@ -32,7 +32,7 @@ The host needs 5 to 10 ms to launch a batch, in which time an H100 evaluates up 
 decodes take little of the host's memory, so they can come in larger batches.
 """
 _LIGHT_BATCH_FACTOR = 2
-"""How many times larger such a batch is for pairs without a force field, which the GPU sums faster than it is fed."""
+"""How many times larger a batch of an XTC is if it needs no forces of a force field. The GPU is done with it sooner."""
 _MAX_PLAIN_BATCH_BYTES = 128 << 20
 """The limit on the bytes that are read for a batch of plain frames, which then fill a pinned buffer of this size."""
 _SPAN_BATCH_FACTOR: dict[Device, int] = {"cpu": 1, "gpu": 2}
@@ -109,7 +109,8 @@ def batch_frames_for(
     atoms = plan.atoms
     frames: float = _BATCH_ATOM_FRAMES[device] / atoms
     if device == "gpu" and chunk.compressed:
-        is_light = bool(plan.summations) and not plan.hamiltonian and not in_span
+        is_by_atom = plan.hamiltonian and (plan.compute_flags.forces or plan.compute_flags.per_atom)
+        is_light = bool(plan.summations) and not is_by_atom and not in_span
         frames = max(_DECODED_BATCH_ATOM_FRAMES * (_LIGHT_BATCH_FACTOR if is_light else 1) / atoms, _MIN_DECODED_FRAMES)
     elif chunk.on_device:
         # Velocities take about as much room again as the positions.
