@@ -107,6 +107,8 @@ class JobRunner:
             task_bytes += _DECODED_BYTES_PER_ATOM * job.plan.atoms
         self._readers = ReaderLimit()
         self._limits_readers = job.device == "gpu" and not max_batches
+        self._first_batch = threading.Lock()
+        """The lock that the task with the job's first batch takes, and never releases."""
         self.task_slots = threading.Semaphore(max(host_memory // task_bytes, 1))
         self._tile_slots = threading.Semaphore(job.split_sizes.tiles_at_once if job.split_sizes else 1)
         # Loading can run out of memory too, so it goes through the batcher, which waits and tries again.
@@ -143,7 +145,12 @@ class JobRunner:
                 return pipeline.evaluate(batch, frames, first + rows.start)._replace(reading_seconds=seconds)
 
         for run in self._job.plan.window_runs(index):
-            yield from self.batcher(run.stop, self._batch_frames(index[run]), evaluate, run.start)
+            start = run.start
+            if self._job.device == "gpu" and self._first_batch.acquire(blocking=False):
+                # A single frame is read at once, and so loads the kernels while the other tasks read whole batches.
+                yield from self.batcher(start + 1, 1, evaluate, start)
+                start += 1
+            yield from self.batcher(run.stop, self._batch_frames(index[run]), evaluate, start)
 
     def prepare(self, index: FrameIndex) -> PreparedBatches:
         """Read and prepare the frames of a span."""
