@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cached_property, partial
 from queue import LifoQueue, Queue
 from typing import Any
@@ -121,6 +121,7 @@ class Backend:
         self._streams = _stream_pool(_STREAMS)
         self._decoding_streams = _stream_pool(_DECODING_STREAMS, _HIGH_PRIORITY)
         # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
+        # Decoding makes so few calls that it need not wait for this lock.
         self._launch_lock = threading.Lock()
 
     def describe(self) -> str:
@@ -134,8 +135,10 @@ class Backend:
     def attach_thread(self) -> None:
         self._device.use()
 
-    def stream(self, urgent: bool = False) -> AbstractContextManager[None]:
-        return self._borrow_stream(self._urgent_streams if urgent else self._streams)
+    @contextmanager
+    def stream(self, urgent: bool = False) -> Iterator[None]:
+        with self._borrow_stream(self._urgent_streams if urgent else self._streams), self._launch_lock:
+            yield
 
     @cached_property
     def _urgent_streams(self) -> Queue[Any]:
@@ -144,10 +147,10 @@ class Backend:
 
     @contextmanager
     def _borrow_stream(self, streams: Queue[Any]) -> Iterator[None]:
-        """Make a free stream of the pool current, with the launch lock held. On leaving, wait for its work."""
+        """Make a free stream of the pool current. On leaving, wait for its work."""
         stream = streams.get()
         try:
-            with self._launch_lock, stream:
+            with stream:
                 yield
         finally:
             try:
