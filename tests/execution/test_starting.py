@@ -16,7 +16,8 @@ from tests.helpers.support import DEMO
 
 
 def test_a_run_imports_only_what_it_needs(device, tmp_path):
-    needless = {"bokeh", "MDAnalysis", "pandas", "rich.console", "xarray", "cupy" if device == "cpu" else "numba"}
+    needless = {"bokeh", "MDAnalysis", "pandas", "rich.console", "xarray"}
+    needless |= {"cupy"} if device == "cpu" else {"numba", "cupyx.scipy"}
     script = f"import sys, mdflow.cli as c; c.commands.app(standalone_mode=False); print({needless} & set(sys.modules))"
     arguments = "run", DEMO / "workflow.toml", "-o", tmp_path / "out.zarr", "--device", device, "--set", "frames.stop=2"
     assert subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).endswith("\nset()\n")

@@ -40,7 +40,7 @@ class Fault(NamedTuple):
     explains_nan: bool = False
     """Whether a failure makes results read NaN, so that they need no warning of an overflow."""
     judge: Callable[[Array], Bools] | None = None
-    """A function that the host applies to `frames` to get the flags, if the device has only counted something."""
+    """A function that the host applies to `frames` to get the flags, if the device has only measured something."""
 
     def report(self, index: FrameIndex) -> JobWarning | None:
         """Return a warning about the first frame that fails, or raise `InputError`. The flags must be on the host."""
@@ -109,4 +109,5 @@ class Batch:
         """
         if self.gathered is not None:
             self.faults.append(Fault(~(energies <= limit) & self.gathered, GATHERED_INTO_CLASH))
-        self.faults.append(Fault((energies > limit) & (energies < math.inf), _CLASH, "clash"))
+        # The host compares, since CuPy imports much of SciPy when an array first meets a plain number in an operator.
+        self.faults.append(Fault(energies, _CLASH, "clash", judge=lambda found: (found > limit) & (found < math.inf)))
