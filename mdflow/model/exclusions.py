@@ -11,7 +11,7 @@ from mdflow.model.system import Exclusions
 
 def csr_rows(xp: Any, offsets: Array) -> Array:
     """Return the row of each entry of a CSR table, given the table's row offsets."""
-    return xp.searchsorted(offsets, xp.arange(int(offsets[-1]), dtype=offsets.dtype), side="right") - 1
+    return xp.repeat(xp.arange(offsets.shape[0] - 1), offsets[1:] - offsets[:-1])
 
 
 def tabulate_exclusions(xp: Any, rows: Array, partners: Array, atoms: int) -> Exclusions:

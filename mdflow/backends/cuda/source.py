@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 
 import numpy as np
@@ -40,8 +41,12 @@ def assemble(name: str, options: Mapping[str, object]) -> str:
         if name in seen:
             return ""
         seen.add(name)
-        text = files(__package__).joinpath("src", name).read_text(encoding="utf-8")
-        return _INCLUDE.sub(lambda match: expand(match[1]), text)
+        return _INCLUDE.sub(lambda match: expand(match[1]), _text_of(name))
 
     macros = {key: int(value) if isinstance(value, bool) else value for key, value in options.items()}
     return "".join(f"#define {key} {value}\n" for key, value in {"THREADS": THREADS, **macros}.items()) + expand(name)
+
+
+@cache
+def _text_of(name: str) -> str:
+    return files(__package__).joinpath("src", name).read_text(encoding="utf-8")

@@ -34,7 +34,7 @@ def plan_electrostatics(field: ForceField, precision: Precision) -> tuple[TermSe
     charges = charges[atoms]
     exclusions = localize(np, field.exclusions, atoms)
     rc = settings.cutoff
-    sum_of_squares, net_charge = math.fsum(charges**2), math.fsum(charges)
+    sum_of_squares, net_charge = math.fsum((charges**2).tolist()), math.fsum(charges.tolist())
     excluded = excluded_pairs(np, exclusions)
 
     def excluded_pair_terms(form: str, *constants: float) -> Bonded:
