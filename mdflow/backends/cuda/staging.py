@@ -1,6 +1,6 @@
 """The pinned buffers on the host, from which frames are uploaded.
 
-CUDA allocates such memory in small pages, and stalls all other calls meanwhile: 28 ms for 32 MiB beside an H200.
+CUDA allocates such memory in small pages, and stalls all other calls meanwhile: 28 ms for 32 MiB on a Xeon.
 Pinning huge pages that exist already stalls them for a tenth of that time.
 """
 
