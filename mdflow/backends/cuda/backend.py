@@ -1,10 +1,9 @@
 """The implementation of the `Backend` protocol on the GPU that is current when it is created."""
 
 import copy
-import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cached_property, partial
 from queue import LifoQueue, Queue
 from typing import Any
@@ -22,6 +21,7 @@ from mdflow.backends.cuda import (
     settle,
     shake,
     space,
+    staging,
     weighted_sums,
     xtc,
 )
@@ -93,6 +93,11 @@ def _sleep_until_done(stream: Any) -> None:
     stream.record(cupy.cuda.Event(block=True, disable_timing=True)).synchronize()
 
 
+def _room_for(array: Array) -> Reals:
+    """Return pinned memory for an array's copy on the host. cupyx has this, but importing it takes 0.1 s."""
+    return np.ndarray(array.shape, array.dtype, cupy.cuda.alloc_pinned_memory(array.nbytes))
+
+
 def _upload_groups(groups: Groups | None) -> Groups | None:
     if not groups:
         return None
@@ -132,6 +137,7 @@ class Backend:
         self._streams = _stream_pool(_STREAMS)
         self._decoding_streams = _stream_pool(_DECODING_STREAMS, _HIGH_PRIORITY)
         # Every call to CuPy hands over the interpreter's lock, so threads that launch at once slow each other down.
+        # Decoding makes so few calls that it need not wait for this lock.
         self._launch_lock = threading.Lock()
 
     def describe(self) -> str:
@@ -145,8 +151,10 @@ class Backend:
     def attach_thread(self) -> None:
         self._device.use()
 
-    def stream(self, urgent: bool = False) -> AbstractContextManager[None]:
-        return self._borrow_stream(self._urgent_streams if urgent else self._streams)
+    @contextmanager
+    def stream(self, urgent: bool = False) -> Iterator[None]:
+        with self._borrow_stream(self._urgent_streams if urgent else self._streams), self._launch_lock:
+            yield
 
     @cached_property
     def _urgent_streams(self) -> Queue[Any]:
@@ -155,10 +163,10 @@ class Backend:
 
     @contextmanager
     def _borrow_stream(self, streams: Queue[Any]) -> Iterator[None]:
-        """Make a free stream of the pool current, with the launch lock held. On leaving, wait for its work."""
+        """Make a free stream of the pool current. On leaving, wait for its work."""
         stream = streams.get()
         try:
-            with self._launch_lock, stream:
+            with stream:
                 yield
         finally:
             try:
@@ -174,10 +182,10 @@ class Backend:
             cupy.fft.config.get_plan_cache().clear()
             cupy.get_default_memory_pool().free_all_blocks()
             cupy.get_default_pinned_memory_pool().free_all_blocks()
+            staging.free_unused_buffers()
 
     def staging(self, shape: tuple[int, ...], dtype: Any) -> Reals:
-        # cupyx has this, but importing it takes a tenth of the start-up.
-        return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(math.prod(shape) * np.dtype(dtype).itemsize))
+        return staging.pinned_array(shape, dtype)
 
     def unpack_xtc(self, packed: Packed, out: Array) -> Ints:
         with self._borrow_stream(self._decoding_streams):
@@ -206,7 +214,7 @@ class Backend:
         return array.get()
 
     def download(self, arrays: Sequence[Array]) -> list[Reals]:
-        return [array.get(out=self.staging(array.shape, array.dtype), blocking=False) for array in arrays]
+        return [array.get(out=_room_for(array), blocking=False) for array in arrays]
 
     def wrap_and_cast(self, positions: Array, box: Array) -> Array:
         return space.wrap_and_cast(positions, box, self._real)
