@@ -6,7 +6,6 @@ and wait on the host for their turn.
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
@@ -23,8 +22,7 @@ class LargeFrameQueue:
     def __init__(self, backend: Backend, max_batches: int) -> None:
         self._backend = backend
         self._places = threading.Semaphore(max_batches + 1)
-        # A semaphore would not do for these, because CuPy keeps the FFT's workspace for each thread that has used it.
-        self._threads = ThreadPoolExecutor(max_batches, initializer=backend.attach_thread)
+        self._turns = threading.Semaphore(max_batches)
 
     @contextmanager
     def admit(self, frames: Frames) -> Iterator[Frames]:
@@ -34,4 +32,5 @@ class LargeFrameQueue:
 
     def run(self, steps: Callable[[], T]) -> T:
         """Run a batch's steps when it is their turn."""
-        return self._threads.submit(steps).result()
+        with self._turns:
+            return steps()

@@ -74,7 +74,10 @@ _OUT_OF_MEMORY_ERRORS = (
     "CUFFT_ALLOC_FAILED",
     "CUFFT_INTERNAL_ERROR",
 )
-"""The names of errors that mean a lack of memory. cuFFT gives the last when it has no room for a plan."""
+"""The names of errors that mean a lack of memory.
+
+cuFFT, which a user's function may call, gives the last when it has no room for a plan.
+"""
 
 
 def _stream_pool(count: int, priority: int = 0) -> Queue[Any]:

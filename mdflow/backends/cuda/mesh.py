@@ -75,6 +75,7 @@ class MeshStage:
                 kernels.launch("start_rows", nx * WARP, size, first, sorted_atoms)
                 kernels.launch("fill_rows", end - begin, size, *common, sorted_atoms)
                 kernels.launch("spread", along_z, size, mesh, sorted_atoms, waves, workspace)
+                # On the way there only each mesh's first field is transformed, and on the way back all of them.
                 kernels.launch("transform_y", along_y, size, mesh, waves, fields, workspace)
                 kernels.launch("solve", along_x, size, *common, waves, partials, workspace)
                 if flags.forces or flags.per_atom or batch.groups:

@@ -63,6 +63,7 @@ def kernel_potential(
             return KernelPotential(f"EwaldLennardJones<{screening.name}>", fields, tables, types=types)
         case LennardJones(types, table, PolynomialModifier(switch, fade, corrections)) if corrections[:, :2].any():
             assert not fade, "No engine has both switches at once."
+            # The factors below are those of `SwitchedCoefficients` and `doubled_shift6` in potentials.cuh.
             combined = table[..., 1:] * corrections[1, :2] - table[..., :1] * corrections[0, :2]
             table = cupy.asarray(np.dstack([table, combined]) * (6, 12, 3, 4), real, "C")
             fields = struct(_type_table(table), np.array([switch, *corrections[:, 2] * (2, 1)], real))

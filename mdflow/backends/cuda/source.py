@@ -29,7 +29,7 @@ _MESH_LINES = 16, 8, 4, 2, 1
 def mesh_options(shape: tuple[int, int, int], order: int, real: type[np.floating]) -> dict[str, int]:
     """Return the options of mesh.cu that follow from the mesh's shape, the spline order and the precision."""
     options = {"ORDER": order, "LANES": 1 << (order - 1).bit_length(), "SHARED_BYTES": _SHARED_BYTES}
-    # A block holds these many complex numbers for each of its lines.
+    # The complex numbers that a block holds for each of its lines: in `SolveMemory`, `Transform` and `BandMemory`.
     sizes = 2 * shape[0], shape[1], 2 * shape[2] + order + 2
     for axis, points, size in zip("XYZ", shape, sizes, strict=True):
         line_bytes = 2 * size * real().itemsize

@@ -20,6 +20,7 @@ __device__ inline float square_root(float x) {
 
 __device__ inline double square_root(double x) { return sqrt(x); }
 
+// Unlike PI, this is in double precision whatever the working precision is.
 constexpr double HALF_TURN = 3.14159265358979323846;
 
 // Subtracts from a constant in two parts. Rounded to float32, the constant would shift all results the same way.

@@ -139,7 +139,7 @@ private:
         BundlePair* next = space.pairs + (waiting + stop - __popc(near));
         #pragma unroll
         for (int own = 0; own < BUNDLES_PER_CLUSTER; own++) {
-            // As one statement, this would take two more instructions.
+            // The test is made twice on purpose: with one `if`, the compiler takes more instructions.
             if (near & 1u << own) *next = BundlePair::of(own, place, is_plain);
             if (near & 1u << own) next++;
         }

@@ -18,17 +18,20 @@ template <int COUNT>
 struct FixedSums {
     uint64 sums[COUNT], excess;
 
-    // Records in `excess` whether the COUNT values are large, and returns whether any of them is not zero.
-    __device__ bool check_range(const real* values) {
-        real size = 0;
+    __device__ static real size_of(const real* values) {
+        real size = fabs(values[0]);
         #pragma unroll
-        for (int component = 0; component < COUNT; component++) size += fabs(values[component]);
-        if (!(size < LARGE)) count_excess(size);
-        return size != 0;
+        for (int component = 1; component < COUNT; component++) size += fabs(values[component]);
+        return size;
     }
 
+    // Returns what a contribution of this size adds to `excess`.
+    __device__ static real excess_of(real size) { return size < LARGE ? 0 : fmin(size / LARGE + 1, real(MAX_EXCESS)); }
+
     __device__ void add(const real* values) {
-        if (!check_range(values)) return;
+        const real size = size_of(values);
+        if (size == 0) return;
+        count_excess(size);
         #pragma unroll
         for (int component = 0; component < COUNT; component++) {
             atomicAdd(sums + component, to_fixed(values[component]));
@@ -36,7 +39,7 @@ struct FixedSums {
     }
 
     __device__ void add(int component, real value) {
-        if (!(fabs(value) < LARGE)) count_excess(fabs(value));
+        count_excess(fabs(value));
         atomicAdd(sums + component, to_fixed(value));
     }
 
@@ -45,7 +48,9 @@ struct FixedSums {
     }
 
 private:
-    __device__ void count_excess(real size) { atomicAdd(&excess, uint64(fmin(size / LARGE + 1, real(MAX_EXCESS)))); }
+    __device__ void count_excess(real size) {
+        if (!(size < LARGE)) atomicAdd(&excess, uint64(excess_of(size)));
+    }
 };
 
 // Adds each lane's values to the sums of that lane's atom. Whole warps call this.
@@ -56,12 +61,9 @@ __device__ void add_coalesced(FixedSums<COUNT>* targets, unsigned atom, const re
     constexpr unsigned WORDS = COUNT + 1;
     static_assert(SIZE >= WARP * WORDS);
     real* own = static_cast<real*>(__builtin_assume_aligned(stage, 16)) + lane() * WORDS;
-    real size = fabs(values[0]);
-    #pragma unroll
-    for (int component = 1; component < COUNT; component++) size += fabs(values[component]);
     #pragma unroll
     for (int component = 0; component < COUNT; component++) own[component] = values[component] * FIXED_SCALE;
-    own[COUNT] = size < LARGE ? 0 : fmin(size / LARGE + 1, real(MAX_EXCESS));
+    own[COUNT] = FixedSums<COUNT>::excess_of(FixedSums<COUNT>::size_of(values));
     __syncwarp();
     #pragma unroll
     for (int round = 0; round < WORDS; round++) {

@@ -58,7 +58,7 @@ struct PairEvaluator {
     int rounds = 0;
 
     // The neighbour may pair with the first `partners` atoms of the cluster. Whole warps call this.
-    __device__ void operator()(Point point, int partners, bool is_last) {
+    __device__ void operator()(Point point, int partners, bool) {
         const Atom neighbour = searched.atom_at(point);
         const unsigned allowed = ((1u << partners) - 1) & ~cluster.excluded(exclusions, neighbour.member);
         #pragma unroll

@@ -193,7 +193,8 @@ struct Joint {
         return coulomb(r2, UNCHARGED && product == 0 ? 0 : rsqrt(r2), product);
     }
 
-    // Evaluates both terms.
+    // Evaluates both terms. Charged atoms that coincide have no finite energy anyway, so the cap on 1/r is only
+    // for a pass with UNCHARGED ones.
     __device__ PairTerm both(real r2, Atom own, Atom other) const {
         const PairTerm first = (*this)(r2, own, other), second = lennard_jones(r2, own, other, UNCHARGED);
         return {first.energy, first.scale + second.scale, second.energy};
