@@ -27,9 +27,9 @@ def evaluated(monkeypatch):
     """Return a list that collects the number of every frame that this process evaluates."""
     frames, evaluate = [], Pipeline.evaluate
 
-    def counted(pipeline, batch, **keywords):
+    def counted(pipeline, batch, *arguments):
         frames.extend(batch.locations["frame"].tolist())
-        return evaluate(pipeline, batch, **keywords)
+        return evaluate(pipeline, batch, *arguments)
 
     monkeypatch.setattr(Pipeline, "evaluate", counted)
     return frames

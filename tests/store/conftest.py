@@ -10,9 +10,9 @@ def evaluated(monkeypatch):
     """Return a list that gains the number in its file of each frame that a worker in this process evaluates."""
     frames, evaluate = [], JobRunner.evaluate_chunk
 
-    def counting(runner, index, first):
+    def counting(runner, index, *arguments):
         frames.extend(index.locations["frame"].tolist())
-        return evaluate(runner, index, first)
+        return evaluate(runner, index, *arguments)
 
     monkeypatch.setattr(JobRunner, "evaluate_chunk", counting)
     return frames

@@ -115,10 +115,10 @@ def test_a_chunk_keeps_its_progress_and_its_warnings(killed, tmp_path, monkeypat
     workflow = quick_job(write_trr(tmp_path / "clash.trr", frames.positions, frames.box), **UNCHECKED)
     options, evaluate = {"device": "cpu", "chunk_frames": 6}, Pipeline.evaluate
 
-    def stop_at_frame_4(pipeline, index, first):
+    def stop_at_frame_4(pipeline, index, *arguments):
         if index.locations["frame"][0] == 4:
             raise mdflow.InputError("stopped")
-        return evaluate(pipeline, index, first=first)
+        return evaluate(pipeline, index, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(mdflow.InputError, match="stopped"):
         patch.setitem(sizes._BATCH_ATOM_FRAMES, "cpu", 1)
