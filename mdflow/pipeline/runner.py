@@ -107,6 +107,8 @@ class JobRunner:
             task_bytes += _DECODED_BYTES_PER_ATOM * job.plan.atoms
         self._readers = ReaderLimit()
         self._limits_readers = job.device == "gpu" and not max_batches
+        self._first_batcher = AdaptiveBatcher(backend, give_up)
+        """The batcher of the job's first frame. If that runs out of memory, the later batches need not be so small."""
         self._first_batch = threading.Lock()
         """The lock that the task with the job's first batch takes, and never releases."""
         self.task_slots = threading.Semaphore(max(host_memory // task_bytes, 1))
@@ -135,8 +137,8 @@ class JobRunner:
         def evaluate(rows: slice) -> Results:
             batch = index[rows]
             pipeline = self._pipeline.for_window(batch)
+            started = time.perf_counter()
             with self._readers.reading() if self._limits_readers and batch.on_device else nullcontext():
-                started = time.perf_counter()
                 frames = pipeline.read(batch)
                 on_read(rows, frames.stored_bytes)
                 frames.stored_bytes.clear()
@@ -148,7 +150,7 @@ class JobRunner:
             start = run.start
             if self._job.device == "gpu" and self._first_batch.acquire(blocking=False):
                 # A single frame is read at once, and so loads the kernels while the other tasks read whole batches.
-                yield from self.batcher(start + 1, 1, evaluate, start)
+                yield from self._first_batcher(start + 1, 1, evaluate, start)
                 start += 1
             yield from self.batcher(run.stop, self._batch_frames(index[run]), evaluate, start)
 

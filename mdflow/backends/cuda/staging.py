@@ -47,7 +47,10 @@ def free_unused_buffers() -> None:
 
 
 def _new_buffer(size: int) -> mmap.mmap:
-    buffer = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    try:
+        buffer = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(error.strerror) from None
     # After a fork, writing to a page that a child shares would move it, and the GPU would still read the old one.
     buffer.madvise(mmap.MADV_DONTFORK)
     with suppress(OSError):  # Some kernels have no huge pages.

@@ -102,6 +102,7 @@ def _last_values(read: Callable[[int, int], bytes], offsets: list[int], field: _
     return np.frombuffer(stored, dtype).astype(float)
 
 
+@np.errstate(all="ignore")
 def _is_fill(values: Reals) -> Bools:
     """Return for each value whether it was never written."""
     return np.abs(values - FILL_VALUE) <= 1e-6 * FILL_VALUE
