@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import statistics
 import tempfile
 import tomllib
 from collections import Counter
@@ -67,10 +68,13 @@ def profile(job: Job, split: FrameSplit) -> dict[str, float]:
     evaluate, frames = Pipeline(open_backend("gpu", "mixed"), job.plan, split).evaluate, job.schema.frames
     for _ in range(2 * BATCHES):  # Each stream allocates its own memory once.
         evaluate(frames)
-    with stopwatch() as times:
-        for _ in range(BATCHES):
+    batches = []
+    for _ in range(BATCHES):
+        with stopwatch() as times:
             evaluate(frames)
-    return {name: time / (BATCHES * len(frames)) for name, time in times.most_common()}
+        batches.append(times)
+    # A pause of the host between an event and its kernel would spoil a mean.
+    return {name: statistics.median(each[name] for each in batches) / len(frames) for name, _ in times.most_common()}
 
 
 def main() -> None:

@@ -45,7 +45,7 @@ def by_atom_stage(group: Bonded, real: type[np.floating], atoms: int, *, to_arra
     threads = min(count, max(count // _MAX_SPANS_PER_BLOCK, _MIN_BLOCKS)) * THREADS
 
     def run(batch: Batch) -> None:
-        arrays = (batch.sums.forces, batch.sums.atom_energy, batch.sums.atom_virial) if to_arrays else (None,) * 3
+        arrays = batch.sums.forces, batch.sums.atom_energy, batch.sums.atom_virial
         with batch.partials(group.term, threads) as partials:
             arguments = batch.argument, partials, struct(*tables), struct(*arrays)
             batch.kernels("bonded_by_atom.cu", **options).launch("bonded_by_atom", threads, batch.frames, *arguments)

@@ -30,9 +30,19 @@ struct SpanTables {
     int count;            // of spans
 };
 
-// The arrays for TO_ARRAYS, which are (frame, atom, 3), (frame, atom) and (frame, atom, 3, 3).
+// The arrays of `Sums`, which are (frame, atom, 3), (frame, atom) and (frame, atom, 3, 3). They are used with
+// TO_ARRAYS, and for shares in float64, which would lose digits in fixed point.
 struct AtomArrays {
     real *forces, *energies, *virials;
+
+    // Only one thread of a launch has each atom, so this needs no atomic additions.
+    __device__ void add_shares(int64 index, const Contribution& shares) const {
+        energies[index] += shares.sums[0];
+        #pragma unroll
+        for (int entry = 0; VIRIAL && entry < 9; entry++) {
+            virials[9 * index + entry] += shares.sums[component_of(entry)];
+        }
+    }
 };
 
 // What one atom has collected.
@@ -147,7 +157,8 @@ bonded_by_atom(Batch batch, double* partials, SpanTables tables, AtomArrays arra
         } else if (atoms > 0) {
             const int atom = min(lane(), atoms - 1);  // The lanes after the last atom add zeros.
             if constexpr (FORCES) add_coalesced(batch.forces + start, atom, components, stage);
-            if constexpr (PER_ATOM) add_coalesced(batch.shares + start, atom, shares.sums, stage);
+            if constexpr (PER_ATOM && sizeof(real) == 4) add_coalesced(batch.shares + start, atom, shares.sums, stage);
+            else if (PER_ATOM && lane() < atoms) arrays.add_shares(start + lane(), shares);
         }
     }
     total.store(partials, frame);
