@@ -21,7 +21,7 @@ MAX_CHUNK_FRAMES = 1 << 20
 
 _CHUNK_ATOM_FRAMES: dict[Device, int] = {"cpu": 3_000_000, "gpu": 150_000_000}
 """The size of a chunk, in atoms times frames. It is some seconds of a thread's work, which a stopped run loses."""
-_LARGE_CLUSTER_THREADS = 192
+_LARGE_CLUSTER_THREADS = 96
 """The number of threads beyond which chunks grow with the cluster, so that the scheduler's load stays the same."""
 _BATCH_ATOM_FRAMES: dict[Device, int] = {"cpu": 200_000, "gpu": 5_500_000}
 """The size of a batch, in atoms times frames. On a GPU, its positions in float64 fill a pinned buffer of 128 MiB."""

@@ -21,6 +21,7 @@ from mdflow.execution.cluster.local import local_cluster
 from mdflow.execution.run import run_workflow
 from mdflow.model.errors import RunError
 from mdflow.pipeline.pipeline import Pipeline
+from mdflow.pipeline.sizes import chunk_frames_for
 from tests.helpers.support import DATA, DEMO, DEMO_ATOMS, demo, index
 
 SHORT = demo(frames={"stop": 2})
@@ -143,6 +144,7 @@ def test_cores_come_from_the_affinity_mask():
 def test_the_threads_of_cpu_workers(openmp, workers, threads, expected, monkeypatch):
     monkeypatch.setattr(hardware, "available_cores", lambda: 40)
     monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)  # An earlier test's Dask client may have set it.
     assert [spec.threads for spec in local_worker_specs(DeviceInfo(), workers, threads)] == expected
 
 
@@ -169,3 +171,9 @@ def test_a_run_has_the_threads_that_were_asked_for(threads, expected, words, tmp
         mdflow.run(SHORT, output=tmp_path / "out.zarr", device="cpu", threads=threads)
     assert seen == {expected}
     assert f"on the CPU, with {words}" in caplog.text
+
+
+@pytest.mark.parametrize("gpus", [1, 8, 9, 16, 64])
+def test_many_gpus_finish_no_more_tasks_than_the_client_can_handle(gpus):
+    frames = chunk_frames_for("gpu", atoms=100_000, frames=10**9, threads=12 * gpus)
+    assert gpus * 10_000 / frames < 55
