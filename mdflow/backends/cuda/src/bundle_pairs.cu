@@ -9,7 +9,6 @@
 #include "search.cuh"
 #include "staged_bundles.cuh"
 
-constexpr int WARPS = THREADS / WARP;
 constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 3 : 5;
 
 // A warp holds the latest two rounds of the search, and then its cluster.
@@ -163,7 +162,7 @@ bundle_pairs(Batch batch, Partials partials, BundleGrid grid, const Bundle* bund
     EnergyVirial<double> total = {}, second_total = {};
     #pragma unroll 1
     for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
-        const int offset = ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * BUNDLES_PER_CLUSTER;
+        const int offset = cluster_offset<BUNDLES_PER_CLUSTER>(warp, iteration);
         if (offset >= count) break;
         const int first = frame * count + offset, size = min(BUNDLES_PER_CLUSTER, count - offset);
         BundleEvaluator evaluate{atom_pairs, batch.group_matrix, bundles, space.staged};

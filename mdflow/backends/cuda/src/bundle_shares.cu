@@ -11,7 +11,7 @@
 #include "search.cuh"
 #include "staged_bundles.cuh"
 
-constexpr int WARPS = THREADS / WARP, TEAM = WARP / BUNDLES_PER_CLUSTER;
+constexpr int TEAM = WARP / BUNDLES_PER_CLUSTER;
 constexpr int RESIDENT_BLOCKS = sizeof(real) == 8 ? 2 : 4;
 
 // A warp holds the latest two rounds of the search. With three, the teams would wait less for each other, but on an
@@ -173,7 +173,7 @@ bundle_shares(Batch batch, Partials partials, BundleGrid grid, const Bundle* bun
     EnergyVirial<double> total = {}, second_total = {};
     #pragma unroll 1
     for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
-        const int offset = ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * BUNDLES_PER_CLUSTER;
+        const int offset = cluster_offset<BUNDLES_PER_CLUSTER>(warp, iteration);
         if (offset >= count) break;
         const int first = frame * count + offset, size = min(BUNDLES_PER_CLUSTER, count - offset);
         const auto point = [&](int number) { return grid.centres.points[first + min(number, size - 1)]; };

@@ -2,8 +2,6 @@
 
 #include "vector.cuh"
 
-inline constexpr int WARPS = THREADS / WARP;
-
 // A batch of frames of a complex.
 struct Complex {
     const Vec* positions;

@@ -13,6 +13,14 @@ inline constexpr real LARGE = real(1ll << 62) / FIXED_SCALE / MAX_EXCESS;
 
 __device__ inline uint64 to_fixed(real value) { return uint64(llrint(value * FIXED_SCALE)); }
 
+// Adds to a 64-bit sum in shared memory, which has fast atomic additions only for 32 bits. So the sum is kept in two
+// words, and this carries from one to the other.
+__device__ inline void add_with_carry(unsigned* low_word, unsigned* high_word, uint64 value) {
+    const unsigned low = value, high = value >> 32;
+    const bool carries = atomicAdd(low_word, low) + low < low;
+    atomicAdd(high_word, high + carries);
+}
+
 // One atom's COUNT fixed-point sums. They read NaN if they may have overflowed.
 template <int COUNT>
 struct FixedSums {

@@ -1,6 +1,7 @@
 // Kernels that add atoms' tensors and lines to slabs, and that finish any such sums.
 // The option ROWS_PER_BLOCK is the number of atoms or lines that a block takes.
 
+#include "fixed_point.cuh"
 #include "slab_sums.cuh"
 
 // A block keeps its own sums of this many slabs in shared memory. Any later slabs are added to directly.
@@ -10,7 +11,6 @@ constexpr int SHARED_SLABS = 256;
 // `add_own(slab, component, value)` adds to a slab's own sum. Whole blocks call this.
 template <class AddRow>
 __device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
-    // Each sum is a 64-bit integer in two words, because shared memory has fast atomic additions only for 32 bits.
     __shared__ unsigned lows[SHARED_SLABS * UPPER], highs[SHARED_SLABS * UPPER];
     constexpr double MAX_SHARED = double(1ll << 62) / SlabSums::SCALE / ROWS_PER_BLOCK;
     const int words = min(sums.slabs, SHARED_SLABS) * UPPER;
@@ -21,9 +21,8 @@ __device__ void add_rows(const SlabSums& sums, int count, AddRow add_row) {
         if (slab >= SHARED_SLABS || !(fabs(value) < MAX_SHARED)) return sums.add(slab, SlabSums::OWN, component, value);
         const uint64 fixed = llrint(value * SlabSums::SCALE);
         if (fixed == 0) return;
-        const unsigned low = fixed, word = slab * UPPER + component;
-        const bool carry = atomicAdd(lows + word, low) + low < low;
-        atomicAdd(highs + word, unsigned(fixed >> 32) + carry);
+        const unsigned word = slab * UPPER + component;
+        add_with_carry(lows + word, highs + word, fixed);
     };
     const int first = blockIdx.x * ROWS_PER_BLOCK, stop = min(first + ROWS_PER_BLOCK, count);
     for (int row = first + threadIdx.x; row < stop; row += THREADS) add_row(row, add_own);

@@ -23,8 +23,6 @@
 
 using ChosenPotential = POTENTIAL;
 
-constexpr int WARPS = THREADS / WARP;
-
 constexpr Look LOOK = SPLIT ? Look::ALL_AROUND : Look::FORWARDS;
 
 constexpr bool ATOM_VIRIAL = PER_ATOM && VIRIAL, LINES = TargetsOf<ACCUMULATOR>::LINES;
@@ -135,7 +133,7 @@ pairs(Batch batch, TargetsOf<ACCUMULATOR>::Type targets, Grid grid, Grid searche
     } else {
         #pragma unroll 1
         for (int iteration = 0; iteration < CLUSTERS_PER_WARP; iteration++) {
-            const int offset = ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * CLUSTER;
+            const int offset = cluster_offset<CLUSTER>(warp, iteration);
             if (offset >= grid.count) break;
             evaluate_cluster(frame * grid.count + offset, min(CLUSTER, grid.count - offset));
         }

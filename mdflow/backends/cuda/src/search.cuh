@@ -200,3 +200,10 @@ __device__ void search(const Grid& grid, real range, Point own, int first, int s
                        Evaluator& evaluate) {
     Search<SIZE, LOOK == Look::FORWARDS, Evaluator>(grid, range, own, first, size, space, evaluate).run();
 }
+
+// Returns where a warp's cluster number `iteration` begins among the slots of its frame. Each warp of a block takes
+// CLUSTERS_PER_WARP clusters of SIZE slots.
+template <int SIZE>
+__device__ int cluster_offset(int warp, int iteration) {
+    return ((blockIdx.x * CLUSTERS_PER_WARP + iteration) * WARPS + warp) * SIZE;
+}

@@ -10,12 +10,9 @@ constexpr Charge MAX_CHARGE = Charge(1) << (8 * sizeof(Charge) - 2);
 
 __device__ inline void add_charge(unsigned* sum, unsigned charge) { atomicAdd(sum, charge); }
 
-// Shared memory has no atomic addition of 64 bits, so this adds the two halves, and carries from one to the other.
 __device__ inline void add_charge(uint64* sum, uint64 charge) {
     unsigned* halves = reinterpret_cast<unsigned*>(sum);
-    const unsigned low = charge, high = charge >> 32;
-    const bool carries = atomicAdd(halves, low) + low < low;
-    atomicAdd(halves + 1, high + carries);
+    add_with_carry(halves, halves + 1, charge);
 }
 
 // Adds the charge that an atom has in a band. The band lies in the i-th of its planes, and begins at `first_row`.

@@ -1,6 +1,7 @@
 // Collective operations of a warp's 32 lanes. Whole warps must call those that shuffle or reduce.
 
 inline constexpr int WARP = 32;
+inline constexpr int WARPS = THREADS / WARP;  // in a block
 inline constexpr unsigned ALL_LANES = 0xffffffffu;
 
 __device__ inline int lane() { return threadIdx.x % WARP; }
