@@ -34,7 +34,8 @@ def _on_the_same_atoms(coulomb: Pairs, lennard_jones: Pairs) -> tuple[Pairs, Pai
     assert isinstance(lennard_jones.potential, LennardJones)
     is_member = np.bincount(np.concatenate([coulomb.atoms, lennard_jones.atoms])) > 0
     atoms, exclusions = np.flatnonzero(is_member).astype(coulomb.atoms.dtype), coulomb.exclusions
-    places = [(np.cumsum(is_member) - 1)[pairs.atoms] for pairs in (coulomb, lennard_jones)]
+    place_of_atom = np.cumsum(is_member) - 1
+    places = [place_of_atom[pairs.atoms] for pairs in (coulomb, lennard_jones)]
     if not np.array_equal(atoms, coulomb.atoms):
         tables = zip((exclusions, lennard_jones.exclusions), places, strict=True)
         rows, partners = np.hstack([place[np.stack([csr_rows(np, old.offsets), old.indices])] for old, place in tables])

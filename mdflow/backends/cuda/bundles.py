@@ -109,7 +109,8 @@ def _without_unsound(members: Ints, excluded: tuple[Ints, Ints]) -> Ints:
 def _partners(members: Ints, excluded: tuple[Ints, Ints]) -> Ints:
     """Return `Bundles.partners`."""
     numbers, count = _numbers(members), len(members)
-    own, others = (side[numbers[excluded[0]] != numbers[excluded[1]]] for side in excluded)
+    in_two_bundles = numbers[excluded[0]] != numbers[excluded[1]]
+    own, others = (side[in_two_bundles] for side in excluded)
     # A member's places in its bundle, as the bits of a row and of a column of the mask. The first may have several.
     in_row, in_column = (
         np.bincount(members.ravel(), np.tile(1 << step * np.arange(BUNDLE), count)).astype(int) for step in (BUNDLE, 1)
